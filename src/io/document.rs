@@ -1,0 +1,270 @@
+//! JSON files of our own formats, and places in them.
+//!
+//! Comments and trailing commas are accepted. A place is kept as a path, and becomes a line and
+//! a column only when a message needs one.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{ParseOptions, ast};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::error::{Error, Result, unknown};
+
+/// Far above any real file, and shallow enough for every recursive reader.
+const MAX_DEPTH: usize = 320;
+
+/// The text of a JSON file, under the name that messages give it.
+#[derive(Clone, Debug)]
+pub(crate) struct Document {
+    name: Arc<str>,
+    text: Arc<str>,
+}
+
+#[derive(Clone, Debug)]
+enum Segment {
+    Key(Box<str>),
+    Index(usize),
+}
+
+impl Document {
+    pub fn new(name: &str, text: &str) -> Document {
+        Document { name: name.into(), text: text.into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Document> {
+        Ok(Document::new(&path.display().to_string(), &super::read_text(path)?))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Parses the text. A key given twice is refused, since one of its values would be lost.
+    pub fn value(&self) -> Result<Value> {
+        self.convert(self.tree()?, 0)
+    }
+
+    /// Parses a file whose `version` is at most `newest`.
+    pub fn versioned(&self, what: &str, newest: u64) -> Result<Value> {
+        let value = self.value()?;
+        if !value.is_object() {
+            return Err(self.error(&[], format!("a {what} is a JSON object, and this is not")));
+        }
+        match value.get("version") {
+            None => {
+                Err(self.error(&[], format!("no `version`; a {what} starts with `\"version\": {newest}`")))
+            }
+            Some(version) if version.as_u64().is_some_and(|v| (1..=newest).contains(&v)) => Ok(value),
+            Some(other) => Err(self.error(
+                &["version"],
+                format!("this tickmesh reads {what} files up to version {newest}, and this one says {other}"),
+            )),
+        }
+    }
+
+    /// Turns this document's `value` into a typed file, with a suggestion for a misspelt key.
+    pub fn typed<T: DeserializeOwned>(&self, value: Value) -> Result<T> {
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let path = error.path().iter().filter_map(|segment| match segment {
+                serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
+                serde_path_to_error::Segment::Map { key } => Some(Segment::Key(key.as_str().into())),
+                _ => None,
+            });
+            Error::new(self.describe(&path.collect::<Vec<_>>()), plain_words(&error.inner().to_string()))
+        })
+    }
+
+    /// An error at the value that `keys` lead to.
+    pub fn error(&self, keys: &[&str], cause: impl ToString) -> Error {
+        Error::new(self.locate(keys), cause)
+    }
+
+    /// `file:line:column (a.b)` for the value that `keys` lead to.
+    pub fn locate(&self, keys: &[&str]) -> String {
+        self.describe(&keys.iter().map(|&key| Segment::Key(key.into())).collect::<Vec<_>>())
+    }
+
+    fn tree(&self) -> Result<ast::Value<'_>> {
+        let options = ParseOptions {
+            allow_missing_commas: false,
+            allow_hexadecimal_numbers: false,
+            allow_non_finite_numbers: false,
+            ..ParseOptions::default()
+        };
+        match jsonc_parser::parse_to_ast(&self.text, &Default::default(), &options) {
+            Ok(parsed) => parsed.value.ok_or_else(|| Error::new(&self.name, "the file is empty")),
+            Err(error) if error.range().end >= self.text.trim_end().len() => Err(Error::new(
+                self.position(error.range().end),
+                format!("the file ends too early, so it may be truncated ({})", error.kind()),
+            )),
+            Err(error) => Err(Error::new(
+                self.position(error.range().start),
+                format!("not valid JSON: {}", error.kind()),
+            )),
+        }
+    }
+
+    fn convert(&self, node: ast::Value, depth: usize) -> Result<Value> {
+        let fail = |offset, cause: String| Error::new(self.position(offset), cause);
+        if depth > MAX_DEPTH {
+            return Err(fail(node.start(), format!("nested more than {MAX_DEPTH} deep")));
+        }
+        Ok(match node {
+            ast::Value::StringLit(text) => Value::String(text.value.into_owned()),
+            ast::Value::BooleanLit(flag) => Value::Bool(flag.value),
+            ast::Value::NullKeyword(_) => Value::Null,
+            ast::Value::NumberLit(number) => {
+                let parsed = number.value.parse();
+                Value::Number(
+                    parsed.map_err(|_| {
+                        fail(number.start(), format!("`{}` is not a JSON number", number.value))
+                    })?,
+                )
+            }
+            ast::Value::Array(array) => array
+                .elements
+                .into_iter()
+                .map(|element| self.convert(element, depth + 1))
+                .collect::<Result<_>>()?,
+            ast::Value::Object(object) => {
+                let mut map = Map::with_capacity(object.properties.len());
+                for property in object.properties {
+                    let key = property.name.into_string();
+                    if map.contains_key(&key) {
+                        return Err(fail(property.range.start, format!("`{key}` is given twice")));
+                    }
+                    map.insert(key, self.convert(property.value, depth + 1)?);
+                }
+                Value::Object(map)
+            }
+        })
+    }
+
+    fn position(&self, offset: usize) -> String {
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
+        format!("{}:{}:{}", self.name, before.matches('\n').count() + 1, column + 1)
+    }
+
+    /// Follows `path` as far as the file has it.
+    fn describe(&self, path: &[Segment]) -> String {
+        let tree = self.tree().ok();
+        let mut node = tree.as_ref();
+        let mut offset = node.map_or(0, Ranged::start);
+        for segment in path {
+            let next = match segment {
+                Segment::Key(key) => node
+                    .and_then(|node| node.as_object()?.get(key))
+                    .map(|property| (&property.value, property.range.start)),
+                Segment::Index(index) => node
+                    .and_then(|node| node.as_array()?.elements.get(*index))
+                    .map(|element| (element, element.start())),
+            };
+            node = next.map(|(node, _)| node);
+            offset = next.map_or(offset, |(_, start)| start);
+        }
+        if path.is_empty() {
+            self.position(offset)
+        } else {
+            format!("{} ({})", self.position(offset), trail(path))
+        }
+    }
+}
+
+fn trail(path: &[Segment]) -> String {
+    let parts = path.iter().enumerate().map(|(position, segment)| match segment {
+        Segment::Key(key) if position == 0 => key.to_string(),
+        Segment::Key(key) => format!(".{key}"),
+        Segment::Index(index) => format!("[{index}]"),
+    });
+    parts.collect()
+}
+
+/// Rewords serde's messages in JSON's terms.
+pub(crate) fn plain_words(message: &str) -> String {
+    for (prefix, what) in [("unknown field `", "key"), ("unknown variant `", "value")] {
+        if let Some((name, known)) =
+            message.strip_prefix(prefix).and_then(|rest| rest.rsplit_once("`, expected"))
+        {
+            return unknown(what, name, known.split('`').skip(1).step_by(2));
+        }
+    }
+    let message = message
+        .split_once("expected struct ")
+        .map_or(message.to_owned(), |(found, _)| format!("{found}expected an object"));
+    [
+        ("missing field", "missing key"),
+        ("a sequence", "a list"),
+        ("a map", "an object"),
+        (": sequence", ": list"),
+        (": map", ": object"),
+    ]
+    .into_iter()
+    .fold(message, |message, (serde, json)| message.replace(serde, json))
+}
+
+/// A place in a document: an index into its [`Places`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Place(u32);
+
+/// The places that a compiled file can point back to.
+#[derive(Debug)]
+pub(crate) struct Places {
+    document: Document,
+    /// Each place's parent and its step from there. `Place(n)` is at `n - 1`.
+    nodes: Vec<(Place, Segment)>,
+}
+
+impl Place {
+    /// The whole document.
+    pub const ROOT: Place = Place(0);
+}
+
+impl Places {
+    pub fn new(document: Document) -> Places {
+        Places { document, nodes: Vec::new() }
+    }
+
+    pub fn key(&mut self, parent: Place, key: &str) -> Place {
+        self.nodes.push((parent, Segment::Key(key.into())));
+        Place(self.nodes.len() as u32)
+    }
+
+    pub fn index(&mut self, parent: Place, index: usize) -> Place {
+        self.nodes.push((parent, Segment::Index(index)));
+        Place(self.nodes.len() as u32)
+    }
+
+    /// `file:line:column (program[0].do[1])`. It parses the file again, so keep it for messages.
+    pub fn describe(&self, place: Place) -> String {
+        self.document.describe(&self.path(place))
+    }
+
+    /// `program[0].do[1]`.
+    pub fn trail(&self, place: Place) -> String {
+        trail(&self.path(place))
+    }
+
+    fn path(&self, mut place: Place) -> Vec<Segment> {
+        let mut path = Vec::new();
+        while place != Place::ROOT {
+            let (parent, segment) = &self.nodes[place.0 as usize - 1];
+            path.push(segment.clone());
+            place = *parent;
+        }
+        path.reverse();
+        path
+    }
+
+    #[cold]
+    pub fn error(&self, place: Place, cause: impl ToString) -> Error {
+        Error::new(self.describe(place), cause)
+    }
+}

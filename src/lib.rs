@@ -1,0 +1,18 @@
+//! A deterministic discrete-event simulator of accelerator cores and their interconnect.
+
+#![warn(missing_docs)]
+
+mod engine;
+mod error;
+mod graph;
+mod io;
+mod model;
+mod scenario;
+mod sim;
+mod trace;
+
+pub use engine::Time;
+pub use error::{Error, Result};
+pub use model::Model;
+pub use scenario::Scenario;
+pub use trace::{Diagnostic, Shape};

@@ -1,0 +1,168 @@
+//! Machine descriptions: load, extend, override, check.
+//!
+//! A model is a flat table of dotted keys. Files and `--set` fill the table in layers, and the
+//! typed sections that the simulator reads are resolved from it.
+
+mod file;
+mod key;
+mod runtime;
+mod setting;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::engine::Hertz;
+use crate::error::{Error, Result, unknown};
+use crate::trace::Layout;
+pub(crate) use file::{Basis, Entry, Origin, builtin, builtin_names, schema};
+use key::Reader;
+pub(crate) use key::{Key, KeyId};
+pub(crate) use runtime::{Ownership, RuntimeKind};
+pub(crate) use setting::Cost;
+
+macro_rules! sections {
+    ($($name:ident: $section:ty,)*) => {
+        /// A chip, its runtime and their costs.
+        #[derive(Clone, Debug)]
+        pub struct Model {
+            name: String,
+            entries: BTreeMap<String, Entry>,
+            /// The core clock, which plain `cycles` count.
+            pub(crate) clock: Hertz,
+            $(pub(crate) $name: $section,)*
+        }
+
+        /// Every key but the clocks, in the order of the reference.
+        pub(crate) fn keys() -> impl Iterator<Item = &'static Key> {
+            [$(<$section>::KEYS),*].into_iter().flatten()
+        }
+
+        impl Model {
+            fn resolve(name: String, entries: BTreeMap<String, Entry>) -> Result<Model> {
+                let reader = Reader::new(&name, &entries)?;
+                let model = Model { clock: reader.core_clock()?, $($name: <$section>::read(&reader)?,)* name, entries };
+                model.check()?;
+                Ok(model)
+            }
+        }
+    };
+}
+
+sections! {
+    cores: runtime::Cores,
+    runtime: runtime::Runtime,
+    rings: runtime::Rings,
+    orchestrator: runtime::Orchestrator,
+    scheduler: runtime::Scheduler,
+    host: runtime::Host,
+    noise: runtime::Noise,
+}
+
+impl Model {
+    /// Loads a built-in model by name, or a model file by path.
+    pub fn load(name_or_path: &str) -> Result<Model> {
+        Model::load_from(name_or_path, Path::new(""))
+    }
+
+    /// As [`Model::load`], with a relative path taken from `folder`.
+    pub(crate) fn load_from(name_or_path: &str, folder: &Path) -> Result<Model> {
+        let (name, entries) = file::load(name_or_path, folder)?;
+        Model::resolve(name, entries)
+    }
+
+    /// This model with one key changed, as `--set key=value` does.
+    pub fn set(&self, key: &str, value: &str) -> Result<Model> {
+        self.set_all([Override::flag(key, value)])
+    }
+
+    /// Applies overrides in order, and checks only the result.
+    pub(crate) fn set_all(&self, overrides: impl IntoIterator<Item = Override>) -> Result<Model> {
+        let mut entries = self.entries.clone();
+        for Override { key, value, origin } in overrides {
+            file::insert(&mut entries, &key, value, origin)?;
+        }
+        Model::resolve(self.name.clone(), entries)
+    }
+
+    /// The built-in name, or the file's name without its extension.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A key's value as it was written, with its source.
+    pub(crate) fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries.get(key)
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        self.entries.iter().map(|(key, entry)| (key.as_str(), entry))
+    }
+
+    /// An error at the place where `key` got its value.
+    pub(crate) fn error(&self, key: &str, cause: impl ToString) -> Error {
+        Error::new(self.entry(key).map_or(self.name.clone(), |entry| entry.origin.describe()), cause)
+    }
+
+    pub(crate) fn layout(&self, ranks: u32) -> Layout {
+        let (clusters, threads) = (self.cores.clusters, self.runtime.schedulers);
+        let owner = |cluster| match self.runtime.ownership {
+            Ownership::Interleaved => cluster % threads,
+            Ownership::Contiguous => cluster * threads / clusters,
+        };
+        Layout {
+            ranks,
+            clusters,
+            unit: self.cores.unit.clone(),
+            schedulers: threads as u16,
+            resolver: self.runtime.kind == RuntimeKind::HostBuildGraph && self.runtime.resolver,
+            owners: (0..clusters).map(|cluster| owner(cluster) as u16).collect(),
+        }
+    }
+
+    /// The rules that a key's range cannot state.
+    fn check(&self) -> Result<()> {
+        match self.rings.task_window.iter().find(|window| !window.is_power_of_two()) {
+            Some(window) => Err(self.error(
+                "rings.task_window",
+                format!(
+                    "a task window is a power of two, so not {window}; try {}",
+                    window.next_power_of_two()
+                ),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A new value for one key, and who asked for it.
+#[derive(Clone, Debug)]
+pub(crate) struct Override {
+    pub key: String,
+    pub value: Value,
+    pub origin: Origin,
+}
+
+impl Override {
+    /// From `--set key=value`. A value that is not JSON is text, so `4MiB` needs no quotes.
+    pub fn flag(key: &str, value: &str) -> Override {
+        Override {
+            key: key.trim().to_owned(),
+            value: serde_json::from_str(value).unwrap_or_else(|_| value.trim().into()),
+            origin: Origin::Flag(format!("--set {key}={value}")),
+        }
+    }
+}
+
+fn check_key(key: &str) -> Result<(), String> {
+    if key.starts_with("clocks.") || keys().any(|known| known.name == key) {
+        return Ok(());
+    }
+    // A right name under the wrong section, or under none, is nearer than any spelling.
+    let leaf = |name: &'_ str| name.rsplit('.').next().map(str::to_owned);
+    match keys().find(|known| !key.contains('.') && leaf(known.name) == leaf(key)) {
+        Some(known) => Err(format!("unknown model key `{key}`; did you mean `{}`?", known.name)),
+        None => Err(unknown("model key", key, keys().map(|known| known.name))),
+    }
+}

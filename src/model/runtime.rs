@@ -1,0 +1,142 @@
+//! The keys of the cores and the task runtime.
+
+use super::key::section;
+use super::setting::{Cost, choice};
+use crate::trace::RINGS;
+
+choice! {
+    RuntimeKind {
+        TensormapAndRingbuffer = "tensormap_and_ringbuffer" | "tmr",
+        HostBuildGraph = "host_build_graph" | "hbg",
+    }
+}
+
+choice! {
+    Ownership {
+        Interleaved = "interleaved",
+        Contiguous = "contiguous",
+    }
+}
+
+section! {
+    Cores "cores" {
+        /// Clusters per device: one AIC and two AIVs each, or one `unit`.
+        clusters: u32 [1..=4096],
+        /// For a device with one kind of core, its name, such as `SM`.
+        unit: Option<String>,
+        /// From a scheduler's post to the kernel's start, on a warm idle core.
+        start: Cost,
+        /// Added to `start` for a core's first kernel.
+        cold_start: Cost,
+        /// From a kernel's end to the start of the pending one.
+        pickup: Cost,
+        /// From a kernel's end until a poll can see it.
+        finish: Cost,
+        /// From a doorbell to the start of the kernel staged behind it.
+        gate: Cost,
+    }
+}
+
+section! {
+    Runtime "runtime" {
+        /// Whether an AICPU thread orchestrates alongside execution, or the host does so first.
+        kind: RuntimeKind,
+        /// Scheduler threads that own clusters.
+        schedulers: u32 [1..=64],
+        /// How clusters are dealt to threads.
+        ownership: Ownership,
+        /// Whether `host_build_graph` has one more thread, which alone resolves dependencies.
+        resolver: bool,
+        /// Whether a busy core can hold a second task.
+        pending_slot: bool,
+        /// Whether consumers of `early` tasks are staged before they are ready.
+        early_dispatch: bool,
+        /// Whether the schedulers wait for orchestration to end.
+        serial: bool,
+        /// Whether a thread completes dummies before it joins a `sync_start` drain.
+        control_before_drain: bool,
+    }
+}
+
+section! {
+    Rings "rings" {
+        /// Task slots per ring, a power of two. One always stays free.
+        task_window: [u32; RINGS] [4..=1 << 30],
+        /// Bytes per ring for the tensors that tasks allocate.
+        heap: [u64; RINGS] [1024..=1 << 50],
+        /// Entries per ring for edges to unfinished producers.
+        dep_pool: [u32; RINGS] [1..=1 << 30],
+        /// Entries per ring for a task's edges past its 64th.
+        spill_pool: [u32; RINGS] [1..=1 << 30],
+        /// Written regions that the tensor map holds, for all rings together.
+        tensor_map: u32 [1..=1 << 30],
+        /// Tasks that a ready queue holds under `host_build_graph`.
+        ready_queue: u32 [1..=1 << 30],
+        /// Reclaimed tasks between updates of the orchestrator's view of a ring.
+        publish_every: u32 [1..=1 << 20],
+    }
+}
+
+section! {
+    Orchestrator "orchestrator" {
+        /// One submit with no tensors and no producers, the program's own code included.
+        submit: Cost,
+        /// Added for each tensor argument that the tensor map looks up or records.
+        tensor: Cost,
+        /// Added for each producer.
+        edge: Cost,
+        /// One allocation.
+        alloc: Cost,
+        /// Closing a scope, for each task in it.
+        scope_end: Cost,
+        /// One scalar read or write that need not wait.
+        scalar: Cost,
+    }
+}
+
+section! {
+    Scheduler "scheduler" {
+        /// From the start of orchestration to the threads' first pass.
+        start: Cost,
+        /// One pass of the loop, without its polls and its work.
+        pass: Cost,
+        /// Reading one busy core's state.
+        poll: Cost,
+        /// Handling one finished block on one core.
+        complete: Cost,
+        /// Completing a task after its last block, before the fan-out walk.
+        resolve: Cost,
+        /// One edge of a fan-out walk.
+        edge: Cost,
+        /// Popping and publishing one batch.
+        batch: Cost,
+        /// Building and posting one block's payload for one core.
+        dispatch: Cost,
+        /// Dropping one hold on a producer.
+        release: Cost,
+        /// Completing one dummy, before its fan-out walk.
+        dummy: Cost,
+        /// The threads' meeting at the end of a `sync_start` drain.
+        drain: Cost,
+        /// Ringing one staged core.
+        doorbell: Cost,
+    }
+}
+
+section! {
+    Host "host" {
+        /// One submit on the host, under `host_build_graph`.
+        submit: Cost,
+        /// Uploading the graph and starting the device.
+        upload: Cost,
+        /// One thread's look at one task when the device boots. The threads share the scan.
+        boot_scan: Cost,
+    }
+}
+
+section! {
+    Noise "noise" {
+        /// The standard deviation of the logarithm of a kernel's time, in runs with noise.
+        kernel: f64 [0..=2],
+    }
+}

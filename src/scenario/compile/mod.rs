@@ -1,0 +1,339 @@
+//! From a scenario file to a checked program.
+
+mod params;
+mod submit;
+
+use std::collections::BTreeMap;
+
+use super::expr::Expr;
+use super::file::{self, Formula, On, ScenarioFile, Step};
+use super::flow::Code;
+use super::names::Names;
+use super::program::{self, Action, Kernel, Program, Role, Scope, Symbol, Tensor};
+use super::{Fault, Scenario, View, syntax};
+use crate::engine::units::Dimension;
+use crate::error::{Result, unknown};
+use crate::io::{Place, Places};
+use crate::model::Model;
+use crate::trace::{Parts, TaskKind};
+
+/// Each kind of step, with the other keys that it takes.
+const VERBS: &[(&str, &[&str])] = &[
+    (
+        "submit",
+        &[
+            "id",
+            "in",
+            "inout",
+            "out",
+            "new",
+            "no_dep",
+            "with",
+            "after",
+            "wait",
+            "retain",
+            "blocks",
+            "sync_start",
+            "early",
+            "when",
+            "time",
+        ],
+    ),
+    ("dummy", &["id", "in", "inout", "out", "no_dep", "after", "wait", "retain", "early"]),
+    ("alloc", &["id"]),
+    ("for", &["from", "to", "do"]),
+    ("if", &["do", "else"]),
+    ("scope", &["manual", "name"]),
+    ("let", &[]),
+    ("get", &[]),
+    ("set", &[]),
+    ("delay", &[]),
+    ("abort", &[]),
+];
+
+struct Compiler<'a> {
+    file: &'a ScenarioFile,
+    model: &'a Model,
+    program: Program,
+    names: Names,
+    symbols: BTreeMap<String, Symbol>,
+    /// Kernels and the names of dummies, by their index in the program.
+    kernels: BTreeMap<(bool, &'a str), u32>,
+    /// Ids and allocated tensors that any step sets, with how many indices each takes.
+    ids: BTreeMap<&'a str, usize>,
+    allocated: BTreeMap<&'a str, usize>,
+    depth: u32,
+}
+
+pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
+    let mut places = Places::new(scenario.document.clone());
+    let mut names = Names::new(model.clock);
+    let (ranks, rounds) = params::define(scenario, &mut names, &mut places)?;
+    let program = Program {
+        name: scenario.name.clone(),
+        ranks,
+        rounds,
+        kernels: Vec::new(),
+        tensors: Vec::new(),
+        scopes: vec![Scope {
+            name: Some("program".to_owned()),
+            depth: 0,
+            manual: false,
+            place: places.key(Place::ROOT, "program"),
+        }],
+        symbols: Vec::new(),
+        places,
+        code: Code::default(),
+        slots: 0,
+    };
+    let mut compiler = Compiler {
+        file: &scenario.file,
+        model,
+        program,
+        names,
+        symbols: BTreeMap::new(),
+        kernels: BTreeMap::new(),
+        ids: BTreeMap::new(),
+        allocated: BTreeMap::new(),
+        depth: 0,
+    };
+    match compiler.all() {
+        Ok(()) => Ok(Program { slots: compiler.names.slots, ..compiler.program }),
+        Err(fault) => Err(compiler.program.error(fault)),
+    }
+}
+
+/// Which of `verbs` a step is, given its keys. Keys of another verb are refused.
+pub(super) fn verb(
+    verbs: &[(&'static str, &[&str])],
+    given: &[&str],
+    places: &mut Places,
+    place: Place,
+) -> Result<&'static str, Fault> {
+    let mut found = verbs.iter().filter(|(verb, _)| given.contains(verb));
+    match (found.next(), found.next()) {
+        (Some(&(verb, takes)), None) => {
+            match given.iter().find(|&key| ![verb, "description"].contains(key) && !takes.contains(key)) {
+                Some(key) => {
+                    Err(Fault::new(places.key(place, key), format!("`{key}` does not go with `{verb}`")))
+                }
+                None => Ok(verb),
+            }
+        }
+        (Some((first, _)), Some((second, _))) => Err(Fault::new(
+            place,
+            format!("a step cannot be both `{first}` and `{second}`; make it two steps"),
+        )),
+        (None, _) => {
+            let verbs: Vec<_> = verbs.iter().map(|(verb, _)| *verb).collect();
+            Err(Fault::new(place, format!("a step needs one of these keys: {}", verbs.join(", "))))
+        }
+    }
+}
+
+pub(super) fn required<'v, T>(
+    value: &'v Option<T>,
+    verb: &str,
+    key: &str,
+    place: Place,
+) -> Result<&'v T, Fault> {
+    value.as_ref().ok_or_else(|| Fault::new(place, format!("`{verb}` needs `{key}`")))
+}
+
+impl<'a> Compiler<'a> {
+    fn all(&mut self) -> Result<(), Fault> {
+        self.tensors()?;
+        self.kernels()?;
+        self.names.slots = program::BLOCKS as u32 + 1;
+        self.names.expose("rank", program::RANK as u32, Dimension::Number);
+        self.names.expose("round", program::ROUND as u32, Dimension::Number);
+        self.declare(&self.file.program);
+        self.block(&self.file.program, Place::ROOT, "program")
+    }
+
+    fn key(&mut self, parent: Place, key: &str) -> Place {
+        self.program.places.key(parent, key)
+    }
+
+    fn symbol(&mut self, name: &str) -> Symbol {
+        if let Some(&symbol) = self.symbols.get(name) {
+            return symbol;
+        }
+        self.program.symbols.push(name.to_owned());
+        *self.symbols.entry(name.to_owned()).or_insert(self.program.symbols.len() as Symbol - 1)
+    }
+
+    /// Compiles the optional `key` of the step at `place`.
+    fn number(
+        &mut self,
+        value: &Option<Formula>,
+        default: i64,
+        place: Place,
+        key: &str,
+    ) -> Result<Expr, Fault> {
+        let Some(value) = value else { return Ok(Expr::fixed(default, place)) };
+        let place = self.key(place, key);
+        self.names.number(&value.0, place)
+    }
+
+    fn shape(&mut self, tensor: &file::Tensor, place: Place) -> Result<Vec<Expr>, Fault> {
+        let at = self.key(place, "shape");
+        let sizes = tensor.shape.iter().enumerate();
+        sizes.map(|(axis, size)| self.names.number(&size.0, self.program.places.index(at, axis))).collect()
+    }
+
+    fn tensors(&mut self) -> Result<(), Fault> {
+        let at = self.key(Place::ROOT, "tensors");
+        let mut places = Vec::new();
+        for (buffer, (name, tensor)) in self.file.tensors.iter().enumerate() {
+            let place = self.key(at, name);
+            syntax::name(name).map_err(|cause| Fault::new(place, cause))?;
+            let view = View::whole(buffer as u64, tensor.dtype, &self.shape(tensor, place)?, &[], place)?;
+            let name = self.symbol(name);
+            self.program.tensors.push(Tensor { name, view, manual_dep: tensor.manual_dep });
+            places.push(place);
+        }
+        for (index, tensor) in self.file.tensors.values().enumerate() {
+            let Some(base) = &tensor.view_of else { continue };
+            let place = self.key(places[index], "view_of");
+            let owner = self
+                .external(base)
+                .ok_or_else(|| Fault::new(place, unknown("tensor", base, self.file.tensors.keys())))?;
+            let (own, shared) = (self.program.tensors[index].view, self.program.tensors[owner].view);
+            if self.file.tensors[base].view_of.is_some() {
+                return Err(Fault::new(
+                    place,
+                    format!("`{base}` is itself a view; name the tensor that owns the memory"),
+                ));
+            } else if own.bytes() > shared.bytes() {
+                return Err(Fault::new(
+                    place,
+                    format!("the view has {} bytes, and `{base}` only {}", own.bytes(), shared.bytes()),
+                ));
+            }
+            self.program.tensors[index].view.buffer = shared.buffer;
+        }
+        Ok(())
+    }
+
+    fn external(&self, name: &str) -> Option<usize> {
+        self.program.tensors.binary_search_by(|tensor| self.program.symbol(tensor.name).cmp(name)).ok()
+    }
+
+    fn kernels(&mut self) -> Result<(), Fault> {
+        let at = self.key(Place::ROOT, "kernels");
+        for (name, kernel) in &self.file.kernels {
+            let place = self.key(at, name);
+            let parts = self.parts(kernel, place)?;
+            self.kernels.insert((true, name), self.program.kernels.len() as u32);
+            self.program.kernels.push(Kernel { name: name.clone(), parts, assumed: kernel.assumed });
+        }
+        Ok(())
+    }
+
+    fn parts(&mut self, kernel: &file::Kernel, place: Place) -> Result<Parts, Fault> {
+        let at = self.key(place, "cores");
+        let mut parts = Parts::default();
+        for core in &kernel.cores {
+            let part = Parts::NAMES.iter().position(|name| name == core);
+            parts.0 |= 1 << part.ok_or_else(|| Fault::new(at, unknown("core", core, Parts::NAMES)))?;
+        }
+        match (kernel.on, &self.model.cores.unit) {
+            (On::Mix, Some(unit)) => Err(Fault::new(
+                place,
+                format!(
+                    "a `mix` kernel needs cube and vector cores, and model `{}` has only {unit}s",
+                    self.model.name()
+                ),
+            )),
+            (On::Mix, None) if kernel.cores.is_empty() => Ok(Parts::ALL),
+            (On::Mix, None) if parts.count() >= 2 => Ok(parts),
+            (On::Mix, None) => Err(Fault::new(at, "a `mix` kernel uses two or three cores")),
+            _ if !kernel.cores.is_empty() => Err(Fault::new(at, "only a `mix` kernel takes `cores`")),
+            (On::Aic, _) | (_, Some(_)) => Ok(Parts::AIC),
+            (_, None) => Ok(Parts::AIV),
+        }
+    }
+
+    /// Notes every id and allocated tensor first: in a loop, a use can stand above its definition.
+    fn declare(&mut self, steps: &'a [Step]) {
+        for step in steps {
+            let tensors = step.new.keys().chain(step.alloc.iter().flat_map(BTreeMap::keys));
+            for tensor in tensors.filter_map(|text| syntax::reference(text).ok()) {
+                self.allocated.entry(tensor.name).or_insert(tensor.subscripts.len());
+            }
+            if let Some(Ok(id)) = step.id.as_deref().map(syntax::reference) {
+                self.ids.entry(id.name).or_insert(id.subscripts.len());
+            }
+            for inner in [&step.scope, &step.r#do, &step.r#else].into_iter().flatten() {
+                self.declare(inner);
+            }
+        }
+    }
+
+    fn block(&mut self, steps: &'a [Step], parent: Place, key: &str) -> Result<(), Fault> {
+        let (at, mark) = (self.key(parent, key), self.names.mark());
+        for (index, step) in steps.iter().enumerate() {
+            let place = self.program.places.index(at, index);
+            self.step(step, place)?;
+        }
+        self.names.leave(mark);
+        Ok(())
+    }
+
+    fn step(&mut self, step: &'a Step, place: Place) -> Result<(), Fault> {
+        let verb = verb(VERBS, &step.given().collect::<Vec<_>>(), &mut self.program.places, place)?;
+        let at = self.key(place, verb);
+        let action = match step {
+            Step { submit: Some(kernel), .. } => self.submit(step, TaskKind::Kernel, kernel, place)?,
+            Step { dummy: Some(name), .. } => self.submit(step, TaskKind::Dummy, name, place)?,
+            Step { alloc: Some(_), .. } => self.submit(step, TaskKind::Allocation, "alloc", place)?,
+            Step { get: Some(region), .. } => Action::Access(self.region(region, Role::In, at)?),
+            Step { set: Some(region), .. } => Action::Access(self.region(region, Role::InOut, at)?),
+            Step { delay: Some(time), .. } => Action::Delay(self.names.time(&time.0, at)?),
+            Step { abort: Some(message), .. } => Action::Abort(message.clone(), at),
+            Step { scope: Some(steps), .. } => self.scope(step, steps, place)?,
+            Step { r#let: Some(values), .. } => {
+                return self.program.code.bind(&mut self.names, &mut self.program.places, values, at);
+            }
+            Step { r#for: Some(name), .. } => return self.repeat(step, name, place),
+            _ => return self.branch(step, place),
+        };
+        self.program.code.act(action);
+        Ok(())
+    }
+
+    fn scope(&mut self, step: &'a Step, steps: &'a [Step], place: Place) -> Result<Action, Fault> {
+        let manual = self.number(&step.manual, 0, place, "manual")?;
+        let manual =
+            manual.constant().ok_or_else(|| Fault::new(manual.place, "`manual` can use only parameters"))?
+                != 0;
+        self.depth += 1;
+        self.program.code.act(Action::Open(self.program.scopes.len() as u32));
+        self.program.scopes.push(Scope { name: step.name.clone(), depth: self.depth, manual, place });
+        self.block(steps, place, "scope")?;
+        self.depth -= 1;
+        Ok(Action::Close)
+    }
+
+    fn repeat(&mut self, step: &'a Step, name: &str, place: Place) -> Result<(), Fault> {
+        required(&step.to, "for", "to", place)?;
+        let (from, to) = (self.number(&step.from, 0, place, "from")?, self.number(&step.to, 0, place, "to")?);
+        let open = self.program.code.open_loop(&mut self.names, name, from, to, place)?;
+        self.block(required(&step.r#do, "for", "do", place)?, place, "do")?;
+        self.program.code.close(&mut self.names, open);
+        Ok(())
+    }
+
+    fn branch(&mut self, step: &'a Step, place: Place) -> Result<(), Fault> {
+        let condition = self.number(&step.r#if, 0, place, "if")?;
+        let mut open = self.program.code.open_branch(&self.names, condition);
+        self.block(required(&step.r#do, "if", "do", place)?, place, "do")?;
+        if let Some(steps) = &step.r#else {
+            open = self.program.code.open_else(&mut self.names, open);
+            self.block(steps, place, "else")?;
+        }
+        self.program.code.close(&mut self.names, open);
+        Ok(())
+    }
+}

@@ -1,0 +1,296 @@
+//! Steps that submit a task: their tensors, edges and times.
+
+use std::collections::BTreeMap;
+
+use super::Compiler;
+use crate::engine::units::{Dimension, counted};
+use crate::error::unknown;
+use crate::io::Place;
+use crate::scenario::Fault;
+use crate::scenario::expr::Expr;
+use crate::scenario::file::{self, Either, List, Step, Times};
+use crate::scenario::names;
+use crate::scenario::program::{
+    self, Action, Base, DepStep, Kernel, MAX_INDICES, NewTensor, Region, Role, Scalar, SubmitStep, Timing,
+    Variable,
+};
+use crate::scenario::syntax::{self, Reference, Subscript};
+use crate::trace::{Parts, TaskKind};
+
+fn reference(text: &str, place: Place) -> Result<Reference<'_>, Fault> {
+    syntax::reference(text).map_err(|cause| Fault::new(place, cause))
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn submit(
+        &mut self,
+        step: &'a Step,
+        kind: TaskKind,
+        name: &'a str,
+        place: Place,
+    ) -> Result<Action, Fault> {
+        let kernel = self.kernel(kind, name, place)?;
+        let mut regions = Vec::new();
+        let roles = [
+            ("in", &step.r#in, Role::In),
+            ("inout", &step.inout, Role::InOut),
+            ("out", &step.out, Role::Out),
+            ("no_dep", &step.no_dep, Role::NoDep),
+        ];
+        for (key, list, role) in roles {
+            for (text, place) in self.items(list, place, key) {
+                regions.push(self.region(text, role, place)?);
+            }
+        }
+        let mut deps = Vec::new();
+        for (key, list, wait, retain) in [
+            ("after", &step.after, true, true),
+            ("wait", &step.wait, true, false),
+            ("retain", &step.retain, false, true),
+        ] {
+            for (text, place) in self.items(list, place, key) {
+                let id = reference(text, place)?;
+                deps.push(DepStep { id: self.id(&id, true, place)?, optional: id.optional, wait, retain });
+            }
+        }
+        let id = step.id.as_ref().map(|text| {
+            let place = self.key(place, "id");
+            self.id(&reference(text, place)?, false, place)
+        });
+        let mut compiled = SubmitStep {
+            kind,
+            kernel,
+            id: id.transpose()?,
+            regions,
+            new: match &step.alloc {
+                Some(tensors) => self.new_tensors(tensors, place, "alloc")?,
+                None => self.new_tensors(&step.new, place, "new")?,
+            },
+            scalars: Vec::new(),
+            deps,
+            blocks: self.number(&step.blocks, 1, place, "blocks")?,
+            sync_start: self.number(&step.sync_start, 0, place, "sync_start")?,
+            early: self.number(&step.early, (kind == TaskKind::Allocation).into(), place, "early")?,
+            when: self.number(&step.when, 1, place, "when")?,
+            timing: Timing::None,
+            place,
+        };
+        if kind == TaskKind::Kernel {
+            let mark = self.names.mark();
+            compiled.scalars = self.scalars(step, place)?;
+            compiled.timing = self.timing(step, name, self.program.kernels[kernel as usize].parts, place)?;
+            self.names.leave(mark);
+        }
+        Ok(Action::Submit(Box::new(compiled)))
+    }
+
+    fn kernel(&mut self, kind: TaskKind, name: &'a str, place: Place) -> Result<u32, Fault> {
+        let key = (kind == TaskKind::Kernel, name);
+        match self.kernels.get(&key) {
+            Some(&kernel) => Ok(kernel),
+            None if key.0 => {
+                Err(Fault::new(self.key(place, "submit"), unknown("kernel", name, self.file.kernels.keys())))
+            }
+            None => {
+                self.program.kernels.push(Kernel {
+                    name: name.to_owned(),
+                    parts: Parts::default(),
+                    assumed: false,
+                });
+                Ok(*self.kernels.entry(key).or_insert(self.program.kernels.len() as u32 - 1))
+            }
+        }
+    }
+
+    fn items(&mut self, list: &'a List, parent: Place, key: &str) -> Vec<(&'a str, Place)> {
+        if list.items.is_empty() {
+            return Vec::new();
+        }
+        let at = self.key(parent, key);
+        let items = list.items.iter().enumerate();
+        items
+            .map(|(index, item)| {
+                (item.0.as_str(), if list.bare { at } else { self.program.places.index(at, index) })
+            })
+            .collect()
+    }
+
+    /// The first `count` subscripts of a reference, as a variable's indices.
+    fn variable(
+        &mut self,
+        reference: &Reference,
+        count: usize,
+        ranges: bool,
+        place: Place,
+    ) -> Result<Variable, Fault> {
+        let name = reference.name;
+        let is_allowed = |subscript: &Subscript<_>| {
+            matches!((subscript, ranges), (Subscript::At(_), _) | (Subscript::Range(_, Some(_)), true))
+        };
+        match reference.subscripts.get(..count) {
+            _ if count > MAX_INDICES => {
+                Err(Fault::new(place, format!("a name takes at most {MAX_INDICES} indices")))
+            }
+            None => Err(Fault::new(
+                place,
+                format!("`{name}` is set with {}, and has fewer here", counted(count as u64, "subscript")),
+            )),
+            Some(indices) if indices.iter().all(is_allowed) => Ok(Variable {
+                name: self.symbol(name),
+                indices: self.names.subscripts(indices, place)?,
+                place,
+            }),
+            Some(_) if ranges => Err(Fault::new(place, "a range of ids needs its end, as in `t[0:4]`")),
+            Some(_) => Err(Fault::new(place, format!("`{name}` takes single indices here, not a range"))),
+        }
+    }
+
+    fn id(&mut self, id: &Reference, is_use: bool, place: Place) -> Result<Variable, Fault> {
+        match self.ids.get(id.name) {
+            _ if id.alias.is_some() || (id.optional && !is_use) => {
+                Err(Fault::new(place, "an id is a name with optional indices, as in `t[i]`"))
+            }
+            None => Err(Fault::new(place, unknown("id", id.name, self.ids.keys()))),
+            Some(&count) if id.subscripts.len() > count => Err(Fault::new(
+                place,
+                format!(
+                    "`{}` is set with {}, and has more here",
+                    id.name,
+                    counted(count as u64, "subscript")
+                ),
+            )),
+            Some(&count) => self.variable(id, count, is_use, place),
+        }
+    }
+
+    pub(super) fn region(&mut self, text: &str, role: Role, place: Place) -> Result<Region, Fault> {
+        let region = reference(text, place)?;
+        let (base, skipped) = match (self.external(region.name), self.allocated.get(region.name)) {
+            _ if region.optional => return Err(Fault::new(place, "only an id can be marked with `?`")),
+            (Some(index), _) => (Base::External(index), 0),
+            (None, Some(&count)) => (Base::Allocated(self.variable(&region, count, false, place)?), count),
+            (None, None) => {
+                let known =
+                    self.file.tensors.keys().map(String::as_str).chain(self.allocated.keys().copied());
+                return Err(Fault::new(place, unknown("tensor", region.name, known)));
+            }
+        };
+        let subscripts = self.names.subscripts(&region.subscripts[skipped..], place)?;
+        Ok(Region { role, alias: self.symbol(region.alias.unwrap_or(region.name)), base, subscripts, place })
+    }
+
+    fn new_tensors(
+        &mut self,
+        tensors: &BTreeMap<String, file::Tensor>,
+        parent: Place,
+        key: &str,
+    ) -> Result<Vec<NewTensor>, Fault> {
+        let mut compiled = Vec::new();
+        for (text, tensor) in tensors {
+            let at = self.key(parent, key);
+            let place = self.key(at, text);
+            let new = reference(text, place)?;
+            if self.external(new.name).is_some() {
+                return Err(Fault::new(
+                    place,
+                    format!("`{}` is already an external tensor; write it with `out`", new.name),
+                ));
+            } else if tensor.view_of.is_some() {
+                return Err(Fault::new(place, "only an external tensor can be a view"));
+            } else if new.subscripts.len() > self.allocated[new.name] {
+                return Err(Fault::new(
+                    place,
+                    format!("`{}` is allocated with fewer subscripts elsewhere", new.name),
+                ));
+            }
+            compiled.push(NewTensor {
+                alias: self.symbol(new.alias.unwrap_or(new.name)),
+                variable: self.variable(&new, self.allocated[new.name], false, place)?,
+                shape: self.shape(tensor, place)?,
+                dtype: tensor.dtype,
+                manual_dep: tensor.manual_dep,
+            });
+        }
+        Ok(compiled)
+    }
+
+    /// Compiles `with`, and leaves its names in sight for the kernel's time.
+    fn scalars(&mut self, step: &Step, parent: Place) -> Result<Vec<Scalar>, Fault> {
+        let mut values = Vec::new();
+        for (name, value) in &step.with {
+            let at = self.key(parent, "with");
+            let place = self.key(at, name);
+            syntax::name(name).map_err(|cause| Fault::new(place, cause))?;
+            values.push((name, self.names.infer(&names::parse(&value.0, place)?, place)?));
+        }
+        let scalars = values.into_iter().map(|(name, (value, dimension))| Scalar {
+            name: self.symbol(name),
+            dimension,
+            slot: self.names.variable(name, dimension),
+            value,
+        });
+        Ok(scalars.collect())
+    }
+
+    fn timing(&mut self, step: &'a Step, kernel: &str, parts: Parts, place: Place) -> Result<Timing, Fault> {
+        let (times, parent): (&Times, _) = match (&step.time, &self.file.kernels[kernel].time) {
+            (Some(times), _) => (times, place),
+            (None, Some(times)) => {
+                let kernels = self.key(Place::ROOT, "kernels");
+                (times, self.key(kernels, kernel))
+            }
+            (None, None) => {
+                return Err(Fault::new(
+                    place,
+                    format!("kernel `{kernel}` has no `time`; give one there or here"),
+                ));
+            }
+        };
+        // The program's own names win, so that a loop variable called `block` still works.
+        let by_block = !self.names.is_bound("block");
+        for (name, slot) in [("block", program::BLOCK), ("blocks", program::BLOCKS)] {
+            if !self.names.is_bound(name) {
+                self.names.expose(name, slot as u32, Dimension::Number);
+            }
+        }
+        let by_core = match times {
+            Either::Object(by_core) => by_core,
+            Either::Short(list) => {
+                let mut times = self.times(list, parent, "time")?;
+                let varies =
+                    |text| by_block && syntax::expression(text).is_ok_and(|tree| tree.mentions("block"));
+                return Ok(match &list.items[..] {
+                    [one] if !varies(&one.0) => Timing::Same(times.remove(0)),
+                    _ => Timing::ByBlock(Box::new(std::array::from_fn(|part| {
+                        if parts.0 >> part & 1 == 1 { times.clone() } else { Vec::new() }
+                    }))),
+                });
+            }
+        };
+        let at = self.key(parent, "time");
+        let mut times: [Vec<Expr>; 3] = Default::default();
+        let mut unused: Vec<&str> = by_core.keys().map(String::as_str).collect();
+        for part in parts.iter() {
+            let (own, kind) = (Parts::NAMES[part], &Parts::NAMES[part][..3]);
+            let found = by_core.get_key_value(own).or_else(|| by_core.get_key_value(kind));
+            let (key, list) = found.ok_or_else(|| {
+                Fault::new(at, format!("`time` has no entry for `{own}`, on which `{kernel}` runs"))
+            })?;
+            times[part] = self.times(list, at, key)?;
+            unused.retain(|name| name != key);
+        }
+        match unused.first() {
+            Some(key) => {
+                Err(Fault::new(self.key(at, key), format!("`{kernel}` has no use for a time on `{key}`")))
+            }
+            None => Ok(Timing::ByBlock(Box::new(times))),
+        }
+    }
+
+    fn times(&mut self, list: &'a List, parent: Place, key: &str) -> Result<Vec<Expr>, Fault> {
+        if list.items.is_empty() {
+            return Err(Fault::new(self.key(parent, key), "the list of times is empty"));
+        }
+        self.items(list, parent, key).into_iter().map(|(text, place)| self.names.time(text, place)).collect()
+    }
+}

@@ -1,0 +1,323 @@
+//! A scenario file as it is written. The doc comments here become its JSON Schema.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use super::Dtype;
+
+pub(crate) const VERSION: u64 = 1;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Declares an object whose keys are all optional, and left out when they hold their default.
+macro_rules! optional_keys {
+    ($(#[$about:meta])* struct $name:ident { $($(#[$attribute:meta])* $field:ident: $kind:ty,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        pub(crate) struct $name {
+            $($(#[$attribute])* #[serde(default, skip_serializing_if = "is_default")] pub $field: $kind,)*
+        }
+
+        impl $name {
+            /// The keys that the file gave.
+            pub fn given(&self) -> impl Iterator<Item = &'static str> {
+                let keys = [$((stringify!($field), is_default(&self.$field))),*];
+                keys.into_iter().filter(|key| !key.1).map(|key| key.0.trim_start_matches("r#"))
+            }
+        }
+    };
+}
+
+/// A workload for tickmesh.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "tickmesh scenario")]
+pub(crate) struct ScenarioFile {
+    #[serde(rename = "$schema", skip_serializing_if = "is_default")]
+    pub schema: Option<String>,
+    /// The format's version: 1.
+    pub version: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub description: String,
+    /// The default for `--model`: a built-in name, or a path from this file's folder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    /// Model keys that this workload needs, such as `rings.task_window`. `--set` wins over them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub set: BTreeMap<String, Value>,
+    /// How many devices run the program. Each sees `rank` and `ranks`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ranks: Option<Formula>,
+    /// How many times each rank runs the program. Each run sees `round`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rounds: Option<Formula>,
+    /// Named values, which `-p` overrides.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub params: BTreeMap<String, Either<Formula, Param>>,
+    /// Tensors that exist before the program starts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tensors: BTreeMap<String, Tensor>,
+    #[serde(default)]
+    pub kernels: BTreeMap<String, Kernel>,
+    pub program: Vec<Step>,
+}
+
+/// A parameter with a description, or with named choices.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Param {
+    pub value: Formula,
+    /// Names that the value may take. Expressions can compare with them: `variant == counted`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub choices: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tensor {
+    pub shape: Vec<Formula>,
+    pub dtype: Dtype,
+    /// Keeps the tensor map from tracking it, so that only explicit edges order its users.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub manual_dep: bool,
+    /// Another external tensor whose memory this one reshapes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub view_of: Option<String>,
+}
+
+/// Where a kernel runs. `sm`, `cu` and `core` are the one kind of core of a GPU or a CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum On {
+    #[serde(alias = "AIC")]
+    Aic,
+    #[default]
+    #[serde(alias = "AIV")]
+    Aiv,
+    #[serde(alias = "MIX")]
+    Mix,
+    #[serde(alias = "SM")]
+    Sm,
+    #[serde(alias = "CU")]
+    Cu,
+    Core,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Kernel {
+    pub on: On,
+    /// The two or three cores of a `mix` kernel, from `aic`, `aiv0` and `aiv1`. All by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cores: Vec<String>,
+    /// How long a block runs, unless the submit says.
+    #[serde(skip_serializing_if = "is_default")]
+    pub time: Option<Times>,
+    /// Says that `time` is a guess. Results name such kernels.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub assumed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub description: String,
+}
+
+/// A time for every block, a list with one for each, or either of them by core of a `mix` kernel.
+pub(crate) type Times = Either<List, BTreeMap<String, List>>;
+
+optional_keys! {
+    /// One step of the program. It has exactly one of the keys `submit`, `dummy`, `alloc`, `for`,
+    /// `if`, `scope`, `let`, `get`, `set`, `delay` and `abort`.
+    struct Step {
+        /// Submits a task that runs this kernel.
+        submit: Option<String>,
+        /// Submits a task with this name and no kernel, which only relays dependencies.
+        dummy: Option<String>,
+        /// Allocates these tensors from the heap ring.
+        alloc: Option<BTreeMap<String, Tensor>>,
+        /// Repeats `do` with this variable counting from `from` up to `to`.
+        r#for: Option<String>,
+        /// Runs `do` unless this is 0, and otherwise `else`.
+        r#if: Option<Formula>,
+        /// Runs these steps one scope deeper.
+        scope: Option<Vec<Step>>,
+        /// Gives names to values, for the following steps of this block.
+        r#let: Option<BTreeMap<String, Formula>>,
+        /// Reads a scalar, after waiting for this region's producers.
+        get: Option<String>,
+        /// Writes a scalar, after waiting for this region's producers and those who hold them.
+        set: Option<String>,
+        /// Keeps the orchestrator busy for this long.
+        delay: Option<Formula>,
+        /// Fails the run with this message.
+        abort: Option<String>,
+        /// A variable, such as `t[i]`, that names this task until it is set again.
+        id: Option<String>,
+        /// Regions that it reads.
+        r#in: List,
+        /// Regions that it reads and writes.
+        inout: List,
+        /// Regions of existing tensors that it overwrites.
+        out: List,
+        /// Tensors that it creates, allocated from the heap ring.
+        new: BTreeMap<String, Tensor>,
+        /// Regions that it uses without asking the tensor map.
+        no_dep: List,
+        /// Scalar arguments by name, which the kernel's `time` or body can use.
+        with: BTreeMap<String, Formula>,
+        /// Ids of tasks that it waits for and holds. `t[0:4]` is a range; `t?` may be unset.
+        after: List,
+        /// Ids of tasks that it waits for without holding.
+        wait: List,
+        /// Ids of tasks whose slots and heap it holds without waiting.
+        retain: List,
+        /// How many blocks run the kernel.
+        blocks: Option<Formula>,
+        /// Whether all blocks must start together.
+        sync_start: Option<Formula>,
+        /// Whether its consumers may be staged on cores before it ends.
+        early: Option<Formula>,
+        /// A predicate. Where it is 0, the task is treated as a dummy.
+        when: Option<Formula>,
+        /// How long a block runs. It may use `block` and `blocks`.
+        time: Option<Times>,
+        /// A loop's first value; 0 by default.
+        from: Option<Formula>,
+        /// The value before which a loop stops.
+        to: Option<Formula>,
+        r#do: Option<Vec<Step>>,
+        r#else: Option<Vec<Step>>,
+        /// Turns off dependency inference in a scope.
+        manual: Option<Formula>,
+        /// What reports call a scope.
+        name: Option<String>,
+        /// A note for readers.
+        description: String,
+    }
+}
+
+/// An integer expression, which may have units. A JSON number or boolean stands for itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Formula(pub String);
+
+impl<T: ToString> From<&T> for Formula {
+    fn from(value: &T) -> Formula {
+        Formula(value.to_string())
+    }
+}
+
+impl Formula {
+    fn from_json<E: de::Error>(value: Value) -> Result<Formula, E> {
+        match value {
+            Value::String(text) => Ok(Formula(text)),
+            Value::Number(_) | Value::Bool(_) => Ok(Formula(value.to_string())),
+            Value::Null => Err(E::custom("expected a number or a string, found null")),
+            Value::Array(_) => Err(E::custom("expected a number or a string, found a list")),
+            Value::Object(_) => Err(E::custom("expected a number or a string, found an object")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Formula {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Formula, D::Error> {
+        Formula::from_json(Value::deserialize(deserializer)?)
+    }
+}
+
+impl Serialize for Formula {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match (self.0.parse(), self.0.parse()) {
+            (Ok(number), _) => serializer.serialize_i64(number),
+            (_, Ok(flag)) => serializer.serialize_bool(flag),
+            _ => serializer.serialize_str(&self.0),
+        }
+    }
+}
+
+impl JsonSchema for Formula {
+    fn schema_name() -> Cow<'static, str> {
+        "Expression".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "number", "boolean"] })
+    }
+}
+
+/// A list of expressions or references. A single one needs no brackets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct List {
+    pub items: Vec<Formula>,
+    pub bare: bool,
+}
+
+impl FromIterator<String> for List {
+    fn from_iter<I: IntoIterator<Item = String>>(items: I) -> List {
+        List { items: items.into_iter().map(Formula).collect(), bare: false }
+    }
+}
+
+impl<'de> Deserialize<'de> for List {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<List, D::Error> {
+        Ok(match Value::deserialize(deserializer)? {
+            Value::Array(items) => List {
+                items: items.into_iter().map(Formula::from_json).collect::<Result<_, _>>()?,
+                bare: false,
+            },
+            one => List { items: vec![Formula::from_json(one)?], bare: true },
+        })
+    }
+}
+
+impl Serialize for List {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.items[..] {
+            [one] if self.bare => one.serialize(serializer),
+            items => items.serialize(serializer),
+        }
+    }
+}
+
+impl JsonSchema for List {
+    fn schema_name() -> Cow<'static, str> {
+        "List".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "anyOf": [generator.subschema_for::<Formula>(), generator.subschema_for::<Vec<Formula>>()] })
+    }
+}
+
+/// A short form, or a long one written as an object. Unlike serde's `untagged`, a mistake in
+/// either is reported as itself.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Either<S, O> {
+    Short(S),
+    Object(O),
+}
+
+impl<'de, S: DeserializeOwned, O: DeserializeOwned> Deserialize<'de> for Either<S, O> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        let parsed = if value.is_object() {
+            O::deserialize(value).map(Either::Object)
+        } else {
+            S::deserialize(value).map(Either::Short)
+        };
+        parsed.map_err(de::Error::custom)
+    }
+}
+
+/// The JSON Schema of a scenario file.
+pub(crate) fn schema() -> Value {
+    schemars::schema_for!(ScenarioFile).to_value()
+}

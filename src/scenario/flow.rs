@@ -1,0 +1,212 @@
+//! Loops, branches and `let` around actions of any kind, as flat code that runs one action at a
+//! time. Nothing is unrolled, so a long run needs no more memory than a short one.
+
+use std::collections::BTreeMap;
+
+use super::Fault;
+use super::expr::Expr;
+use super::file::Formula;
+use super::names::{self, Mark, Names};
+use super::syntax;
+use crate::engine::units::{Dimension, count};
+use crate::io::{Place, Places};
+
+/// The most iterations of a loop, multiplied by those of the loops around it.
+const MAX_ITERATIONS: i64 = 1_000_000_000;
+/// The most iterations in a row that do nothing. Past it, a loop is taken to be endless.
+const MAX_IDLE_ITERATIONS: u32 = 20_000_000;
+
+#[derive(Debug)]
+enum Instruction<A> {
+    Act(A),
+    Let(u32, Expr),
+    /// A loop has three variables in a row: its counter, its end, and its nest's iterations.
+    Enter {
+        counter: u32,
+        from: Expr,
+        to: Expr,
+        outer: Option<u32>,
+        exit: usize,
+    },
+    Repeat {
+        counter: u32,
+        body: usize,
+        place: Place,
+    },
+    Unless(Expr, usize),
+    Jump(usize),
+}
+
+#[derive(Debug)]
+pub(crate) struct Code<A> {
+    instructions: Vec<Instruction<A>>,
+    /// While it is being built, the counters of the open loops.
+    loops: Vec<u32>,
+}
+
+/// A loop or a branch whose end is still to come.
+#[must_use]
+pub(super) struct Open {
+    at: usize,
+    names: Mark,
+}
+
+impl<A> Default for Code<A> {
+    fn default() -> Code<A> {
+        Code { instructions: Vec::new(), loops: Vec::new() }
+    }
+}
+
+impl<A> Code<A> {
+    pub(super) fn act(&mut self, action: A) {
+        self.instructions.push(Instruction::Act(action));
+    }
+
+    pub(super) fn bind(
+        &mut self,
+        names: &mut Names,
+        places: &mut Places,
+        values: &BTreeMap<String, Formula>,
+        at: Place,
+    ) -> Result<(), Fault> {
+        let mut parsed = BTreeMap::new();
+        for (name, value) in values {
+            let place = places.key(at, name);
+            parsed.insert(name.as_str(), (names::parse(&value.0, place)?, place));
+        }
+        for (name, tree, place) in names::in_order(parsed)? {
+            let (slot, value) = names.assign(name, &tree, place)?;
+            self.instructions.push(Instruction::Let(slot, value));
+        }
+        Ok(())
+    }
+
+    pub(super) fn open_loop(
+        &mut self,
+        names: &mut Names,
+        name: &str,
+        from: Expr,
+        to: Expr,
+        place: Place,
+    ) -> Result<Open, Fault> {
+        let name = syntax::name(name).map_err(|cause| Fault::new(place, cause))?;
+        let mark = names.mark();
+        let counter = names.variable(name, Dimension::Number);
+        names.slots += 2;
+        let outer = self.loops.last().copied();
+        self.loops.push(counter);
+        Ok(self.open(Instruction::Enter { counter, from, to, outer, exit: 0 }, mark))
+    }
+
+    pub(super) fn open_branch(&mut self, names: &Names, condition: Expr) -> Open {
+        self.open(Instruction::Unless(condition, 0), names.mark())
+    }
+
+    /// Ends a branch's `do` and starts its `else`.
+    pub(super) fn open_else(&mut self, names: &mut Names, branch: Open) -> Open {
+        let otherwise = self.open(Instruction::Jump(0), branch.names);
+        self.close(names, branch);
+        otherwise
+    }
+
+    pub(super) fn close(&mut self, names: &mut Names, open: Open) {
+        names.leave(open.names);
+        if let Instruction::Enter { counter, ref to, .. } = self.instructions[open.at] {
+            self.instructions.push(Instruction::Repeat { counter, body: open.at + 1, place: to.place });
+            self.loops.pop();
+        }
+        let end = self.instructions.len();
+        if let Instruction::Enter { exit: target, .. }
+        | Instruction::Unless(_, target)
+        | Instruction::Jump(target) = &mut self.instructions[open.at]
+        {
+            *target = end;
+        }
+    }
+
+    fn open(&mut self, instruction: Instruction<A>, names: Mark) -> Open {
+        self.instructions.push(instruction);
+        Open { at: self.instructions.len() - 1, names }
+    }
+}
+
+/// One run through some [`Code`].
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Walker {
+    next: usize,
+    idle: u32,
+    pub variables: Vec<i64>,
+}
+
+impl Walker {
+    pub fn new(slots: u32) -> Walker {
+        Walker { variables: vec![0; slots as usize], ..Walker::default() }
+    }
+
+    pub fn rewind(&mut self) {
+        self.next = 0;
+    }
+
+    /// Says that the last action did real work, so the loops around it are not endless.
+    #[inline]
+    pub fn worked(&mut self) {
+        self.idle = 0;
+    }
+
+    /// Runs up to the next action; none at the end.
+    #[inline]
+    pub fn next<'c, A>(&mut self, code: &'c Code<A>) -> Result<Option<&'c A>, Fault> {
+        while let Some(instruction) = code.instructions.get(self.next) {
+            self.next += 1;
+            match instruction {
+                Instruction::Act(action) => return Ok(Some(action)),
+                Instruction::Let(slot, value) => {
+                    self.variables[*slot as usize] = value.value(&self.variables)?
+                }
+                Instruction::Jump(target) => self.next = *target,
+                Instruction::Unless(condition, target) => {
+                    if condition.value(&self.variables)? == 0 {
+                        self.next = *target;
+                    }
+                }
+                Instruction::Enter { counter, from, to, outer, exit } => {
+                    if !self.enter(*counter as usize, from, to, *outer)? {
+                        self.next = *exit;
+                    }
+                }
+                Instruction::Repeat { counter, body, place } => {
+                    let counter = *counter as usize;
+                    self.variables[counter] += 1;
+                    if self.variables[counter] < self.variables[counter + 1] {
+                        self.next = *body;
+                    }
+                    self.idle += 1;
+                    if self.idle > MAX_IDLE_ITERATIONS {
+                        let limit = count(MAX_IDLE_ITERATIONS.into());
+                        return Err(Fault::new(
+                            *place,
+                            format!(
+                                "this loop went past the limit of {limit} iterations in a row without any work"
+                            ),
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn enter(&mut self, counter: usize, from: &Expr, to: &Expr, outer: Option<u32>) -> Result<bool, Fault> {
+        let (first, end) = (from.value(&self.variables)?, to.value(&self.variables)?);
+        let around = outer.map_or(1, |outer| self.variables[outer as usize + 2]);
+        let nest = end.saturating_sub(first).saturating_mul(around);
+        if nest > MAX_ITERATIONS {
+            let (nest, limit) = (count(nest as u64), count(MAX_ITERATIONS as u64));
+            let cause =
+                format!("this loop, with those around it, would run {nest} times, and the limit is {limit}");
+            return Err(Fault::new(to.place, cause));
+        }
+        self.variables[counter..counter + 3].copy_from_slice(&[first, end, nest]);
+        Ok(first < end)
+    }
+}

@@ -1,0 +1,179 @@
+//! A checked program: all that the simulator sees of a scenario.
+
+use super::expr::Expr;
+use super::flow::Code;
+use super::syntax::Subscript;
+use super::{Dtype, Fault, View};
+use crate::engine::units::Dimension;
+use crate::error::Error;
+use crate::io::{Place, Places};
+use crate::trace::{Parts, TaskKind};
+
+/// An index into [`Program::symbols`].
+pub(crate) type Symbol = u32;
+
+/// The most indices that an id or an allocated tensor's name can carry.
+pub(super) const MAX_INDICES: usize = 4;
+
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub name: String,
+    pub ranks: u32,
+    pub rounds: u32,
+    /// Dummies and allocations have entries too, for their names.
+    pub kernels: Vec<Kernel>,
+    /// The external tensors.
+    pub tensors: Vec<Tensor>,
+    /// Every `scope` step, after the program's own scope at depth 0.
+    pub scopes: Vec<Scope>,
+    /// The names of tensors, ids and arguments.
+    pub symbols: Vec<String>,
+    pub places: Places,
+    pub(super) code: Code<Action>,
+    pub(super) slots: u32,
+}
+
+impl Program {
+    pub fn error(&self, fault: Fault) -> Error {
+        self.places.error(fault.0.0, fault.0.1)
+    }
+
+    pub fn symbol(&self, symbol: Symbol) -> &str {
+        &self.symbols[symbol as usize]
+    }
+
+    /// A scope's name, or else its place.
+    pub fn scope_name(&self, scope: u32) -> String {
+        let scope = &self.scopes[scope as usize];
+        scope.name.clone().unwrap_or_else(|| self.places.trail(scope.place))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    pub name: String,
+    pub parts: Parts,
+    /// Whether its time is a guess.
+    pub assumed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Tensor {
+    pub name: Symbol,
+    pub view: View,
+    pub manual_dep: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Scope {
+    pub name: Option<String>,
+    pub depth: u32,
+    pub manual: bool,
+    pub place: Place,
+}
+
+/// How a task uses a tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    In,
+    InOut,
+    /// Overwrites part of an existing tensor.
+    Out,
+    /// Creates the tensor.
+    New,
+    NoDep,
+}
+
+#[derive(Debug)]
+pub(super) enum Action {
+    Submit(Box<SubmitStep>),
+    Open(u32),
+    Close,
+    /// A scalar read, or a write if the region's role is `InOut`.
+    Access(Region),
+    Delay(Expr),
+    Abort(String, Place),
+}
+
+#[derive(Debug)]
+pub(super) struct SubmitStep {
+    pub kind: TaskKind,
+    pub kernel: u32,
+    pub id: Option<Variable>,
+    pub regions: Vec<Region>,
+    pub new: Vec<NewTensor>,
+    pub scalars: Vec<Scalar>,
+    pub deps: Vec<DepStep>,
+    pub blocks: Expr,
+    pub sync_start: Expr,
+    pub early: Expr,
+    pub when: Expr,
+    pub timing: Timing,
+    pub place: Place,
+}
+
+/// A name with indices that the running program sets, such as `t[l % 2, j]`.
+#[derive(Debug)]
+pub(super) struct Variable {
+    pub name: Symbol,
+    pub indices: Vec<Subscript<Expr>>,
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub(super) struct DepStep {
+    pub id: Variable,
+    pub optional: bool,
+    pub wait: bool,
+    pub retain: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Region {
+    pub role: Role,
+    /// What the kernel calls it.
+    pub alias: Symbol,
+    pub base: Base,
+    pub subscripts: Vec<Subscript<Expr>>,
+    pub place: Place,
+}
+
+#[derive(Debug)]
+pub(super) enum Base {
+    External(usize),
+    Allocated(Variable),
+}
+
+#[derive(Debug)]
+pub(super) struct NewTensor {
+    pub alias: Symbol,
+    pub variable: Variable,
+    pub shape: Vec<Expr>,
+    pub dtype: Dtype,
+    pub manual_dep: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Scalar {
+    pub name: Symbol,
+    pub dimension: Dimension,
+    /// Where the kernel's `time` finds it.
+    pub slot: u32,
+    pub value: Expr,
+}
+
+#[derive(Debug)]
+pub(super) enum Timing {
+    /// It runs on no core.
+    None,
+    /// One time for every block and core.
+    Same(Expr),
+    /// For each core of the cluster, one time or a list with one per block.
+    ByBlock(Box<[Vec<Expr>; 3]>),
+}
+
+/// The variables that every program has, in the order of their slots.
+pub(super) const RANK: usize = 0;
+pub(super) const ROUND: usize = 1;
+pub(super) const BLOCK: usize = 2;
+pub(super) const BLOCKS: usize = 3;

@@ -1,0 +1,61 @@
+//! Paying the model's costs: noise where a seed is given, and a note of each figure used.
+
+use crate::engine::{Stream, Time};
+use crate::model::{self, Basis, Cost, KeyId, Model};
+
+pub(crate) struct Meter {
+    seed: Option<u64>,
+    used: Vec<bool>,
+    /// A stream for each key, so that paying one cost more often leaves the others' draws alone.
+    streams: Vec<Option<Box<Stream>>>,
+}
+
+impl Meter {
+    /// With no seed, every cost is its mean.
+    pub fn new(seed: Option<u64>) -> Meter {
+        let keys = model::keys().count();
+        Meter { seed, used: vec![false; keys], streams: vec![None; keys] }
+    }
+
+    #[inline]
+    pub fn pay(&mut self, cost: Cost) -> Time {
+        self.note(cost.key);
+        match self.seed {
+            Some(seed) if cost.spread > 0.0 => self.draw(seed, cost),
+            _ => cost.mean,
+        }
+    }
+
+    /// Pays a cost `count` times with one draw, as a batch meets one state of the caches.
+    #[inline]
+    pub fn pay_each(&mut self, cost: Cost, count: u64) -> Time {
+        if count == 0 { Time::ZERO } else { self.pay(cost) * count }
+    }
+
+    /// Records that the result rests on a key.
+    #[inline]
+    pub fn note(&mut self, key: KeyId) {
+        self.used[usize::from(key.0)] = true;
+    }
+
+    #[cold]
+    fn draw(&mut self, seed: u64, cost: Cost) -> Time {
+        let stream = self.streams[usize::from(cost.key.0)].get_or_insert_with(|| {
+            // Keyed by name, so that a new model key changes no existing stream.
+            let name = model::keys().nth(cost.key.0.into()).map_or("", |key| key.name);
+            Box::new(Stream::named(seed, name, 0))
+        });
+        cost.mean.scaled(stream.factor(cost.spread.into()))
+    }
+
+    /// The keys that were used and are guesses. A cost of zero assumes nothing.
+    pub fn assumed(&self, model: &Model) -> Vec<&'static str> {
+        let is_guess =
+            |name| model.entry(name).is_some_and(|entry| entry.basis == Basis::Assumed && entry.value != 0);
+        model::keys()
+            .zip(&self.used)
+            .filter(|(key, used)| **used && is_guess(key.name))
+            .map(|(key, _)| key.name)
+            .collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! What went wrong in a simulated system, or may on another schedule.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+/// A hang, a failure, a hazard or a warning.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Diagnostic {
+    kind: &'static str,
+    severity: Severity,
+    message: String,
+    /// The message's facts, for programs.
+    #[serde(flatten)]
+    details: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Severity {
+    Error,
+    Warning,
+}
+
+impl Diagnostic {
+    pub(crate) fn error(kind: &'static str, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { kind, severity: Severity::Error, message: message.into(), details: Map::new() }
+    }
+
+    pub(crate) fn warning(kind: &'static str, message: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity: Severity::Warning, ..Diagnostic::error(kind, message) }
+    }
+
+    /// Adds a key to the JSON form. `place` and `fix` are also printed below the message.
+    pub(crate) fn with(mut self, key: &str, value: impl Into<Value>) -> Diagnostic {
+        self.details.insert(key.to_owned(), value.into());
+        self
+    }
+
+    /// Its name in snake case: the runtime's own where it has one, such as `scope_deadlock`.
+    pub fn kind(&self) -> &str {
+        self.kind
+    }
+
+    /// What happened, in words.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Whether the run failed. A warning leaves it successful.
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}[{}]: {}", if self.is_error() { "error" } else { "warning" }, self.kind, self.message)?;
+        for (key, lead) in [("place", "at"), ("fix", "fix:")] {
+            if let Some(Value::String(text)) = self.details.get(key) {
+                write!(f, "\n  {lead} {text}")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! Which cores a device has, how they are numbered, and which thread owns them.
+
+use serde::{Deserialize, Serialize};
+
+/// The cores and threads of each rank.
+///
+/// With N clusters, cores `0..N` are AIC and cluster k also has the AIVs `N + 2k` and
+/// `N + 2k + 1`. On a device with a `unit`, a cluster is a single core of that name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Layout {
+    pub ranks: u32,
+    pub clusters: u32,
+    /// What a device with only one kind of core calls it, such as `SM`.
+    pub unit: Option<String>,
+    /// Threads that own clusters; 0 where a capture does not say.
+    pub schedulers: u16,
+    /// Whether one more thread resolves dependencies.
+    pub resolver: bool,
+    /// Each cluster's thread; empty where a capture does not say.
+    pub owners: Vec<u16>,
+}
+
+/// Cube or vector. A device with one kind of core has only `Aic`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum CoreKind {
+    Aic,
+    Aiv,
+}
+
+/// What a task's block needs, and so which ready queue it waits in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Shape {
+    /// One cube core, or any core of a device that has only one kind.
+    Aic,
+    /// One vector core.
+    Aiv,
+    /// Two or three cores of one cluster.
+    Mix,
+}
+
+/// The cores of a cluster that a block uses: bit 0 is the AIC, bits 1 and 2 the AIVs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Parts(pub u8);
+
+impl Parts {
+    pub const AIC: Parts = Parts(0b001);
+    pub const AIV: Parts = Parts(0b010);
+    pub const ALL: Parts = Parts(0b111);
+    pub const NAMES: [&str; 3] = ["aic", "aiv0", "aiv1"];
+
+    #[inline]
+    pub fn shape(self) -> Shape {
+        match self.0 {
+            0b001 => Shape::Aic,
+            0b010 | 0b100 => Shape::Aiv,
+            _ => Shape::Mix,
+        }
+    }
+
+    #[inline]
+    pub fn count(self) -> u32 {
+        self.0.count_ones()
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        (0..3).filter(move |part| self.0 >> part & 1 == 1)
+    }
+}
+
+impl Layout {
+    /// Cores per rank.
+    pub fn cores(&self) -> u32 {
+        self.count(CoreKind::Aic) + self.count(CoreKind::Aiv)
+    }
+
+    /// Cores of one kind per rank.
+    pub fn count(&self, kind: CoreKind) -> u32 {
+        match kind {
+            CoreKind::Aic => self.clusters,
+            CoreKind::Aiv if self.unit.is_some() => 0,
+            CoreKind::Aiv => 2 * self.clusters,
+        }
+    }
+
+    pub fn kind(&self, core: u32) -> CoreKind {
+        if core < self.clusters { CoreKind::Aic } else { CoreKind::Aiv }
+    }
+
+    pub fn cluster(&self, core: u32) -> u32 {
+        if core < self.clusters { core } else { (core - self.clusters) / 2 }
+    }
+
+    /// A core's place in its cluster, as a bit position of [`Parts`].
+    pub fn part(&self, core: u32) -> usize {
+        if core < self.clusters { 0 } else { 1 + (core - self.clusters) as usize % 2 }
+    }
+
+    pub fn core(&self, cluster: u32, part: usize) -> u32 {
+        if part == 0 { cluster } else { self.clusters + 2 * cluster + part as u32 - 1 }
+    }
+
+    pub fn owner(&self, core: u32) -> Option<u16> {
+        self.owners.get(self.cluster(core) as usize).copied()
+    }
+
+    pub fn kind_name(&self, kind: CoreKind) -> &str {
+        match (&self.unit, kind) {
+            (Some(unit), _) => unit,
+            (None, CoreKind::Aic) => "AIC",
+            (None, CoreKind::Aiv) => "AIV",
+        }
+    }
+
+    /// `AIC 3`, `AIV 24` or `SM 7`.
+    pub fn core_name(&self, core: u32) -> String {
+        format!("{} {core}", self.kind_name(self.kind(core)))
+    }
+
+    /// Scheduler threads, the resolver included.
+    pub fn threads(&self) -> u16 {
+        self.schedulers + u16::from(self.resolver)
+    }
+
+    pub fn thread_name(&self, thread: u16) -> String {
+        if self.resolver && thread == self.schedulers {
+            "resolver".to_owned()
+        } else {
+            format!("scheduler {thread}")
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests, in one binary to keep linking quick.
+
+mod support;

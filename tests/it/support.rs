@@ -1,0 +1,85 @@
+//! Running the `tickmesh` binary as a user would, in a scratch folder.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Sandbox(TempDir);
+
+pub struct Output {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Sandbox {
+        Sandbox(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Sandbox {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Runs `tickmesh` with arguments that are split at spaces.
+    pub fn run(&self, arguments: &str) -> Output {
+        let mut command = assert_cmd::cargo::cargo_bin_cmd!("tickmesh");
+        let output = command.args(arguments.split_whitespace()).current_dir(self.0.path()).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Output {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Output {
+        assert_eq!(self.code, code, "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}{}", self.stdout, self.stderr))
+    }
+
+    /// Asserts that the output, on either stream, holds each of `parts`.
+    #[track_caller]
+    pub fn says(self, parts: &[&str]) -> Output {
+        for part in parts {
+            assert!(
+                self.stdout.contains(part) || self.stderr.contains(part),
+                "no `{part}` in:\n{}{}",
+                self.stdout,
+                self.stderr
+            );
+        }
+        self
+    }
+}
+
+/// Runs a command on a scenario given as JSON, which `s.json` stands for.
+pub fn with_scenario(scenario: &Value, arguments: &str) -> Output {
+    Sandbox::new().write("s.json", serde_json::to_string_pretty(scenario).unwrap()).run(arguments)
+}
+
+/// Runs a command that needs no files.
+pub fn tickmesh(arguments: &str) -> Output {
+    Sandbox::new().run(arguments)
+}
