@@ -5,6 +5,7 @@
 
 mod file;
 mod key;
+mod rate;
 mod runtime;
 mod setting;
 
@@ -19,6 +20,7 @@ use crate::trace::Layout;
 pub(crate) use file::{Basis, Entry, Origin, builtin, builtin_names, schema};
 use key::Reader;
 pub(crate) use key::{Key, KeyId};
+pub(crate) use rate::Rate;
 pub(crate) use runtime::{Ownership, RuntimeKind};
 pub(crate) use setting::Cost;
 
