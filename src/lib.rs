@@ -2,6 +2,7 @@
 
 #![warn(missing_docs)]
 
+mod capture;
 mod engine;
 mod error;
 mod graph;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Add, AddAssign, Mul, Sub};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const PS_PER_SECOND: u128 = 1_000_000_000_000;
@@ -10,7 +11,9 @@ const PS_PER_SECOND: u128 = 1_000_000_000_000;
 /// An instant or a duration, in whole picoseconds.
 ///
 /// Arithmetic saturates instead of wrapping, and a run that passes 53 days is refused.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(transparent)]
 pub struct Time(pub(crate) u64);
 

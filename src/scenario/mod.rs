@@ -9,6 +9,7 @@ mod names;
 mod program;
 mod syntax;
 mod view;
+mod write;
 
 use std::path::{Path, PathBuf};
 

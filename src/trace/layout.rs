@@ -1,12 +1,13 @@
 //! Which cores a device has, how they are numbered, and which thread owns them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The cores and threads of each rank.
 ///
 /// With N clusters, cores `0..N` are AIC and cluster k also has the AIVs `N + 2k` and
 /// `N + 2k + 1`. On a device with a `unit`, a cluster is a single core of that name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Layout {
     pub ranks: u32,
@@ -41,7 +42,7 @@ pub enum Shape {
 }
 
 /// The cores of a cluster that a block uses: bit 0 is the AIC, bits 1 and 2 the AIVs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub(crate) struct Parts(pub u8);
 

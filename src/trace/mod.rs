@@ -1,13 +1,18 @@
 //! The record of a run. Simulated, measured and imported runs all become one [`Trace`].
 
+mod check;
 mod diagnostic;
+mod file;
 mod layout;
 mod summary;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Time;
+pub(crate) use check::{MAX_BLOCKS, MAX_CLUSTERS};
 pub use diagnostic::Diagnostic;
+pub(crate) use file::schema;
 pub use layout::Shape;
 pub(crate) use layout::{CoreKind, Layout, Parts};
 pub(crate) use summary::{RingUse, Summary};
@@ -16,7 +21,7 @@ pub(crate) use summary::{RingUse, Summary};
 pub(crate) const RINGS: usize = 4;
 
 /// Everything that is known about one run. Indices refer to its own lists.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Trace {
     /// The workload's name.
@@ -46,7 +51,7 @@ pub(crate) struct Trace {
 }
 
 /// Where a trace came from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Origin {
     pub source: Source,
@@ -59,7 +64,7 @@ pub(crate) struct Origin {
     pub device: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Source {
     #[default]
@@ -71,7 +76,7 @@ pub(crate) enum Source {
 }
 
 /// A stretch of time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Interval {
     pub start: Time,
@@ -89,7 +94,7 @@ impl Interval {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TaskKind {
     #[default]
@@ -100,7 +105,7 @@ pub(crate) enum TaskKind {
     Allocation,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Task {
     /// The runtime's own id: the ring in the high half, a count within the ring in the low half.
@@ -141,7 +146,7 @@ pub(crate) fn task_label(id: u64) -> String {
 }
 
 /// Every block of `from` precedes every block of `to`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Edge {
     pub from: u32,
@@ -149,7 +154,7 @@ pub(crate) struct Edge {
 }
 
 /// One block's run on one core.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Row {
     pub task: u32,
@@ -167,7 +172,7 @@ pub(crate) struct Row {
 }
 
 /// A stretch of work, or a stall, on an AICPU thread. Submits are on their tasks instead.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Phase {
     pub rank: u32,
@@ -180,7 +185,7 @@ pub(crate) struct Phase {
     pub count: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum PhaseKind {
     Complete,
@@ -230,7 +235,7 @@ impl PhaseKind {
 }
 
 /// What the runs of one `scope` step asked of their ring, on one rank.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Scope {
     pub rank: u32,
@@ -247,7 +252,7 @@ pub(crate) struct Scope {
 }
 
 /// An amount of each of a ring's three resources.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct RingLevel {
     pub tasks: u32,
@@ -267,7 +272,7 @@ impl RingLevel {
 }
 
 /// A ring's level from `at` until its next sample.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RingSample {
     pub at: Time,
@@ -276,7 +281,7 @@ pub(crate) struct RingSample {
     pub level: RingLevel,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Track {
     pub rank: u32,
@@ -286,7 +291,7 @@ pub(crate) struct Track {
 }
 
 /// Something that happened on a track. Spans of one track may overlap.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Span {
     pub track: u32,
@@ -297,7 +302,7 @@ pub(crate) struct Span {
     pub end: Time,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum SpanKind {
     Compute,
@@ -307,7 +312,7 @@ pub(crate) enum SpanKind {
 }
 
 /// Bytes moved between two ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Transfer {
     pub label: u32,

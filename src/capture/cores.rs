@@ -1,0 +1,119 @@
+//! A capture's cores: what the file says of them, and the layout that follows.
+
+use std::collections::BTreeMap;
+
+use super::run::{HOST_BUILD_GRAPH, Run};
+use crate::trace::{CoreKind, Layout, MAX_CLUSTERS};
+
+pub(super) const MAX_CORES: u64 = 3 * MAX_CLUSTERS as u64;
+
+/// The cluster counts of known chips.
+const USUAL_CLUSTERS: [u32; 4] = [24, 28, 32, 36];
+
+#[derive(Clone, Default)]
+pub(super) struct Cores {
+    /// Every core's kind, where the file lists them all.
+    pub kinds: Vec<CoreKind>,
+    /// Otherwise, the kinds of those that it names.
+    named: BTreeMap<u32, CoreKind>,
+    /// Each core's scheduler thread, or -1.
+    pub threads: Vec<i16>,
+}
+
+pub(super) fn kind(name: &str) -> Result<CoreKind, String> {
+    match name.to_ascii_lowercase().as_str() {
+        "aic" => Ok(CoreKind::Aic),
+        "aiv" => Ok(CoreKind::Aiv),
+        _ => Err(crate::error::unknown("core type", name, ["aic", "aiv"])),
+    }
+}
+
+/// The kinds of `count` cores, the first `clusters` of which are cubes.
+pub(super) fn cubes_first(clusters: u32, count: u32) -> Vec<CoreKind> {
+    (0..count).map(|core| if core < clusters { CoreKind::Aic } else { CoreKind::Aiv }).collect()
+}
+
+impl Cores {
+    /// Notes a core that a row or a lane names.
+    pub fn name(&mut self, core: u64, kind: CoreKind) -> Result<u32, String> {
+        if core >= MAX_CORES {
+            Err(format!("there is no core {}; a chip has at most {MAX_CORES}", core.cast_signed()))
+        } else if *self.named.entry(core as u32).or_insert(kind) != kind {
+            Err(format!("core {core} is both an AIC and an AIV"))
+        } else {
+            Ok(core as u32)
+        }
+    }
+
+    /// `core`, if it has been named.
+    pub fn named(&self, core: u64) -> Option<u32> {
+        u32::try_from(core).ok().filter(|core| self.named.contains_key(core))
+    }
+
+    /// Cubes come first, so the cores that were used bound the number of clusters.
+    fn infer(&self, notes: &mut Vec<String>) -> Vec<CoreKind> {
+        let of = |kind| self.named.iter().filter(move |named| *named.1 == kind).map(|named| *named.0);
+        let count = self.named.keys().next_back().map_or(0, |last| last + 1);
+        let least = of(CoreKind::Aic).next_back().map_or(0, |last| last + 1).max(count.div_ceil(3));
+        let most = of(CoreKind::Aiv).next();
+        let fits = |clusters: &u32| (least..=most.unwrap_or(u32::MAX)).contains(clusters);
+        let stated = Some(self.threads.len() as u32 / 3).filter(fits);
+        let usual = USUAL_CLUSTERS.into_iter().filter(fits).min_by_key(|&usual| Some(usual) != most);
+        let clusters = stated.or(usual).or(most).unwrap_or(least);
+        if stated.is_none() {
+            notes.push(
+                "the capture names only the cores that it used, so the number of clusters is inferred".into(),
+            );
+        }
+        let mut kinds = cubes_first(clusters, count.max(3 * clusters));
+        for (&core, &kind) in &self.named {
+            kinds[core as usize] = kind;
+        }
+        kinds
+    }
+}
+
+/// The run's layout. Its rows are renumbered to match, which changes nothing on a whole chip.
+pub(super) fn layout(run: &mut Run) -> Result<Layout, String> {
+    let kinds =
+        if run.cores.kinds.is_empty() { run.cores.infer(&mut run.notes) } else { run.cores.kinds.clone() };
+    let places = places(&kinds);
+    let clusters = places.iter().map(|&(cluster, _)| cluster + 1).max().unwrap_or(0);
+    if clusters > MAX_CLUSTERS as usize {
+        return Err(format!("it has {clusters} clusters, and the limit is {MAX_CLUSTERS}"));
+    }
+    let mut owners = vec![None; clusters];
+    for (&(cluster, _), &thread) in places.iter().zip(&run.cores.threads) {
+        owners[cluster] = owners[cluster].or(u16::try_from(thread).ok());
+    }
+    // A cluster that no thread owned could not be given work, so it was no part of the run.
+    let is_stated = run.rows.iter().all(|row| owners[places[row.core as usize].0].is_some());
+    let kept: Vec<usize> = (0..clusters).filter(|&cluster| !is_stated || owners[cluster].is_some()).collect();
+    if kept.len() < clusters {
+        run.notes
+            .push(format!("schedulers owned {} of {clusters} clusters; the others are left out", kept.len()));
+    }
+    let owners = if is_stated { owners.into_iter().flatten().collect() } else { Vec::new() };
+    let mut layout = Layout { ranks: 1, clusters: kept.len() as u32, owners, ..Layout::default() };
+    for row in &mut run.rows {
+        let (cluster, part) = places[row.core as usize];
+        row.core = layout.core(kept.partition_point(|&other| other < cluster) as u32, part);
+    }
+    let owning = layout.owners.iter().max().map(|last| last + 1);
+    let threads =
+        run.phases.iter().filter_map(|phase| Some(phase.thread? + 1)).max().max(owning).unwrap_or(0);
+    layout.resolver = run.runtime.as_deref() == Some(HOST_BUILD_GRAPH) && threads > owning.unwrap_or(1);
+    layout.schedulers = threads - u16::from(layout.resolver);
+    Ok(layout)
+}
+
+/// Each core's cluster, and its place there.
+fn places(kinds: &[CoreKind]) -> Vec<(usize, usize)> {
+    let mut counts = [0; 2];
+    let place = |&kind: &CoreKind| {
+        let nth = counts[kind as usize];
+        counts[kind as usize] += 1;
+        if kind == CoreKind::Aic { (nth, 0) } else { (nth / 2, 1 + nth % 2) }
+    };
+    kinds.iter().map(place).collect()
+}

@@ -1,0 +1,192 @@
+//! Which files make up a capture, and what each one holds.
+
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+use crate::error::{Error, Result};
+use crate::io::read_text;
+
+/// The folder in which upstream's tools leave a run's files.
+pub(super) const OUTPUTS: &str = "dfx_outputs";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Content {
+    Records,
+    Merged,
+    Deps,
+    Names,
+    /// A scenario or a trace.
+    Ours,
+}
+
+/// How upstream's file names begin.
+const PREFIXES: &[(&str, Content)] = &[
+    ("chip_swimlane_records", Content::Records),
+    ("l2_swimlane_records", Content::Records),
+    ("l2_perf_records", Content::Records),
+    ("perf_swimlane", Content::Records),
+    ("merged_swimlane", Content::Merged),
+    ("deps.", Content::Deps),
+    ("name_map", Content::Names),
+];
+
+impl Content {
+    /// Reads as far as the first key that tells, so a file that breaks later is still known.
+    pub fn of(text: &str) -> Option<Content> {
+        let mut found = None;
+        let sniffer = Sniffer { found: &mut found, in_tasks: false };
+        // Stopping early is an error to the parser, and a real one is reported by the file's reader.
+        sniffer.deserialize(&mut serde_json::Deserializer::from_str(text)).ok();
+        found
+    }
+
+    fn of_file(path: &Path) -> Option<Content> {
+        Content::of(&read_text(path).ok()?)
+    }
+
+    fn by_name(path: &Path) -> Option<Content> {
+        let name = path.file_name()?.to_str()?;
+        PREFIXES.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|&(_, content)| content)
+    }
+}
+
+struct Sniffer<'a> {
+    found: &'a mut Option<Content>,
+    /// Both the graph and the oldest records have `tasks`, so only a task's keys tell them apart.
+    in_tasks: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Sniffer<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Sniffer<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        items.next_element_seed(Sniffer { found: self.found, in_tasks: true })?;
+        while self.found.is_none() && items.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            *self.found = match (self.in_tasks, key.as_str()) {
+                (true, "core_id" | "start_time_us") => Some(Content::Records),
+                (true, _) => None,
+                (_, "aicore_tasks" | "chip_swimlane_level" | "l2_swimlane_level") => Some(Content::Records),
+                (_, "traceEvents") => Some(Content::Merged),
+                (_, "edges") => Some(Content::Deps),
+                (_, "callable_id_to_name") => Some(Content::Names),
+                (_, "program" | "kernels" | "trace") => Some(Content::Ours),
+                _ => None,
+            };
+            if self.found.is_some() {
+                break;
+            } else if key == "tasks" {
+                map.next_value_seed(Sniffer { found: self.found, in_tasks: true })?;
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A file too damaged to tell is taken by its name, so that the right reader reports it.
+pub(super) fn holds_timings(path: &Path) -> bool {
+    matches!(
+        Content::of_file(path).or_else(|| Content::by_name(path)),
+        Some(Content::Records | Content::Merged)
+    )
+}
+
+/// The files of one chip's capture.
+pub(super) struct Files {
+    /// Records, or else merged swimlanes.
+    pub timings: Vec<PathBuf>,
+    pub deps: Option<PathBuf>,
+    pub names: Vec<PathBuf>,
+}
+
+impl Files {
+    /// None if the folder has no timings. Where no file has upstream's name, one is found by its keys.
+    pub fn inside(folder: &Path) -> Result<Option<Files>> {
+        let all = json_files(folder)?;
+        let find = |content| {
+            let named = select(&all, Content::by_name, Some(content));
+            if named.is_empty() {
+                select(&select(&all, Content::by_name, None), Content::of_file, Some(content))
+            } else {
+                named
+            }
+        };
+        let timings =
+            [Content::Records, Content::Merged].into_iter().map(find).find(|found| !found.is_empty());
+        Ok(timings.map(|timings| Files {
+            timings,
+            deps: find(Content::Deps).pop(),
+            names: find(Content::Names),
+        }))
+    }
+
+    /// One timing file, with the graph and the names that lie beside it under upstream's names.
+    pub fn beside(file: &Path) -> Result<Files> {
+        let all = json_files(parent(file))?;
+        let find = |content| select(&all, Content::by_name, Some(content));
+        Ok(Files {
+            timings: vec![file.to_owned()],
+            deps: find(Content::Deps).pop(),
+            names: find(Content::Names),
+        })
+    }
+}
+
+fn select(paths: &[PathBuf], judge: fn(&Path) -> Option<Content>, wanted: Option<Content>) -> Vec<PathBuf> {
+    paths.iter().filter(|path| judge(path) == wanted).cloned().collect()
+}
+
+fn parent(file: &Path) -> &Path {
+    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// What a folder holds, by name.
+pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listed.map_err(|cause| Error::new(folder.display(), cause))?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// A file that is there both plain and gzipped counts once.
+pub(super) fn json_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = entries(folder)?;
+    paths.retain(|path| {
+        let name = path.to_string_lossy();
+        let only_gzipped = || name.ends_with(".json.gz") && !path.with_extension("").exists();
+        path.is_file() && (name.ends_with(".json") || only_gzipped())
+    });
+    Ok(paths)
+}
+
+/// What to call a capture: its folder or file, or the folder above a name that every capture has.
+pub(super) fn name(path: &Path) -> String {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let stems = path.iter().rev().map(|part| part.to_string_lossy());
+    let mut stems = stems.map(|part| part.trim_end_matches(".gz").trim_end_matches(".json").to_owned());
+    stems
+        .find(|stem| stem != OUTPUTS && PREFIXES.iter().all(|(prefix, _)| stem != prefix))
+        .unwrap_or_default()
+}

@@ -1,0 +1,155 @@
+//! The order of submission, from what a capture states and what its ids and edges imply.
+//!
+//! No time is consulted, so the order cannot leak into a replay when anything ran.
+
+use rustc_hash::FxHashMap;
+
+use super::deps::Graph;
+use super::fields::Id;
+use super::run::{HOST_BUILD_GRAPH, Run};
+use crate::trace::{Edge, RINGS, task_label};
+
+/// Every task of a run, in submit order.
+pub(super) struct Order {
+    pub ids: Vec<Id>,
+    pub index: FxHashMap<Id, u32>,
+    /// Distinct, forward, and sorted by consumer.
+    pub edges: Vec<Edge>,
+    /// Whether the capture stated an order at all.
+    pub is_stated: bool,
+}
+
+#[derive(Default)]
+struct Nodes {
+    ids: Vec<Id>,
+    index: FxHashMap<Id, u32>,
+}
+
+impl Nodes {
+    fn add(&mut self, id: Id) -> u32 {
+        *self.index.entry(id).or_insert_with(|| {
+            self.ids.push(id);
+            self.ids.len() as u32 - 1
+        })
+    }
+
+    /// A ring counts from 0, so an id that nothing names is an allocation that nothing used.
+    /// Where most ids of a ring would be such gaps, they are not counts.
+    fn fill_gaps(&mut self) {
+        for ring in 0..RINGS as u64 {
+            let locals = self.ids.iter().filter(|id| id.0 >> 32 == ring).map(|id| u64::from(id.0 as u32));
+            let (known, end) =
+                locals.fold((0, 0), |(known, end), local| (known + 1, u64::max(end, local + 1)));
+            if end - known <= self.ids.len() as u64 {
+                (0..end).for_each(|local| _ = self.add(Id(ring << 32 | local)));
+            }
+        }
+    }
+}
+
+/// Fails with the tasks of a cycle, in words.
+pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
+    let mut nodes = stated(run, graph);
+    let stated = nodes.ids.len() as u32;
+    let mut edges = Vec::new();
+    let links = graph.iter().flat_map(|graph| &graph.edges).map(|link| (link.pred, link.succ, link.waits));
+    let hints = run.edges.iter().filter(|_| graph.is_none()).map(|&(pred, succ)| (pred, succ, true));
+    for (pred, succ, waits) in links.chain(hints) {
+        let edge = Edge { from: nodes.add(pred), to: nodes.add(succ) };
+        edges.extend(waits.then_some(edge));
+    }
+    let timed = run.rows.iter().map(|row| row.task).chain(run.dummies.iter().map(|dummy| dummy.0));
+    timed.chain(run.submits.iter().map(|submit| submit.task)).for_each(|id| _ = nodes.add(id));
+    if graph.is_some_and(|graph| !graph.tasks.is_empty()) && run.runtime.as_deref() != Some(HOST_BUILD_GRAPH)
+    {
+        nodes.fill_gaps();
+    }
+    let preferred = preferred(&nodes.ids, stated, &edges);
+    let (order, cycle) = after_producers(&nodes.ids, &preferred, &edges);
+    if let Some(cycle) = cycle {
+        return Err(describe(&cycle));
+    }
+    let ids: Vec<Id> = order.iter().map(|&node| nodes.ids[node as usize]).collect();
+    let mut position = vec![0; ids.len()];
+    (0..).zip(&order).for_each(|(at, &node)| position[node as usize] = at);
+    nodes.index.values_mut().for_each(|node| *node = position[*node as usize]);
+    for edge in &mut edges {
+        *edge = Edge { from: position[edge.from as usize], to: position[edge.to as usize] };
+    }
+    edges.sort_unstable_by_key(|edge| (edge.to, edge.from));
+    edges.dedup();
+    Ok(Order { ids, index: nodes.index, edges, is_stated: stated > 0 })
+}
+
+/// Submit records place allocations too, so they win unless some are missing.
+fn stated(run: &Run, graph: Option<&Graph>) -> Nodes {
+    let mut submits: Vec<_> = run.submits.iter().collect();
+    submits.sort_by_key(|submit| submit.index);
+    let mut nodes = Nodes::default();
+    submits.iter().for_each(|submit| _ = nodes.add(submit.task));
+    let listed = graph.map_or(&[][..], |graph| &graph.tasks);
+    if !listed.iter().all(|task| nodes.index.contains_key(&task.task_id)) {
+        nodes = Nodes::default();
+        listed.iter().for_each(|task| _ = nodes.add(task.task_id));
+    }
+    nodes
+}
+
+/// Keeps the first `stated` nodes in order. Any other goes just before the first task that needs
+/// it or follows it in its ring. Deeper rings lead, since they use what shallower ones made.
+fn preferred(ids: &[Id], stated: u32, edges: &[Edge]) -> Vec<u32> {
+    let ring = |node: u32| ids[node as usize].0 >> 32;
+    let mut by_id: Vec<u32> = (0..ids.len() as u32).collect();
+    by_id.sort_unstable_by_key(|&node| (std::cmp::Reverse(ring(node)), ids[node as usize]));
+    let neighbours = by_id.windows(2).filter(|pair| ring(pair[0]) == ring(pair[1]));
+    let neighbours = neighbours.map(|pair| Edge { from: pair[0], to: pair[1] });
+    let hints: Vec<Edge> =
+        neighbours.chain(edges.iter().copied()).filter(|edge| edge.from >= stated).collect();
+    let roots: Vec<u32> = (0..stated).chain(by_id).collect();
+    after_producers(ids, &roots, &hints).0
+}
+
+/// Lists nodes as `roots` does, but each after its producers. Also gives the first cycle it met.
+fn after_producers(ids: &[Id], roots: &[u32], edges: &[Edge]) -> (Vec<u32>, Option<Vec<Id>>) {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Mark {
+        New,
+        Open,
+        Done,
+    }
+    let mut edges = edges.to_vec();
+    edges.sort_unstable_by_key(|edge| (edge.to, ids[edge.from as usize]));
+    let mut next = vec![edges.len(); ids.len()];
+    edges.iter().enumerate().rev().for_each(|(at, edge)| next[edge.to as usize] = at);
+    let (mut marks, mut order, mut path, mut cycle) =
+        (vec![Mark::New; ids.len()], Vec::new(), Vec::new(), None);
+    for &root in roots {
+        path.extend((marks[root as usize] == Mark::New).then_some(root));
+        while let Some(&node) = path.last() {
+            marks[node as usize] = Mark::Open;
+            let Some(edge) = edges.get(next[node as usize]).filter(|edge| edge.to == node) else {
+                marks[node as usize] = Mark::Done;
+                order.extend(path.pop());
+                continue;
+            };
+            next[node as usize] += 1;
+            match marks[edge.from as usize] {
+                Mark::New => path.push(edge.from),
+                Mark::Open if cycle.is_none() => {
+                    let members = path.iter().skip_while(|&&member| member != edge.from);
+                    cycle = Some(members.map(|&member| ids[member as usize]).collect());
+                }
+                _ => {}
+            }
+        }
+    }
+    (order, cycle)
+}
+
+fn describe(cycle: &[Id]) -> String {
+    const SHOWN: usize = 8;
+    let mut labels: Vec<String> = cycle.iter().take(SHOWN).map(|id| task_label(id.0)).collect();
+    labels.extend((cycle.len() > SHOWN).then(|| format!("{} more in turn", cycle.len() - SHOWN)));
+    labels.push(labels[0].clone());
+    format!("the graph has a cycle: {} waits for {}", labels[0], labels[1..].join(", which waits for "))
+}
