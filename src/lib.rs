@@ -2,6 +2,7 @@
 
 #![warn(missing_docs)]
 
+mod analysis;
 mod capture;
 mod engine;
 mod error;
@@ -11,6 +12,7 @@ mod model;
 mod scenario;
 mod sim;
 mod trace;
+mod waitcnt;
 
 pub use engine::Time;
 pub use error::{Error, Result};

@@ -8,6 +8,7 @@ mod key;
 mod rate;
 mod runtime;
 mod setting;
+mod wave;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -60,6 +61,7 @@ sections! {
     scheduler: runtime::Scheduler,
     host: runtime::Host,
     noise: runtime::Noise,
+    wave: wave::Wave,
 }
 
 impl Model {

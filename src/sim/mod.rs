@@ -1,4 +1,4 @@
 //! The simulator.
 
 mod fabric;
-mod meter;
+pub(crate) mod meter;

@@ -1,0 +1,76 @@
+//! The bytes that two views of one buffer share. Unlike the runtime's test, it sees through reshapes.
+
+use std::ops::Range;
+
+use crate::scenario::View;
+
+/// Past this many separate pieces in both views, reshaped ones are compared by extent alone.
+const MAX_RUNS: u64 = 1 << 16;
+
+/// How many bytes lie in both views.
+pub(super) fn shared(a: &View, b: &View) -> u64 {
+    let (first, second) = (a.extent(), b.extent());
+    let hull = first.end.min(second.end).saturating_sub(first.start.max(second.start));
+    if hull == 0 {
+        return 0;
+    } else if same_shape(a, b) {
+        let common =
+            a.axes().iter().zip(b.axes()).map(|(a, b)| a.end.min(b.end).saturating_sub(a.start.max(b.start)));
+        return common.map(u64::from).product::<u64>() * a.dtype.bytes();
+    }
+    let (few, other) = if runs(a).len() <= runs(b).len() { (a, b) } else { (b, a) };
+    if runs(few).len() as u64 > MAX_RUNS {
+        // Short of either view, so that neither is taken to cover the other.
+        return hull.min(a.bytes().min(b.bytes()) - 1);
+    }
+    runs(few).map(|run| below(other, run.end) - below(other, run.start)).sum()
+}
+
+pub(super) fn same_shape(a: &View, b: &View) -> bool {
+    a.dtype.bytes() == b.dtype.bytes()
+        && a.axes().iter().map(|axis| axis.size).eq(b.axes().iter().map(|axis| axis.size))
+}
+
+/// The view's contiguous pieces, in order.
+fn runs(view: &View) -> impl ExactSizeIterator<Item = Range<u64>> {
+    let mut length = view.dtype.bytes();
+    for axis in view.axes().iter().rev() {
+        length *= u64::from(axis.end - axis.start);
+        if axis.end - axis.start != axis.size {
+            break;
+        }
+    }
+    (0..(view.bytes() / length) as usize).map(move |run| {
+        let start = offset(view, run as u64 * length / view.dtype.bytes());
+        start..start + length
+    })
+}
+
+/// Where in the buffer the view's `element`th element is.
+fn offset(view: &View, mut element: u64) -> u64 {
+    let (mut offset, mut stride) = (0, view.dtype.bytes());
+    for axis in view.axes().iter().rev() {
+        let width = u64::from(axis.end - axis.start);
+        offset += (u64::from(axis.start) + element % width) * stride;
+        (element, stride) = (element / width, stride * u64::from(axis.size));
+    }
+    offset
+}
+
+/// How many of the view's bytes lie before `offset` in the buffer.
+fn below(view: &View, mut offset: u64) -> u64 {
+    let mut stride =
+        view.axes().iter().map(|axis| u64::from(axis.size)).product::<u64>() * view.dtype.bytes();
+    let (mut count, mut inner) = (0, view.bytes());
+    for axis in view.axes() {
+        let (start, end) = (u64::from(axis.start), u64::from(axis.end));
+        (stride, inner) = (stride / u64::from(axis.size), inner / (end - start));
+        let index = offset / stride;
+        count += (index.clamp(start, end) - start) * inner;
+        if !(start..end).contains(&index) {
+            return count;
+        }
+        offset %= stride;
+    }
+    count + offset.min(inner)
+}

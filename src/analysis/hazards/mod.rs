@@ -1,0 +1,90 @@
+//! Hazards between tasks, judged by happens-before, so that no lucky schedule hides one.
+
+mod bytes;
+mod history;
+mod lifetime;
+mod message;
+mod order;
+mod shadow;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+use crate::error::Result;
+use crate::scenario::Program;
+use crate::trace::Diagnostic;
+use history::{Access, History, Mode};
+use lifetime::Lifetimes;
+use message::Findings;
+use order::{Order, Position};
+use shadow::Shadow;
+
+/// How many pairs wait to be settled together.
+const BATCH: usize = 1 << 20;
+/// A program with this many races has shown its faults, and listing the rest may take hours.
+const MAX_RACES: u64 = 1 << 20;
+
+/// What the check looked at, and what it found.
+pub(crate) struct Hazards {
+    pub tasks: u64,
+    pub accesses: u64,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// Finds conflicting accesses that nothing orders, and uses of tensors that may have been freed.
+pub(crate) fn hazards(program: &Program) -> Result<Hazards> {
+    let (mut history, lifetimes, tasks) = record(program)?;
+    let order = Order::new(std::mem::take(&mut history.events));
+    let accesses = history.accesses.len() as u64;
+    history.accesses.retain(|access| order.position(access.event).is_some());
+    history.accesses.sort_by_key(|access| (access.memory, order.position(access.event)));
+    let mut findings = Findings::new(program, &history);
+    lifetimes.stale(&order).into_iter().for_each(|stale| findings.stale(stale));
+    let complete = races(&history, &order, |earlier, later| findings.race(earlier, later));
+    Ok(Hazards { tasks, accesses, diagnostics: findings.diagnostics(complete) })
+}
+
+fn record(program: &Program) -> Result<(History, Lifetimes, u64)> {
+    let (mut history, mut lifetimes, mut count) = (History::default(), Lifetimes::default(), 0);
+    for rank in 0..program.ranks {
+        count += tasks::record(program, rank, &mut history, &mut lifetimes)?;
+    }
+    Ok((history, lifetimes, count))
+}
+
+/// Reports each unordered pair among accesses that are sorted by buffer and then by position.
+/// Returns whether it went through them all.
+fn races(history: &History, order: &Order, mut report: impl FnMut(Access, Access)) -> bool {
+    let accesses = &history.accesses;
+    let at = |index: u32| -> Position { order.position(accesses[index as usize].event).unwrap_or_default() };
+    let (mut doubtful, mut found, mut next) = (Vec::new(), 0, 0);
+    let mut settle = |pairs: Vec<(u32, u32)>| {
+        for (earlier, later) in order.unordered(pairs, |(earlier, later)| (at(earlier), at(later))) {
+            report(accesses[earlier as usize], accesses[later as usize]);
+            found += 1;
+        }
+        found < MAX_RACES
+    };
+    for buffer in accesses.chunk_by(|a, b| a.memory == b.memory) {
+        let indices = next..next + buffer.len() as u32;
+        next = indices.end;
+        if buffer.iter().all(|access| access.mode() == Mode::Read) {
+            continue;
+        }
+        let mut shadow = Shadow::new(&history.views, buffer.iter().map(|access| access.view));
+        for (later, access) in indices.zip(buffer) {
+            let follows = |earlier| order.surely_precedes(at(earlier), at(later));
+            shadow.conflicts(access.view, access.mode(), |earlier| {
+                if !follows(earlier) {
+                    doubtful.push((earlier, later));
+                }
+            });
+            shadow.insert(access.view, access.mode(), later, follows);
+            if doubtful.len() >= BATCH && !settle(std::mem::take(&mut doubtful)) {
+                return false;
+            }
+        }
+    }
+    settle(doubtful);
+    true
+}

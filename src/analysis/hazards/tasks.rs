@@ -1,0 +1,122 @@
+//! One rank's program as events: what its edges, scalar accesses and rounds put in order.
+
+use rustc_hash::FxHashMap;
+
+use super::history::{Actor, History};
+use super::lifetime::Lifetimes;
+use super::order::Event;
+use crate::error::Result;
+use crate::graph::{self, Step};
+use crate::scenario::{Op, Program, TaskId};
+use crate::trace::TaskKind;
+
+struct Rank<'a> {
+    rank: u32,
+    history: &'a mut History,
+    lifetimes: &'a mut Lifetimes,
+    /// The orchestrator's latest wait. Whatever it does next comes after it.
+    orchestrator: Event,
+    /// For each task in order of submission, the event after which its consumers may start.
+    completions: Vec<Event>,
+    /// For each task, the completions of those that hold it and that no scalar write has yet awaited.
+    holders: FxHashMap<TaskId, Vec<Event>>,
+    /// The round, and its first task.
+    round: (u32, usize),
+    /// Whether each open scope infers edges.
+    inferred: Vec<bool>,
+}
+
+/// Adds one rank's events and accesses, and returns how many tasks it submits.
+pub(super) fn record(
+    program: &Program,
+    rank: u32,
+    history: &mut History,
+    lifetimes: &mut Lifetimes,
+) -> Result<u64> {
+    lifetimes.begin();
+    let mut state = Rank {
+        rank,
+        orchestrator: history.events.after([]),
+        history,
+        lifetimes,
+        completions: Vec::new(),
+        holders: FxHashMap::default(),
+        round: (0, 0),
+        inferred: vec![true],
+    };
+    graph::walk(program, rank, |step| {
+        if step.round != state.round.0 {
+            state.next_round(step.round);
+        }
+        match step.op {
+            Op::Submit => state.submit(step),
+            Op::Access { write } => state.scalar(step, write),
+            Op::Open(scope) => {
+                state.inferred.push(!program.scopes[scope as usize].manual);
+                state.lifetimes.open();
+            }
+            Op::Close => {
+                state.inferred.pop();
+                state.lifetimes.close(state.orchestrator);
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(state.completions.len() as u64)
+}
+
+impl Rank<'_> {
+    /// A round starts when the last one's tasks are all done.
+    fn next_round(&mut self, round: u32) {
+        let tasks = self.completions[self.round.1..].iter().copied();
+        self.orchestrator = self.history.events.after(tasks.chain([self.orchestrator]));
+        self.round = (round, self.completions.len());
+        self.holders.clear();
+        self.lifetimes.next_round();
+    }
+
+    fn submit(&mut self, step: &Step) {
+        let submit = step.submit;
+        // An allocation is complete at once, so it passes no edge on.
+        let waits = step.deps.iter().filter(|dep| dep.wait && submit.kind != TaskKind::Allocation);
+        let producers = waits.map(|dep| self.completions[step.index_of(dep.producer) as usize]);
+        let run = self.history.events.after(producers.chain([self.orchestrator]));
+        self.completions.push(run);
+        self.lifetimes.submitted(submit);
+        for dep in step.deps.iter().filter(|dep| dep.retain) {
+            self.holders.entry(dep.producer).or_default().push(run);
+            self.lifetimes.hold(run, dep.producer);
+        }
+        if submit.kind == TaskKind::Kernel {
+            self.touch(run, step, Some((submit.id, submit.kernel)));
+        }
+    }
+
+    fn scalar(&mut self, step: &Step, write: bool) {
+        let mut awaited = vec![self.orchestrator];
+        for dep in step.deps {
+            awaited.push(self.completions[step.index_of(dep.producer) as usize]);
+            if write {
+                awaited.extend(self.holders.remove(&dep.producer).unwrap_or_default());
+            }
+        }
+        self.orchestrator = self.history.events.after(awaited);
+        self.touch(self.orchestrator, step, None);
+    }
+
+    fn touch(&mut self, event: Event, step: &Step, task: Option<(TaskId, u32)>) {
+        let inferred = self.inferred.last() == Some(&true);
+        let actor = self.history.actor(Actor { rank: self.rank, task, place: step.submit.place, inferred });
+        for arg in &step.submit.args {
+            let access = self.history.access(event, actor, self.rank, arg);
+            let is_held =
+                |creator| task.is_none() || step.deps.iter().any(|dep| dep.retain && dep.producer == creator);
+            match arg.creator {
+                Some(creator) if arg.outlives_scope => self.lifetimes.outlived(access, creator),
+                Some(creator) if !is_held(creator) => self.lifetimes.borrowed(access, creator),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! What a program or a trace implies.
+
+mod hazards;
+
+pub(crate) use hazards::{Hazards, hazards};
