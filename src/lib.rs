@@ -9,6 +9,7 @@ mod error;
 mod graph;
 mod io;
 mod model;
+mod report;
 mod scenario;
 mod sim;
 mod trace;

@@ -1,0 +1,131 @@
+//! The swimlane: who did what and when, for one run or several on one time axis.
+
+mod axis;
+mod fold;
+mod legend;
+mod panel;
+mod rings;
+mod strip;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use plotters::style::text_anchor::HPos;
+
+use super::figure::Figure;
+use super::font::Font;
+use super::item::Item;
+use super::palette::{ALARM, INK, MUTED, Palette};
+use super::{Panel, View};
+use crate::engine::Time;
+use crate::engine::units::{count, counted};
+use crate::error::{Error, Result};
+use crate::trace::{Interval, TaskKind, Trace};
+use axis::Axis;
+use legend::Legend;
+use panel::Lanes;
+
+const WIDTH: i32 = 1500;
+const MARGIN: i32 = 16;
+/// The most that a lane's name may take.
+const NAME_ROOM: i32 = 116;
+const COLUMNS: Range<i32> = MARGIN + NAME_ROOM..WIDTH - 2 * MARGIN;
+
+pub(super) fn draw(panels: &[Panel], view: &View) -> Result<Figure> {
+    let ranks = panels.iter().map(|panel| panel.trace.layout.ranks).max().unwrap_or(0).max(1);
+    if view.ranks.as_ref().is_some_and(|chosen| !(0..ranks).any(|rank| chosen.contains(rank))) {
+        return Err(Error::new("--ranks", format!("names none of the run's ranks, 0 to {}", ranks - 1)));
+    }
+    let axes = axes(panels, view)?;
+    let palette = Palette::new(panels);
+    let mut legend = Legend::default();
+    let mut figure = Figure::new(WIDTH);
+    for (panel, axis) in panels.iter().zip(&axes) {
+        let mut lanes = Lanes::gather(panel.trace, axis, view);
+        heading(&mut figure, panel, lanes.omissions());
+        lanes.draw(&mut figure, &palette, if panels.len() == 1 { 800 } else { 480 });
+        rings::draw(&mut figure, panel.trace, axis, view);
+        axis.draw(&mut figure);
+        legend.add(lanes.paints(), panel.trace, &palette);
+    }
+    let caption =
+        format!("time since the {}", if panels.len() == 1 { "run began" } else { "first kernel started" });
+    let middle = (COLUMNS.start.midpoint(COLUMNS.end), figure.height + 8);
+    figure.text(&caption, middle, HPos::Center, Font::plain(14, MUTED));
+    figure.height += 26;
+    legend.draw(&mut figure, &axes[0]);
+    figure.height += 8;
+    Ok(figure)
+}
+
+/// One run keeps its own clock. Several are measured from their first kernel starts.
+pub(super) fn zero(panel: &Panel, panels: &[Panel]) -> Time {
+    panel.trace.makespan().filter(|_| panels.len() > 1).unwrap_or_default().start
+}
+
+fn axes(panels: &[Panel], view: &View) -> Result<Vec<Axis>> {
+    let zeros: Vec<Time> = panels.iter().map(|panel| zero(panel, panels)).collect();
+    let (mut before, mut after) = (Time::ZERO, Time::ZERO);
+    for (Panel { trace, .. }, &zero) in panels.iter().zip(&zeros) {
+        let whole =
+            Item::all(trace).map(|item| item.interval(trace)).reduce(Interval::hull).unwrap_or_default();
+        (before, after) = (before.max(zero - whole.start), after.max(whole.end - zero));
+    }
+    let times = match view.window {
+        Some(window) if window.end <= window.start => {
+            return Err(Error::new("--window", "it must end after it starts"));
+        }
+        Some(window) if window.start >= after && after > Time::ZERO => {
+            return Err(Error::new(
+                "--window",
+                format!("it starts at {}, but the run ends at {after}", window.start),
+            ));
+        }
+        Some(window) => window.start.ps() as f64..window.end.ps() as f64,
+        None if after == Time::ZERO => 0.0..1e6,
+        // A long wait for the first kernel must not squeeze out what is being compared.
+        None => -(before.min(after.scaled(0.5)).ps() as f64)..after.ps() as f64,
+    };
+    Ok(zeros.into_iter().map(|zero| Axis { times: times.clone(), columns: COLUMNS, zero }).collect())
+}
+
+fn heading(figure: &mut Figure, panel: &Panel, omissions: Vec<String>) {
+    let trace = panel.trace;
+    let (mut x, y) = (MARGIN, figure.height + 24);
+    let mut facts = vec![counted(trace.tasks.len() as u64, "task")];
+    facts.extend((trace.layout.ranks > 1).then(|| counted(trace.layout.ranks.into(), "rank")));
+    facts.extend(omissions);
+    let makespan = trace.makespan().map(|makespan| format!("makespan {}", makespan.length()));
+    let stuck = never_ran(trace);
+    let parts = [
+        (Some(panel.title.to_owned()), Font::bold(20, INK)),
+        (makespan, Font::plain(17, INK)),
+        ((stuck > 0).then(|| format!("{} never ran", count(stuck))), Font::bold(15, ALARM)),
+        (Some(facts.join("  ·  ")), Font::plain(15, MUTED)),
+    ];
+    for (text, font) in parts {
+        if let Some(text) = text.and_then(|text| font.fit(&text, (COLUMNS.end - x).min(WIDTH / 2))) {
+            figure.text(&text, (x, y), HPos::Left, font);
+            x += font.width(&text) + 22;
+        }
+    }
+    figure.height = y + 18;
+    for note in trace.notes.iter().take(3) {
+        figure.fitted(
+            note,
+            (MARGIN, figure.height + 4),
+            HPos::Left,
+            Font::plain(13, MUTED),
+            COLUMNS.end - MARGIN,
+        );
+        figure.height += 17;
+    }
+}
+
+fn never_ran(trace: &Trace) -> u64 {
+    let mut ran = vec![false; trace.tasks.len()];
+    trace.rows.iter().for_each(|row| ran[row.task as usize] = true);
+    let waiting = trace.tasks.iter().zip(ran).filter(|(task, ran)| !ran && task.completed.is_none());
+    waiting.filter(|(task, _)| task.kind == TaskKind::Kernel).count() as u64
+}

@@ -1,0 +1,35 @@
+//! Keeping a user's names as plain text.
+
+use std::borrow::Cow;
+
+/// Spells out the characters that would break a line, a terminal or an XML file.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    let hidden = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+    if !text.contains(hidden) {
+        return Cow::Borrowed(text);
+    }
+    text.chars().map(|c| if hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Text that no spreadsheet will take for a formula.
+pub(crate) fn csv_text(text: &str) -> Cow<'_, str> {
+    match printable(text) {
+        text if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{text}").into(),
+        text => text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelt_out() {
+        assert_eq!(printable("a\n\u{1b}é"), "a\\n\\u{1b}é");
+    }
+
+    #[test]
+    fn formulas_become_text() {
+        assert_eq!(["=1+1", " @a", "\t=1", "a=1"].map(csv_text), ["'=1+1", "' @a", "\\t=1", "a=1"]);
+    }
+}
