@@ -14,6 +14,8 @@ mod ranks;
 mod records;
 mod replay;
 mod run;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -79,3 +79,75 @@ impl Trace {
 pub(crate) fn schema() -> Value {
     schemars::schema_for!(TraceFile).to_value()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn file() -> Value {
+        json!({"version": 1, "trace": {
+            "layout": {"ranks": 1, "clusters": 1, "schedulers": 1, "owners": [0]},
+            "kernels": ["work"],
+            "labels": ["copy"],
+            "tasks": [{"id": u64::MAX, "kernel": 0, "rank": 0, "parts": 1, "blocks": 1}, {"kind": "dummy"}],
+            "edges": [{"from": 0, "to": 1}],
+            "rows": [{"task": 0, "block": 0, "core": 0, "start": 1, "end": 2}],
+            "phases": [{"rank": 0, "thread": 0, "kind": "dispatch", "start": 0, "end": 1, "count": 1}],
+            "scopes": [{"rank": 0, "ring": 0}],
+            "ring_samples": [{"at": 0, "rank": 0, "ring": 0, "level": {}}],
+            "tracks": [{"rank": 0, "core": 0, "name": "pipe"}],
+            "spans": [{"track": 0, "label": 0, "kind": "copy", "task": 0, "start": 1, "end": 2}],
+            "transfers": [{"label": 0, "task": 0, "from_rank": 0, "to_rank": 0, "bytes": 8, "start": 1, "end": 2}],
+        }})
+    }
+
+    fn read(file: &Value) -> Result<Trace> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("a.trace"), file.to_string()).unwrap();
+        Trace::read(&folder.path().join("a.trace"))
+    }
+
+    #[test]
+    fn a_trace_reads_back_plain_or_gzipped() {
+        let (trace, folder) = (read(&file()).unwrap(), tempfile::tempdir().unwrap());
+        for path in ["a.trace", "a.trace.gz"].map(|name| folder.path().join(name)) {
+            trace.write(&path).unwrap();
+            assert!(Trace::is_file_name(&path));
+            assert_eq!(Trace::read(&path).unwrap(), trace);
+        }
+    }
+
+    #[test]
+    fn every_index_is_checked() {
+        let indices = [
+            ("tasks", "kernel rank parts"),
+            ("edges", "from to"),
+            ("rows", "task block core start"),
+            ("phases", "rank thread start"),
+            ("scopes", "rank ring"),
+            ("ring_samples", "rank ring"),
+            ("tracks", "rank core"),
+            ("spans", "track label task start"),
+            ("transfers", "label task from_rank to_rank start"),
+        ];
+        for (list, keys) in indices {
+            for key in keys.split(' ') {
+                let mut file = file();
+                file["trace"][list][0][key] = 9.into();
+                let message = read(&file).unwrap_err().to_string();
+                assert!(message.contains(&format!("a.trace (trace.{list}[0])")), "{key}: {message}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_suggestion_unless_the_file_is_newer() {
+        let mut file = file();
+        file["trace"]["rows"][0]["finnish"] = 3.into();
+        assert!(read(&file).unwrap_err().to_string().ends_with("did you mean `finish`?"));
+        file["version"] = 2.into();
+        assert!(read(&file).unwrap_err().to_string().ends_with("up to version 1, and this one says 2"));
+    }
+}
