@@ -1,7 +1,7 @@
 //! Suggesting a repair. Each candidate is tried on a copy, so what is suggested is known to work.
 
 use super::file::SYNC;
-use super::rules::{Failure, LOOPS, Unrolled};
+use super::rules::{Failure, Issued, LOOPS, Unrolled};
 use super::{Counter, Loop, Op, Row, Schedule};
 
 pub(super) struct Fix {
@@ -10,16 +10,25 @@ pub(super) struct Fix {
 }
 
 impl Unrolled<'_> {
-    /// The gentlest of the edits that leave the fewest reads unsafe.
+    /// Of the edits that make this read safe, the gentlest that leaves the fewest others unsafe.
     pub fn fix(&self, failure: &Failure) -> Option<Fix> {
         let candidates =
             [self.retune_tail(failure), self.tighten(failure), self.insert(failure), self.hoist(failure)];
-        let tried =
-            candidates.into_iter().flatten().map(|fix| (Unrolled::new(&fix.mended).failures().len(), fix));
-        let (left, fix) =
-            tried.min_by_key(|(left, _)| *left).filter(|(left, _)| *left < self.failures().len())?;
+        let tried = candidates.into_iter().flatten().filter_map(|fix| {
+            let mended = Unrolled::new(&fix.mended);
+            let left = mended.failures();
+            let is_mended = left.iter().all(|other| mended.identity(other) != self.identity(failure));
+            is_mended.then_some((left.len(), fix))
+        });
+        let (left, fix) = tried.min_by_key(|(left, _)| *left)?;
         let more = if left == 0 { "" } else { "; then check again, as other reads fail too" };
         Some(Fix { words: fix.words + more, ..fix })
+    }
+
+    /// Names a failing read in a way that no edit changes.
+    fn identity(&self, failure: &Failure) -> (usize, Op, Option<usize>) {
+        let Issued { lap, instruction } = self.all[failure.read];
+        (lap, instruction.op, instruction.entry.map(|(_, place)| place))
     }
 
     fn edit(&self, words: String, change: impl FnOnce(&mut Schedule)) -> Fix {
