@@ -1,5 +1,7 @@
 //! What a program or a trace implies.
 
+mod explain;
 mod hazards;
 
+pub(crate) use explain::{Cause, Delays, Explanation, Overhead, ScopeUse, Split, Waiting, explain};
 pub(crate) use hazards::{Hazards, hazards};

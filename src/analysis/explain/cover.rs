@@ -1,0 +1,116 @@
+//! Sets of instants.
+
+use crate::engine::Time;
+use crate::trace::Interval;
+
+/// Disjoint stretches of time, in order.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Cover {
+    stretches: Vec<Interval>,
+    /// The length of all the stretches before each.
+    before: Vec<Time>,
+}
+
+impl Cover {
+    /// The instants in any of `intervals`.
+    pub fn any(intervals: impl IntoIterator<Item = Interval>) -> Cover {
+        Cover::at_least(1, intervals)
+    }
+
+    /// The instants in `count` or more of `intervals`; none if `count` is 0.
+    pub fn at_least(count: u32, intervals: impl IntoIterator<Item = Interval>) -> Cover {
+        let proper = intervals.into_iter().filter(|interval| interval.start < interval.end);
+        let (mut starts, mut ends): (Vec<Time>, Vec<Time>) = proper.map(|it| (it.start, it.end)).unzip();
+        starts.sort_unstable();
+        ends.sort_unstable();
+        // That many are open from the nth start until the end that leaves one too few.
+        let nth_starts = starts.into_iter().skip((count as usize).wrapping_sub(1));
+        Cover::of_sorted(nth_starts.zip(ends).map(|(start, end)| Interval { start, end }))
+    }
+
+    fn of_sorted(intervals: impl Iterator<Item = Interval>) -> Cover {
+        let mut cover = Cover::default();
+        for interval in intervals.filter(|interval| interval.start < interval.end) {
+            match cover.stretches.last_mut() {
+                Some(last) if interval.start <= last.end => last.end = last.end.max(interval.end),
+                _ => {
+                    cover.before.push(cover.until(Time::NEVER));
+                    cover.stretches.push(interval);
+                }
+            }
+        }
+        cover
+    }
+
+    pub fn not(&self) -> Cover {
+        let starts = [Time::ZERO].into_iter().chain(self.stretches.iter().map(|stretch| stretch.end));
+        let ends = self.stretches.iter().map(|stretch| stretch.start).chain([Time::NEVER]);
+        Cover::of_sorted(starts.zip(ends).map(|(start, end)| Interval { start, end }))
+    }
+
+    pub fn and(&self, other: &Cover) -> Cover {
+        Cover::of_sorted(self.stretches.iter().flat_map(|&stretch| other.within(stretch)))
+    }
+
+    pub fn or(&self, other: &Cover) -> Cover {
+        self.not().and(&other.not()).not()
+    }
+
+    pub fn stretches(&self) -> &[Interval] {
+        &self.stretches
+    }
+
+    /// Its stretches, cut to `window`.
+    pub fn within(&self, window: Interval) -> impl DoubleEndedIterator<Item = Interval> {
+        let first = self.stretches.partition_point(|stretch| stretch.end <= window.start);
+        let last = self.stretches.partition_point(|stretch| stretch.start < window.end);
+        self.stretches[first..last.max(first)].iter().map(move |&stretch| clip(stretch, window))
+    }
+
+    /// How much of `window` it covers.
+    pub fn overlap(&self, window: Interval) -> Time {
+        if window.start < window.end { self.until(window.end) - self.until(window.start) } else { Time::ZERO }
+    }
+
+    fn until(&self, instant: Time) -> Time {
+        let begun = match self.stretches.last() {
+            Some(last) if last.start < instant => self.stretches.len(),
+            _ => self.stretches.partition_point(|stretch| stretch.start < instant),
+        };
+        begun.checked_sub(1).map_or(Time::ZERO, |last| {
+            self.before[last] + (self.stretches[last].end.min(instant) - self.stretches[last].start)
+        })
+    }
+}
+
+/// The part of `interval` in `window`. Its length is zero if there is none.
+pub(super) fn clip(interval: Interval, window: Interval) -> Interval {
+    Interval { start: interval.start.max(window.start), end: interval.end.min(window.end) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn intervals() -> impl Strategy<Value = Vec<Interval>> {
+        let interval =
+            (0..30_u64, 0..30_u64).prop_map(|(start, end)| Interval { start: Time(start), end: Time(end) });
+        prop::collection::vec(interval, 1..8)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn covers_agree_with_counting_each_instant(a in intervals(), b in intervals(), count in 1..4_u32) {
+            let depth = |all: &[Interval], at| all.iter().filter(|it| (it.start.0..it.end.0).contains(&at)).count() as u32;
+            let (deep, outside) = (Cover::at_least(count, a.clone()), Cover::any(b.clone()).not());
+            let window = a[0].hull(b[0]);
+            let tests = (window.start.0..window.end.0).map(|at| (depth(&a, at) >= count, depth(&b, at) == 0));
+            prop_assert_eq!(deep.and(&outside).overlap(window).0, tests.clone().filter(|it| it.0 && it.1).count() as u64);
+            prop_assert_eq!(deep.or(&outside).overlap(window).0, tests.filter(|it| it.0 || it.1).count() as u64);
+        }
+    }
+}

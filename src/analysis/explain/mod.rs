@@ -1,0 +1,185 @@
+//! Where a run's time went.
+
+mod cover;
+mod fabric;
+mod overhead;
+mod path;
+mod schedule;
+mod scopes;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Serialize, Serializer};
+
+use crate::engine::Time;
+use crate::trace::{Interval, Trace};
+pub(crate) use overhead::{Delays, Overhead};
+use schedule::Schedule;
+pub(crate) use scopes::ScopeUse;
+pub(crate) use waiting::Waiting;
+
+/// Why the critical path was not further along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cause {
+    Kernel,
+    Orchestration,
+    RingStall,
+    Scheduler,
+    /// A core that the task needed was running another.
+    Core,
+    /// The same, in that core's pending slot, while another core had nothing to run.
+    Stranded,
+    Transfer,
+}
+
+impl Cause {
+    pub const ALL: [Cause; 7] = [
+        Cause::Kernel,
+        Cause::Orchestration,
+        Cause::RingStall,
+        Cause::Scheduler,
+        Cause::Core,
+        Cause::Stranded,
+        Cause::Transfer,
+    ];
+
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    /// Its name in JSON.
+    pub fn key(self) -> &'static str {
+        self.words().1
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Cause::Kernel => ("kernels", "kernels"),
+            Cause::Orchestration => ("orchestration", "orchestration"),
+            Cause::RingStall => ("ring stalls", "ring_stalls"),
+            Cause::Scheduler => ("scheduler delay", "scheduler_delay"),
+            Cause::Core => ("waiting for a core", "core_wait"),
+            Cause::Stranded => ("stranded in a pending slot", "stranded"),
+            Cause::Transfer => ("transfers", "transfers"),
+        }
+    }
+}
+
+/// A stretch of the critical path.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Segment {
+    pub cause: Cause,
+    /// The task that was running or being held up.
+    pub task: u32,
+    pub interval: Interval,
+}
+
+/// A length of time, divided among the causes with nothing left over.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Split([Time; Cause::ALL.len()]);
+
+impl Split {
+    fn of(path: &[Segment], window: Interval) -> Split {
+        let mut split = Split::default();
+        for segment in path {
+            split.0[segment.cause as usize] += cover::clip(segment.interval, window).length();
+        }
+        split
+    }
+
+    pub fn get(&self, cause: Cause) -> Time {
+        self.0[cause as usize]
+    }
+
+    pub fn total(&self) -> Time {
+        self.0.into_iter().sum()
+    }
+}
+
+impl Serialize for Split {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let parts = Cause::ALL.map(|cause| (cause.key(), self.get(cause)));
+        let all = parts.into_iter().chain([("total", self.total())]);
+        serializer.collect_map(all.map(|(key, time)| (format!("{key}_ns"), time.ns())))
+    }
+}
+
+/// One kernel's own time on the critical path.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct PathKernel {
+    pub name: String,
+    #[serde(rename = "time_ns", serialize_with = "ns")]
+    pub time: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Explanation {
+    /// The critical path, from the start of the run to the last completion.
+    pub latency: Split,
+    /// The part of it between the first kernel's start and the last one's end.
+    pub makespan: Split,
+    /// The longest first.
+    pub kernels: Vec<PathKernel>,
+    pub waiting: Option<Waiting>,
+    pub overhead: Overhead,
+    pub scopes: Vec<ScopeUse>,
+    /// What the trace did not record, and where that time went instead.
+    pub caveats: Vec<&'static str>,
+    /// In time order, without gaps.
+    #[serde(skip)]
+    pub path: Vec<Segment>,
+}
+
+/// Works on a trace of any origin and level, and on one of a run that failed.
+pub(crate) fn explain(trace: &Trace) -> Explanation {
+    let schedule = Schedule::new(trace);
+    let path = path::critical_path(&schedule);
+    Explanation {
+        latency: Split::of(&path, Interval { start: Time::ZERO, end: Time::NEVER }),
+        makespan: Split::of(&path, trace.makespan().unwrap_or_default()),
+        kernels: kernels(trace, &path),
+        waiting: waiting::waiting(&schedule),
+        overhead: overhead::overhead(&schedule),
+        scopes: scopes::scopes(trace),
+        caveats: caveats(trace),
+        path,
+    }
+}
+
+fn kernels(trace: &Trace, path: &[Segment]) -> Vec<PathKernel> {
+    let mut times: BTreeMap<&str, Time> = BTreeMap::new();
+    for segment in path.iter().filter(|segment| segment.cause == Cause::Kernel) {
+        *times.entry(trace.kernel_name(&trace.tasks[segment.task as usize])).or_default() +=
+            segment.interval.length();
+    }
+    let mut kernels: Vec<_> =
+        times.into_iter().map(|(name, time)| PathKernel { name: name.to_owned(), time }).collect();
+    kernels.sort_by_key(|kernel| Reverse(kernel.time));
+    kernels
+}
+
+fn caveats(trace: &Trace) -> Vec<&'static str> {
+    let lacking = [
+        (
+            trace.tasks.iter().all(|task| task.submit.is_none()),
+            "submits were not recorded, so a late submit counts as scheduler delay",
+        ),
+        (
+            trace.rows.iter().all(|row| row.dispatch.is_none()),
+            "dispatches were not recorded, so time stranded in a pending slot counts as waiting for a core",
+        ),
+    ];
+    lacking
+        .into_iter()
+        .filter(|(lacks, _)| *lacks && !trace.rows.is_empty())
+        .map(|(_, caveat)| caveat)
+        .collect()
+}
+
+fn ns<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(time.ns())
+}

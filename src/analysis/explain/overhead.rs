@@ -1,0 +1,196 @@
+//! The overhead metrics of the simpler runtime's own analysis tools, by their definitions.
+
+use serde::Serialize;
+
+use super::cover::Cover;
+use super::ns;
+use super::schedule::{KINDS, Schedule};
+use crate::engine::Time;
+use crate::trace::{CoreKind, Interval, Row, Shape};
+
+/// A metric is absent where the trace lacks the stamps that it needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Overhead {
+    /// To a row's start, from its dispatch or from the previous end on its core if that is later.
+    pub head: Option<Delays>,
+    /// From a row's end to its finish.
+    pub tail: Option<Delays>,
+    /// From the previous end to the start, for rows that were dispatched before that end.
+    pub pickup_gap: Option<Delays>,
+    pub idle_and_ready: Option<IdleAndReady>,
+    pub dependency_path: DependencyPath,
+    pub core_path: CorePath,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Delays {
+    pub rows: u64,
+    #[serde(rename = "total_ns", serialize_with = "ns")]
+    pub total: Time,
+    #[serde(rename = "mean_ns", serialize_with = "ns")]
+    pub mean: Time,
+    #[serde(rename = "max_ns", serialize_with = "ns")]
+    pub max: Time,
+    /// The largest sum on one core.
+    #[serde(rename = "worst_core_ns", serialize_with = "ns")]
+    pub worst_core: Time,
+}
+
+/// Shares of the makespan with both a core that is not executing and a ready, undispatched task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct IdleAndReady {
+    /// Or the only kind of core.
+    pub aic: f64,
+    pub aiv: Option<f64>,
+    /// On every kind of core at once.
+    pub all_overhead: f64,
+    /// On every kind that has ready work.
+    pub has_overhead: f64,
+}
+
+/// From the last task to end, through each latest-ending producer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct DependencyPath {
+    pub tasks: u64,
+    #[serde(rename = "compute_ns", serialize_with = "ns")]
+    pub compute: Time,
+    #[serde(rename = "scheduler_ns", serialize_with = "ns")]
+    pub scheduler: Time,
+}
+
+/// The same, but also through the previous row on a core. It sums to the makespan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct CorePath {
+    #[serde(rename = "compute_ns", serialize_with = "ns")]
+    pub compute: Time,
+    #[serde(rename = "data_wait_ns", serialize_with = "ns")]
+    pub data_wait: Time,
+    #[serde(rename = "core_wait_ns", serialize_with = "ns")]
+    pub core_wait: Time,
+    #[serde(rename = "front_gap_ns", serialize_with = "ns")]
+    pub front_gap: Time,
+}
+
+pub(super) fn overhead(schedule: &Schedule) -> Overhead {
+    let Some(makespan) = schedule.trace.makespan() else { return Overhead::default() };
+    let tasks = Folded { schedule, spans: schedule.trace.task_spans() };
+    let head =
+        delays(schedule, |row, previous| Some(row.start - row.dispatch?.max(previous.unwrap_or_default())));
+    Overhead {
+        head,
+        tail: delays(schedule, |row, _| Some(row.finish? - row.end)),
+        pickup_gap: delays(schedule, |row, previous| {
+            (row.dispatch? < previous?).then_some(row.start - previous?)
+        }),
+        idle_and_ready: head.map(|_| tasks.idle_and_ready(makespan)),
+        dependency_path: tasks.dependency_path(),
+        core_path: tasks.core_path(makespan),
+    }
+}
+
+/// Totals a delay that depends on a row and on the previous end on its core.
+fn delays(schedule: &Schedule, delay: impl Fn(&Row, Option<Time>) -> Option<Time>) -> Option<Delays> {
+    let layout = &schedule.trace.layout;
+    let mut all = Delays::default();
+    for (rank, core) in (0..layout.ranks).flat_map(|rank| (0..layout.cores()).map(move |core| (rank, core))) {
+        let before = all.total;
+        for time in schedule.turns(rank, core).filter_map(|(row, previous)| delay(row, previous)) {
+            (all.rows, all.total, all.max) = (all.rows + 1, all.total + time, all.max.max(time));
+        }
+        all.worst_core = all.worst_core.max(all.total - before);
+    }
+    Some(Delays { mean: Time(all.total.ps().checked_div(all.rows)?), ..all })
+}
+
+/// Each task as one span, from its earliest start to its latest end.
+struct Folded<'a> {
+    schedule: &'a Schedule<'a>,
+    spans: Vec<Option<Interval>>,
+}
+
+impl Folded<'_> {
+    /// The producer that ran and ended last, after its end.
+    fn last_producer(&self, task: u32) -> Option<(Time, u32)> {
+        let producers = self.schedule.producers.of(task).iter();
+        producers.filter_map(|&from| Some((self.spans[from as usize]?.end, from))).max()
+    }
+
+    fn dispatch(&self, task: u32) -> Option<Time> {
+        self.schedule.rows_of(task).filter_map(|row| row.dispatch).min()
+    }
+
+    fn idle_and_ready(&self, makespan: Interval) -> IdleAndReady {
+        let layout = &self.schedule.trace.layout;
+        let mut shares = [0.0; 4];
+        for rank in 0..layout.ranks {
+            let [(aic_ready, aic), (aiv_ready, aiv)] = KINDS.map(|kind| {
+                let runs =
+                    self.schedule.pool(rank, kind).map(|row| Interval { start: row.start, end: row.end });
+                let ready = self.ready_work(rank, kind);
+                let wasted = ready.and(&Cover::at_least(layout.count(kind), runs).not());
+                (ready, wasted)
+            });
+            let all = if layout.unit.is_some() { aic.clone() } else { aic.and(&aiv) };
+            let has = aic.and(&aiv_ready.not()).or(&aiv.and(&aic_ready.not())).or(&all);
+            for (share, cover) in shares.iter_mut().zip([aic, aiv, all, has]) {
+                *share += cover.overlap(makespan).share_of(makespan.length()) / f64::from(layout.ranks);
+            }
+        }
+        let [aic, aiv, all_overhead, has_overhead] = shares;
+        IdleAndReady { aic, aiv: layout.unit.is_none().then_some(aiv), all_overhead, has_overhead }
+    }
+
+    /// When a task for this kind of core was ready but not dispatched. MIX counts for both.
+    fn ready_work(&self, rank: u32, kind: CoreKind) -> Cover {
+        let schedule = self.schedule;
+        let is_mix = |task: &u32| schedule.trace.tasks[*task as usize].parts.shape() == Shape::Mix;
+        let pools =
+            KINDS.into_iter().flat_map(|pool| schedule.pool(rank, pool).map(move |row| (pool, row.task)));
+        let mut tasks: Vec<u32> =
+            pools.filter(|(pool, task)| *pool == kind || is_mix(task)).map(|it| it.1).collect();
+        tasks.sort_unstable();
+        tasks.dedup();
+        let wait = |task| Some(Interval { start: self.last_producer(task)?.0, end: self.dispatch(task)? });
+        Cover::any(tasks.into_iter().filter_map(wait))
+    }
+
+    fn dependency_path(&self) -> DependencyPath {
+        let mut path = DependencyPath::default();
+        let mut next = self.spans.iter().zip(0..).filter_map(|(span, task)| Some(((*span)?.end, task))).max();
+        while let Some((_, task)) = next {
+            let span = self.spans[task as usize].unwrap_or_default();
+            next = self.last_producer(task);
+            path.tasks += 1;
+            path.compute += span.length();
+            path.scheduler +=
+                span.start - next.map(|(end, _)| end).or(self.dispatch(task)).unwrap_or(span.start);
+        }
+        path
+    }
+
+    fn core_path(&self, makespan: Interval) -> CorePath {
+        let schedule = self.schedule;
+        let (mut path, mut cursor) = (CorePath::default(), makespan.end);
+        let mut back_to = |instant: Time| {
+            let step = cursor - instant;
+            cursor = cursor - step;
+            (step, cursor)
+        };
+        let mut next = schedule.trace.rows.iter().max_by_key(|row| row.end);
+        while let Some(row) = next {
+            let (computed, start) = back_to(row.start);
+            path.compute += computed;
+            let producer = self.last_producer(row.task);
+            let producer = producer.and_then(|(_, from)| schedule.rows_of(from).max_by_key(|row| row.end));
+            let neighbour = schedule.before(schedule.rank(row), row.core, start).next();
+            let by_core = neighbour.map(|row| row.end) > producer.map(|row| row.end);
+            next = if by_core { neighbour } else { producer };
+            match next {
+                Some(earlier) if by_core => path.core_wait += back_to(earlier.end).0,
+                Some(earlier) => path.data_wait += back_to(earlier.end).0,
+                None => path.front_gap = back_to(makespan.start).0,
+            }
+        }
+        path
+    }
+}
