@@ -4,6 +4,7 @@
 
 mod analysis;
 mod capture;
+pub mod cli;
 mod engine;
 mod error;
 mod graph;
@@ -12,6 +13,7 @@ mod model;
 mod report;
 mod scenario;
 mod sim;
+mod simulation;
 mod trace;
 mod waitcnt;
 
@@ -19,4 +21,6 @@ pub use engine::Time;
 pub use error::{Error, Result};
 pub use model::Model;
 pub use scenario::Scenario;
+pub use sim::policy::{Context, Policy, Ready, Request};
+pub use simulation::{Prediction, Simulation};
 pub use trace::{Diagnostic, Shape};

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `tickmesh` command.
+
+fn main() -> std::process::ExitCode {
+    tickmesh::cli::main()
+}

@@ -72,6 +72,8 @@ section! {
         tensor_map: u32 [1..=1 << 30],
         /// Tasks that a ready queue holds under `host_build_graph`.
         ready_queue: u32 [1..=1 << 30],
+        /// Tasks that can await deferred completion at once.
+        wait_list: u32 [1..=1 << 20],
         /// Reclaimed tasks between updates of the orchestrator's view of a ring.
         publish_every: u32 [1..=1 << 20],
     }
@@ -120,6 +122,8 @@ section! {
         drain: Cost,
         /// Ringing one staged core.
         doorbell: Cost,
+        /// Testing one deferred condition.
+        async_poll: Cost,
     }
 }
 

@@ -6,10 +6,12 @@ mod figure;
 mod fixtures;
 mod font;
 mod item;
+pub(crate) mod json;
 mod palette;
 mod perfetto;
 mod swimlane;
-mod text;
+pub(crate) mod terminal;
+pub(crate) mod text;
 mod view;
 
 use std::path::Path;

@@ -81,6 +81,8 @@ pub(crate) struct Submit {
     pub blocks: u32,
     pub sync_start: bool,
     pub early: bool,
+    /// Whether it has a predicate, which rules out early dispatch.
+    pub predicated: bool,
     pub durations: Durations,
     pub args: Vec<Arg>,
     pub scalars: Vec<(Symbol, i64, Dimension)>,
@@ -256,7 +258,12 @@ impl<'p> Cursor<'p> {
         }
         let (submit, variables) = (&mut self.submit, &mut self.walker.variables);
         submit.id = id;
-        submit.kind = if step.when.value(variables)? == 0 { TaskKind::Dummy } else { step.kind };
+        submit.kind = if step.when.as_ref().map_or(Ok(1), |when| when.value(variables))? == 0 {
+            TaskKind::Dummy
+        } else {
+            step.kind
+        };
+        submit.predicated = step.when.is_some();
         submit.kernel = step.kernel;
         submit.parts = if submit.kind == TaskKind::Kernel {
             self.program.kernels[step.kernel as usize].parts

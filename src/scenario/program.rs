@@ -107,7 +107,7 @@ pub(super) struct SubmitStep {
     pub blocks: Expr,
     pub sync_start: Expr,
     pub early: Expr,
-    pub when: Expr,
+    pub when: Option<Expr>,
     pub timing: Timing,
     pub place: Place,
 }

@@ -1,4 +1,65 @@
-//! The simulator.
+//! The simulator: a program and a model in, a schedule out.
 
 mod fabric;
 pub(crate) mod meter;
+pub(crate) mod policy;
+mod recorder;
+mod runs;
+mod runtime;
+#[cfg(test)]
+mod tests;
+mod world;
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::model::Model;
+use crate::scenario::Program;
+use crate::trace::{Diagnostic, Summary, Trace};
+use policy::Policy;
+pub(crate) use recorder::BackPressure;
+pub(crate) use runs::{Runs, Spread, repeat};
+
+/// Makes one rank's policy.
+pub(crate) type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Options {
+    /// Turns noise on. With no seed, every cost is its mean.
+    pub seed: Option<u64>,
+    /// Keeps a [`Trace`], whose memory grows with the run.
+    pub trace: bool,
+    /// Also looks for hazards within kernels.
+    pub check: bool,
+    /// Replaces the model's policy.
+    pub policy: Option<PolicyFactory>,
+    /// Takes every poll as an event: the reference that skipping must equal.
+    #[cfg(test)]
+    pub naive_polling: bool,
+}
+
+/// The result of one simulation, finished or not.
+#[derive(Clone, Debug)]
+pub(crate) struct Outcome {
+    pub summary: Summary,
+    pub back_pressure: Vec<BackPressure>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// A hash of which block ran where and when.
+    pub digest: u64,
+    /// The guessed model keys that it used.
+    pub assumed_costs: Vec<&'static str>,
+    /// The kernels that it ran whose time is a guess.
+    pub assumed_kernels: Vec<String>,
+    pub trace: Option<Trace>,
+}
+
+impl Outcome {
+    pub fn failed(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+}
+
+/// Simulates a program. An error is a mistake in the scenario; a hang is a diagnostic.
+pub(crate) fn run(program: &Program, model: &Model, options: &Options) -> Result<Outcome> {
+    world::World::new(program, model, options).run()
+}

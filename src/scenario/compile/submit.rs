@@ -71,7 +71,7 @@ impl<'a> Compiler<'a> {
             blocks: self.number(&step.blocks, 1, place, "blocks")?,
             sync_start: self.number(&step.sync_start, 0, place, "sync_start")?,
             early: self.number(&step.early, (kind == TaskKind::Allocation).into(), place, "early")?,
-            when: self.number(&step.when, 1, place, "when")?,
+            when: step.when.is_some().then(|| self.number(&step.when, 1, place, "when")).transpose()?,
             timing: Timing::None,
             place,
         };

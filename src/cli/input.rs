@@ -1,0 +1,100 @@
+//! What the commands share on the way in: workloads, traces, models and their overrides.
+
+use std::path::Path;
+
+use crate::capture;
+use crate::engine::units::counted;
+use crate::error::{Error, Result};
+use crate::model::{Model, Override};
+use crate::scenario::{self, Program, Scenario};
+use crate::trace::Trace;
+
+/// The flags that choose a model and change it or the scenario.
+#[derive(Clone, Default, clap::Args)]
+pub(super) struct Setup {
+    /// A built-in model's name, or a model file [default: the workload's own]
+    #[arg(long, short, value_name = "MODEL")]
+    pub model: Option<String>,
+    /// Changes one of the scenario's parameters
+    #[arg(short = 'p', long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub params: Vec<(String, String)>,
+    /// Changes one model key; `tickmesh list MODEL` shows them
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
+    pub sets: Vec<(String, String)>,
+    #[command(flatten)]
+    pub epoch: Epoch,
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub(super) struct Epoch {
+    /// Which run of a capture that holds several, from 1 [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    epoch: Option<u64>,
+}
+
+pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("it needs an `=` between the name and the value")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+/// A workload, checked against its model.
+pub(super) struct Workload {
+    pub program: Program,
+    pub model: Model,
+    /// What a capture or a trace recorded, where the workload replays one.
+    pub recorded: Option<Trace>,
+}
+
+impl Setup {
+    pub fn load(&self, workload: &str) -> Result<Workload> {
+        let (scenario, recorded) = self.scenario(workload)?;
+        let model = self.model(&scenario)?;
+        Ok(Workload { program: scenario.compile(&model)?, model, recorded })
+    }
+
+    /// A built-in scenario, a scenario file, or the blind replay of a capture or a trace.
+    pub fn scenario(&self, workload: &str) -> Result<(Scenario, Option<Trace>)> {
+        let path = Path::new(workload);
+        let is_builtin = scenario::builtin_names().iter().any(|name| name == workload);
+        let recorded = (!is_builtin && is_recording(path)).then(|| self.epoch.trace(path)).transpose()?;
+        let scenario = recorded.as_ref().map_or_else(|| Scenario::load(workload), capture::scenario)?;
+        Ok((
+            self.params.iter().fold(scenario, |scenario, (name, value)| scenario.param(name, value)),
+            recorded,
+        ))
+    }
+
+    pub fn model(&self, scenario: &Scenario) -> Result<Model> {
+        let chosen = self.model.as_deref().map(Model::load).transpose()?;
+        scenario.model_with(chosen, self.sets.iter().map(|(key, value)| Override::flag(key, value)))
+    }
+}
+
+pub(super) fn is_recording(path: &Path) -> bool {
+    Trace::is_file_name(path) || capture::is_capture(path)
+}
+
+/// Every run in a trace file or a capture.
+pub(super) fn traces(path: &Path) -> Result<Vec<Trace>> {
+    match path.metadata() {
+        Err(cause) => Err(Error::new(path.display(), cause)),
+        Ok(found) if found.is_file() && Trace::is_file_name(path) => Ok(vec![Trace::read(path)?]),
+        Ok(_) => capture::load(path),
+    }
+}
+
+impl Epoch {
+    /// The chosen run of a trace file or a capture.
+    pub fn trace(self, path: &Path) -> Result<Trace> {
+        let traces = traces(path)?;
+        let runs = counted(traces.len() as u64, "run");
+        let is_choice_hidden = traces.len() > 1 && self.epoch.is_none();
+        let chosen = traces.into_iter().nth(self.epoch.unwrap_or(1) as usize - 1);
+        let mut trace =
+            chosen.ok_or_else(|| Error::new("--epoch", format!("{} holds {runs}", path.display())))?;
+        trace.notes.extend(
+            is_choice_hidden.then(|| format!("this is the first of {runs}; `--epoch` chooses another")),
+        );
+        Ok(trace)
+    }
+}

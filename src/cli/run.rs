@@ -1,0 +1,62 @@
+//! `tickmesh run`
+
+use super::Status;
+use super::input::{Setup, Workload};
+use super::output::{self, Files};
+use crate::error::Result;
+use crate::report::{Panel, json, terminal};
+use crate::sim::{self, Options};
+
+const EXAMPLES: &str = "\
+Examples:
+  tickmesh run bgemm -o lanes.png
+  tickmesh run dfx_outputs/ -o lanes.svg --window 100us..250us
+  tickmesh run paged-attention --set runtime.kind=host_build_graph --set rings.task_window=131072 --set rings.heap=4GiB
+  tickmesh run graph.json -p groups=8 --model a5 --runs 30 --json";
+
+/// Predict a workload's latency, and draw its swimlane
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// A built-in scenario's name, a scenario file, or a capture or trace to replay
+    workload: String,
+    #[command(flatten)]
+    setup: Setup,
+    /// Adds the model's noise, drawn from this seed [default: no noise]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Runs this many seeds, and reports medians and the median run
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+    runs: Option<u64>,
+    #[command(flatten)]
+    files: Files,
+    /// Prints one JSON object in place of the summary
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        self.files.check()?;
+        let Workload { program, model, recorded } = self.setup.load(&self.workload)?;
+        let count = self.runs.unwrap_or(1);
+        let options = Options {
+            seed: self.seed.or((count > 1).then_some(0)),
+            trace: self.files.any(),
+            ..Options::default()
+        };
+        let bar = output::progress(count);
+        let runs = sim::repeat(&program, &model, &options, count, || bar.inc(1))?;
+        drop(bar);
+        let measured = recorded.as_ref().map(|trace| Panel { title: "measured", trace });
+        let predicted = runs.typical.trace.as_ref().map(|trace| Panel { title: "predicted", trace });
+        let written = self.files.write(&measured.into_iter().chain(predicted).collect::<Vec<_>>())?;
+        let name = recorded.as_ref().map_or(&program.name, |trace| &trace.name);
+        if self.json {
+            output::print_json(&json::prediction(name, model.name(), &runs, recorded.as_ref()))?;
+        } else {
+            output::print(&(terminal::prediction(name, model.name(), &runs, recorded.as_ref()) + &written))?;
+        }
+        Ok(Status::failed_if(runs.typical.failed()))
+    }
+}

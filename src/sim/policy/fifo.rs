@@ -1,0 +1,29 @@
+//! The runtime's own policy: shared first-in, first-out queues, and the lowest core first.
+
+use std::collections::VecDeque;
+
+use super::{Context, Policy, Ready, Request};
+use crate::scenario::TaskId;
+
+#[derive(Default)]
+pub(crate) struct Fifo([VecDeque<Ready>; Request::QUEUES]);
+
+impl Fifo {
+    pub fn remove(&mut self, queue: usize, task: TaskId) {
+        self.0[queue].retain(|ready| ready.id != task);
+    }
+}
+
+impl Policy for Fifo {
+    fn name(&self) -> &str {
+        "fifo"
+    }
+
+    fn push(&mut self, task: Ready, _: &mut Context) {
+        self.0[task.queue()].push_back(task);
+    }
+
+    fn pop(&mut self, request: &Request, _: &mut Context) -> Option<Ready> {
+        self.0[request.queue()].pop_front_if(|task| request.accepts(task))
+    }
+}

@@ -1,0 +1,241 @@
+//! What a simulation keeps: totals always, and a trace when asked. It never steers the run.
+
+use std::collections::BTreeMap;
+
+use super::{Options, Outcome};
+use crate::engine::{Time, mix};
+use crate::model::{Model, RuntimeKind};
+use crate::scenario::{Dep, Program, Submit, TaskId};
+use crate::trace::{
+    self, Diagnostic, Edge, Interval, Origin, Phase, PhaseKind, RINGS, RingLevel, RingSample, RingUse, Row,
+    Source, Summary, Trace,
+};
+
+/// The time that the orchestrator lost to one full ring that did drain.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct BackPressure {
+    pub ring: usize,
+    /// Which of the ring's resources was full.
+    pub kind: PhaseKind,
+    pub stalls: u64,
+    pub stalled: Time,
+    pub longest: Time,
+    /// The ring's oldest task when the longest stall began, and its kernel.
+    pub head: Option<(TaskId, String)>,
+}
+
+pub(super) struct Recorder {
+    summary: Summary,
+    kernels: Interval,
+    scheduler_busy: Time,
+    digest: u64,
+    back_pressure: BTreeMap<(usize, PhaseKind), BackPressure>,
+    submitted: Vec<bool>,
+    pub trace: Option<Trace>,
+    /// While tracing: each task's index in the trace, by rank, ring and number.
+    indices: Vec<[Vec<u32>; RINGS]>,
+    scopes: BTreeMap<(u32, u32), trace::Scope>,
+}
+
+impl Recorder {
+    pub fn new(program: &Program, model: &Model, options: &Options) -> Recorder {
+        let layout = model.layout(program.ranks);
+        let rings = if model.runtime.kind == RuntimeKind::HostBuildGraph { 1 } else { RINGS };
+        let limit = |ring: usize| RingLevel {
+            tasks: model.rings.task_window[ring],
+            heap: model.rings.heap[ring],
+            deps: model.rings.dep_pool[ring],
+        };
+        let trace = options.trace.then(|| Trace {
+            name: program.name.clone(),
+            origin: Origin {
+                source: Source::Simulated,
+                model: model.name().to_owned(),
+                runtime: Some(model.runtime.kind.to_string()),
+                seed: options.seed,
+                ..Origin::default()
+            },
+            layout: layout.clone(),
+            kernels: program.kernels.iter().map(|kernel| kernel.name.clone()).collect(),
+            ring_limits: (0..rings).map(limit).collect(),
+            ..Trace::default()
+        });
+        let rings = (0..rings).map(|ring| RingUse { limit: limit(ring), ..RingUse::default() }).collect();
+        Recorder {
+            summary: Summary { layout, rings, ..Summary::default() },
+            kernels: Interval { start: Time::NEVER, end: Time::ZERO },
+            scheduler_busy: Time::ZERO,
+            digest: 0,
+            back_pressure: BTreeMap::new(),
+            submitted: vec![false; program.kernels.len()],
+            indices: vec![Default::default(); if options.trace { program.ranks as usize } else { 0 }],
+            trace,
+            scopes: BTreeMap::new(),
+        }
+    }
+
+    /// A task's index in the trace, if there is one.
+    #[inline]
+    pub fn index(&self, rank: u32, task: TaskId) -> Option<u32> {
+        self.indices.get(rank as usize).map(|rings| rings[task.ring()][task.local() as usize])
+    }
+
+    #[inline]
+    fn task(&mut self, rank: u32, task: TaskId) -> Option<&mut trace::Task> {
+        let index = self.index(rank, task)?;
+        self.trace.as_mut().map(|trace| &mut trace.tasks[index as usize])
+    }
+
+    /// A task gets its slot, in a submit that began at `began`.
+    #[inline]
+    pub fn admitted(&mut self, rank: u32, submit: &Submit, deps: &[Dep], began: Time) {
+        let waits = deps.iter().filter(|dep| dep.wait);
+        self.summary.tasks += 1;
+        self.summary.edges += waits.clone().count() as u64;
+        self.submitted[submit.kernel as usize] = true;
+        let Some(trace) = &mut self.trace else { return };
+        let (to, indices) = (trace.tasks.len() as u32, &mut self.indices[rank as usize]);
+        indices[submit.id.ring()].push(to);
+        trace.edges.extend(
+            waits.map(|dep| Edge { from: indices[dep.producer.ring()][dep.producer.local() as usize], to }),
+        );
+        trace.tasks.push(trace::Task {
+            id: submit.id.wide(),
+            rank,
+            kind: submit.kind,
+            kernel: submit.kernel,
+            parts: submit.parts,
+            blocks: submit.blocks,
+            sync_start: submit.sync_start,
+            early: submit.early,
+            submit: Some(Interval { start: began, end: began }),
+            ..trace::Task::default()
+        });
+    }
+
+    #[inline]
+    pub fn submitted(&mut self, rank: u32, task: TaskId, now: Time) {
+        if let Some(trace::Task { submit: Some(submit), .. }) = self.task(rank, task) {
+            submit.end = now;
+        }
+    }
+
+    #[inline]
+    pub fn ready(&mut self, rank: u32, task: TaskId, now: Time) {
+        if let Some(task) = self.task(rank, task) {
+            task.ready = Some(now);
+        }
+    }
+
+    #[inline]
+    pub fn completed(&mut self, rank: u32, task: TaskId, now: Time) {
+        self.summary.latency = now;
+        if let Some(task) = self.task(rank, task) {
+            task.completed = Some(now);
+        }
+    }
+
+    /// A block has left a core. The row's own `task` is filled in here.
+    #[inline]
+    pub fn row(&mut self, rank: u32, task: TaskId, row: Row) {
+        self.summary.rows += 1;
+        self.summary.core_busy[self.summary.layout.kind(row.core) as usize] += row.end - row.start;
+        self.kernels = self.kernels.hull(Interval { start: row.start, end: row.end });
+        let place = u64::from(rank) << 48 ^ u64::from(row.core) << 24 ^ u64::from(row.block);
+        self.digest = [task.wide(), place, row.start.0, row.end.0].into_iter().fold(self.digest, mix);
+        if let (Some(task), Some(trace)) = (self.index(rank, task), &mut self.trace) {
+            trace.rows.push(Row { task, ..row });
+        }
+    }
+
+    #[inline]
+    pub fn phase(&mut self, phase: Phase) {
+        match phase.thread {
+            Some(_) => self.scheduler_busy += phase.end - phase.start,
+            None if phase.kind == PhaseKind::ScalarWait => {
+                self.summary.scalar_wait += phase.end - phase.start
+            }
+            None => {}
+        }
+        if let Some(trace) = self.trace.as_mut().filter(|_| phase.end > phase.start) {
+            trace.phases.push(phase);
+        }
+    }
+
+    /// The orchestrator has waited for room in the ring `phase.count`, whose head was `head`.
+    pub fn stall(&mut self, phase: Phase, head: impl FnOnce() -> Option<(TaskId, String)>) {
+        let (ring, kind, length) = (phase.count as usize, phase.kind, phase.end - phase.start);
+        if length == Time::ZERO {
+            return;
+        }
+        self.phase(phase);
+        self.summary.rings[ring].stalled += length;
+        let fresh =
+            BackPressure { ring, kind, stalls: 0, stalled: Time::ZERO, longest: Time::ZERO, head: None };
+        let total = self.back_pressure.entry((ring, kind)).or_insert(fresh);
+        total.stalls += 1;
+        total.stalled += length;
+        if length > total.longest {
+            (total.longest, total.head) = (length, head());
+        }
+    }
+
+    #[inline]
+    pub fn level(&mut self, rank: u32, ring: usize, level: RingLevel, at: Time) {
+        let peak = &mut self.summary.rings[ring].peak;
+        *peak = peak.max(level);
+        if let Some(trace) = &mut self.trace {
+            trace.ring_samples.push(RingSample { at, rank: rank as u16, ring: ring as u8, level });
+        }
+    }
+
+    /// One run of the program's scope number `index` has ended.
+    pub fn scope(&mut self, index: u32, run: trace::Scope) {
+        if self.trace.is_some() {
+            let total = self
+                .scopes
+                .entry((run.rank, index))
+                .or_insert(trace::Scope { stalled: Time::ZERO, ..run.clone() });
+            total.runs += 1;
+            (total.most, total.peak) = (total.most.max(run.most), total.peak.max(run.peak));
+            total.stalled += run.stalled;
+        }
+    }
+
+    pub fn orchestrated(&mut self, now: Time) {
+        self.summary.orchestration = self.summary.orchestration.max(Some(now));
+    }
+
+    pub fn finish(
+        mut self,
+        program: &Program,
+        diagnostics: Vec<Diagnostic>,
+        assumed_costs: Vec<&'static str>,
+    ) -> Outcome {
+        if let Some(trace) = &mut self.trace {
+            let scopes = self.scopes.into_iter();
+            trace.scopes = scopes
+                .map(|((_, index), scope)| trace::Scope { name: program.scope_name(index), ..scope })
+                .collect();
+        }
+        let guessed = program
+            .kernels
+            .iter()
+            .zip(self.submitted)
+            .filter(|(kernel, submitted)| kernel.assumed && *submitted);
+        Outcome {
+            summary: Summary {
+                makespan: self.kernels.length(),
+                latency: self.summary.latency.max(self.kernels.end),
+                scheduler_busy: Some(self.scheduler_busy),
+                ..self.summary
+            },
+            back_pressure: self.back_pressure.into_values().collect(),
+            diagnostics,
+            digest: self.digest,
+            assumed_costs,
+            assumed_kernels: guessed.map(|(kernel, _)| kernel.name.clone()).collect(),
+            trace: self.trace,
+        }
+    }
+}

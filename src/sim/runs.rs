@@ -1,0 +1,68 @@
+//! The same simulation under several seeds, in parallel.
+
+use rayon::prelude::*;
+
+use super::{Options, Outcome};
+use crate::engine::Time;
+use crate::error::Result;
+use crate::model::Model;
+use crate::scenario::Program;
+
+/// A median, and the range that holds 90% of the values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Spread {
+    pub low: Time,
+    pub median: Time,
+    pub high: Time,
+}
+
+impl Spread {
+    /// By nearest rank, so that each figure is one run's own. `times` must not be empty.
+    pub fn of(mut times: Vec<Time>) -> Spread {
+        times.sort_unstable();
+        let tail = times.len() / 20;
+        Spread { low: times[tail], median: times[(times.len() - 1) / 2], high: times[times.len() - 1 - tail] }
+    }
+}
+
+pub(crate) struct Runs {
+    pub count: u64,
+    pub latency: Spread,
+    pub makespan: Spread,
+    /// The first run that failed, or else the one with the median makespan.
+    pub typical: Outcome,
+    pub seed: Option<u64>,
+}
+
+/// Runs `count` seeds in a row from the one in `options`, and calls `done` after each.
+pub(crate) fn repeat(
+    program: &Program,
+    model: &Model,
+    options: &Options,
+    count: u64,
+    done: impl Fn() + Sync,
+) -> Result<Runs> {
+    let seed = |index: u64| options.seed.map(|seed| seed.wrapping_add(index));
+    let run =
+        |index, trace| super::run(program, model, &Options { seed: seed(index), trace, ..options.clone() });
+    if count <= 1 {
+        let typical = run(0, options.trace)?;
+        let (latency, makespan) =
+            (Spread::of(vec![typical.summary.latency]), Spread::of(vec![typical.summary.makespan]));
+        return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed });
+    }
+    let brief = |index| {
+        run(index, false).map(|outcome| (outcome.summary.latency, outcome.summary.makespan, outcome.failed()))
+    };
+    // Collected in order first, so that the error reported does not depend on the threads.
+    let results: Vec<_> = (0..count).into_par_iter().map(brief).inspect(|_| done()).collect();
+    let results = results.into_iter().collect::<Result<Vec<_>>>()?;
+    let latency = Spread::of(results.iter().map(|result| result.0).collect());
+    let makespan = Spread::of(results.iter().map(|result| result.1).collect());
+    let index = results
+        .iter()
+        .position(|result| result.2)
+        .or_else(|| results.iter().position(|result| result.1 == makespan.median));
+    let index = index.unwrap_or_default() as u64;
+    Ok(Runs { count, latency, makespan, typical: run(index, options.trace)?, seed: seed(index) })
+}

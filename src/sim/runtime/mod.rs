@@ -1,0 +1,167 @@
+//! One rank's task runtime: an orchestrator, its rings, and scheduler threads that feed cores.
+//!
+//! Each thread is a state machine. A step acts at one instant and returns what it costs; the
+//! thread's next step comes that much later. Cores have no events: a timed kernel's start and end
+//! are known when it is posted, and a poll compares them with the clock.
+
+mod bits;
+mod complete;
+mod cores;
+mod deferred;
+mod demand;
+mod diagnose;
+mod dispatch;
+mod drain;
+mod early;
+mod host;
+mod orchestrator;
+mod polling;
+mod ring;
+mod submit;
+mod task;
+mod thread;
+
+use std::collections::VecDeque;
+
+use super::policy::{Context, Fifo, Policy};
+use super::world::Env;
+use crate::engine::Time;
+use crate::model::RuntimeKind;
+use crate::scenario::{Fault, TaskId};
+use crate::trace::{Layout, Phase, PhaseKind, RINGS};
+use cores::Core;
+use dispatch::Queued;
+use orchestrator::Orchestrator;
+use ring::Ring;
+use task::Tasks;
+use thread::Thread;
+
+pub(super) struct Runtime<'a> {
+    rank: u32,
+    /// The agenda's number for thread 0. The other threads and then the orchestrator follow.
+    first_actor: usize,
+    layout: Layout,
+    /// Whether this is `host_build_graph`.
+    on_host: bool,
+    orchestrator: Orchestrator<'a>,
+    tasks: Tasks,
+    /// Tasks that are not yet completed.
+    unfinished: u64,
+    rings: [Ring; RINGS],
+    threads: Vec<Thread>,
+    cores: Vec<Core>,
+    /// For each core, the time from which a poll finds something new.
+    news: Vec<Time>,
+    policy: Box<dyn Policy>,
+    /// How many tasks the policy holds.
+    ready: Queued,
+    /// Tasks that may be staged early, and how many.
+    candidates: Fifo,
+    early: Queued,
+    dummies: VecDeque<TaskId>,
+    /// Finished tasks on their way to the resolver.
+    unresolved: VecDeque<TaskId>,
+    waits: deferred::WaitList,
+    drain: Option<drain::Drain>,
+    /// Whether the threads wait for orchestration to end.
+    paused: bool,
+    /// Counts changes to what threads share. Until it moves, a pass that did nothing would repeat.
+    version: u64,
+    /// A list of free places, kept for its memory.
+    scratch: Vec<u32>,
+}
+
+impl<'a> Runtime<'a> {
+    pub fn new(rank: u32, first_actor: usize, layout: Layout, env: &mut Env<'a>) -> Runtime<'a> {
+        let model = env.model;
+        let on_host = model.runtime.kind == RuntimeKind::HostBuildGraph;
+        let start = if on_host { Time::ZERO } else { env.meter.pay(model.scheduler.start) };
+        env.meter.note(model.scheduler.pass.key);
+        let mut runtime = Runtime {
+            rank,
+            first_actor,
+            on_host,
+            orchestrator: Orchestrator::new(env, rank),
+            tasks: Tasks::default(),
+            unfinished: 0,
+            rings: std::array::from_fn(|ring| Ring::new(model, ring)),
+            threads: (0..layout.threads()).map(|thread| Thread::new(&layout, thread, start)).collect(),
+            cores: (0..layout.cores()).map(|core| Core::new(&layout, core)).collect(),
+            news: vec![Time::NEVER; layout.cores() as usize],
+            policy: env.options.policy.as_ref().map_or_else(|| Box::new(Fifo::default()) as _, |make| make()),
+            ready: Queued::default(),
+            candidates: Fifo::default(),
+            early: Queued::default(),
+            dummies: VecDeque::new(),
+            unresolved: VecDeque::new(),
+            waits: deferred::WaitList::default(),
+            drain: None,
+            paused: on_host || model.runtime.serial,
+            version: 0,
+            scratch: Vec::new(),
+            layout,
+        };
+        for core in 0..runtime.layout.cores() {
+            runtime.refresh(core, env);
+        }
+        for thread in 0..runtime.threads.len() {
+            runtime.sleep(thread, env);
+        }
+        env.agenda.set(runtime.orchestrator_actor(), Time::ZERO);
+        runtime
+    }
+
+    /// Runs one of this rank's actors at the present instant.
+    #[inline]
+    pub fn wake(&mut self, actor: usize, env: &mut Env<'a>) -> Result<(), Fault> {
+        let version = self.version;
+        if actor < self.threads.len() {
+            self.run_thread(actor, env);
+        } else {
+            self.orchestrate(env)?;
+        }
+        if self.version != version {
+            self.rouse_threads(env);
+        }
+        Ok(())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.unfinished == 0 && self.orchestrator.has_ended()
+    }
+
+    /// Records what a failed run left under way.
+    pub fn close(&mut self, env: &mut Env) {
+        self.record_running(env);
+        self.record_open_scopes(env);
+    }
+
+    fn orchestrator_actor(&self) -> usize {
+        self.first_actor + self.threads.len()
+    }
+
+    fn is_resolver(&self, thread: usize) -> bool {
+        thread == usize::from(self.layout.schedulers)
+    }
+
+    /// For a policy call by `thread`, or by the orchestrator.
+    #[inline]
+    fn context(&self, thread: Option<usize>) -> Context {
+        let threads = usize::from(self.layout.schedulers);
+        Context { thread: thread.filter(|&thread| thread < threads), threads, spent: Time::ZERO }
+    }
+
+    /// Records that a thread works for `cost` from now, and returns the cost.
+    #[inline]
+    fn work(&self, thread: usize, kind: PhaseKind, cost: Time, count: u32, env: &mut Env) -> Time {
+        env.recorder.phase(Phase {
+            rank: self.rank,
+            thread: Some(thread as u16),
+            kind,
+            start: env.now,
+            end: env.now + cost,
+            count,
+        });
+        cost
+    }
+}

@@ -1,0 +1,397 @@
+//! The orchestrator thread: it runs the program, opens and closes scopes, and waits when it must.
+
+use super::Runtime;
+use super::task::State;
+use crate::engine::{Stream, Time};
+use crate::graph::TensorMap;
+use crate::scenario::{Cursor, Dep, Fault, Op, TaskId};
+use crate::sim::world::Env;
+use crate::trace::{self, Phase, PhaseKind, RINGS, RingLevel};
+
+const MAX_SCOPE_DEPTH: usize = 64;
+/// How long a stuck orchestrator waits before it asks for the exact watermark.
+const REQUEST_AFTER: Time = Time::from_us(10_000);
+/// When the real runtime gives up on a ring, and on a scalar access.
+const RING_TIMEOUT: Time = Time::from_us(500_000);
+const TENSOR_TIMEOUT: Time = Time::from_us(15_000_000);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    Fetch,
+    /// The three parts of a submit that can block.
+    Admit,
+    Record,
+    Wire,
+    Access {
+        write: bool,
+    },
+    /// The innermost scope's tasks are being let go.
+    Close,
+    /// `host_build_graph` is starting the device.
+    Boot,
+    /// The program has ended, and a further round waits for this one's tasks.
+    RoundOver,
+    Ended,
+}
+
+/// What the orchestrator can run out of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Resource {
+    Window,
+    Heap,
+    DepPool,
+    SpillPool,
+    TensorMap,
+}
+
+/// What came of one stage.
+pub(super) enum Turn {
+    Spent(Time),
+    Short(Resource),
+    /// It waits for tasks to complete.
+    Waits,
+    Stop,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Stall {
+    /// None while it waits for tasks.
+    pub on: Option<Resource>,
+    since: Time,
+    /// When the watermark last moved during it.
+    moved: Time,
+    /// The ring's oldest task and its kernel, when it began.
+    head: Option<(TaskId, u32)>,
+}
+
+pub(super) struct OpenScope {
+    pub index: u32,
+    pub manual: bool,
+    /// Where its tasks start in [`Orchestrator::held`].
+    pub first: usize,
+    pub took: RingLevel,
+    pub peak: RingLevel,
+    stalled: Time,
+}
+
+pub(super) struct Orchestrator<'a> {
+    pub cursor: Cursor<'a>,
+    pub stage: Stage,
+    pub stall: Option<Stall>,
+    pub tensor_map: TensorMap,
+    pub scopes: Vec<OpenScope>,
+    /// The tasks of the open scopes, oldest first.
+    pub held: Vec<TaskId>,
+    /// The producers of the task or the access in hand, and when that began.
+    pub deps: Vec<Dep>,
+    pub began: Time,
+    pub submitted: u32,
+    /// Draws kernel times in program order, so that every schedule of one seed sees the same.
+    pub noise: Option<Box<Stream>>,
+}
+
+impl<'a> Orchestrator<'a> {
+    pub fn new(env: &Env<'a>, rank: u32) -> Orchestrator<'a> {
+        let seed = env.options.seed.filter(|_| env.model.noise.kernel > 0.0);
+        let mut orchestrator = Orchestrator {
+            cursor: Cursor::new(env.program, rank),
+            stage: Stage::Fetch,
+            stall: None,
+            tensor_map: TensorMap::default(),
+            scopes: Vec::new(),
+            held: Vec::new(),
+            deps: Vec::new(),
+            began: Time::ZERO,
+            submitted: 0,
+            noise: seed.map(|seed| Box::new(Stream::named(seed, "kernels", rank.into()))),
+        };
+        orchestrator.open(0, false);
+        orchestrator
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.stage == Stage::Ended
+    }
+
+    /// The innermost open scope. The program's own is open while it runs.
+    #[inline]
+    pub fn scope(&mut self) -> &mut OpenScope {
+        self.scopes.last_mut().expect("a running program has a scope")
+    }
+
+    fn open(&mut self, index: u32, manual: bool) {
+        let (first, none) = (self.held.len(), RingLevel::default());
+        self.scopes.push(OpenScope { index, manual, first, took: none, peak: none, stalled: Time::ZERO });
+    }
+}
+
+impl<'a> Runtime<'a> {
+    pub(super) fn orchestrate(&mut self, env: &mut Env<'a>) -> Result<(), Fault> {
+        let wake = loop {
+            let turn = match self.orchestrator.stage {
+                Stage::Fetch => self.fetch(env)?,
+                Stage::Admit => self.admit(env),
+                Stage::Record => self.record(env),
+                Stage::Wire => self.wire(env),
+                Stage::Access { write } => self.access(write, env),
+                Stage::Close => self.close_scope(env),
+                Stage::Boot => self.boot(env),
+                Stage::RoundOver => self.next_round(env),
+                Stage::Ended => Turn::Stop,
+            };
+            let cost = match turn {
+                Turn::Spent(cost) => cost,
+                Turn::Short(resource) => match self.run_short(resource, env) {
+                    Some(wake) => break wake,
+                    None => continue,
+                },
+                Turn::Waits => {
+                    self.orchestrator.stall.get_or_insert(Stall {
+                        on: None,
+                        since: env.now,
+                        moved: env.now,
+                        head: None,
+                    });
+                    break Time::NEVER;
+                }
+                Turn::Stop => break Time::NEVER,
+            };
+            if self.orchestrator.stall.is_some() {
+                self.end_stall(env);
+            }
+            if cost > Time::ZERO {
+                break env.now + cost;
+            }
+        };
+        env.agenda.set(self.orchestrator_actor(), wake);
+        Ok(())
+    }
+
+    /// The ring that the innermost scope uses.
+    #[inline]
+    pub(super) fn current_ring(&self) -> usize {
+        if self.on_host { 0 } else { self.orchestrator.scopes.len().saturating_sub(1).min(RINGS - 1) }
+    }
+
+    fn fetch(&mut self, env: &mut Env<'a>) -> Result<Turn, Fault> {
+        self.orchestrator.began = env.now;
+        self.orchestrator.stage = match self.orchestrator.cursor.next()? {
+            Some(Op::Submit) if self.validate(env) => Stage::Admit,
+            Some(Op::Submit) => return Ok(Turn::Stop),
+            Some(Op::Open(index)) => return Ok(self.open_scope(index, env)),
+            Some(Op::Delay(time)) => return Ok(Turn::Spent(time)),
+            Some(Op::Abort(message, place)) => {
+                return Ok(self.refuse(
+                    "explicit_orch_fatal",
+                    &format!("the program aborted: {message}"),
+                    place,
+                    env,
+                ));
+            }
+            Some(Op::Access { write }) => {
+                let Orchestrator { tensor_map, cursor, deps, .. } = &mut self.orchestrator;
+                deps.clear();
+                tensor_map.writers(&cursor.submit.args[0], deps);
+                Stage::Access { write }
+            }
+            Some(Op::Close) | None => {
+                self.orchestrator.stage = Stage::Close;
+                let tasks = if self.on_host { 0 } else { self.orchestrator.scope().took.tasks };
+                return Ok(Turn::Spent(env.meter.pay_each(env.model.orchestrator.scope_end, tasks.into())));
+            }
+        };
+        Ok(Turn::Spent(Time::ZERO))
+    }
+
+    fn open_scope(&mut self, index: u32, env: &mut Env) -> Turn {
+        let scope = &env.program.scopes[index as usize];
+        if self.orchestrator.scopes.len() == MAX_SCOPE_DEPTH {
+            return self.refuse(
+                "invalid_args",
+                &format!("scopes nest at most {MAX_SCOPE_DEPTH} deep, the program's own included"),
+                scope.place,
+                env,
+            );
+        } else if self.orchestrator.scope().manual && !scope.manual {
+            return self.refuse(
+                "invalid_args",
+                "a scope inside a manual one must be manual too",
+                scope.place,
+                env,
+            );
+        }
+        self.orchestrator.open(index, scope.manual);
+        Turn::Spent(Time::ZERO)
+    }
+
+    fn close_scope(&mut self, env: &mut Env) -> Turn {
+        let (ring, first) = (self.current_ring(), self.orchestrator.scope().first);
+        self.record_scope(env);
+        if !self.on_host {
+            for task in self.orchestrator.held.drain(first..) {
+                self.tasks[task].in_open_scope = false;
+            }
+            self.reclaim(ring, env);
+        }
+        if !self.orchestrator.scopes.is_empty() {
+            self.orchestrator.stage = Stage::Fetch;
+            return Turn::Spent(Time::ZERO);
+        }
+        env.recorder.orchestrated(env.now);
+        if self.on_host { self.upload(env) } else { self.end_round(env) }
+    }
+
+    /// Pops the innermost scope into the record.
+    fn record_scope(&mut self, env: &mut Env) {
+        let ring = self.current_ring() as u8;
+        if let Some(OpenScope { index, took, peak, stalled, .. }) = self.orchestrator.scopes.pop() {
+            env.recorder.scope(
+                index,
+                trace::Scope { rank: self.rank, ring, most: took, peak, stalled, ..trace::Scope::default() },
+            );
+        }
+    }
+
+    pub(super) fn record_open_scopes(&mut self, env: &mut Env) {
+        while !self.orchestrator.scopes.is_empty() {
+            env.recorder.orchestrated(env.now);
+            self.record_scope(env);
+        }
+    }
+
+    /// Lets paused threads go, now that the whole program is submitted.
+    pub(super) fn end_round(&mut self, env: &Env) -> Turn {
+        self.paused = false;
+        self.version += 1;
+        let is_last = self.orchestrator.cursor.round() + 1 == env.program.rounds;
+        self.orchestrator.stage = if is_last { Stage::Ended } else { Stage::RoundOver };
+        Turn::Spent(Time::ZERO)
+    }
+
+    fn next_round(&mut self, env: &mut Env) -> Turn {
+        if self.unfinished > 0 {
+            return Turn::Waits;
+        }
+        if self.on_host {
+            self.forget_graph(env);
+        }
+        self.paused = self.on_host || env.model.runtime.serial;
+        let orchestrator = &mut self.orchestrator;
+        orchestrator.cursor.next_round();
+        orchestrator.open(0, false);
+        (orchestrator.stage, orchestrator.stall) = (Stage::Fetch, None);
+        Turn::Spent(Time::ZERO)
+    }
+
+    /// The first task that keeps a scalar access waiting.
+    pub(super) fn access_blocker(&self, write: bool) -> Option<TaskId> {
+        let is_settled = |id| {
+            self.tasks
+                .get(id)
+                .is_none_or(|task| task.state == State::Completed && (!write || task.holds == 0))
+        };
+        self.orchestrator.deps.iter().map(|dep| dep.producer).find(|&id| !is_settled(id))
+    }
+
+    fn access(&mut self, write: bool, env: &mut Env) -> Turn {
+        if self.access_blocker(write).is_some() {
+            return Turn::Waits;
+        }
+        self.orchestrator.stage = Stage::Fetch;
+        Turn::Spent(if self.on_host { Time::ZERO } else { env.meter.pay(env.model.orchestrator.scalar) })
+    }
+
+    /// Blocks on a full ring, or fails if it can never drain. Returns when to look again unasked,
+    /// or none to look again at once.
+    fn run_short(&mut self, resource: Resource, env: &mut Env) -> Option<Time> {
+        if self.orchestrator.stall.is_some_and(|stall| stall.on != Some(resource)) {
+            self.end_stall(env);
+        }
+        let ring = self.current_ring();
+        let head = self.tasks.head(ring).map(|(id, task)| (id, task.kernel));
+        let stall = *self.orchestrator.stall.get_or_insert(Stall {
+            on: Some(resource),
+            since: env.now,
+            moved: env.now,
+            head,
+        });
+        let rings = if resource == Resource::TensorMap { 0..RINGS } else { ring..ring + 1 };
+        if rings.clone().any(|ring| self.rings[ring].lags()) {
+            if env.now < stall.moved + REQUEST_AFTER {
+                return Some(stall.moved + REQUEST_AFTER);
+            }
+            rings.for_each(|ring| self.publish(ring, env));
+            return None;
+        }
+        if rings.into_iter().all(|ring| self.tasks.head(ring).is_none_or(|(_, head)| head.in_open_scope)) {
+            let diagnostic = self.diagnose_capacity(resource, env);
+            env.halt(diagnostic);
+        }
+        Some(Time::NEVER)
+    }
+
+    fn end_stall(&mut self, env: &mut Env) {
+        let Some(stall) = self.orchestrator.stall.take() else { return };
+        let ring = self.current_ring() as u32;
+        let phase = |kind| Phase {
+            rank: self.rank,
+            thread: None,
+            kind,
+            start: stall.since,
+            end: env.now,
+            count: ring,
+        };
+        let kind = match stall.on {
+            Some(Resource::Window) => PhaseKind::WindowStall,
+            Some(Resource::Heap) => PhaseKind::HeapStall,
+            Some(Resource::DepPool | Resource::SpillPool) => PhaseKind::PoolStall,
+            Some(Resource::TensorMap) => PhaseKind::TensorMapStall,
+            None => {
+                env.recorder.phase(phase(PhaseKind::ScalarWait));
+                return self.check_patience(env.now - stall.since, TENSOR_TIMEOUT, "for a tensor", env);
+            }
+        };
+        let head = || stall.head.map(|(id, kernel)| (id, env.program.kernels[kernel as usize].name.clone()));
+        env.recorder.stall(phase(kind), head);
+        self.orchestrator.scope().stalled += env.now - stall.since;
+    }
+
+    /// Frees a ring's consumed tasks from its old end.
+    #[inline]
+    pub(super) fn reclaim(&mut self, ring: usize, env: &mut Env) {
+        let mut moved = false;
+        while let Some(task) = self.tasks.reclaim(ring) {
+            self.rings[ring].reclaim(&task);
+            moved = true;
+        }
+        if moved {
+            if self.rings[ring].is_due() {
+                self.publish(ring, env);
+            }
+            if self.orchestrator.stall.is_some_and(|stall| stall.on.is_some()) {
+                env.agenda.set(self.orchestrator_actor(), env.now);
+            }
+        }
+    }
+
+    fn publish(&mut self, ring: usize, env: &mut Env) {
+        self.rings[ring].publish();
+        env.recorder.level(self.rank, ring, self.rings[ring].level(), env.now);
+        let current = self.current_ring();
+        let waits_here = |stall: &&mut Stall| {
+            stall.on == Some(Resource::TensorMap) || (stall.on.is_some() && ring == current)
+        };
+        if let Some(stall) = self.orchestrator.stall.as_mut().filter(waits_here) {
+            let waited = env.now - std::mem::replace(&mut stall.moved, env.now);
+            self.check_patience(waited, RING_TIMEOUT, "for a ring to drain", env);
+        }
+    }
+
+    /// Wakes an orchestrator that waits for tasks, since one has completed or been released.
+    #[inline]
+    pub(super) fn notify_orchestrator(&self, env: &mut Env) {
+        if self.orchestrator.stall.is_some_and(|stall| stall.on.is_none()) {
+            env.agenda.set(self.orchestrator_actor(), env.now);
+        }
+    }
+}

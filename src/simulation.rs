@@ -1,0 +1,64 @@
+//! The library's way in: run a scenario on a model.
+
+use crate::engine::Time;
+use crate::error::Result;
+use crate::model::Model;
+use crate::scenario::{Program, Scenario};
+use crate::sim::{self, Options, Outcome};
+use crate::trace::Diagnostic;
+
+/// A scenario that has been checked against a model, ready to run any number of times.
+#[derive(Debug)]
+pub struct Simulation {
+    program: Program,
+    model: Model,
+}
+
+impl Simulation {
+    /// Checks the scenario's names and units.
+    pub fn new(scenario: &Scenario, model: &Model) -> Result<Simulation> {
+        Ok(Simulation { program: scenario.compile(model)?, model: model.clone() })
+    }
+
+    /// Runs with every cost at its mean.
+    pub fn run(&self) -> Result<Prediction> {
+        sim::run(&self.program, &self.model, &Options::default()).map(Prediction)
+    }
+
+    /// Runs with noise. The same seed gives the same result on any machine.
+    pub fn run_seeded(&self, seed: u64) -> Result<Prediction> {
+        sim::run(&self.program, &self.model, &Options { seed: Some(seed), ..Options::default() })
+            .map(Prediction)
+    }
+}
+
+/// What one run predicts.
+#[derive(Clone, Debug)]
+pub struct Prediction(Outcome);
+
+impl Prediction {
+    /// From the start of orchestration to the last completion.
+    pub fn latency(&self) -> Time {
+        self.0.summary.latency
+    }
+
+    /// From the first kernel's start to the last one's end.
+    pub fn makespan(&self) -> Time {
+        self.0.summary.makespan
+    }
+
+    /// Kernels, dummies and allocations, on all ranks.
+    pub fn tasks(&self) -> u64 {
+        self.0.summary.tasks
+    }
+
+    /// A hash of which block ran where and when.
+    pub fn digest(&self) -> u64 {
+        self.0.digest
+    }
+
+    /// Hangs, failures and warnings. After an error, the times are those of the part that ran.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.0.diagnostics
+    }
+}
