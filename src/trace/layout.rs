@@ -104,6 +104,13 @@ impl Layout {
         if part == 0 { cluster } else { self.clusters + 2 * cluster + part as u32 - 1 }
     }
 
+    /// A thread's cores in the order that it polls them: by cluster, the AIC before its AIVs.
+    pub fn sweep(&self, thread: u16) -> Vec<u32> {
+        let parts = if self.unit.is_some() { 1 } else { 3 };
+        let clusters = (0..self.clusters).filter(|&cluster| self.owner(cluster) == Some(thread));
+        clusters.flat_map(|cluster| (0..parts).map(move |part| self.core(cluster, part))).collect()
+    }
+
     pub fn owner(&self, core: u32) -> Option<u16> {
         self.owners.get(self.cluster(core) as usize).copied()
     }

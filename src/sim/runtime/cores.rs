@@ -49,6 +49,8 @@ pub(super) struct Core {
     /// The end of the last block to leave the running slot.
     last_end: Time,
     pub thread: usize,
+    /// Its position in that thread's sweep.
+    pub turn: u32,
     kind: CoreKind,
     part: usize,
 }
@@ -62,6 +64,7 @@ impl Core {
             is_warm: false,
             last_end: Time::ZERO,
             thread: layout.owner(core).unwrap_or_default().into(),
+            turn: 0,
             kind: layout.kind(core),
             part: layout.part(core),
         }
@@ -145,15 +148,15 @@ impl Runtime<'_> {
     pub(super) fn refresh(&mut self, index: u32, env: &Env) {
         let core = &self.cores[index as usize];
         let polled = core.running.as_ref().filter(|running| !running.is_gated());
-        self.news[index as usize] = match (polled, &core.pending) {
+        let thread = &mut self.threads[core.thread];
+        thread.news[core.turn as usize] = match (polled, &core.pending) {
             (None, _) => Time::NEVER,
             // `COND` holds one value, so the pending block's ACK is what reports the running one.
             (Some(_), Some(pending)) if !pending.is_gated() => pending.start,
             (Some(running), None) if !core.acked && env.model.runtime.pending_slot => running.start,
             (Some(running), _) => running.fin,
         };
-        let thread = &mut self.threads[core.thread];
-        thread.polled.set(index, polled.is_some());
+        thread.polled.set(core.turn, polled.is_some());
         thread.idle[core.kind as usize].set(index, core.is_idle());
         thread.open[core.kind as usize].set(index, core.is_open());
     }

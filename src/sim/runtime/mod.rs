@@ -50,8 +50,7 @@ pub(super) struct Runtime<'a> {
     rings: [Ring; RINGS],
     threads: Vec<Thread>,
     cores: Vec<Core>,
-    /// For each core, the time from which a poll finds something new.
-    news: Vec<Time>,
+
     policy: Box<dyn Policy>,
     /// How many tasks the policy holds.
     ready: Queued,
@@ -87,7 +86,7 @@ impl<'a> Runtime<'a> {
             rings: std::array::from_fn(|ring| Ring::new(model, ring)),
             threads: (0..layout.threads()).map(|thread| Thread::new(&layout, thread, start)).collect(),
             cores: (0..layout.cores()).map(|core| Core::new(&layout, core)).collect(),
-            news: vec![Time::NEVER; layout.cores() as usize],
+
             policy: env.options.policy.as_ref().map_or_else(|| Box::new(Fifo::default()) as _, |make| make()),
             ready: Queued::default(),
             candidates: Fifo::default(),
@@ -101,10 +100,11 @@ impl<'a> Runtime<'a> {
             scratch: Vec::new(),
             layout,
         };
-        for core in 0..runtime.layout.cores() {
-            runtime.refresh(core, env);
-        }
         for thread in 0..runtime.threads.len() {
+            for (turn, core) in (0..).zip(runtime.threads[thread].sweep.clone()) {
+                runtime.cores[core as usize].turn = turn;
+                runtime.refresh(core, env);
+            }
             runtime.sleep(thread, env);
         }
         env.agenda.set(runtime.orchestrator_actor(), Time::ZERO);

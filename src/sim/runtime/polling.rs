@@ -8,10 +8,10 @@ use super::Runtime;
 use crate::engine::Time;
 use crate::sim::world::Env;
 
-/// A step of a sweep: at `at`, read the first polled core from `core` up, or else the queues.
+/// A step of a sweep: at `at`, read the first polled core from `turn` on, or else the queues.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Position {
-    pub core: u32,
+    pub turn: u32,
     pub at: Time,
     /// Whether the pass has done anything so far.
     pub progressed: bool,
@@ -20,7 +20,7 @@ pub(super) struct Position {
 impl Position {
     #[inline]
     fn next_pass(at: Time) -> Position {
-        Position { core: 0, at, progressed: false }
+        Position { turn: 0, at, progressed: false }
     }
 }
 
@@ -47,9 +47,9 @@ impl Runtime<'_> {
         }
         // The read that finds news in the rest of a pass, or else when that pass's reads end.
         let sweep = |mut position: Position| {
-            for core in thread.polled.from(position.core) {
-                if self.news[core as usize] <= position.at {
-                    return Ok(Position { core, ..position });
+            for turn in thread.polled.from(position.turn) {
+                if thread.news[turn as usize] <= position.at {
+                    return Ok(Position { turn, ..position });
                 }
                 position.at += costs.poll.mean;
             }
@@ -57,10 +57,10 @@ impl Runtime<'_> {
         };
         let mut at = match sweep(thread.position) {
             Ok(found) => return found,
-            Err(at) if self.has_work(t, env) => return Position { core: u32::MAX, at, ..thread.position },
+            Err(at) if self.has_work(t, env) => return Position { turn: u32::MAX, at, ..thread.position },
             Err(at) => at + costs.pass.mean,
         };
-        let news = thread.polled.from(0).map(|core| self.news[core as usize]).min().unwrap_or(Time::NEVER);
+        let news = thread.polled.from(0).map(|turn| thread.news[turn as usize]).min().unwrap_or(Time::NEVER);
         if news == Time::NEVER {
             return Position::next_pass(Time::NEVER);
         }
@@ -99,7 +99,7 @@ impl Runtime<'_> {
         for t in 0..self.threads.len() {
             let thread = &self.threads[t];
             // One whose alarm lies within its present pass will look at the queues in time.
-            let is_far = thread.alarm.is_some_and(|alarm| alarm.core != u32::MAX);
+            let is_far = thread.alarm.is_some_and(|alarm| alarm.turn != u32::MAX);
             if is_far && self.has_work(t, env) {
                 self.disturb(t, env, |_, _| {});
             }
@@ -134,8 +134,8 @@ impl Runtime<'_> {
             position.progressed = false;
         }
         while position.at < present {
-            *position = match thread.polled.from(position.core).next() {
-                Some(core) => Position { core: core + 1, at: position.at + costs.poll.mean, ..*position },
+            *position = match thread.polled.from(position.turn).next() {
+                Some(turn) => Position { turn: turn + 1, at: position.at + costs.poll.mean, ..*position },
                 None => Position::next_pass(position.at + costs.pass.mean),
             };
         }

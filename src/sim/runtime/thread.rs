@@ -39,9 +39,13 @@ pub(super) struct Thread {
     pub alarm: Option<Position>,
     /// The runtime's version when a pass last found nothing to do.
     pub idle_at: Option<u64>,
-    /// Its clusters, and its cores by state. The last two are by [`crate::trace::CoreKind`].
     pub clusters: Vec<u32>,
+    /// Its cores in polling order. By position there: the ones that it polls, and the time from
+    /// which a poll finds something new.
+    pub sweep: Vec<u32>,
     pub polled: CoreSet,
+    pub news: Vec<Time>,
+    /// Its idle cores and those with an open pending slot, by [`crate::trace::CoreKind`].
     pub idle: [CoreSet; 2],
     pub open: [CoreSet; 2],
     /// Tasks that it is about to complete, last first, and the fan-out walk under way.
@@ -56,16 +60,18 @@ pub(super) struct Thread {
 
 impl Thread {
     pub fn new(layout: &Layout, thread: u16, start: Time) -> Thread {
-        let none = CoreSet::new(layout.cores());
+        let (none, sweep) = (CoreSet::new(layout.cores()), layout.sweep(thread));
         Thread {
             stage: Stage::Poll,
-            position: Position { core: 0, at: start, progressed: false },
+            position: Position { turn: 0, at: start, progressed: false },
             alarm: None,
             idle_at: None,
             clusters: (0..layout.clusters).filter(|&cluster| layout.owner(cluster) == Some(thread)).collect(),
             idle: [none.clone(), none.clone()],
-            open: [none.clone(), none.clone()],
-            polled: none,
+            open: [none.clone(), none],
+            polled: CoreSet::new(sweep.len() as u32),
+            news: vec![Time::NEVER; sweep.len()],
+            sweep,
             finished: SmallVec::new(),
             walk: None,
             holds: Vec::new(),
@@ -118,14 +124,15 @@ impl Runtime<'_> {
     #[inline]
     fn poll(&mut self, t: usize, env: &mut Env) -> Time {
         let thread = &mut self.threads[t];
-        let Some(core) = thread.polled.from(thread.position.core).next() else {
+        let Some(turn) = thread.polled.from(thread.position.turn).next() else {
             thread.stage = if self.paused { Stage::EndOfPass } else { Stage::Collect };
             return self.step(t, env);
         };
-        thread.position.core = core + 1;
+        thread.position.turn = turn + 1;
+        let core = thread.sweep[turn as usize];
         let poll = env.model.scheduler.poll;
         env.meter.note(poll.key);
-        if self.news[core as usize] > env.now {
+        if thread.news[turn as usize] > env.now {
             return poll.mean;
         }
         thread.idle_at = None;
@@ -201,7 +208,7 @@ impl Runtime<'_> {
             }
             thread.idle_at = Some(self.version);
         }
-        (thread.stage, thread.position.core, thread.position.progressed) = (Stage::Poll, 0, false);
+        (thread.stage, thread.position.turn, thread.position.progressed) = (Stage::Poll, 0, false);
         env.model.scheduler.pass.mean
     }
 }
