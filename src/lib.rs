@@ -21,6 +21,6 @@ pub use engine::Time;
 pub use error::{Error, Result};
 pub use model::Model;
 pub use scenario::Scenario;
-pub use sim::policy::{Context, Policy, Ready, Request};
+pub use sim::policy::{Context, Graph, Policies, Policy, Ready, Request};
 pub use simulation::{Prediction, Simulation};
 pub use trace::{Diagnostic, Shape};

@@ -4,6 +4,7 @@ use crate::engine::Time;
 use crate::error::Result;
 use crate::model::Model;
 use crate::scenario::{Program, Scenario};
+use crate::sim::policy::Policies;
 use crate::sim::{self, Options, Outcome};
 use crate::trace::Diagnostic;
 
@@ -12,23 +13,37 @@ use crate::trace::Diagnostic;
 pub struct Simulation {
     program: Program,
     model: Model,
+    policies: Policies,
 }
 
 impl Simulation {
     /// Checks the scenario's names and units.
     pub fn new(scenario: &Scenario, model: &Model) -> Result<Simulation> {
-        Ok(Simulation { program: scenario.compile(model)?, model: model.clone() })
+        Ok(Simulation {
+            program: scenario.compile(model)?,
+            model: model.clone(),
+            policies: Policies::default(),
+        })
+    }
+
+    /// This simulation with more policies for the model's `runtime.policy` to name.
+    pub fn with_policies(self, policies: Policies) -> Simulation {
+        Simulation { policies, ..self }
     }
 
     /// Runs with every cost at its mean.
     pub fn run(&self) -> Result<Prediction> {
-        sim::run(&self.program, &self.model, &Options::default()).map(Prediction)
+        self.predict(None)
     }
 
     /// Runs with noise. The same seed gives the same result on any machine.
     pub fn run_seeded(&self, seed: u64) -> Result<Prediction> {
-        sim::run(&self.program, &self.model, &Options { seed: Some(seed), ..Options::default() })
-            .map(Prediction)
+        self.predict(Some(seed))
+    }
+
+    fn predict(&self, seed: Option<u64>) -> Result<Prediction> {
+        let options = Options { seed, policies: self.policies.clone(), ..Options::default() };
+        sim::run(&self.program, &self.model, &options).map(Prediction)
     }
 }
 

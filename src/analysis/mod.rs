@@ -2,6 +2,7 @@
 
 mod explain;
 mod hazards;
+pub(crate) mod study;
 
 pub(crate) use explain::{Cause, Delays, Explanation, Overhead, ScopeUse, Split, Waiting, explain};
-pub(crate) use hazards::{Hazards, hazards};
+pub(crate) use hazards::hazards;

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::capture;
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
-use crate::model::{Model, Override};
+use crate::model::{Model, Origin, Override};
 use crate::scenario::{self, Program, Scenario};
 use crate::trace::Trace;
 
@@ -21,6 +21,9 @@ pub(super) struct Setup {
     /// Changes one model key; `tickmesh list MODEL` shows them
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
     pub sets: Vec<(String, String)>,
+    /// The scheduling policy; `tickmesh list policies` names them [default: the model's own]
+    #[arg(long, value_name = "NAME")]
+    pub policy: Option<String>,
     #[command(flatten)]
     pub epoch: Epoch,
 }
@@ -66,7 +69,15 @@ impl Setup {
 
     pub fn model(&self, scenario: &Scenario) -> Result<Model> {
         let chosen = self.model.as_deref().map(Model::load).transpose()?;
-        scenario.model_with(chosen, self.sets.iter().map(|(key, value)| Override::flag(key, value)))
+        scenario.model_with(chosen, self.overrides())
+    }
+
+    pub fn overrides(&self) -> impl Iterator<Item = Override> {
+        let policy = self.policy.iter().map(|name| Override {
+            origin: Origin::Flag(format!("--policy {name}")),
+            ..Override::flag("runtime.policy", name)
+        });
+        self.sets.iter().map(|(key, value)| Override::flag(key, value)).chain(policy)
     }
 }
 

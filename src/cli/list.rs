@@ -12,6 +12,7 @@ use crate::model::{self, Model};
 use crate::report::text::printable;
 use crate::scenario::file::Either;
 use crate::scenario::{self, Scenario};
+use crate::sim::policy::Policies;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +24,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A scenario or a model, by name or by path
+    /// A scenario or a model, by name or by path; or `policies`
     name: Option<String>,
     /// Prints the built-in file itself, to copy and edit
     #[arg(long, requires = "name", conflicts_with = "json")]
@@ -34,10 +35,14 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self, policies: &Policies) -> Result<Status> {
         let (text, value) = match self.name.as_deref() {
             None => catalogue(&["scenarios", "models"])?,
             Some(kind @ ("scenarios" | "models")) => catalogue(&[kind])?,
+            Some("policies") => {
+                let names: Vec<_> = policies.names().collect();
+                (names.join("\n") + "\n", json!({ "policies": names }))
+            }
             Some(name) => match model_document(name)? {
                 Some(document) if self.source => (document.text().to_owned(), Value::Null),
                 Some(_) => keys(&Model::load(name)?),

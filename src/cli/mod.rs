@@ -1,13 +1,21 @@
 //! The `tickmesh` command line. Nothing outside this module prints or exits.
 
+mod bench;
+mod check;
+mod compare;
 mod completions;
 mod import;
 mod input;
 mod list;
 mod output;
 mod run;
+mod schedule;
 mod schema;
 mod show;
+mod size_rings;
+mod study;
+mod sweep;
+mod what_if;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -16,6 +24,7 @@ use clap::{Parser, Subcommand};
 
 use crate::error::Result;
 use crate::report::text::printable;
+use crate::sim::policy::Policies;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,7 +45,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Check(check::Args),
     Show(show::Args),
+    Compare(compare::Args),
+    WhatIf(what_if::Args),
+    Bench(bench::Args),
+    Sweep(sweep::Args),
+    SizeRings(size_rings::Args),
     Import(import::Args),
     List(list::Args),
     Schema(schema::Args),
@@ -59,7 +74,12 @@ impl Status {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    match dispatch(Cli::parse().command) {
+    main_with(&Policies::default())
+}
+
+/// As [`main`], with these policies for `--policy` to choose from.
+pub fn main_with(policies: &Policies) -> ExitCode {
+    match dispatch(Cli::parse().command, policies) {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) => {
             // With standard error gone too, the exit code is all that is left to say.
@@ -69,12 +89,18 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch(command: Command) -> Result<Status> {
+fn dispatch(command: Command, policies: &Policies) -> Result<Status> {
     match command {
-        Command::Run(args) => args.run(),
+        Command::Run(args) => args.run(policies),
+        Command::Check(args) => args.run(policies),
+        Command::Compare(args) => args.run(policies),
+        Command::WhatIf(args) => args.run(policies),
+        Command::Bench(args) => args.run(policies),
+        Command::Sweep(args) => args.run(policies),
+        Command::SizeRings(args) => args.run(policies),
         Command::Show(args) => args.run(),
         Command::Import(args) => args.run(),
-        Command::List(args) => args.run(),
+        Command::List(args) => args.run(policies),
         Command::Schema(args) => args.run(),
         Command::Completions(args) => args.run(),
     }

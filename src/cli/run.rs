@@ -1,11 +1,15 @@
 //! `tickmesh run`
 
+use std::path::Path;
+
 use super::Status;
 use super::input::{Setup, Workload};
 use super::output::{self, Files};
 use crate::error::Result;
 use crate::report::{Panel, json, terminal};
+use crate::sim::policy::Policies;
 use crate::sim::{self, Options};
+use crate::waitcnt::Schedule;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,7 +22,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A built-in scenario's name, a scenario file, or a capture or trace to replay
+    /// A built-in scenario's name, a scenario file, a capture or trace to replay, or a TensileLite schedule
     workload: String,
     #[command(flatten)]
     setup: Setup,
@@ -30,19 +34,26 @@ pub(super) struct Args {
     runs: Option<u64>,
     #[command(flatten)]
     files: Files,
+    /// Also ranks the changes that would make it faster, by simulating each
+    #[arg(long)]
+    what_if: bool,
     /// Prints one JSON object in place of the summary
     #[arg(long)]
     json: bool,
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self, policies: &Policies) -> Result<Status> {
         self.files.check()?;
+        if let Some(schedule) = Schedule::open(Path::new(&self.workload))? {
+            return super::schedule::run(&schedule, &self.setup, self.seed, &self.files, self.json);
+        }
         let Workload { program, model, recorded } = self.setup.load(&self.workload)?;
         let count = self.runs.unwrap_or(1);
         let options = Options {
             seed: self.seed.or((count > 1).then_some(0)),
             trace: self.files.any(),
+            policies: policies.clone(),
             ..Options::default()
         };
         let bar = output::progress(count);
@@ -52,10 +63,19 @@ impl Args {
         let predicted = runs.typical.trace.as_ref().map(|trace| Panel { title: "predicted", trace });
         let written = self.files.write(&measured.into_iter().chain(predicted).collect::<Vec<_>>())?;
         let name = recorded.as_ref().map_or(&program.name, |trace| &trace.name);
+        let asked =
+            (self.what_if && !runs.typical.failed()).then(|| self.setup.experiment(&self.workload, policies));
+        let what_if =
+            asked.map(|experiment| super::what_if::briefly(&experiment?, self.seed)).transpose()?.flatten();
         if self.json {
-            output::print_json(&json::prediction(name, model.name(), &runs, recorded.as_ref()))?;
+            let mut object = json::prediction(name, model.name(), &runs, recorded.as_ref());
+            what_if.into_iter().for_each(|answer| object["what_if"] = answer.json);
+            output::print_json(&object)?;
         } else {
-            output::print(&(terminal::prediction(name, model.name(), &runs, recorded.as_ref()) + &written))?;
+            let what_if = what_if.map_or(String::new(), |answer| format!("\n{}", answer.page.terminal()));
+            output::print(
+                &(terminal::prediction(name, model.name(), &runs, recorded.as_ref()) + &what_if + &written),
+            )?;
         }
         Ok(Status::failed_if(runs.typical.failed()))
     }

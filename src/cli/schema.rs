@@ -1,6 +1,7 @@
 //! `tickmesh schema`
 
 use super::{Status, output};
+use crate::analysis::study::bench::{Baseline, Suite};
 use crate::error::Result;
 use crate::{model, scenario, trace};
 
@@ -17,6 +18,8 @@ enum Format {
     Scenario,
     Model,
     Trace,
+    Suite,
+    Baseline,
 }
 
 impl Args {
@@ -25,6 +28,8 @@ impl Args {
             Format::Scenario => scenario::file::schema(),
             Format::Model => model::schema(),
             Format::Trace => trace::schema(),
+            Format::Suite => schemars::schema_for!(Suite).to_value(),
+            Format::Baseline => schemars::schema_for!(Baseline).to_value(),
         })?;
         Ok(Status::Fine)
     }

@@ -5,6 +5,7 @@
 
 mod file;
 mod key;
+mod policy;
 mod rate;
 mod runtime;
 mod setting;
@@ -21,8 +22,9 @@ use crate::trace::Layout;
 pub(crate) use file::{Basis, Entry, Origin, builtin, builtin_names, schema};
 use key::Reader;
 pub(crate) use key::{Key, KeyId};
+pub(crate) use policy::PolicyCosts;
 pub(crate) use rate::Rate;
-pub(crate) use runtime::{Ownership, RuntimeKind};
+pub(crate) use runtime::{Ownership, RuntimeKind, Wiring};
 pub(crate) use setting::Cost;
 
 macro_rules! sections {
@@ -59,6 +61,7 @@ sections! {
     rings: runtime::Rings,
     orchestrator: runtime::Orchestrator,
     scheduler: runtime::Scheduler,
+    policy: policy::PolicyCosts,
     host: runtime::Host,
     noise: runtime::Noise,
     wave: wave::Wave,

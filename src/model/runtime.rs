@@ -18,6 +18,13 @@ choice! {
     }
 }
 
+choice! {
+    Wiring {
+        Orchestrator = "orchestrator",
+        Scheduler = "scheduler",
+    }
+}
+
 section! {
     Cores "cores" {
         /// Clusters per device: one AIC and two AIVs each, or one `unit`.
@@ -45,12 +52,20 @@ section! {
         schedulers: u32 [1..=64],
         /// How clusters are dealt to threads.
         ownership: Ownership,
+        /// Which ready task goes next: fifo, critical-path, local, stealing, migrate, or one of your own.
+        policy: String,
+        /// Who adds a task to its producers' fan-out lists, and pays `orchestrator.edge` for it.
+        wiring: Wiring,
+        /// Whether a batch reaches its cores together, behind one barrier, or task by task.
+        batch_publish: bool,
         /// Whether `host_build_graph` has one more thread, which alone resolves dependencies.
         resolver: bool,
         /// Whether a busy core can hold a second task.
         pending_slot: bool,
         /// Whether consumers of `early` tasks are staged before they are ready.
         early_dispatch: bool,
+        /// Whether they are staged only on a pass that has done nothing else.
+        early_when_idle: bool,
         /// Whether the schedulers wait for orchestration to end.
         serial: bool,
         /// Whether a thread completes dummies before it joins a `sync_start` drain.
@@ -112,6 +127,8 @@ section! {
         edge: Cost,
         /// Popping and publishing one batch.
         batch: Cost,
+        /// The store barrier of each further task of a batch that is published task by task.
+        barrier: Cost,
         /// Building and posting one block's payload for one core.
         dispatch: Cost,
         /// Dropping one hold on a producer.

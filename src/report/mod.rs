@@ -7,8 +7,11 @@ mod fixtures;
 mod font;
 mod item;
 pub(crate) mod json;
+mod page;
 mod palette;
 mod perfetto;
+mod study;
+pub(crate) mod sweep;
 mod swimlane;
 pub(crate) mod terminal;
 pub(crate) mod text;
@@ -19,6 +22,7 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::io::write_whole;
 use crate::trace::Trace;
+pub(crate) use page::Page;
 pub(crate) use view::{Selection, View};
 
 /// One run under a heading. Several are stacked on one time axis, from their first kernel starts.
@@ -60,6 +64,11 @@ impl Format {
 /// Refuses what [`write`] would, before a long run is spent on it.
 pub(crate) fn check_path(path: &Path) -> Result<()> {
     Format::of(path)?;
+    check_folder(path)
+}
+
+/// Refuses a path at which no file can be made.
+pub(crate) fn check_folder(path: &Path) -> Result<()> {
     match path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         Some(folder) if !folder.is_dir() => {
             Err(Error::new(path.display(), format!("there is no folder `{}`", folder.display())))

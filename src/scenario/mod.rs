@@ -111,6 +111,10 @@ impl Scenario {
         &self.file
     }
 
+    pub(crate) fn params(&self) -> &[(String, String)] {
+        &self.params
+    }
+
     pub(crate) fn text(&self) -> &str {
         self.document.text()
     }

@@ -10,18 +10,13 @@ mod runtime;
 mod tests;
 mod world;
 
-use std::sync::Arc;
-
 use crate::error::Result;
 use crate::model::Model;
 use crate::scenario::Program;
 use crate::trace::{Diagnostic, Summary, Trace};
-use policy::Policy;
+use policy::Policies;
 pub(crate) use recorder::BackPressure;
 pub(crate) use runs::{Runs, Spread, repeat};
-
-/// Makes one rank's policy.
-pub(crate) type PolicyFactory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Options {
@@ -31,8 +26,8 @@ pub(crate) struct Options {
     pub trace: bool,
     /// Also looks for hazards within kernels.
     pub check: bool,
-    /// Replaces the model's policy.
-    pub policy: Option<PolicyFactory>,
+    /// What the model's `runtime.policy` can name.
+    pub policies: Policies,
     /// Takes every poll as an event: the reference that skipping must equal.
     #[cfg(test)]
     pub naive_polling: bool,
@@ -61,5 +56,5 @@ impl Outcome {
 
 /// Simulates a program. An error is a mistake in the scenario; a hang is a diagnostic.
 pub(crate) fn run(program: &Program, model: &Model, options: &Options) -> Result<Outcome> {
-    world::World::new(program, model, options).run()
+    world::World::new(program, model, options)?.run()
 }

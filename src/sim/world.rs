@@ -59,7 +59,7 @@ pub(super) struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    pub fn new(program: &'a Program, model: &'a Model, options: &'a Options) -> World<'a> {
+    pub fn new(program: &'a Program, model: &'a Model, options: &'a Options) -> Result<World<'a>> {
         let layout = model.layout(program.ranks);
         let per_rank = u32::from(layout.threads()) + 1;
         let actors: Vec<_> =
@@ -78,8 +78,8 @@ impl<'a> World<'a> {
         };
         let ranks = (0..program.ranks)
             .map(|rank| Runtime::new(rank, (rank * per_rank) as usize, layout.clone(), &mut env))
-            .collect();
-        World { env, ranks, actors }
+            .collect::<Result<_>>()?;
+        Ok(World { env, ranks, actors })
     }
 
     pub fn run(mut self) -> Result<Outcome> {

@@ -13,7 +13,7 @@ use std::fmt;
 use serde::Deserialize;
 
 use crate::io::Document;
-pub(crate) use timing::Timing;
+pub(crate) use timing::Iteration;
 
 /// Where the instructions of one GEMM loop iteration sit among its matrix instructions (MFMAs).
 #[derive(Clone, Debug)]
@@ -117,6 +117,12 @@ impl fmt::Display for Loop {
 impl Schedule {
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What its rules look at, in words.
+    pub fn checked(&self) -> String {
+        let names = self.rules.iter().map(|&rule| ["local reads", "global reads"][rule as usize]);
+        names.collect::<Vec<_>>().join(" and ")
     }
 
     /// The first row whose instructions are `op`.

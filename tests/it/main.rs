@@ -1,6 +1,12 @@
 //! End-to-end tests, in one binary to keep linking quick.
 
 mod bad_input;
+mod compare;
 mod hangs;
+mod hazards;
+mod policies;
 mod runtime;
+mod size_rings;
 mod support;
+mod sweep;
+mod waitcnt;

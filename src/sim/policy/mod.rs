@@ -1,11 +1,20 @@
 //! The scheduler's choices: which ready task goes next, and onto which core.
 
+mod critical_path;
 mod fifo;
+mod graph;
+mod local;
+mod registry;
 
 use crate::engine::Time;
+use crate::model::PolicyCosts;
 use crate::scenario::TaskId;
+use crate::sim::meter::Meter;
 use crate::trace::{Parts, Shape};
 pub(crate) use fifo::Fifo;
+use fifo::Migrating;
+pub use graph::Graph;
+pub use registry::Policies;
 
 /// Keeps one rank's ready tasks, and decides which of them a scheduler thread takes.
 ///
@@ -13,8 +22,10 @@ pub(crate) use fifo::Fifo;
 /// early dispatch. A policy must be deterministic, and a [`Policy::pop`] that returns nothing must
 /// change nothing, because the simulator skips passes that would only repeat such a call.
 pub trait Policy {
-    /// What reports and errors call it.
-    fn name(&self) -> &str;
+    /// Called once, before the first task.
+    fn plan(&mut self, graph: &Graph) {
+        let _ = graph;
+    }
 
     /// Takes a task that became ready, or one that comes back with blocks left.
     fn push(&mut self, task: Ready, context: &mut Context);
@@ -27,6 +38,12 @@ pub trait Policy {
     fn place(&mut self, task: &Ready, free: &[u32], context: &mut Context) -> usize {
         let _ = (task, free, context);
         0
+    }
+
+    /// Whether a thread with idle cores and nothing to dispatch takes over the block that has been
+    /// pending longest on a busy core, at the cost of `policy.migrate`. It is asked once.
+    fn migrates(&self) -> bool {
+        false
     }
 }
 
@@ -101,12 +118,24 @@ impl Request {
     }
 }
 
+/// What the built-in policies do beyond a FIFO, each priced by its own model key.
+#[derive(Clone, Copy)]
+enum Work {
+    Compare,
+    Spill,
+    Steal,
+}
+
 /// Who is calling a policy, and the time that the call takes.
 #[derive(Debug)]
 pub struct Context {
     pub(crate) thread: Option<usize>,
     pub(crate) threads: usize,
     pub(crate) spent: Time,
+    /// How many the calling thread owns.
+    pub(crate) clusters: usize,
+    /// How often each kind of [`Work`] is still to be paid for.
+    pub(crate) owed: [u32; 3],
 }
 
 impl Context {
@@ -118,6 +147,25 @@ impl Context {
     /// How many threads own cores.
     pub fn threads(&self) -> usize {
         self.threads
+    }
+
+    /// How many blocks of this shape the calling thread's cores can run at once.
+    pub fn places(&self, shape: Shape) -> usize {
+        self.clusters * if shape == Shape::Aiv { 2 } else { 1 }
+    }
+
+    fn charge(&mut self, work: Work, count: u32) {
+        self.owed[work as usize] += count;
+    }
+
+    /// All that the calls took.
+    #[inline]
+    pub(crate) fn pay(&self, meter: &mut Meter, costs: &PolicyCosts) -> Time {
+        if self.owed == [0; 3] {
+            return self.spent;
+        }
+        let work = [costs.compare, costs.spill, costs.steal].into_iter().zip(self.owed);
+        self.spent + work.map(|(cost, count)| meter.pay_each(cost, count.into())).sum()
     }
 
     /// Charges the caller for work beyond a FIFO's. A dispatch that finds no task is free.

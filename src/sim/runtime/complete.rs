@@ -109,7 +109,7 @@ impl Runtime<'_> {
     }
 
     #[inline]
-    fn satisfy(&mut self, id: TaskId, was_launched: bool, t: usize, env: &mut Env) -> Time {
+    pub(super) fn satisfy(&mut self, id: TaskId, was_launched: bool, t: usize, env: &mut Env) -> Time {
         let task = &mut self.tasks[id];
         task.waiting -= 1;
         if task.waiting == 0 {
@@ -134,7 +134,7 @@ impl Runtime<'_> {
         } else if task.may_stage {
             return self.release_staged(id, thread, env);
         }
-        self.enqueue(id, thread)
+        self.enqueue(id, thread, env)
     }
 
     /// Starts dropping the holds that a thread has listed.

@@ -38,7 +38,7 @@ impl Runtime<'_> {
 
     #[cold]
     pub(super) fn blame_policy(&self, cause: &str, env: &mut Env) {
-        let name = self.policy.name();
+        let name = env.model.runtime.policy.as_str();
         env.halt(
             Diagnostic::error("illegal_policy_move", format!("policy `{name}` {cause}")).with("policy", name),
         );
@@ -264,7 +264,7 @@ impl Runtime<'_> {
         if class == "S3" {
             cause += &format!(
                 "; policy `{}` holds {} and gives none to the idle cores",
-                self.policy.name(),
+                env.model.runtime.policy,
                 counted(self.ready.total.into(), "ready task")
             );
         }

@@ -80,12 +80,12 @@ pub(super) struct Batch {
 impl Runtime<'_> {
     /// Hands a ready task to the policy, and returns what the policy spent.
     #[inline]
-    pub(super) fn enqueue(&mut self, id: TaskId, thread: Option<usize>) -> Time {
+    pub(super) fn enqueue(&mut self, id: TaskId, thread: Option<usize>, env: &mut Env) -> Time {
         let (entry, mut context) = (self.tasks[id].entry(id), self.context(thread));
         self.ready.add(entry.queue());
         self.policy.push(entry, &mut context);
         self.version += 1;
-        context.spent
+        context.pay(&mut env.meter, &env.model.policy)
     }
 
     /// Whether a queued task might find a place on this thread, or its drain can end.
@@ -109,7 +109,11 @@ impl Runtime<'_> {
         }
         // Early staging waits until every ready queue is empty.
         let stages = if self.ready.total > 0 { first..STAGES / 2 } else { first.max(STAGES / 2)..STAGES };
-        if self.may_dispatch(t) {
+        let holds_back = env.model.runtime.early_when_idle
+            && self.ready.total == 0
+            && first < STAGES / 2
+            && self.threads[t].position.progressed;
+        if self.may_dispatch(t) && !holds_back {
             for stage in stages {
                 if let Some(cost) = self.offer(t, stage).and_then(|offer| self.batch(t, offer, env)) {
                     let thread = &mut self.threads[t];
@@ -118,6 +122,7 @@ impl Runtime<'_> {
                 }
             }
         }
+
         self.end_pass(t, env)
     }
 
@@ -209,7 +214,7 @@ impl Runtime<'_> {
         self.version += 1;
         if offer.sync_start && self.room(t, first.parts, offer.slots) < first.blocks {
             self.start_drain(first.id, offer.slots);
-            return Some(context.spent);
+            return Some(context.pay(&mut env.meter, &env.model.policy));
         }
         let mut free = std::mem::take(&mut self.scratch);
         let mut listed = None;
@@ -219,13 +224,14 @@ impl Runtime<'_> {
             }
             let is_left_over = free.is_empty();
             if !is_left_over && self.claim(t, entry, &mut free, &mut context, env) {
-                context.spent += self.put_back(t, entry.id, offer.early);
+                context.spent += self.put_back(t, entry.id, offer.early, env);
             }
             is_left_over
         });
         self.scratch = free;
         self.threads[t].batch.popped = popped;
-        Some(self.publish_batch(t, offer.early, context.spent, env))
+        let spent = context.pay(&mut env.meter, &env.model.policy);
+        Some(self.publish_batch(t, offer.early, spent, env))
     }
 
     #[inline]
@@ -298,19 +304,35 @@ impl Runtime<'_> {
             self.list_places(t, entry.parts, slots, &mut free);
             self.claim(t, &entry, &mut free, &mut context, env);
         }
-        self.publish_batch(t, slots == Slots::Any, delay + context.spent, env)
+        let spent = context.pay(&mut env.meter, &env.model.policy);
+        self.publish_batch(t, slots == Slots::Any, delay + spent, env)
     }
 
-    /// Posts the claimed blocks, which all reach their cores when the batch's cost is paid.
+    /// Posts a block that was taken back from other cores on this thread's first idle place.
+    pub(super) fn repost(&mut self, t: usize, id: TaskId, block: u32, delay: Time, env: &mut Env) -> Time {
+        let mut free = Vec::new();
+        self.list_places(t, self.tasks[id].parts, Slots::Idle, &mut free);
+        self.threads[t].batch.claims.push((id, block, free[0]));
+        self.publish_batch(t, false, delay, env)
+    }
+
+    /// Posts the claimed blocks. They reach their cores when their batch, or their task, is paid for.
     #[inline]
     fn publish_batch(&mut self, t: usize, early: bool, extra: Time, env: &mut Env) -> Time {
         let mut claims = std::mem::take(&mut self.threads[t].batch.claims);
         let rows: u32 = claims.iter().map(|claim| self.tasks[claim.0].parts.count()).sum();
         let costs = &env.model.scheduler;
-        let cost = extra
-            + env.meter.pay_each(costs.batch, rows.min(1).into())
-            + env.meter.pay_each(costs.dispatch, rows.into());
-        for (id, block, place) in claims.drain(..) {
+        let together = env.model.runtime.batch_publish;
+        let mut cost = extra + env.meter.pay_each(costs.batch, rows.min(1).into());
+        if together {
+            cost += env.meter.pay_each(costs.dispatch, rows.into());
+        }
+        for (index, &(id, block, place)) in claims.iter().enumerate() {
+            if !together && (index == 0 || claims[index - 1].0 != id) {
+                let blocks = claims[index..].iter().take_while(|claim| claim.0 == id).count() as u64;
+                cost += env.meter.pay_each(costs.dispatch, blocks * u64::from(self.tasks[id].parts.count()));
+                cost += env.meter.pay_each(costs.barrier, index.min(1) as u64);
+            }
             let task = &mut self.tasks[id];
             task.is_gated |= early;
             match task.parts {
@@ -322,15 +344,16 @@ impl Runtime<'_> {
                 _ => self.post(place, id, block, env.now + cost, early, env),
             }
         }
+        claims.clear();
         let batch = &mut self.threads[t].batch;
         (batch.claims, batch.early) = (claims, early);
         self.work(t, if early { PhaseKind::EarlyDispatch } else { PhaseKind::Dispatch }, cost, rows, env)
     }
 
     /// Returns a task with blocks left to the back of the queue that it came from.
-    fn put_back(&mut self, t: usize, id: TaskId, early: bool) -> Time {
+    fn put_back(&mut self, t: usize, id: TaskId, early: bool, env: &mut Env) -> Time {
         if !early {
-            return self.enqueue(id, Some(t));
+            return self.enqueue(id, Some(t), env);
         }
         // One that became ready meanwhile has gone to the ready queue by itself.
         if self.tasks.get(id).is_some_and(|task| task.state == State::Waiting) {
@@ -345,7 +368,7 @@ impl Runtime<'_> {
         let mut cost = Time::ZERO;
         if !self.threads[t].batch.popped.is_empty() {
             for entry in std::mem::take(&mut self.threads[t].batch.popped) {
-                cost += self.put_back(t, entry.id, self.threads[t].batch.early);
+                cost += self.put_back(t, entry.id, self.threads[t].batch.early, env);
             }
         }
         while let Some(id) = self.threads[t].batch.exhausted.pop() {

@@ -60,7 +60,7 @@ impl Runtime<'_> {
             self.version += 1;
         }
         let needs_queue = task.blocks_left() > 0 && self.drain.as_ref().is_none_or(|drain| drain.task != id);
-        self.open_gates(id, env) + if needs_queue { self.enqueue(id, thread) } else { Time::ZERO }
+        self.open_gates(id, env) + if needs_queue { self.enqueue(id, thread, env) } else { Time::ZERO }
     }
 
     /// Rings the doorbells of a ready task's staged blocks, and returns the cost. Those of a

@@ -14,18 +14,21 @@ mod dispatch;
 mod drain;
 mod early;
 mod host;
+
 mod orchestrator;
 mod polling;
 mod ring;
 mod submit;
 mod task;
 mod thread;
+mod wiring;
 
 use std::collections::VecDeque;
 
-use super::policy::{Context, Fifo, Policy};
+use super::policy::{Context, Fifo, Graph, Policy};
 use super::world::Env;
 use crate::engine::Time;
+use crate::error::Error;
 use crate::model::RuntimeKind;
 use crate::scenario::{Fault, TaskId};
 use crate::trace::{Layout, Phase, PhaseKind, RINGS};
@@ -52,12 +55,15 @@ pub(super) struct Runtime<'a> {
     cores: Vec<Core>,
 
     policy: Box<dyn Policy>,
+    /// Whether the policy moves pending blocks to idle cores.
+    migrates: bool,
     /// How many tasks the policy holds.
     ready: Queued,
     /// Tasks that may be staged early, and how many.
     candidates: Fifo,
     early: Queued,
     dummies: VecDeque<TaskId>,
+    unwired: wiring::Unwired,
     /// Finished tasks on their way to the resolver.
     unresolved: VecDeque<TaskId>,
     waits: deferred::WaitList,
@@ -71,8 +77,15 @@ pub(super) struct Runtime<'a> {
 }
 
 impl<'a> Runtime<'a> {
-    pub fn new(rank: u32, first_actor: usize, layout: Layout, env: &mut Env<'a>) -> Runtime<'a> {
+    pub fn new(
+        rank: u32,
+        first_actor: usize,
+        layout: Layout,
+        env: &mut Env<'a>,
+    ) -> Result<Runtime<'a>, Error> {
         let model = env.model;
+        let mut policy = env.options.policies.chosen_by(model)?;
+        policy.plan(&Graph { program: env.program, rank });
         let on_host = model.runtime.kind == RuntimeKind::HostBuildGraph;
         let start = if on_host { Time::ZERO } else { env.meter.pay(model.scheduler.start) };
         env.meter.note(model.scheduler.pass.key);
@@ -87,11 +100,13 @@ impl<'a> Runtime<'a> {
             threads: (0..layout.threads()).map(|thread| Thread::new(&layout, thread, start)).collect(),
             cores: (0..layout.cores()).map(|core| Core::new(&layout, core)).collect(),
 
-            policy: env.options.policy.as_ref().map_or_else(|| Box::new(Fifo::default()) as _, |make| make()),
+            migrates: policy.migrates(),
+            policy,
             ready: Queued::default(),
             candidates: Fifo::default(),
             early: Queued::default(),
             dummies: VecDeque::new(),
+            unwired: wiring::Unwired::default(),
             unresolved: VecDeque::new(),
             waits: deferred::WaitList::default(),
             drain: None,
@@ -108,7 +123,7 @@ impl<'a> Runtime<'a> {
             runtime.sleep(thread, env);
         }
         env.agenda.set(runtime.orchestrator_actor(), Time::ZERO);
-        runtime
+        Ok(runtime)
     }
 
     /// Runs one of this rank's actors at the present instant.
@@ -148,7 +163,9 @@ impl<'a> Runtime<'a> {
     #[inline]
     fn context(&self, thread: Option<usize>) -> Context {
         let threads = usize::from(self.layout.schedulers);
-        Context { thread: thread.filter(|&thread| thread < threads), threads, spent: Time::ZERO }
+        let thread = thread.filter(|&thread| thread < threads);
+        let clusters = thread.map_or(0, |thread| self.threads[thread].clusters.len());
+        Context { thread, threads, clusters, spent: Time::ZERO, owed: [0; 3] }
     }
 
     /// Records that a thread works for `cost` from now, and returns the cost.

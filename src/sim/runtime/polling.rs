@@ -91,6 +91,7 @@ impl Runtime<'_> {
         let has_dummy = || !self.dummies.is_empty() && !self.is_held_by_drain(t, env);
         (self.resolves(t) && (has_dummy() || !self.unresolved.is_empty() || self.waits.has_met()))
             || self.may_dispatch(t)
+            || self.has_wiring(t)
     }
 
     /// Wakes the sleeping threads that a change to the shared queues has given work.

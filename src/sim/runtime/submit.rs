@@ -5,6 +5,7 @@ use super::orchestrator::{Orchestrator, Resource, Stage, Turn};
 use super::task::{State, Task, TaskList};
 use crate::engine::{Stream, Time};
 use crate::graph::TensorMap;
+use crate::model::Wiring;
 use crate::scenario::{Durations, Submit};
 use crate::sim::world::Env;
 use crate::trace::{Shape, TaskKind};
@@ -124,13 +125,14 @@ impl Runtime<'_> {
         }
         tensor_map.record(&cursor.submit, inferred);
         let (costs, meter) = (&env.model.orchestrator, &mut env.meter);
+        let wired = if env.model.runtime.wiring == Wiring::Orchestrator { deps.len() as u64 } else { 0 };
         let cost = match cursor.submit.kind {
             _ if self.on_host => meter.pay(env.model.host.submit),
             TaskKind::Allocation => meter.pay(costs.alloc),
             _ => {
                 meter.pay(costs.submit)
                     + meter.pay_each(costs.tensor, tensors)
-                    + meter.pay_each(costs.edge, deps.len() as u64)
+                    + meter.pay_each(costs.edge, wired)
             }
         };
         self.orchestrator.stage = Stage::Wire;
@@ -154,15 +156,16 @@ impl Runtime<'_> {
             }
         }
         let (waiting, mut cost) = (unfinished.len() as u32, Time::ZERO);
+        let hands_over = env.model.runtime.wiring == Wiring::Scheduler;
         if self.orchestrator.cursor.submit.kind == TaskKind::Allocation {
             self.mark_completed(id, env);
         } else if self.on_host {
             if !self.list_producers(id, edges, unfinished, env) {
                 return Turn::Stop;
             }
-        } else if waiting == 0 {
+        } else if waiting == 0 && !hands_over {
             cost = self.make_ready(id, None, env);
-        } else if self.rings[ring].has_deps(edges) {
+        } else if waiting == 0 || self.rings[ring].has_deps(edges) {
             self.rings[ring].take_deps(waiting);
             self.orchestrator.scope().took.deps += waiting;
             unfinished.iter().for_each(|&producer| self.tasks[producer].consumers.push(id));
@@ -172,6 +175,9 @@ impl Runtime<'_> {
                 && task.kind == TaskKind::Kernel
                 && !task.is_predicated
                 && env.model.runtime.early_dispatch;
+            if hands_over {
+                self.hand_over(id);
+            }
             self.offer_early(id);
         } else {
             return Turn::Short(Resource::DepPool);

@@ -169,7 +169,9 @@ impl Runtime<'_> {
 
     #[inline]
     fn collect(&mut self, t: usize, env: &mut Env) -> Time {
-        if self.resolves(t) {
+        if self.has_wiring(t) {
+            return self.wire_next(t, env);
+        } else if self.resolves(t) {
             if let Some(task) = self.unresolved.pop_front() {
                 return self.take_on(t, task, PhaseKind::Resolve, Time::ZERO, env);
             } else if let Some((task, conditions)) = self.waits.pop_met() {

@@ -1,0 +1,170 @@
+//! Whether two sets of times differ, and how surely.
+//!
+//! Times are compared by their logarithms, so that a change is a ratio and swapping the sides
+//! only inverts it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::engine::Time;
+
+/// By how much the second set is slower than the first, in percent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) struct Change {
+    pub percent: f64,
+    /// Its 95% interval; none where one run cannot give one.
+    pub interval: Option<[f64; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    Faster,
+    Slower,
+    NoChange,
+    Inconclusive,
+}
+
+impl Change {
+    /// From runs that share their seeds, one by one.
+    pub fn paired(before: &[Time], after: &[Time]) -> Change {
+        let ratios = Moments::of(before.iter().zip(after).map(|(&before, &after)| log(after) - log(before)));
+        Change::new(ratios.mean, ratios.variance.map(|variance| (variance, ratios.count - 1.0)))
+    }
+
+    /// From unrelated runs, by Welch's method.
+    pub fn unpaired(before: &[Time], after: &[Time]) -> Change {
+        let [a, b] = [before, after].map(|times| Moments::of(times.iter().copied().map(log)));
+        let error = a.variance.zip(b.variance).map(|(first, second)| {
+            let spread = first * first / (a.count - 1.0) + second * second / (b.count - 1.0);
+            (first + second, (first + second) * (first + second) / spread)
+        });
+        Change::new(b.mean - a.mean, error)
+    }
+
+    /// From two runs with no noise.
+    pub fn exact(before: Time, after: Time) -> Change {
+        Change::new(log(after) - log(before), Some((0.0, 1.0)))
+    }
+
+    /// `error` is the variance of `mean` and its degrees of freedom.
+    fn new(mean: f64, error: Option<(f64, f64)>) -> Change {
+        let percent = |log| libm::expm1(log) * 100.0;
+        let margin = error.map(|(variance, freedom)| student(freedom.max(1.0) as u32) * libm::sqrt(variance));
+        Change {
+            percent: percent(mean),
+            interval: margin.map(|margin| [percent(mean - margin), percent(mean + margin)]),
+        }
+    }
+
+    /// A change is called only if it is both certain and larger than `threshold` percent.
+    pub fn verdict(&self, threshold: f64) -> Verdict {
+        match self.interval {
+            Some([low, _]) if low > 0.0 && self.percent > threshold => Verdict::Slower,
+            Some([_, high]) if high < 0.0 && self.percent < -threshold => Verdict::Faster,
+            Some([low, high]) if -threshold <= low && high <= threshold => Verdict::NoChange,
+            _ if self.percent == 0.0 => Verdict::NoChange,
+            _ => Verdict::Inconclusive,
+        }
+    }
+}
+
+/// `+3.02% (+2.80 to +3.24)`.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:+.2}%", self.percent)?;
+        self.interval.map_or(Ok(()), |[low, high]| write!(f, " ({low:+.2} to {high:+.2})"))
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(["faster", "slower", "no change", "inconclusive"][*self as usize])
+    }
+}
+
+/// The mean of some times; zero of none.
+pub(crate) fn mean(times: &[Time]) -> Time {
+    let total: u128 = times.iter().map(|time| u128::from(time.ps())).sum();
+    Time::from_ps((total / times.len().max(1) as u128) as u64)
+}
+
+fn log(time: Time) -> f64 {
+    libm::log(time.ps().max(1) as f64)
+}
+
+struct Moments {
+    count: f64,
+    mean: f64,
+    /// Of the mean, not of one value.
+    variance: Option<f64>,
+}
+
+impl Moments {
+    fn of(values: impl Iterator<Item = f64> + Clone) -> Moments {
+        let count = values.clone().count() as f64;
+        let mean = values.clone().sum::<f64>() / count.max(1.0);
+        let squares: f64 = values.map(|value| (value - mean) * (value - mean)).sum();
+        Moments { count, mean, variance: (count > 1.0).then(|| squares / (count - 1.0) / count) }
+    }
+}
+
+/// The t that 95% of Student's distribution lies within. With t = √ν tan θ, the density of θ is
+/// proportional to cos^(ν-1) θ, whose integral has a recurrence.
+fn student(freedom: u32) -> f64 {
+    let within = |angle: f64| {
+        let (sin, cos) = libm::sincos(angle);
+        let (mut share, mut term) = match freedom % 2 {
+            1 => (angle / std::f64::consts::FRAC_PI_2, sin * cos / std::f64::consts::FRAC_PI_2),
+            _ => (0.0, sin),
+        };
+        for step in (freedom % 2 + 2..=freedom).step_by(2) {
+            share += term;
+            term *= cos * cos * f64::from(step - 1) / f64::from(step);
+        }
+        share
+    };
+    let (mut low, mut high) = (0.0, std::f64::consts::FRAC_PI_2);
+    for _ in 0..48 {
+        let middle = (low + high) / 2.0;
+        *(if within(middle) < 0.95 { &mut low } else { &mut high }) = middle;
+    }
+    libm::sqrt(freedom.into()) * libm::tan(high)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Stream;
+
+    #[test]
+    fn quantiles_match_the_printed_table() {
+        for (freedom, t) in [(1, 12.706), (2, 4.303), (3, 3.182), (10, 2.228), (29, 2.045), (1000, 1.962)] {
+            assert!((student(freedom) - t).abs() < 0.001, "{freedom}: {}", student(freedom));
+        }
+    }
+
+    #[test]
+    fn intervals_hold_the_true_change_19_times_in_20() {
+        let mut stream = Stream::named(1, "times", 0);
+        let mut draw = |us: u64, spread| -> Vec<Time> {
+            (0..6).map(|_| Time::from_us(us).scaled(libm::exp(spread * stream.normal()))).collect()
+        };
+        for method in [Change::paired, Change::unpaired] {
+            let holds = |change: Change| change.interval.is_some_and(|[low, high]| low < 3.0 && 3.0 < high);
+            let held = (0..2000).filter(|_| holds(method(&draw(100, 0.02), &draw(103, 0.05)))).count();
+            assert!((1875..=1935).contains(&held), "{held}");
+        }
+    }
+
+    #[test]
+    fn a_verdict_needs_both_size_and_certainty() {
+        let verdict = |percent, low, high| Change { percent, interval: Some([low, high]) }.verdict(2.0);
+        assert_eq!([verdict(3.0, 1.0, 5.0), verdict(-3.0, -5.0, -1.0)], [Verdict::Slower, Verdict::Faster]);
+        assert_eq!([verdict(1.0, 0.5, 1.5), verdict(0.1, -1.9, 2.0)], [Verdict::NoChange; 2]);
+        assert_eq!([verdict(4.7, -5.4, 14.8), verdict(1.5, 0.5, 2.5)], [Verdict::Inconclusive; 2]);
+        let once = |us| Change::paired(&[Time::from_us(100)], &[Time::from_us(us)]).verdict(2.0);
+        assert_eq!([once(100), once(150)], [Verdict::NoChange, Verdict::Inconclusive]);
+    }
+}

@@ -1,0 +1,135 @@
+//! Two samples side by side: the change, the verdict, and the component that moved.
+
+use serde_json::{Value, json};
+
+use super::{Change, Metric, Sample, Verdict, mean};
+use crate::engine::Time;
+use crate::trace::{Diagnostic, Source, Trace};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Criteria {
+    pub metric: Metric,
+    /// The smallest change that matters, in percent.
+    pub threshold: f64,
+}
+
+pub(crate) struct Comparison {
+    /// The means of the metric.
+    pub before: Time,
+    pub after: Time,
+    pub change: Change,
+    pub verdict: Verdict,
+    pub components: Vec<Shift>,
+}
+
+/// One part of the critical path on both sides.
+pub(crate) struct Shift {
+    pub name: String,
+    pub before: Time,
+    pub after: Time,
+}
+
+/// One workload's line in a report.
+pub(crate) struct Case {
+    pub name: String,
+    pub finding: Finding,
+}
+
+pub(crate) enum Finding {
+    Compared(Comparison),
+    /// There is nothing to compare it with.
+    Alone(Sample),
+    /// The baseline has it, and the suite does not.
+    Dropped,
+    Failed(Vec<Diagnostic>),
+}
+
+impl Criteria {
+    /// For runs that share their seeds.
+    pub fn paired(self, before: &Sample, after: &Sample) -> Comparison {
+        self.judge(before, after, Change::paired)
+    }
+
+    pub fn recorded(self, before: &[Trace], after: &[Trace]) -> Comparison {
+        let is_exact = |traces: &[Trace]| matches!(traces, [one] if one.origin.source == Source::Simulated && one.origin.seed.is_none());
+        let method = match is_exact(before) && is_exact(after) {
+            true => |before: &[Time], after: &[Time]| Change::exact(before[0], after[0]),
+            false => Change::unpaired,
+        };
+        self.judge(&Sample::recorded(before), &Sample::recorded(after), method)
+    }
+
+    fn judge(self, before: &Sample, after: &Sample, method: fn(&[Time], &[Time]) -> Change) -> Comparison {
+        let times = [before, after].map(|sample| sample.times(self.metric));
+        let change = method(times[0], times[1]);
+        let names: std::collections::BTreeSet<_> =
+            before.components.keys().chain(after.components.keys()).collect();
+        let shifts = names.into_iter().map(|name| {
+            let [before, after] =
+                [before, after].map(|sample| sample.components.get(name).copied().unwrap_or_default());
+            Shift { name: name.clone(), before, after }
+        });
+        let mut components: Vec<_> = shifts.filter(|shift| shift.before + shift.after > Time::ZERO).collect();
+        components.sort_by_key(|shift| -shift.ps() * change.percent.signum() as i64);
+        Comparison {
+            before: mean(times[0]),
+            after: mean(times[1]),
+            change,
+            verdict: change.verdict(self.threshold),
+            components,
+        }
+    }
+}
+
+impl Shift {
+    /// How much it grew.
+    pub fn ps(&self) -> i64 {
+        (self.after - self.before).ps() as i64 - (self.before - self.after).ps() as i64
+    }
+}
+
+impl Comparison {
+    /// The component that moved furthest in the direction of a change that was called.
+    pub fn moved(&self) -> Option<&Shift> {
+        self.components.first().filter(|_| matches!(self.verdict, Verdict::Faster | Verdict::Slower))
+    }
+
+    pub fn json(&self) -> Value {
+        let components = self.components.iter().map(|shift| json!({ "name": shift.name, "before_ns": shift.before.ns(), "after_ns": shift.after.ns() }));
+        json!({
+            "verdict": self.verdict,
+            "before_ns": self.before.ns(),
+            "after_ns": self.after.ns(),
+            "change_percent": self.change.percent,
+            "interval_percent": self.change.interval,
+            "moved": self.moved().map(|shift| &shift.name),
+            "components": components.collect::<Value>(),
+        })
+    }
+}
+
+impl Case {
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        match &self.finding {
+            Finding::Failed(diagnostics) => diagnostics,
+            _ => &[],
+        }
+    }
+
+    pub fn is_slower(&self) -> bool {
+        matches!(&self.finding, Finding::Compared(comparison) if comparison.verdict == Verdict::Slower)
+    }
+
+    pub fn json(&self) -> Value {
+        let mut object = match &self.finding {
+            Finding::Compared(comparison) => comparison.json(),
+            Finding::Alone(sample) => {
+                json!({ "verdict": "new", "after_ns": mean(&sample.latency).ns(), "tasks": sample.tasks })
+            }
+            Finding::Dropped => json!({ "verdict": "dropped" }),
+            Finding::Failed(diagnostics) => json!({ "verdict": "failed", "diagnostics": diagnostics }),
+        };
+        object["name"] = json!(self.name);
+        object
+    }
+}

@@ -1,0 +1,111 @@
+//! A workload with its model, which settings can vary.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::engine::mix;
+use crate::error::{Error, Result};
+use crate::model::{Model, Origin, Override};
+use crate::scenario::{Program, Scenario};
+use crate::sim::policy::Policies;
+use crate::sim::{self, Options, Outcome};
+
+/// `KEY=VALUE`. The key is `model`, `policy`, a model key, which has a dot, or else a parameter.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Setting {
+    pub key: String,
+    pub value: String,
+}
+
+impl Setting {
+    pub fn new(key: &str, value: impl ToString) -> Setting {
+        Setting { key: key.to_owned(), value: value.to_string() }
+    }
+
+    pub fn join(settings: &[Setting]) -> String {
+        settings.iter().map(Setting::to_string).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl FromStr for Setting {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Setting, &'static str> {
+        let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, as in `runtime.schedulers=4`")?;
+        Ok(Setting::new(key.trim(), value.trim()))
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}={}", self.key, self.value)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Experiment {
+    pub scenario: Scenario,
+    /// Replaces the model that the scenario names.
+    pub model: Option<Model>,
+    pub overrides: Vec<Override>,
+    pub policies: Policies,
+}
+
+/// An experiment that has been checked and is ready to run.
+pub(crate) struct Prepared {
+    pub program: Program,
+    pub model: Model,
+    policies: Policies,
+}
+
+impl Experiment {
+    pub fn name(&self) -> &str {
+        self.scenario.name()
+    }
+
+    pub fn with(&self, settings: &[Setting]) -> Result<Experiment> {
+        let mut experiment = self.clone();
+        for setting @ Setting { key, value } in settings {
+            let change =
+                |key| Override { origin: Origin::Flag(setting.to_string()), ..Override::flag(key, value) };
+            match key.as_str() {
+                "model" => {
+                    experiment.model = Some(Model::load(value).map_err(|cause| Error::new(setting, cause))?)
+                }
+                "policy" => experiment.overrides.push(change("runtime.policy")),
+                key if key.contains('.') => experiment.overrides.push(change(key)),
+                key => experiment.scenario = experiment.scenario.param(key, value),
+            }
+        }
+        Ok(experiment)
+    }
+
+    pub fn prepare(&self) -> Result<Prepared> {
+        let model = self.scenario.model_with(self.model.clone(), self.overrides.iter().cloned())?;
+        self.policies.chosen_by(&model)?;
+        Ok(Prepared { program: self.scenario.compile(&model)?, model, policies: self.policies.clone() })
+    }
+
+    /// A hash of all that its results depend on.
+    pub fn fingerprint(&self) -> u64 {
+        let model = self.scenario.model_with(self.model.clone(), self.overrides.iter().cloned());
+        let entries =
+            model.iter().flat_map(Model::entries).map(|(key, entry)| (key, &entry.value, entry.spread));
+        let rest = serde_json::json!([
+            env!("CARGO_PKG_VERSION"),
+            self.scenario.params(),
+            entries.collect::<Vec<_>>()
+        ]);
+        self.scenario.text().bytes().chain(rest.to_string().bytes()).map(u64::from).fold(0, mix)
+    }
+}
+
+impl Prepared {
+    pub fn options(&self, seed: Option<u64>) -> Options {
+        Options { seed, policies: self.policies.clone(), ..Options::default() }
+    }
+
+    pub fn run(&self, seed: Option<u64>, trace: bool) -> Result<Outcome> {
+        sim::run(&self.program, &self.model, &Options { trace, ..self.options(seed) })
+    }
+}

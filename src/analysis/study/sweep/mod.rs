@@ -1,0 +1,139 @@
+//! Running a workload at every point of a grid.
+
+mod grid;
+mod journal;
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{Experiment, Seeds, Setting, Tick};
+use crate::engine::{Time, mix};
+use crate::error::Result;
+use crate::sim::Outcome;
+use crate::trace::Summary;
+pub(crate) use grid::{Axis, Grid, Shard};
+pub(crate) use journal::{Journal, merge};
+
+const VERSION: u64 = 1;
+
+/// What a sweep is. Two that are equal give the same points.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Plan {
+    version: u64,
+    pub workload: String,
+    pub grid: Grid,
+    /// None for one run with no noise.
+    pub seeds: Option<Seeds>,
+    fingerprint: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Point {
+    Finished(Totals),
+    /// `kind` is a diagnostic's, or `bad_input` where the settings were refused.
+    Failed {
+        kind: String,
+        message: String,
+    },
+}
+
+/// Medians over the seeds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Totals {
+    pub tasks: u64,
+    pub latency: Time,
+    /// The least and the greatest latency.
+    pub range: [Time; 2],
+    pub makespan: Time,
+    pub orchestration: Time,
+    pub ring_stall: Time,
+}
+
+pub(crate) struct Results {
+    pub plan: Plan,
+    pub points: BTreeMap<usize, Point>,
+}
+
+impl Plan {
+    /// Refuses a sweep that has no valid point, such as one over a misspelt key.
+    pub fn new(experiment: &Experiment, grid: Grid, seeds: Option<Seeds>) -> Result<Plan> {
+        let prepare = |index| experiment.with(&grid.point(index))?.prepare();
+        if !(1..grid.len()).take(10_000).any(|index| prepare(index).is_ok()) {
+            prepare(0)?;
+        }
+        let models = grid.axes().iter().filter(|axis| axis.key == "model").flat_map(|axis| &axis.values);
+        let others = models.filter_map(|model| experiment.with(&[Setting::new("model", model)]).ok());
+        let fingerprint =
+            others.map(|experiment| experiment.fingerprint()).fold(experiment.fingerprint(), mix);
+        Ok(Plan { version: VERSION, workload: experiment.name().to_owned(), grid, seeds, fingerprint })
+    }
+
+    /// Runs the points `todo` on all cores, and notes each in the journal as it ends.
+    pub fn run(
+        &self,
+        experiment: &Experiment,
+        todo: &[usize],
+        journal: Option<&Journal>,
+        tick: Tick,
+    ) -> Result<Vec<(usize, Point)>> {
+        let run = |&index: &usize| {
+            let point = self.point(experiment, index).unwrap_or_else(|error| Point::Failed {
+                kind: "bad_input".to_owned(),
+                message: error.to_string(),
+            });
+            journal.map_or(Ok(()), |journal| journal.append(index, &point))?;
+            tick();
+            Ok((index, point))
+        };
+        // Points differ greatly in cost, so each thread takes one at a time.
+        todo.iter().par_bridge().map(run).collect()
+    }
+
+    fn point(&self, experiment: &Experiment, index: usize) -> Result<Point> {
+        let prepared = experiment.with(&self.grid.point(index))?.prepare()?;
+        let outcomes = match self.seeds {
+            Some(seeds) => seeds.map(|seed| prepared.run(Some(seed), false))?,
+            None => vec![prepared.run(None, false)?],
+        };
+        Ok(match outcomes.iter().flat_map(|outcome| &outcome.diagnostics).find(|found| found.is_error()) {
+            Some(failure) => {
+                Point::Failed { kind: failure.kind().to_owned(), message: failure.message().to_owned() }
+            }
+            None => Point::Finished(Totals::of(&outcomes)),
+        })
+    }
+}
+
+impl Point {
+    pub fn totals(&self) -> Option<&Totals> {
+        match self {
+            Point::Finished(totals) => Some(totals),
+            Point::Failed { .. } => None,
+        }
+    }
+}
+
+impl Totals {
+    fn of(outcomes: &[Outcome]) -> Totals {
+        let sorted = |time: fn(&Summary) -> Time| {
+            let mut times: Vec<_> = outcomes.iter().map(|outcome| time(&outcome.summary)).collect();
+            times.sort_unstable();
+            times
+        };
+        let median = |time| super::mean(&sorted(time)[(outcomes.len() - 1) / 2..=outcomes.len() / 2]);
+        let latencies = sorted(|summary| summary.latency);
+        Totals {
+            tasks: outcomes[0].summary.tasks,
+            latency: median(|summary| summary.latency),
+            range: [latencies[0], latencies[latencies.len() - 1]],
+            makespan: median(|summary| summary.makespan),
+            orchestration: median(|summary| summary.orchestration.unwrap_or_default()),
+            ring_stall: median(Summary::ring_stall),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! What would make a workload faster, found by simulating each change.
+
+use serde_json::{Value, json};
+
+use super::compare::{Comparison, Criteria};
+use super::{Experiment, Metric, Sample, Seeds, Setting, Tick, Verdict, mean};
+use crate::engine::{Time, units};
+use crate::error::Result;
+use crate::model::{self, Cost, Model, Ownership, RuntimeKind, Wiring};
+use crate::trace::Diagnostic;
+
+/// Below this many percent, a change is not worth anyone's trouble.
+const CRITERIA: Criteria = Criteria { metric: Metric::Latency, threshold: 0.5 };
+
+pub(crate) struct Idea {
+    pub name: String,
+    pub settings: Vec<Setting>,
+    /// Whether it is a switch to flip. If not, it shows what faster code or hardware would give.
+    pub is_switch: bool,
+}
+
+pub(crate) struct Trial {
+    pub idea: Idea,
+    /// Its effect, or the kind of failure that it leads to.
+    pub result: Result<Comparison, String>,
+}
+
+pub(crate) struct WhatIf {
+    /// The mean as things stand.
+    pub latency: Time,
+    /// The most helpful first.
+    pub trials: Vec<Trial>,
+    /// The best combination of switches, measured on other seeds than those that chose it.
+    pub best: Option<Trial>,
+}
+
+impl WhatIf {
+    pub fn json(&self) -> Value {
+        let changes: Value = self.trials.iter().map(Trial::json).collect();
+        json!({ "latency_ns": self.latency.ns(), "changes": changes, "best": self.best.as_ref().map(Trial::json) })
+    }
+}
+
+impl Trial {
+    fn helps(&self) -> bool {
+        self.result.as_ref().is_ok_and(|comparison| comparison.verdict == Verdict::Faster)
+    }
+
+    fn json(&self) -> Value {
+        let mut object = match &self.result {
+            Ok(comparison) => json!({
+                "verdict": comparison.verdict,
+                "latency_ns": comparison.after.ns(),
+                "change_percent": comparison.change.percent,
+                "interval_percent": comparison.change.interval,
+            }),
+            Err(kind) => json!({ "verdict": "failed", "failure": kind }),
+        };
+        object["change"] = self.idea.name.clone().into();
+        object["set"] = self.idea.settings.iter().map(Setting::to_string).collect();
+        object
+    }
+}
+
+/// A workload that fails as it stands gives its diagnostics.
+pub(crate) fn what_if(
+    experiment: &Experiment,
+    seeds: Seeds,
+    tick: Tick,
+) -> Result<Result<WhatIf, Vec<Diagnostic>>> {
+    let take =
+        |settings: &[Setting], seeds| Sample::take(&experiment.with(settings)?.prepare()?, seeds, tick);
+    let base = match take(&[], seeds)? {
+        Ok(base) => base,
+        Err(diagnostics) => return Ok(Err(diagnostics)),
+    };
+    let judge = |idea: Idea, base: &Sample, seeds| -> Result<Trial> {
+        let result = take(&idea.settings, seeds)?.map(|sample| CRITERIA.paired(base, &sample));
+        let cause = |found: Vec<Diagnostic>| {
+            found.iter().filter(|found| found.is_error()).take(1).map(Diagnostic::kind).collect()
+        };
+        Ok(Trial { idea, result: result.map_err(cause) })
+    };
+    let mut trials =
+        ideas(experiment)?.into_iter().map(|idea| judge(idea, &base, seeds)).collect::<Result<Vec<_>>>()?;
+    trials.sort_by_key(|trial| trial.result.as_ref().map(|comparison| comparison.after).map_err(drop));
+
+    let (mut chosen, mut names, mut fastest) = (Vec::<Setting>::new(), Vec::new(), mean(&base.latency));
+    for Trial { idea, .. } in trials.iter().filter(|trial| trial.idea.is_switch && trial.helps()) {
+        let settings = [&chosen[..], &idea.settings].concat();
+        if chosen.iter().all(|taken| taken.key != idea.settings[0].key)
+            && let Ok(sample) = take(&settings, seeds)?
+            && mean(&sample.latency) < fastest
+        {
+            (chosen, fastest) = (settings, mean(&sample.latency));
+            names.push(idea.name.as_str());
+        }
+    }
+    let idea = Idea { name: names.join(", "), settings: chosen, is_switch: true };
+    let fresh = if names.is_empty() { None } else { take(&[], seeds.next())?.ok() };
+    let best = fresh.map(|base| judge(idea, &base, seeds.next())).transpose()?;
+    Ok(Ok(WhatIf { latency: mean(&base.latency), trials, best }))
+}
+
+/// Every idea that the workload's model can take.
+fn ideas(experiment: &Experiment) -> Result<Vec<Idea>> {
+    let prepared = experiment.prepare()?;
+    let Model { runtime, rings, scheduler, orchestrator, .. } = &prepared.model;
+    let switch = |name: &str, key: &str, value: &dyn ToString| Idea {
+        name: name.to_owned(),
+        settings: vec![Setting::new(key, value.to_string())],
+        is_switch: true,
+    };
+    let flip =
+        |key, on: bool, what| switch(&format!("{} {what}", if on { "without" } else { "with" }), key, &!on);
+    let ownership = if runtime.ownership == Ownership::Interleaved {
+        Ownership::Contiguous
+    } else {
+        Ownership::Interleaved
+    };
+    let mut ideas = vec![
+        switch("one more scheduler thread", "runtime.schedulers", &(runtime.schedulers + 1)),
+        switch("one scheduler thread fewer", "runtime.schedulers", &(runtime.schedulers - 1)),
+        flip("runtime.pending_slot", runtime.pending_slot, "pending slots"),
+        flip("runtime.batch_publish", runtime.batch_publish, "batched publishing"),
+        switch(&format!("{ownership} clusters"), "runtime.ownership", &ownership),
+    ];
+    let policies = experiment.policies.names().filter(|&name| name != runtime.policy);
+    ideas.extend(policies.map(|name| switch(&format!("the {name} policy"), "runtime.policy", &name)));
+    if runtime.kind == RuntimeKind::HostBuildGraph {
+        ideas.push(flip("runtime.resolver", runtime.resolver, "a resolver thread"));
+    } else {
+        let wiring =
+            if runtime.wiring == Wiring::Orchestrator { Wiring::Scheduler } else { Wiring::Orchestrator };
+        ideas.extend([
+            flip("runtime.early_dispatch", runtime.early_dispatch, "early dispatch"),
+            switch(&format!("wiring on the {wiring}"), "runtime.wiring", &wiring),
+            switch("the graph built on the host", "runtime.kind", &RuntimeKind::HostBuildGraph),
+        ]);
+    }
+    if !prepared.run(None, false)?.back_pressure.is_empty() {
+        let doubled =
+            |key, sizes: [u64; 4]| Setting::new(key, sizes.map(|size| (2 * size).to_string()).join(","));
+        let settings = vec![
+            doubled("rings.task_window", rings.task_window.map(u64::from)),
+            doubled("rings.heap", rings.heap),
+            doubled("rings.dep_pool", rings.dep_pool.map(u64::from)),
+        ];
+        ideas.push(Idea { name: "rings twice as large".to_owned(), settings, is_switch: true });
+    }
+    ideas.extend([
+        halved(
+            "submits twice as fast",
+            &[orchestrator.submit, orchestrator.tensor, orchestrator.edge, orchestrator.alloc],
+        ),
+        halved("dispatch twice as fast", &[scheduler.batch, scheduler.dispatch]),
+        halved(
+            "completion twice as fast",
+            &[scheduler.complete, scheduler.resolve, scheduler.edge, scheduler.dummy],
+        ),
+        halved("polling twice as fast", &[scheduler.pass, scheduler.poll]),
+    ]);
+    ideas.retain(|idea| {
+        !idea.settings.is_empty()
+            && experiment.with(&idea.settings).and_then(|experiment| experiment.prepare()).is_ok()
+    });
+    Ok(ideas)
+}
+
+fn halved(name: &str, costs: &[Cost]) -> Idea {
+    let settings = costs.iter().filter(|cost| cost.mean.ps() > 0).filter_map(|cost| {
+        Some(Setting::new(
+            model::keys().nth(cost.key.0.into())?.name,
+            units::exact_time(cost.mean.scaled(0.5)),
+        ))
+    });
+    Idea { name: name.to_owned(), settings: settings.collect(), is_switch: false }
+}

@@ -1,0 +1,99 @@
+//! `tickmesh check`
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::input::Setup;
+use super::{Status, output};
+use crate::analysis;
+use crate::engine::units::counted;
+use crate::error::Result;
+use crate::report::terminal;
+use crate::sim::policy::Policies;
+use crate::sim::{self, Options};
+use crate::trace::Diagnostic;
+use crate::waitcnt::Schedule;
+
+const EXAMPLES: &str = "\
+Examples:
+  tickmesh check faults/write-after-read
+  tickmesh check graph.json -p layers=2 --json
+  tickmesh check tensilelite-schedule.json";
+
+const SCENARIO_LIMITS: [&str; 3] = [
+    "that a kernel with a `time` keeps to its declared regions, and its blocks out of each other's way",
+    "reads of memory that nothing has written",
+    "hangs that need other kernel times, ring sizes or parameters",
+];
+const SCHEDULE_LIMITS: [&str; 2] =
+    ["loads that overwrite LDS too early", "pack instructions, LRA3 and LRB3, and reordered MFMAs"];
+
+/// Find races and hangs in a scenario, or unsafe reads in a wait-count schedule, whatever the timing
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// A built-in scenario's name, a scenario file, a capture, or a TensileLite schedule
+    file: String,
+    #[command(flatten)]
+    setup: Setup,
+    /// Prints one JSON object in place of the report
+    #[arg(long)]
+    json: bool,
+}
+
+struct Checked {
+    name: String,
+    /// What was looked at, in words.
+    extent: String,
+    diagnostics: Vec<Diagnostic>,
+    limits: &'static [&'static str],
+}
+
+impl Args {
+    pub fn run(self, policies: &Policies) -> Result<Status> {
+        let Checked { name, extent, diagnostics, limits } = match Schedule::open(Path::new(&self.file))? {
+            Some(schedule) => Checked {
+                name: schedule.name().to_owned(),
+                extent: format!("{} in the main, NGL and NLL loops", schedule.checked()),
+                diagnostics: schedule.check(),
+                limits: &SCHEDULE_LIMITS,
+            },
+            None => self.scenario(policies)?,
+        };
+        let errors = diagnostics.iter().filter(|found| found.is_error()).count() as u64;
+        if self.json {
+            let verdict = if errors == 0 { "valid" } else { "invalid" };
+            output::print_json(
+                &json!({ "name": name, "verdict": verdict, "diagnostics": diagnostics, "checked": extent, "not_checked": limits }),
+            )?;
+        } else {
+            let found = if errors == 0 { "no errors".to_owned() } else { counted(errors, "error") };
+            let limits: String = limits.iter().map(|limit| format!("  {limit}\n")).collect();
+            let name = crate::report::text::printable(&name);
+            output::print(&format!(
+                "{name}: {found} in {extent}\n{}\nNot checked:\n{limits}",
+                terminal::diagnostics(&diagnostics)
+            ))?;
+        }
+        Ok(Status::failed_if(errors > 0))
+    }
+
+    fn scenario(&self, policies: &Policies) -> Result<Checked> {
+        let workload = self.setup.load(&self.file)?;
+        let options = Options { check: true, policies: policies.clone(), ..Options::default() };
+        let (hazards, outcome) = rayon::join(
+            || analysis::hazards(&workload.program),
+            || sim::run(&workload.program, &workload.model, &options),
+        );
+        let (hazards, outcome) = (hazards?, outcome?);
+        // The search reports every such use, and as an error.
+        let simulated =
+            outcome.diagnostics.into_iter().filter(|found| found.kind() != "tensor_outlives_scope");
+        let mut diagnostics: Vec<_> = simulated.chain(hazards.diagnostics).collect();
+        diagnostics.sort_by_key(|found| !found.is_error());
+        let extent =
+            format!("{} with {}", counted(hazards.tasks, "task"), counted(hazards.accesses, "region"));
+        Ok(Checked { name: workload.program.name, extent, diagnostics, limits: &SCENARIO_LIMITS })
+    }
+}

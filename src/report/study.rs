@@ -1,0 +1,146 @@
+//! Comparisons, what-if lists and ring sizes as tables.
+
+use super::Page;
+use crate::analysis::study::compare::{Case, Comparison, Finding, Shift};
+use crate::analysis::study::rings::{Fit, Resource, RingSizes};
+use crate::analysis::study::what_if::{Trial, WhatIf};
+use crate::analysis::study::{Change, Setting, Verdict, mean};
+use crate::engine::{Time, units};
+use crate::trace::Diagnostic;
+
+const CHANGE: &str = ">change (95% interval)";
+
+/// `+1.20 us`.
+fn signed(shift: &Shift) -> String {
+    let sign = ["-", "", "+"][(shift.ps().signum() + 1) as usize];
+    format!("{sign}{}", Time::from_ps(shift.ps().unsigned_abs()))
+}
+
+impl Page {
+    /// A line for each case, and then why any failed.
+    pub fn cases(&mut self, cases: &[Case]) {
+        let row = |Case { name, finding }: &Case| {
+            let cells = match finding {
+                Finding::Compared(comparison @ Comparison { before, after, change, verdict, .. }) => {
+                    let moved = comparison.moved().map(|shift| format!("{} {}", shift.name, signed(shift)));
+                    [
+                        before.to_string(),
+                        after.to_string(),
+                        change.to_string(),
+                        verdict.to_string(),
+                        moved.unwrap_or_default(),
+                    ]
+                }
+                Finding::Alone(sample) => {
+                    ["", &mean(&sample.latency).to_string(), "", "new", ""].map(str::to_owned)
+                }
+                Finding::Dropped => ["", "", "", "not run", ""].map(str::to_owned),
+                Finding::Failed(_) => ["", "", "", "failed", ""].map(str::to_owned),
+            };
+            [name.clone()].into_iter().chain(cells).collect()
+        };
+        self.table(
+            &["workload", ">before", ">after", CHANGE, "verdict", "moved most"],
+            cases.iter().map(row),
+        );
+        self.failures(cases);
+    }
+
+    /// A line for each case that had nothing to be compared with.
+    pub fn samples(&mut self, cases: &[Case]) {
+        let row = |Case { name, finding }: &Case| {
+            let Finding::Alone(sample) = finding else { return vec![name.clone(), "failed".to_owned()] };
+            let [least, most] = [Iterator::min, Iterator::max]
+                .map(|pick| pick(sample.latency.iter().copied()).unwrap_or_default());
+            let largest = sample.components.iter().max_by_key(|part| part.1);
+            let whole = sample.components.values().copied().sum();
+            let largest = largest.map(|(name, time)| format!("{name} {:.0}%", 100.0 * time.share_of(whole)));
+            let times =
+                [mean(&sample.latency), least, most, mean(&sample.makespan)].map(|time| time.to_string());
+            [name.clone(), units::count(sample.tasks)].into_iter().chain(times).chain(largest).collect()
+        };
+        self.table(
+            &["workload", ">tasks", ">latency", ">least", ">most", ">makespan", "largest part"],
+            cases.iter().map(row),
+        );
+        self.failures(cases);
+    }
+
+    fn failures(&mut self, cases: &[Case]) {
+        for case in cases.iter().filter(|case| !case.diagnostics().is_empty()) {
+            self.heading(format!("{} failed", case.name));
+            self.diagnostics(case.diagnostics());
+        }
+    }
+
+    pub fn diagnostics(&mut self, diagnostics: &[Diagnostic]) {
+        diagnostics.iter().for_each(|found| self.text(found.to_string().replace("\n  ", "; ")));
+    }
+
+    pub fn components(&mut self, name: &str, comparison: &Comparison) {
+        let row = |shift: &Shift| {
+            vec![shift.name.clone(), shift.before.to_string(), shift.after.to_string(), signed(shift)]
+        };
+        self.table(
+            &[&format!("critical path of {name}"), ">before", ">after", ">change"],
+            comparison.components.iter().map(row),
+        );
+    }
+
+    pub fn what_if(&mut self, what_if: &WhatIf) {
+        let row = |Trial { idea, result }: &Trial| {
+            let how = if idea.is_switch { Setting::join(&idea.settings) } else { String::new() };
+            match result {
+                Ok(comparison) => vec![
+                    idea.name.clone(),
+                    comparison.change.to_string(),
+                    comparison.verdict.to_string(),
+                    how,
+                ],
+                Err(kind) => vec![idea.name.clone(), String::new(), format!("fails: {kind}"), how],
+            }
+        };
+        self.table(&["what if", CHANGE, "verdict", "--set"], what_if.trials.iter().map(row));
+        self.text(match &what_if.best {
+            Some(Trial {
+                idea,
+                result: Ok(Comparison { before, after, change, verdict: Verdict::Faster, .. }),
+            }) => {
+                let flags: Vec<_> = idea.settings.iter().map(|setting| format!("--set {setting}")).collect();
+                format!(
+                    "Best together, on fresh seeds: {before} to {after}, {change}, with {}",
+                    flags.join(" ")
+                )
+            }
+            Some(Trial { idea, .. }) => {
+                format!("On fresh seeds the best switches ({}) were not surely faster.", idea.name)
+            }
+            None => "No policy or switch is surely faster.".to_owned(),
+        });
+    }
+
+    pub fn ring_sizes(&mut self, sizes: &RingSizes) {
+        let mut rows = Vec::new();
+        for (ring, used) in
+            sizes.unlimited.summary.rings.iter().enumerate().filter(|(_, ring)| ring.peak.tasks > 0)
+        {
+            for resource in Resource::ALL {
+                let amounts = [
+                    sizes.finishing.sizes.get(resource)[ring],
+                    sizes.free.sizes.get(resource)[ring],
+                    resource.of(used.peak),
+                ];
+                let shown = amounts.map(if resource == Resource::Heap { units::size } else { units::count });
+                rows.push([ring.to_string(), resource.key().to_owned()].into_iter().chain(shown).collect());
+            }
+        }
+        self.table(&[">ring", "size", ">finishes", ">costs no time", ">peak if unlimited"], rows);
+        for (what, Fit { sizes: fit, latency }) in
+            [("Finishes", &sizes.finishing), ("Costs no time", &sizes.free)]
+        {
+            let change = Change::exact(sizes.unlimited.summary.latency, *latency).percent;
+            let flags = fit.settings().map(|setting| format!("--set {setting}")).join(" ");
+            self.text(format!("{what} ({latency}, {change:+.2}%): {flags}"));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Policies that give each thread queues of its own.
+
+use super::{Context, Fifo, Policy, Ready, Request, Work};
+
+/// A thread keeps the tasks that it made ready, up to one for each of its places, and spills the
+/// rest to the shared queues. No other thread can take what it keeps.
+#[derive(Default)]
+pub(super) struct Local {
+    kept: Vec<Fifo>,
+    shared: Fifo,
+}
+
+impl Policy for Local {
+    fn push(&mut self, task: Ready, context: &mut Context) {
+        self.kept.resize_with(context.threads(), Fifo::default);
+        match context.thread().map(|thread| &mut self.kept[thread]) {
+            Some(kept) if kept.len(task.queue()) < context.places(task.shape()) => kept.push(task, context),
+            Some(_) => {
+                context.charge(Work::Spill, 1);
+                self.shared.push(task, context);
+            }
+            None => self.shared.push(task, context),
+        }
+    }
+
+    fn pop(&mut self, request: &Request, context: &mut Context) -> Option<Ready> {
+        let kept = self.kept.get_mut(context.thread()?).and_then(|kept| kept.pop(request, context));
+        kept.or_else(|| self.shared.pop(request, context))
+    }
+}
+
+/// A thread queues the tasks that it made ready, and the orchestrator deals its own out in turn.
+/// A thread that has none left tries each of the others, and steals one.
+#[derive(Default)]
+pub(super) struct Stealing {
+    queues: Vec<Fifo>,
+    dealt: usize,
+}
+
+impl Policy for Stealing {
+    fn push(&mut self, task: Ready, context: &mut Context) {
+        self.queues.resize_with(context.threads(), Fifo::default);
+        let thread = context.thread().unwrap_or_else(|| {
+            self.dealt += 1;
+            (self.dealt - 1) % context.threads()
+        });
+        self.queues[thread].push(task, context);
+    }
+
+    fn pop(&mut self, request: &Request, context: &mut Context) -> Option<Ready> {
+        let (own, threads) = (context.thread()?, self.queues.len());
+        (0..threads).find_map(|distance| {
+            let task = self.queues[(own + distance) % threads].pop(request, context)?;
+            context.charge(Work::Steal, distance as u32);
+            Some(task)
+        })
+    }
+}

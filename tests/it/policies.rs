@@ -1,0 +1,160 @@
+//! The shipped policies, and a user's own through the library.
+
+use serde_json::{Value, json};
+use tickmesh::{Context, Model, Policies, Policy, Prediction, Ready, Request, Scenario, Simulation, Time};
+
+use crate::support::tickmesh;
+
+fn scenario(program: Value) -> Scenario {
+    let kernels = json!({ "cube": { "on": "aic" }, "vector": { "on": "aiv" }, "mix": { "on": "mix" } });
+    Scenario::parse("test", &json!({ "version": 1, "kernels": kernels, "program": program }).to_string())
+        .unwrap()
+}
+
+/// Runs on two clusters of `ideal`, with more settings.
+fn run(scenario: &Scenario, settings: &str, policies: Policies) -> Prediction {
+    let settings = ["cores.clusters=2"].into_iter().chain(settings.split_whitespace());
+    let model = settings
+        .filter_map(|setting| setting.split_once('='))
+        .fold(Model::load("ideal").unwrap(), |model, (key, value)| model.set(key, value).unwrap());
+    Simulation::new(scenario, &model).unwrap().with_policies(policies).run().unwrap()
+}
+
+#[track_caller]
+fn takes(scenario: &Scenario, settings: &str, ns: u64) {
+    let prediction = run(scenario, settings, Policies::default());
+    assert_eq!((prediction.diagnostics(), prediction.latency()), (&[][..], Time::from_ns(ns)), "{settings}");
+}
+
+fn independent(kernel: &str, times: &[u32]) -> Scenario {
+    scenario(times.iter().map(|us| json!({ "submit": kernel, "time": format!("{us}us") })).collect())
+}
+
+/// A root of 1 us, and four tasks of 10 us that wait for it.
+fn fan_out() -> Scenario {
+    scenario(json!([
+        { "submit": "cube", "id": "root", "time": "1us" },
+        { "for": "i", "to": 4, "do": [{ "submit": "cube", "after": "root", "time": "10us" }] },
+    ]))
+}
+
+#[test]
+fn critical_path_starts_the_long_chain_first_and_pays_for_sorting() {
+    let graph = scenario(json!([
+        { "for": "i", "to": 2, "do": [{ "submit": "cube", "time": "5us" }] },
+        { "submit": "cube", "id": "head", "time": "1us" },
+        { "submit": "cube", "after": "head", "time": "9us" },
+    ]));
+    takes(&graph, "runtime.serial=true", 15_000);
+    takes(&graph, "runtime.serial=true runtime.policy=critical-path", 10_000);
+    // Two pushes and two pops meet a queue of two or three, and so one level each.
+    let three = independent("cube", &[1, 1, 1]);
+    takes(
+        &three,
+        "cores.clusters=3 runtime.serial=true runtime.policy=critical-path policy.compare=10ns",
+        1_040,
+    );
+}
+
+#[test]
+fn local_queues_keep_a_task_from_an_idle_thread_and_pay_for_spills() {
+    let two = scenario(json!([
+        { "submit": "cube", "id": "root", "time": "1us" },
+        { "submit": "mix", "after": "root", "time": "10us" },
+        { "submit": "cube", "after": "root", "time": "10us" },
+    ]));
+    takes(&two, "runtime.schedulers=2", 11_000);
+    takes(&two, "runtime.schedulers=2 runtime.policy=local", 21_000);
+    // The one thread keeps a task for each of its two cores, and spills two.
+    takes(&fan_out(), "runtime.policy=local policy.spill=100ns", 21_200);
+}
+
+#[test]
+fn an_idle_thread_steals_at_a_price() {
+    takes(&fan_out(), "runtime.schedulers=2 runtime.policy=stealing", 21_000);
+    takes(&fan_out(), "runtime.schedulers=2 runtime.policy=stealing policy.steal=100ns", 21_200);
+}
+
+#[test]
+fn publishing_task_by_task_starts_the_first_sooner_and_the_last_later() {
+    let costs = "runtime.serial=true scheduler.dispatch=1us scheduler.barrier=100ns";
+    for (times, apart) in [([10, 1], 11_000), ([1, 10], 12_100)] {
+        takes(&independent("cube", &times), costs, 12_000);
+        takes(&independent("cube", &times), &format!("{costs} runtime.batch_publish=false"), apart);
+    }
+}
+
+#[test]
+fn wiring_on_a_scheduler_overlaps_with_submits() {
+    let chain = scenario(
+        json!([{ "for": "i", "to": 10, "do": [{ "submit": "cube", "id": "t", "after": "t?", "time": 0 }] }]),
+    );
+    let costs = "orchestrator.submit=2us orchestrator.edge=1us";
+    takes(&chain, costs, 29_000);
+    takes(&chain, &format!("{costs} runtime.wiring=scheduler"), 21_000);
+}
+
+#[test]
+fn staging_on_idle_passes_alone_comes_a_pass_later() {
+    let pair = scenario(json!([
+        { "submit": "cube", "id": "t", "early": true, "time": "1us" },
+        { "submit": "cube", "after": "t", "time": "1us" },
+    ]));
+    let costs = "runtime.serial=true runtime.early_dispatch=true scheduler.pass=10us";
+    let latency = |more: &str| run(&pair, &format!("{costs} {more}"), Policies::default()).digest();
+    assert_ne!(latency(""), latency("runtime.early_when_idle=true"));
+    assert_eq!(latency("runtime.early_dispatch=false"), latency("runtime.early_when_idle=true"));
+}
+
+/// One stack for all shapes, with a choice of mistakes.
+struct Careless(&'static str, Vec<Ready>);
+
+impl Policy for Careless {
+    fn push(&mut self, task: Ready, _: &mut Context) {
+        self.1.push(task);
+    }
+
+    fn pop(&mut self, request: &Request, _: &mut Context) -> Option<Ready> {
+        self.1.pop_if(|task| self.0 == "shape" || (self.0 != "hoard" && request.accepts(task)))
+    }
+
+    fn place(&mut self, _: &Ready, free: &[u32], _: &mut Context) -> usize {
+        free.len() - usize::from(self.0 != "place")
+    }
+}
+
+#[test]
+fn a_policy_is_named_for_its_mistakes() {
+    let graph = scenario(
+        json!([{ "submit": "vector", "time": "1us" }, { "submit": "cube", "time": "1us" }, { "submit": "vector", "time": "1us" }]),
+    );
+    let outcome = |mistake| {
+        run(
+            &graph,
+            "runtime.serial=true runtime.policy=mine",
+            Policies::default().with("mine", move || Careless(mistake, Vec::new())),
+        )
+    };
+    assert_eq!(outcome("none").diagnostics(), []);
+    for (mistake, kind, words) in [
+        ("shape", "illegal_policy_move", "policy `mine` gave t2 (`vector`)"),
+        ("place", "illegal_policy_move", "policy `mine` chose place 4 of a list of 4"),
+        ("hoard", "scheduler_timeout", "policy `mine` holds 3 ready tasks"),
+    ] {
+        let found = outcome(mistake).diagnostics()[0].clone();
+        assert!(found.kind() == kind && found.message().contains(words), "{found}");
+    }
+}
+
+#[test]
+fn the_flag_and_the_key_choose_a_policy() {
+    let digest = |flags: &str| {
+        tickmesh(&format!("run layered-dag -p tasks=600 --json {flags}")).exits(0).json()["digest"].clone()
+    };
+    assert_eq!(digest("--policy stealing"), digest("--set runtime.policy=stealing"));
+    assert_ne!(digest("--policy stealing"), digest(""));
+    tickmesh("run vector-example --policy steeling")
+        .exits(2)
+        .says(&["--policy steeling", "did you mean `stealing`"]);
+    tickmesh("list policies").exits(0).says(&["critical-path"]);
+}
