@@ -3,6 +3,7 @@
 //! A model is a flat table of dotted keys. Files and `--set` fill the table in layers, and the
 //! typed sections that the simulator reads are resolved from it.
 
+mod core;
 mod file;
 mod key;
 mod policy;
@@ -16,6 +17,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+pub(crate) use self::core::{Compute, Cycles, Space};
 use crate::engine::Hertz;
 use crate::error::{Error, Result, unknown};
 use crate::trace::Layout;
@@ -64,6 +66,11 @@ sections! {
     policy: policy::PolicyCosts,
     host: runtime::Host,
     noise: runtime::Noise,
+    local: core::Local,
+    memory: core::Memory,
+    paths: core::Paths,
+    compute: core::Compute,
+    sync: core::Synchronisation,
     wave: wave::Wave,
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::body::Call;
 use super::expr::Expr;
 use super::flow::Walker;
 use super::program::{
@@ -125,6 +126,8 @@ pub(crate) enum Durations {
     Same(Time),
     /// By block, then by core of the cluster.
     ByBlock(Arc<[[Time; 3]]>),
+    /// Only running the kernel's body can tell. Until then they count as zero.
+    Body(Arc<Call>),
 }
 
 impl Default for Durations {
@@ -139,6 +142,7 @@ impl Durations {
         match self {
             Durations::Same(time) => *time,
             Durations::ByBlock(times) => times[block as usize][part],
+            Durations::Body(_) => Time::ZERO,
         }
     }
 }
@@ -284,6 +288,14 @@ impl<'p> Cursor<'p> {
             Timing::None => Durations::default(),
             Timing::Same(time) => Durations::Same(time.time(variables)?),
             Timing::ByBlock(times) => by_block(times, submit.blocks as usize, variables)?,
+            Timing::Body(body) => Durations::Body(Arc::new(Call {
+                body: *body,
+                args: submit.args.iter().map(|arg| (arg.tensor, arg.view)).collect(),
+                scalars: submit.scalars.iter().map(|scalar| scalar.1).collect(),
+                round: variables[program::ROUND] as u32,
+                blocks: submit.blocks,
+                sync_start: submit.sync_start,
+            })),
         };
         Ok(())
     }

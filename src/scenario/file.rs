@@ -9,10 +9,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::Dtype;
+use super::body::file as body;
 
 pub(crate) const VERSION: u64 = 1;
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -35,6 +36,8 @@ macro_rules! optional_keys {
         }
     };
 }
+
+pub(super) use optional_keys;
 
 /// A workload for tickmesh.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,6 +68,13 @@ pub(crate) struct ScenarioFile {
     /// Tensors that exist before the program starts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tensors: BTreeMap<String, Tensor>,
+    /// What regions of tensors hold at the start: a formula of `index`, `i0`, `i1`... and `rank`,
+    /// or a list that repeats. With this or `expect`, kernel bodies move real numbers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub init: BTreeMap<String, List>,
+    /// What they must hold at the end. A tensor's name stands for its initial element at `index`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expect: BTreeMap<String, List>,
     #[serde(default)]
     pub kernels: BTreeMap<String, Kernel>,
     pub program: Vec<Step>,
@@ -126,6 +136,24 @@ pub(crate) struct Kernel {
     /// Says that `time` is a guess. Results name such kernels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub assumed: bool,
+    /// Memory inside the core, for its body.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub buffers: BTreeMap<String, body::Buffer>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub barriers: BTreeMap<String, body::Barrier>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flags: BTreeMap<String, body::Flag>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fifos: BTreeMap<String, body::Fifo>,
+    /// What a block does, step by step. It takes the place of the kernel's `time`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub body: Option<Vec<body::BodyStep>>,
+    /// In place of `body`: lists of steps that run side by side.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub roles: BTreeMap<String, body::Role>,
+    /// Where this is 0, `time` is used and the body is not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub use_body: Option<Formula>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: String,
 }

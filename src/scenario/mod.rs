@@ -1,6 +1,8 @@
 //! Scenario files, compiled to a checked program that is interpreted as it runs.
 
+pub(crate) mod body;
 mod compile;
+mod contents;
 mod cursor;
 mod expr;
 pub(crate) mod file;
@@ -18,6 +20,7 @@ use include_dir::{Dir, include_dir};
 use crate::error::{Error, Result};
 use crate::io::{Document, Place};
 use crate::model::{Model, Origin, Override};
+pub(crate) use contents::Contents;
 pub(crate) use cursor::{Arg, Cursor, Dep, Durations, Op, Submit, TaskId};
 pub(crate) use program::{Program, Role};
 pub(crate) use view::{Dtype, Overlap, View};

@@ -1,9 +1,10 @@
 //! A checked program: all that the simulator sees of a scenario.
 
+use super::body::Body;
 use super::expr::Expr;
 use super::flow::Code;
 use super::syntax::Subscript;
-use super::{Dtype, Fault, View};
+use super::{Contents, Dtype, Fault, View};
 use crate::engine::units::Dimension;
 use crate::error::Error;
 use crate::io::{Place, Places};
@@ -24,6 +25,11 @@ pub(crate) struct Program {
     pub kernels: Vec<Kernel>,
     /// The external tensors.
     pub tensors: Vec<Tensor>,
+    /// Their contents before the run, and those that they must have after it.
+    pub init: Vec<Contents>,
+    pub expect: Vec<Contents>,
+    /// One for each `submit` step whose kernel's body is used.
+    pub bodies: Vec<Body>,
     /// Every `scope` step, after the program's own scope at depth 0.
     pub scopes: Vec<Scope>,
     /// The names of tensors, ids and arguments.
@@ -170,6 +176,8 @@ pub(super) enum Timing {
     Same(Expr),
     /// For each core of the cluster, one time or a list with one per block.
     ByBlock(Box<[Vec<Expr>; 3]>),
+    /// As long as the body with this index takes.
+    Body(u32),
 }
 
 /// The variables that every program has, in the order of their slots.

@@ -1,5 +1,8 @@
 //! Element types, and rectangular regions of row-major tensors.
 
+mod geometry;
+mod rounding;
+
 use std::ops::Range;
 
 use schemars::JsonSchema;

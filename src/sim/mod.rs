@@ -1,5 +1,6 @@
 //! The simulator: a program and a model in, a schedule out.
 
+mod core;
 mod fabric;
 pub(crate) mod meter;
 pub(crate) mod policy;

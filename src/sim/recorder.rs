@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Options, Outcome};
 use crate::engine::{Time, mix};
 use crate::model::{Model, RuntimeKind};
+use crate::scenario::body::Form;
 use crate::scenario::{Dep, Program, Submit, TaskId};
 use crate::trace::{
     self, Diagnostic, Edge, Interval, Origin, Phase, PhaseKind, RINGS, RingLevel, RingSample, RingUse, Row,
@@ -200,6 +201,10 @@ impl Recorder {
             (total.most, total.peak) = (total.most.max(run.most), total.peak.max(run.peak));
             total.stalled += run.stalled;
         }
+    }
+
+    pub fn tma(&mut self, form: Form) {
+        self.summary.tma_copies[form as usize] += 1;
     }
 
     pub fn orchestrated(&mut self, now: Time) {

@@ -1,5 +1,6 @@
 //! The event loop over every rank's threads.
 
+use super::core::{Launch, Machine, Signal};
 use super::meter::Meter;
 use super::recorder::Recorder;
 use super::runtime::Runtime;
@@ -8,11 +9,14 @@ use crate::engine::{Agenda, Time};
 use crate::error::Result;
 use crate::io::Place;
 use crate::model::Model;
-use crate::scenario::Program;
+use crate::scenario::{Fault, Program};
 use crate::trace::Diagnostic;
 
 /// More stuck ranks than this would only repeat the story.
 const MAX_STUCK_RANKS: usize = 32;
+
+/// The actor that runs kernel bodies. It goes first, so a poll sees an end at the same instant.
+const MACHINE: usize = 0;
 
 /// What every part of a simulation shares.
 pub(super) struct Env<'a> {
@@ -26,6 +30,8 @@ pub(super) struct Env<'a> {
     pub meter: Meter,
     pub recorder: Recorder,
     pub diagnostics: Vec<Diagnostic>,
+    /// Blocks with a body that the machine has yet to hear of.
+    pub launches: Vec<Launch>,
     halted: bool,
 }
 
@@ -53,7 +59,8 @@ impl Env<'_> {
 pub(super) struct World<'a> {
     env: Env<'a>,
     ranks: Vec<Runtime<'a>>,
-    /// For each actor, its rank and its number there. At equal times the lower actor goes first:
+    machine: Machine<'a>,
+    /// For each other actor, its rank and its number there. At equal times the lower actor goes first:
     /// lower ranks, and within a rank the scheduler threads in order and then the orchestrator.
     actors: Vec<(u32, u32)>,
 }
@@ -70,42 +77,79 @@ impl<'a> World<'a> {
             options,
             now: Time::ZERO,
             turn: 0,
-            agenda: Agenda::new(actors.len()),
+            agenda: Agenda::new(1 + actors.len()),
             meter: Meter::new(options.seed),
             recorder: Recorder::new(program, model, options),
             diagnostics: Vec::new(),
+            launches: Vec::new(),
             halted: false,
         };
         let ranks = (0..program.ranks)
-            .map(|rank| Runtime::new(rank, (rank * per_rank) as usize, layout.clone(), &mut env))
+            .map(|rank| Runtime::new(rank, 1 + (rank * per_rank) as usize, layout.clone(), &mut env))
             .collect::<Result<_>>()?;
-        Ok(World { env, ranks, actors })
+        let machine = Machine::new(&mut env).map_err(|fault| program.error(fault))?;
+        Ok(World { env, ranks, machine, actors })
     }
 
     pub fn run(mut self) -> Result<Outcome> {
-        let env = &mut self.env;
-        while let Some((at, actor)) = env.agenda.first().filter(|_| !env.halted) {
+        let program = self.env.program;
+        self.simulate().map_err(|fault| program.error(fault))?;
+        self.machine.record_blocked(&mut self.env);
+        for rank in &mut self.ranks {
+            rank.close(&mut self.env);
+        }
+        let Env { recorder, meter, diagnostics, model, .. } = self.env;
+        Ok(recorder.finish(program, diagnostics, meter.assumed(model)))
+    }
+
+    fn simulate(&mut self) -> Result<(), Fault> {
+        while let Some((at, actor)) = self.env.agenda.first().filter(|_| !self.env.halted) {
             if at > Time::LIMIT {
-                return Err(env
-                    .program
-                    .places
-                    .error(Place::ROOT, "the run goes past the limit of 53 days of simulated time"));
+                return Err(Fault::new(
+                    Place::ROOT,
+                    "the run goes past the limit of 53 days of simulated time",
+                ));
             }
+            let env = &mut self.env;
             env.turn = if at > env.now { actor } else { env.turn.max(actor) };
             env.now = at;
-            let (rank, actor) = self.actors[actor];
-            self.ranks[rank as usize].wake(actor as usize, env).map_err(|fault| env.program.error(fault))?;
+            if actor != MACHINE {
+                let (rank, actor) = self.actors[actor - 1];
+                self.ranks[rank as usize].wake(actor as usize, env)?;
+            }
+            if actor == MACHINE || !env.launches.is_empty() {
+                self.run_machine(actor == MACHINE)?;
+            }
         }
-        if !env.halted {
-            // Polling costs no events, so a deadlock and a livelock both end here.
-            let stuck = self.ranks.iter().filter(|rank| !rank.is_done()).take(MAX_STUCK_RANKS);
-            let diagnostics: Vec<_> = stuck.map(|rank| rank.diagnose_hang(env)).collect();
-            env.diagnostics.extend(diagnostics);
+        if self.env.halted { Ok(()) } else { self.conclude() }
+    }
+
+    /// Lets the machine run if it `is_due`, and passes on what it and the runtimes have to tell.
+    fn run_machine(&mut self, is_due: bool) -> Result<(), Fault> {
+        let env = &mut self.env;
+        while is_due && let Some(signal) = self.machine.advance(env)? {
+            match signal {
+                Signal::Ended { rank, core } => self.ranks[rank as usize].kernel_ended(core, env),
+            }
         }
-        for rank in &mut self.ranks {
-            rank.close(env);
+        for launch in env.launches.drain(..) {
+            self.machine.launch(launch, env.program);
         }
-        let Env { recorder, meter, diagnostics, program, model, .. } = self.env;
-        Ok(recorder.finish(program, diagnostics, meter.assumed(model)))
+        env.agenda.set(MACHINE, self.machine.next_time());
+        Ok(())
+    }
+
+    /// Nothing more can happen. Polling costs no events, so a deadlock and a livelock both end here.
+    fn conclude(&mut self) -> Result<(), Fault> {
+        let env = &mut self.env;
+        if self.ranks.iter().all(Runtime::is_done) {
+            return self.machine.verify(env);
+        }
+        let hangs = self.machine.stuck(env);
+        env.diagnostics.extend(hangs);
+        let stuck = self.ranks.iter().filter(|rank| !rank.is_done()).take(MAX_STUCK_RANKS);
+        let hangs: Vec<_> = stuck.map(|rank| rank.diagnose_hang(env)).collect();
+        env.diagnostics.extend(hangs);
+        Ok(())
     }
 }

@@ -38,6 +38,11 @@ impl Diagnostic {
         self
     }
 
+    /// The same diagnostic, with its message put in a wider setting.
+    pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Diagnostic {
+        Diagnostic { message: reword(&self.message), ..self }
+    }
+
     /// Its name in snake case: the runtime's own where it has one, such as `scope_deadlock`.
     pub fn kind(&self) -> &str {
         self.kind

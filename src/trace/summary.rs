@@ -24,6 +24,8 @@ pub(crate) struct Summary {
     pub scheduler_busy: Option<Time>,
     /// Kernel time, by [`CoreKind`].
     pub core_busy: [Time; 2],
+    /// How many TMA copies were 1-D, and how many used a tensor map.
+    pub tma_copies: [u64; 2],
     /// Empty where rings were not recorded.
     pub rings: Vec<RingUse>,
 }

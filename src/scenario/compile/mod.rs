@@ -10,7 +10,7 @@ use super::file::{self, Formula, On, ScenarioFile, Step};
 use super::flow::Code;
 use super::names::Names;
 use super::program::{self, Action, Kernel, Program, Role, Scope, Symbol, Tensor};
-use super::{Fault, Scenario, View, syntax};
+use super::{Fault, Scenario, View, body, contents, syntax};
 use crate::engine::units::Dimension;
 use crate::error::{Result, unknown};
 use crate::io::{Place, Places};
@@ -56,6 +56,8 @@ struct Compiler<'a> {
     model: &'a Model,
     program: Program,
     names: Names,
+    /// The names that bodies see.
+    params: Names,
     symbols: BTreeMap<String, Symbol>,
     /// Kernels and the names of dummies, by their index in the program.
     kernels: BTreeMap<(bool, &'a str), u32>,
@@ -75,6 +77,9 @@ pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
         rounds,
         kernels: Vec::new(),
         tensors: Vec::new(),
+        init: Vec::new(),
+        expect: Vec::new(),
+        bodies: Vec::new(),
         scopes: vec![Scope {
             name: Some("program".to_owned()),
             depth: 0,
@@ -90,6 +95,7 @@ pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
         file: &scenario.file,
         model,
         program,
+        params: names.clone(),
         names,
         symbols: BTreeMap::new(),
         kernels: BTreeMap::new(),
@@ -143,6 +149,9 @@ pub(super) fn required<'v, T>(
 impl<'a> Compiler<'a> {
     fn all(&mut self) -> Result<(), Fault> {
         self.tensors()?;
+        self.program.init = contents::compile(&self.file.init, "init", &self.params, &mut self.program)?;
+        self.program.expect =
+            contents::compile(&self.file.expect, "expect", &self.params, &mut self.program)?;
         self.kernels()?;
         self.names.slots = program::BLOCKS as u32 + 1;
         self.names.expose("rank", program::RANK as u32, Dimension::Number);
@@ -226,7 +235,8 @@ impl<'a> Compiler<'a> {
             let place = self.key(at, name);
             let parts = self.parts(kernel, place)?;
             self.kernels.insert((true, name), self.program.kernels.len() as u32);
-            self.program.kernels.push(Kernel { name: name.clone(), parts, assumed: kernel.assumed });
+            let assumed = kernel.assumed && !body::is_used(kernel, &self.params, self.model, place)?;
+            self.program.kernels.push(Kernel { name: name.clone(), parts, assumed });
         }
         Ok(())
     }

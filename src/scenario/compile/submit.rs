@@ -7,6 +7,7 @@ use crate::engine::units::{Dimension, counted};
 use crate::error::unknown;
 use crate::io::Place;
 use crate::scenario::Fault;
+use crate::scenario::body::{self, Signature};
 use crate::scenario::expr::Expr;
 use crate::scenario::file::{self, Either, List, Step, Times};
 use crate::scenario::names;
@@ -78,7 +79,11 @@ impl<'a> Compiler<'a> {
         if kind == TaskKind::Kernel {
             let mark = self.names.mark();
             compiled.scalars = self.scalars(step, place)?;
-            compiled.timing = self.timing(step, name, self.program.kernels[kernel as usize].parts, place)?;
+            let parts = self.program.kernels[kernel as usize].parts;
+            compiled.timing = match self.body(step, name, parts, &compiled)? {
+                Some(body) => Timing::Body(body),
+                None => self.timing(step, name, parts, place)?,
+            };
             self.names.leave(mark);
         }
         Ok(Action::Submit(Box::new(compiled)))
@@ -232,6 +237,30 @@ impl<'a> Compiler<'a> {
         Ok(scalars.collect())
     }
 
+    /// Compiles the kernel's body for this step's arguments, unless a time takes its place.
+    fn body(
+        &mut self,
+        step: &Step,
+        name: &str,
+        parts: Parts,
+        call: &SubmitStep,
+    ) -> Result<Option<u32>, Fault> {
+        let kernel = &self.file.kernels[name];
+        if step.time.is_some() || !body::is_used(kernel, &self.params, self.model, call.place)? {
+            return Ok(None);
+        }
+        let kernels = self.key(Place::ROOT, "kernels");
+        let place = self.key(kernels, name);
+        let symbol = |symbol: u32| self.program.symbols[symbol as usize].as_str();
+        let regions = call.regions.iter().map(|region| (symbol(region.alias), region.role));
+        let args = regions.chain(call.new.iter().map(|new| (symbol(new.alias), Role::New))).collect();
+        let scalars = call.scalars.iter().map(|scalar| (symbol(scalar.name), scalar.dimension)).collect();
+        let signature = Signature { name, kernel, parts, args, scalars, caller: call.place };
+        let body = body::compile(&signature, &self.params, self.model, &mut self.program.places, place)?;
+        self.program.bodies.push(body);
+        Ok(Some(self.program.bodies.len() as u32 - 1))
+    }
+
     fn timing(&mut self, step: &'a Step, kernel: &str, parts: Parts, place: Place) -> Result<Timing, Fault> {
         let (times, parent): (&Times, _) = match (&step.time, &self.file.kernels[kernel].time) {
             (Some(times), _) => (times, place),
@@ -242,7 +271,9 @@ impl<'a> Compiler<'a> {
             (None, None) => {
                 return Err(Fault::new(
                     place,
-                    format!("kernel `{kernel}` has no `time`; give one there or here"),
+                    format!(
+                        "kernel `{kernel}` has no `time` and no body in use; give a `time` there or here"
+                    ),
                 ));
             }
         };

@@ -2,7 +2,8 @@
 
 use super::Runtime;
 use crate::engine::Time;
-use crate::scenario::TaskId;
+use crate::scenario::{Durations, TaskId};
+use crate::sim::core::Launch;
 use crate::sim::world::Env;
 use crate::trace::{CoreKind, Layout, Row};
 
@@ -116,6 +117,18 @@ impl Runtime<'_> {
         });
     }
 
+    /// The body that a core runs has ended.
+    pub fn kernel_ended(&mut self, index: u32, env: &mut Env) {
+        self.disturb(self.cores[index as usize].thread, env, |runtime, env| {
+            let core = &mut runtime.cores[index as usize];
+            let slots = [&mut core.running, &mut core.pending];
+            if let Some(slot) = slots.into_iter().flatten().find(|slot| slot.end == Time::NEVER) {
+                (slot.end, slot.fin) = (env.now, env.now + env.meter.pay(env.model.cores.finish));
+            }
+            runtime.settle(index, env);
+        });
+    }
+
     /// Works out the start and end of each block that nothing holds back any more.
     #[inline]
     fn settle(&mut self, index: u32, env: &mut Env) {
@@ -134,9 +147,17 @@ impl Runtime<'_> {
                 if slot.gate != Time::ZERO {
                     slot.start = slot.start.max(slot.gate + meter.pay(costs.gate));
                 }
-                let duration = self.tasks[slot.task].durations.get(slot.block, core.part);
-                slot.end = (slot.start + duration).min(Time::LIMIT + Time(1));
-                slot.fin = slot.end + meter.pay(costs.finish);
+                let Slot { task, block, start, .. } = *slot;
+                match &self.tasks[task].durations {
+                    Durations::Body(call) => {
+                        let (rank, part, call) = (self.rank, core.part, call.clone());
+                        env.launches.push(Launch { rank, core: index, part, task, block, call, start });
+                    }
+                    times => {
+                        slot.end = (start + times.get(block, core.part)).min(Time::LIMIT + Time(1));
+                        slot.fin = slot.end + meter.pay(costs.finish);
+                    }
+                }
             }
             free = slot.end;
         }

@@ -195,6 +195,8 @@ impl Runtime<'_> {
 /// A task's times with noise. The cores of one block share a draw, as they work in step.
 fn jitter(submit: &Submit, stream: &mut Stream, spread: f64) -> Durations {
     match submit.durations {
+        // A body's noise is that of the costs that it pays.
+        Durations::Body(_) => submit.durations.clone(),
         Durations::Same(time) if submit.blocks == 1 => Durations::Same(time.scaled(stream.factor(spread))),
         _ => {
             let block = |block| {

@@ -1,0 +1,199 @@
+//! The keys of what lies inside a core. A model that runs no kernel bodies may leave them all out.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::key::section;
+use super::setting::{Context, Cost, Setting, text};
+use super::{KeyId, Rate};
+
+/// Where data lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Space {
+    /// HBM, where tensors are.
+    #[serde(skip)]
+    Gm,
+    Ub,
+    L1,
+    L0a,
+    L0b,
+    L0c,
+    #[serde(alias = "lds")]
+    Shared,
+    Registers,
+}
+
+impl Space {
+    /// As scenarios and model keys spell it.
+    pub fn name(self) -> &'static str {
+        ["gm", "ub", "l1", "l0a", "l0b", "l0c", "shared", "registers"][self as usize]
+    }
+}
+
+/// The cycles of an instruction: `head + slope * repeats + tail`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Cycles {
+    /// Paid only on an empty pipe.
+    pub head: u64,
+    pub slope: u64,
+    /// Paid only when something waits for the result.
+    pub tail: u64,
+    pub key: KeyId,
+}
+
+impl Setting for Cycles {
+    const FORM: &'static str = "[head, slope, tail] in cycles";
+
+    fn read(value: &Value, context: &Context) -> Result<Cycles, String> {
+        match serde_json::from_value::<[u16; 3]>(value.clone()).map(|cycles| cycles.map(u64::from)) {
+            Ok([head, slope, tail]) => Ok(Cycles { head, slope, tail, key: context.key }),
+            Err(_) => {
+                Err(format!("`{}` is not three cycle counts up to 65535, as in `[10,2,14]`", text(value)))
+            }
+        }
+    }
+}
+
+section! {
+    Local "local" {
+        /// The unified buffer of a vector core.
+        ub: Option<u64>,
+        /// The L1 buffer of a cube core.
+        l1: Option<u64>,
+        /// A cube's left operand.
+        l0a: Option<u64>,
+        /// A cube's right operand.
+        l0b: Option<u64>,
+        /// A cube's result.
+        l0c: Option<u64>,
+        /// The shared memory, or LDS, of an SM or a CU.
+        shared: Option<u64>,
+        /// The register file of an SM or a CU.
+        registers: Option<u64>,
+        /// Before the first byte of a copy within a core.
+        latency: Option<Cost>,
+    }
+}
+
+impl Local {
+    /// None for a space that the chip lacks.
+    pub fn capacity(&self, space: Space) -> Option<u64> {
+        match space {
+            Space::Gm => Some(u64::MAX),
+            Space::Ub => self.ub,
+            Space::L1 => self.l1,
+            Space::L0a => self.l0a,
+            Space::L0b => self.l0b,
+            Space::L0c => self.l0c,
+            Space::Shared => self.shared,
+            Space::Registers => self.registers,
+        }
+    }
+}
+
+section! {
+    Memory "memory" {
+        /// What all cores and engines of a device share.
+        hbm: Option<Rate>,
+        /// Before the first byte of a load that misses L2, and after the last byte of a store.
+        latency: Option<Cost>,
+        /// The share of HBM's backlog that a load waits out, on top of `latency`.
+        queueing: Option<f64> [0..=1],
+        /// The size of the cache in front of HBM.
+        l2: Option<u64>,
+        /// Before the first byte of a load that hits L2.
+        l2_latency: Option<Cost>,
+        /// What loads that hit L2 share.
+        l2_rate: Option<Rate>,
+        /// Added to the latency of a TMA copy. A chip without it has no TMA.
+        tma: Option<Cost>,
+    }
+}
+
+section! {
+    Paths "paths" {
+        /// One vector core's loads.
+        gm_to_ub: Option<Rate>,
+        /// One vector core's stores.
+        ub_to_gm: Option<Rate>,
+        /// Copies within a vector core.
+        ub_to_ub: Option<Rate>,
+        /// One cube core's loads.
+        gm_to_l1: Option<Rate>,
+        /// One cube core's stores from L1.
+        l1_to_gm: Option<Rate>,
+        /// Feeding a cube's left operand.
+        l1_to_l0a: Option<Rate>,
+        /// Feeding a cube's right operand.
+        l1_to_l0b: Option<Rate>,
+        /// Keeping a cube's result for another product.
+        l0c_to_l1: Option<Rate>,
+        /// Storing a cube's result.
+        l0c_to_gm: Option<Rate>,
+        /// One SM's or CU's loads, and apart from them its stores.
+        gm_to_unit: Option<Rate>,
+        /// Copies within an SM or a CU.
+        within_unit: Option<Rate>,
+    }
+}
+
+impl Paths {
+    /// None where the chip cannot copy that way.
+    pub fn rate(&self, from: Space, to: Space) -> Option<Rate> {
+        use Space::*;
+        match (from, to) {
+            (Gm, Ub) => self.gm_to_ub,
+            (Ub, Gm) => self.ub_to_gm,
+            (Ub, Ub) => self.ub_to_ub,
+            (Gm, L1) => self.gm_to_l1,
+            (L1, Gm) => self.l1_to_gm,
+            (L1, L0a) => self.l1_to_l0a,
+            (L1, L0b) => self.l1_to_l0b,
+            (L0c, L1) => self.l0c_to_l1,
+            (L0c, Gm) => self.l0c_to_gm,
+            (Gm, Shared | Registers) | (Shared | Registers, Gm) => self.gm_to_unit,
+            (Shared | Registers, Shared | Registers) => self.within_unit,
+            _ => None,
+        }
+    }
+}
+
+section! {
+    Compute "compute" {
+        /// The bytes of one vector repeat.
+        vector_bytes: Option<u64> [1..=1 << 20],
+        /// Vector `add`, `sub` and `max`.
+        add: Option<Cycles>,
+        /// Vector `mul`.
+        multiply: Option<Cycles>,
+        /// Vector `div`.
+        divide: Option<Cycles>,
+        /// Vector `fill`, and `add`, `sub`, `max` and `mul` with a scalar.
+        scalar: Option<Cycles>,
+        /// Vector `exp`.
+        exp: Option<Cycles>,
+        /// Vector `sum` and `row_max`.
+        reduce: Option<Cycles>,
+        /// Vector `convert`.
+        convert: Option<Cycles>,
+        /// `matmul` of 8-bit or 16-bit operands. A repeat is 16 x 16 outputs by 32 B of the inner axis.
+        matmul: Option<Cycles>,
+        /// `matmul` of wider operands.
+        matmul_wide: Option<Cycles>,
+    }
+}
+
+section! {
+    Synchronisation "sync" {
+        /// From an mbarrier's phase completing until a role that waited goes on.
+        barrier: Option<Cost>,
+        /// From a FIFO's signal until the core that waited goes on.
+        fifo: Option<Cost>,
+        /// A `sync` within a block, after its last arrival.
+        block: Option<Cost>,
+        /// A `sync` between blocks, after its last arrival.
+        device: Option<Cost>,
+    }
+}

@@ -1,0 +1,106 @@
+//! What tensors hold before a run, and what they must hold after it.
+
+use std::collections::BTreeMap;
+
+use super::body::Real;
+use super::file::List;
+use super::names::Names;
+use super::{Fault, Program, View, syntax};
+use crate::engine::units::Dimension;
+use crate::error::unknown;
+use crate::io::Place;
+
+/// The names of an element's coordinates, outermost first.
+const COORDINATES: [&str; 6] = ["i0", "i1", "i2", "i3", "i4", "i5"];
+
+/// A value for each element of a region of an external tensor.
+#[derive(Debug)]
+pub(crate) struct Contents {
+    /// An index into the program's tensors.
+    pub tensor: usize,
+    pub view: View,
+    /// The tensors whose initial element at the same `index` the formula reads.
+    pub inputs: Vec<usize>,
+    /// One formula, or a list that repeats.
+    values: Vec<Real>,
+    pub place: Place,
+}
+
+impl Contents {
+    /// The value of the region's element number `nth`, which is number `index` of its tensor.
+    pub fn value(
+        &self,
+        rank: u32,
+        nth: usize,
+        index: u64,
+        inputs: impl Iterator<Item = i64>,
+    ) -> Result<f64, Fault> {
+        let mut variables = smallvec::SmallVec::<[i64; 16]>::from_slice(&[rank.into(), index as i64]);
+        variables.extend(self.view.coordinates(index).into_iter().map(i64::from));
+        variables.resize(2 + COORDINATES.len(), 0);
+        variables.extend(inputs);
+        self.values[nth % self.values.len()].value(&variables)
+    }
+}
+
+impl Names {
+    /// Compiles a real number or an integer expression.
+    pub(super) fn real(&self, text: &str, place: Place) -> Result<Real, Fault> {
+        match text.trim().parse() {
+            Ok(value) if !self.is_bound(text.trim()) => Ok(Real::Literal(value)),
+            _ => self.number(text, place).map(Real::Integer),
+        }
+    }
+}
+
+/// Compiles the scenario's `init` or its `expect`, as `key` says.
+pub(super) fn compile(
+    given: &BTreeMap<String, List>,
+    key: &str,
+    params: &Names,
+    program: &mut Program,
+) -> Result<Vec<Contents>, Fault> {
+    let at = program.places.key(Place::ROOT, key);
+    let one = |(region, list): (&String, &List)| {
+        let place = program.places.key(at, region);
+        one(region, list, key == "expect", params, program, place)
+    };
+    given.iter().map(one).collect()
+}
+
+fn one(
+    region: &str,
+    list: &List,
+    sees_inputs: bool,
+    params: &Names,
+    program: &Program,
+    place: Place,
+) -> Result<Contents, Fault> {
+    let region = syntax::reference(region).map_err(|cause| Fault::new(place, cause))?;
+    let tensors = || program.tensors.iter().map(|tensor| program.symbol(tensor.name));
+    let tensor = tensors().position(|name| name == region.name);
+    let tensor = tensor.ok_or_else(|| Fault::new(place, unknown("tensor", region.name, tensors())))?;
+    let mut view = program.tensors[tensor].view;
+    view.slice(region.name, &params.subscripts(&region.subscripts, place)?, &[], place)?;
+    if list.items.is_empty() {
+        return Err(Fault::new(place, "the list of values is empty"));
+    }
+    let mut names = params.clone();
+    names.slots = 0;
+    for name in ["rank", "index"].into_iter().chain(COORDINATES) {
+        names.variable(name, Dimension::Number);
+    }
+    let trees: Vec<_> = list.items.iter().filter_map(|item| syntax::expression(&item.0).ok()).collect();
+    let mut inputs = Vec::new();
+    for (input, name) in tensors().enumerate().filter(|_| sees_inputs) {
+        if !names.is_bound(name) && trees.iter().any(|tree| tree.mentions(name)) {
+            if program.tensors[input].view.elements() != program.tensors[tensor].view.elements() {
+                return Err(Fault::new(place, format!("`{name}` and `{}` differ in size", region.name)));
+            }
+            names.variable(name, Dimension::Number);
+            inputs.push(input);
+        }
+    }
+    let values = list.items.iter().map(|item| names.real(&item.0, place)).collect::<Result<_, _>>()?;
+    Ok(Contents { tensor, view, inputs, values, place })
+}

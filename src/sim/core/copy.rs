@@ -1,0 +1,253 @@
+//! Copies, from the step that starts one to the moment when it lands.
+//!
+//! A load lands when its latency and its time on the core's own path are over, and HBM or L2 has
+//! given it its share of bytes. A store's latency comes last, after its source has been read.
+
+use super::barrier::Use;
+use super::block::Site;
+use super::hazard::{Guard, Mode};
+use super::thread::{Issue, Job, State};
+use super::{Event, FlightId, Flow, Machine, ThreadId};
+use crate::engine::Time;
+use crate::model::{Cost, Rate, Space};
+use crate::scenario::Fault;
+use crate::scenario::body::{Base, Completion, CopyOp, Form, Pipe, STORE_GROUPS, Step};
+use crate::sim::fabric::flows::Resource;
+use crate::sim::world::Env;
+
+pub(super) struct Transfer<'p> {
+    from: Site<'p>,
+    to: Site<'p>,
+    atomic: bool,
+    form: Option<Form>,
+}
+
+impl<'p> Transfer<'p> {
+    pub fn new(from: Site<'p>, to: Site<'p>, atomic: bool) -> Box<Transfer<'p>> {
+        Box::new(Transfer { from, to, atomic, form: None })
+    }
+
+    /// Its side in HBM, if it has one. That side's size is what moves.
+    fn global(&self) -> Option<&Site<'p>> {
+        [&self.from, &self.to].into_iter().find(|site| site.space == Space::Gm)
+    }
+
+    fn bytes(&self) -> u64 {
+        self.global().unwrap_or(&self.from).view.bytes()
+    }
+}
+
+/// A copy under way.
+pub(super) struct Flight<'p> {
+    transfer: Box<Transfer<'p>>,
+    thread: ThreadId,
+    step: &'p Step,
+    guard: Guard,
+    start: Time,
+    /// How many of its path and its flow are still to end. At zero, its source has been read.
+    legs: u8,
+    is_in_hbm: bool,
+    /// From then until it lands.
+    tail: Time,
+    data: Vec<f64>,
+}
+
+impl<'p> Machine<'p> {
+    pub(super) fn copy(
+        &mut self,
+        role: ThreadId,
+        copy: &CopyOp,
+        step: &'p Step,
+        env: &mut Env<'p>,
+    ) -> Result<(), Fault> {
+        let mut transfer =
+            Transfer::new(self.site(role, &copy.from, env)?, self.site(role, &copy.to, env)?, copy.atomic);
+        let (from, to) = (transfer.from.view, transfer.to.view);
+        self.lane(role).walker.worked();
+        if matches!(copy.completion, Completion::Barrier(_) | Completion::Group) {
+            if from.dtype != to.dtype {
+                return Err(Fault::new(
+                    step.place,
+                    "TMA does not convert, and these regions differ in `dtype`",
+                ));
+            }
+            let (global, local, base) = if copy.from.space == Space::Gm {
+                (from, to, copy.to.base)
+            } else {
+                (to, from, copy.from.base)
+            };
+            let (Base::Buffer(buffer) | Base::Argument(buffer)) = base;
+            match Form::choose(&global, &local, &self.block_of(role).body.buffers[buffer], copy.form) {
+                Ok(form) => transfer.form = Some(form),
+                Err(flaw) => return Ok(self.fail(role, step, flaw, env)),
+            }
+        } else if from.elements() != to.elements() {
+            let cause =
+                format!("the source has {} elements, and the destination {}", from.elements(), to.elements());
+            return Err(Fault::new(step.place, cause));
+        }
+        let (guard, epochs) = match &copy.completion {
+            Completion::InOrder(pipe) => return Ok(self.order(role, *pipe, Job::Copy(transfer), step, env)),
+            Completion::Barrier(barrier) => {
+                let number = barrier.number(self.variables(role))?;
+                let epoch = self.promise(Use { role, number, step }, to.bytes() as i64, env);
+                (Guard::Barrier { number, phase: epoch.count - 1 }, [epoch; 2])
+            }
+            Completion::Counter(_) | Completion::Group => {
+                let counter =
+                    if let Completion::Counter(counter) = copy.completion { counter } else { STORE_GROUPS };
+                let epochs = self.count(role, counter);
+                (Guard::Group { counter, group: epochs[0].count }, epochs)
+            }
+        };
+        let issue = self.issue(role, step);
+        if self.checks {
+            let mode = if copy.atomic { Mode::Add } else { Mode::Write };
+            self.access(role, issue, &transfer.from, (Mode::Read, epochs[0]), guard, env);
+            self.access(role, issue, &transfer.to, (mode, epochs[1]), guard, env);
+            if transfer.form.is_some() {
+                self.owe(role, step, epochs[0], guard);
+            }
+        }
+        self.core_of(role).active += 1;
+        self.take_off(role, transfer, step, guard, env);
+        Ok(())
+    }
+
+    /// Starts a copy that holds its pipe or its role.
+    pub(super) fn copy_in_order(
+        &mut self,
+        id: ThreadId,
+        transfer: Box<Transfer<'p>>,
+        issue: Issue<'p>,
+        env: &mut Env<'p>,
+    ) {
+        if let Some(epoch) = self.tick(id) {
+            let mode = if transfer.atomic { Mode::Add } else { Mode::Write };
+            self.access(id, issue, &transfer.from, (Mode::Read, epoch), Guard::InOrder, env);
+            self.access(id, issue, &transfer.to, (mode, epoch), Guard::InOrder, env);
+        }
+        (self.threads[id].state, self.threads[id].is_streaming) = (State::Busy, false);
+        self.take_off(id, transfer, issue.step, Guard::InOrder, env);
+    }
+
+    fn take_off(
+        &mut self,
+        thread: ThreadId,
+        transfer: Box<Transfer<'p>>,
+        step: &'p Step,
+        guard: Guard,
+        env: &mut Env<'p>,
+    ) {
+        let (from, to, bytes) = (transfer.from.space, transfer.to.space, transfer.bytes());
+        let path = env.model.paths.rate(from, to).expect("the body was checked against the model");
+        let (latency, shared) = self.latency(&transfer, env);
+        let (head, tail) = if to == Space::Gm { (Time::ZERO, latency) } else { (latency, Time::ZERO) };
+        env.meter.note(path.key);
+        let mut end = env.now + head + path.time(bytes);
+        if self.threads[thread].pipe == Pipe::Scalar {
+            let port = &mut self.core_of(thread).ports
+                [usize::from(from != Space::Gm) + usize::from(transfer.global().is_none())];
+            end = end.max(*port + path.time(bytes));
+            *port = end;
+        }
+        if let Some(form) = transfer.form {
+            env.recorder.tma(form);
+        }
+        let memory = &mut self.memories[transfer.from.rank as usize];
+        let is_in_hbm = shared.is_some() && shared == memory.hbm;
+        let (legs, data) = (1 + u8::from(shared.is_some()), Vec::new());
+        let flight = self.flights.insert(Flight {
+            transfer,
+            thread,
+            step,
+            guard,
+            start: env.now,
+            legs,
+            is_in_hbm,
+            tail,
+            data,
+        });
+        if let Some(resource) = shared {
+            memory.backlog += if is_in_hbm { bytes } else { 0 };
+            let route = memory.route(resource, path, &mut self.flows);
+            self.flows.start(env.now, route, bytes, Flow::Copy(flight));
+        }
+        self.schedule(end, Event::Copy(flight));
+    }
+
+    /// A copy's latency, and the bandwidth that it shares with other cores.
+    fn latency(&mut self, transfer: &Transfer, env: &mut Env) -> (Time, Option<Resource>) {
+        let (keys, meter) = (&env.model.memory, &mut env.meter);
+        let mut pay = |cost: Option<Cost>| cost.map_or(Time::ZERO, |cost| meter.pay(cost));
+        let Some(global) = transfer.global() else { return (pay(env.model.local.latency), None) };
+        let (memory, engine) = (&mut self.memories[global.rank as usize], pay(transfer.form.and(keys.tma)));
+        let queue = keys.hbm.zip(keys.queueing).map(|(hbm, share)| hbm.time(memory.backlog).scaled(share));
+        let arrival = env.now + keys.latency.map_or(Time::ZERO, |cost| cost.mean);
+        // A FIFO's few slots never leave the cache.
+        let hit = if global.is_tensor() { memory.cache.touch(&global.view, arrival) } else { Some(env.now) };
+        let (latency, rate, shared): (_, Option<Rate>, _) = match hit {
+            Some(there) if transfer.from.space == Space::Gm || !global.is_tensor() => {
+                (pay(keys.l2_latency).max(there - env.now), keys.l2_rate, memory.l2)
+            }
+            _ => (pay(keys.latency) + queue.unwrap_or_default(), keys.hbm, memory.hbm),
+        };
+        rate.into_iter().for_each(|rate| meter.note(rate.key));
+        (engine + latency, shared)
+    }
+
+    /// A copy has had its share of HBM or L2.
+    pub(super) fn flowed(&mut self, id: FlightId, env: &mut Env<'p>) -> Result<(), Fault> {
+        let Flight { transfer, is_in_hbm, .. } = &self.flights[id];
+        if *is_in_hbm {
+            self.memories[transfer.from.rank as usize].backlog -= transfer.bytes();
+        }
+        self.progress(id, env)
+    }
+
+    pub(super) fn progress(&mut self, id: FlightId, env: &mut Env<'p>) -> Result<(), Fault> {
+        let flight = &mut self.flights[id];
+        let Some(legs) = flight.legs.checked_sub(1) else { return self.land(id, env) };
+        flight.legs = legs;
+        if legs > 0 {
+            return Ok(());
+        }
+        if let Some(values) = &mut self.values {
+            let Transfer { from, to, .. } = &*flight.transfer;
+            flight.data =
+                values.read(&Site { view: from.view.clipped_to(&to.view), ..*from }, flight.step.place)?;
+        }
+        let (thread, guard, tail) = (flight.thread, flight.guard, flight.tail);
+        if let Guard::Group { counter, group } = guard {
+            self.count_off(thread, counter, group, false);
+        }
+        if tail == Time::ZERO {
+            return self.land(id, env);
+        }
+        self.schedule(env.now + tail, Event::Copy(id));
+        Ok(())
+    }
+
+    fn land(&mut self, id: FlightId, env: &mut Env<'p>) -> Result<(), Fault> {
+        let Some(Flight { transfer, thread, step, guard, start, data, .. }) = self.flights.remove(id) else {
+            return Ok(());
+        };
+        let Transfer { from, to, atomic, form } = *transfer;
+        if let Some(values) = &mut self.values {
+            if from.view.elements() < to.view.elements() {
+                values.write(&to, &[0.0], false, step.place)?;
+            }
+            values.write(&Site { view: to.view.clipped_to(&from.view), ..to }, &data, atomic, step.place)?;
+        }
+        self.record_copy(thread, step, guard, form, start, env);
+        match guard {
+            Guard::InOrder => return Ok(self.resume(thread, env)),
+            Guard::Barrier { number, .. } => {
+                self.deliver(Use { role: thread, number, step }, to.view.bytes() as i64, env)
+            }
+            Guard::Group { counter, group } => self.count_off(thread, counter, group, true),
+        }
+        self.retire(self.threads[thread].block, self.threads[thread].part, env);
+        Ok(())
+    }
+}

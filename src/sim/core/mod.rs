@@ -1,0 +1,191 @@
+//! Kernel bodies, run inside the cores of every rank by one event-driven machine.
+//!
+//! A *thread* is whatever works in order: one lane of a role, or one pipe. A role walks its code
+//! and hands work to pipes. Threads at one instant run in the order in which they became ready.
+
+mod barrier;
+mod block;
+mod clock;
+mod copy;
+mod counter;
+mod flag;
+mod hazard;
+mod mbarrier;
+mod meeting;
+mod memory;
+mod message;
+mod role;
+mod spans;
+mod stuck;
+mod thread;
+mod values;
+mod work;
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use slotmap::SlotMap;
+
+use super::fabric::flows::Flows;
+use super::world::Env;
+use crate::engine::Time;
+use crate::io::Place;
+use crate::scenario::body::Call;
+use crate::scenario::{Fault, TaskId};
+use block::{Block, Task};
+use copy::Flight;
+use memory::Memory;
+use spans::Spans;
+use thread::Thread;
+use values::Values;
+
+slotmap::new_key_type! {
+    struct BlockId;
+    struct ThreadId;
+    struct FlightId;
+}
+
+/// One block's start on one core.
+pub(super) struct Launch {
+    pub rank: u32,
+    pub core: u32,
+    /// The core's place in its cluster.
+    pub part: usize,
+    pub task: TaskId,
+    pub block: u32,
+    pub call: Arc<Call>,
+    pub start: Time,
+}
+
+/// What the runtime needs to hear, at the instant when it happens.
+pub(super) enum Signal {
+    Ended { rank: u32, core: u32 },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Start(BlockId, usize),
+    Wake(ThreadId),
+    /// A wait's deadline may have come.
+    Deadline(ThreadId),
+    /// One of the things that a copy waits for is over.
+    Copy(FlightId),
+}
+
+/// Whose bytes a flow carries.
+#[derive(Clone, Copy)]
+enum Flow {
+    Copy(FlightId),
+}
+
+pub(super) struct Machine<'p> {
+    /// At equal times, the event that was set first goes first.
+    events: BinaryHeap<Reverse<(Time, u64, Event)>>,
+    /// Counts events, orders and blocks, to give each its place in line.
+    serial: u64,
+    /// Threads that may be able to go on at this instant.
+    ready: VecDeque<ThreadId>,
+    signals: VecDeque<Signal>,
+    tasks: FxHashMap<(u32, TaskId), Task<'p>>,
+    blocks: SlotMap<BlockId, Block<'p>>,
+    threads: SlotMap<ThreadId, Thread<'p>>,
+    flights: SlotMap<FlightId, Flight<'p>>,
+    flows: Flows<Flow>,
+    /// Each rank's HBM and L2.
+    memories: Vec<Memory>,
+    /// None unless the scenario gives or expects any.
+    values: Option<Values>,
+    spans: Spans<'p>,
+    /// Whether clocks are kept and accesses judged.
+    checks: bool,
+    /// How many agents the clocks know.
+    agents: u32,
+    /// What has been said already: a kind of diagnostic, and the steps on its two sides.
+    reported: FxHashSet<(String, Place, Place)>,
+}
+
+impl<'p> Machine<'p> {
+    /// A body that the chip would refuse halts the run here, before it begins.
+    pub fn new(env: &mut Env<'p>) -> Result<Machine<'p>, Fault> {
+        let program = env.program;
+        for flaw in program.bodies.iter().flat_map(|body| &body.flaws) {
+            if !env.diagnostics.contains(flaw) {
+                env.halt(flaw.clone());
+            }
+        }
+        let mut flows = Flows::default();
+        Ok(Machine {
+            events: BinaryHeap::new(),
+            serial: 0,
+            ready: VecDeque::new(),
+            signals: VecDeque::new(),
+            tasks: FxHashMap::default(),
+            blocks: SlotMap::default(),
+            threads: SlotMap::default(),
+            flights: SlotMap::default(),
+            memories: (0..program.ranks).map(|_| Memory::new(env.model, &mut flows)).collect(),
+            flows,
+            values: Values::new(program)?,
+            spans: Spans::default(),
+            checks: env.options.check,
+            agents: 0,
+            reported: FxHashSet::default(),
+        })
+    }
+
+    /// When [`Machine::advance`] is next due, or [`Time::NEVER`].
+    pub fn next_time(&mut self) -> Time {
+        self.events.peek().map_or(Time::NEVER, |event| event.0.0).min(self.flows.next_end())
+    }
+
+    /// Runs what is due now, up to the next signal. Call it until there is none.
+    pub fn advance(&mut self, env: &mut Env<'p>) -> Result<Option<Signal>, Fault> {
+        while self.signals.is_empty() && !env.is_halted() {
+            if let Some(thread) = self.ready.pop_front() {
+                self.run(thread, env)?;
+            } else if let Some(&Reverse((at, _, event))) = self.events.peek()
+                && at <= env.now
+            {
+                self.events.pop();
+                match event {
+                    Event::Start(block, part) => self.start(block, part, env),
+                    Event::Wake(thread) => self.resume(thread, env),
+                    Event::Deadline(thread) => self.ready.push_back(thread),
+                    Event::Copy(flight) => self.progress(flight, env)?,
+                }
+            } else {
+                match self.flows.pop(env.now) {
+                    Some(Flow::Copy(flight)) => self.flowed(flight, env)?,
+                    None => break,
+                }
+            }
+        }
+        Ok(self.signals.pop_front())
+    }
+
+    /// Compares the tensors with the scenario's `expect`, after a run that finished.
+    pub fn verify(&mut self, env: &mut Env<'p>) -> Result<(), Fault> {
+        if let Some(values) = &mut self.values {
+            env.diagnostics.extend(values.verify(env.program)?);
+        }
+        Ok(())
+    }
+
+    fn schedule(&mut self, at: Time, event: Event) {
+        let serial = self.next_serial();
+        self.events.push(Reverse((at.min(Time::LIMIT + Time(1)), serial, event)));
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    /// The first of `count` new agents for the clocks.
+    fn new_agents(&mut self, count: u32) -> u32 {
+        self.agents = self.agents.wrapping_add(count);
+        self.agents.wrapping_sub(count)
+    }
+}

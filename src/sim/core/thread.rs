@@ -1,0 +1,281 @@
+//! Threads: their queues of orders, and how they block and go on.
+
+use std::collections::VecDeque;
+
+use super::clock::Clock;
+use super::copy::Transfer;
+use super::role::Lane;
+use super::work::Labour;
+use super::{BlockId, Event, Machine, ThreadId};
+use crate::engine::Time;
+use crate::scenario::Fault;
+use crate::scenario::body::{Phase, Pipe, Reach, Step};
+use crate::sim::world::Env;
+
+/// A role runs this far ahead of a pipe, and then waits until half of the queue is done.
+const QUEUE: usize = 512;
+
+pub(super) struct Thread<'p> {
+    pub block: BlockId,
+    pub part: usize,
+    /// `Scalar` for a role.
+    pub pipe: Pipe,
+    pub lane: Option<Box<Lane<'p>>>,
+    pub state: State<'p>,
+    pub orders: VecDeque<Order<'p>>,
+    /// Whether its last instruction ran straight into this one, so that its pipeline is full.
+    pub is_streaming: bool,
+    pub clock: Clock,
+    /// The agent after this one stands for those of its writes that a proxy fence has covered.
+    pub agent: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum State<'p> {
+    Ready,
+    /// Until an event wakes it.
+    Busy,
+    Blocked(Blocked<'p>),
+    /// A pipe with no orders, or a role that has finished.
+    Idle,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Blocked<'p> {
+    pub wait: Wait,
+    pub step: &'p Step,
+    pub since: Time,
+}
+
+/// What a thread waits for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wait {
+    Flag {
+        part: usize,
+        number: usize,
+    },
+    /// For one pipe to drain, or all.
+    Pipes(Option<Pipe>),
+    /// For room in a pipe's queue.
+    Queue(ThreadId),
+    Barrier {
+        number: usize,
+        phase: Phase<u32>,
+        deadline: Time,
+        passed: Option<usize>,
+    },
+    /// For a counter's groups up to `through`.
+    Count {
+        counter: usize,
+        through: u32,
+        read: bool,
+    },
+    /// Only [`Machine::resume`] ends this one.
+    Meeting(Reach),
+}
+
+/// A step that a role has handed to a pipe, or to itself.
+pub(super) struct Order<'p> {
+    pub job: Job<'p>,
+    pub issue: Issue<'p>,
+    /// What the role knew.
+    clock: Clock,
+}
+
+/// Which step, from which role, and when in that role's program.
+#[derive(Clone, Copy)]
+pub(super) struct Issue<'p> {
+    pub step: &'p Step,
+    pub role: ThreadId,
+    pub serial: u64,
+}
+
+pub(super) enum Job<'p> {
+    Copy(Box<Transfer<'p>>),
+    Work(Labour<'p>),
+    Set { part: usize, number: usize },
+    Wait { part: usize, number: usize },
+}
+
+impl<'p> Machine<'p> {
+    /// Adds a thread, which will run at this instant.
+    pub(super) fn spawn(
+        &mut self,
+        block: BlockId,
+        part: usize,
+        lane: Option<Box<Lane<'p>>>,
+        pipe: Pipe,
+    ) -> ThreadId {
+        let (state, orders, clock, agent) =
+            (State::Idle, VecDeque::new(), Clock::default(), self.new_agents(2));
+        let id = self.threads.insert(Thread {
+            block,
+            part,
+            pipe,
+            lane,
+            state,
+            orders,
+            is_streaming: false,
+            clock,
+            agent,
+        });
+        self.blocks[block].threads.push(id);
+        self.activate(id);
+        id
+    }
+
+    fn activate(&mut self, id: ThreadId) {
+        if matches!(self.threads[id].state, State::Idle) {
+            self.threads[id].state = State::Ready;
+            self.core_of(id).active += 1;
+            self.ready.push_back(id);
+        }
+    }
+
+    /// Runs a thread as far as it gets at this instant.
+    pub(super) fn run(&mut self, id: ThreadId, env: &mut Env<'p>) -> Result<(), Fault> {
+        while let Some(state) = self.threads.get(id).map(|thread| thread.state).filter(|_| !env.is_halted()) {
+            match state {
+                State::Busy | State::Idle => break,
+                State::Blocked(blocked) if !self.try_to_pass(id, blocked, env) => break,
+                State::Blocked(_) => {}
+                State::Ready => match self.threads[id].orders.pop_front() {
+                    Some(order) => self.perform(id, order, env)?,
+                    None => match self.next_step(id)? {
+                        Some(step) => self.execute(id, step, env)?,
+                        None => self.rest(id, env),
+                    },
+                },
+            }
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, id: ThreadId, order: Order<'p>, env: &mut Env<'p>) -> Result<(), Fault> {
+        let thread = &mut self.threads[id];
+        thread.clock.join(&order.clock);
+        if thread.orders.len() == QUEUE / 2 {
+            self.nudge(id, |wait| wait == Wait::Queue(id));
+        }
+        match order.job {
+            Job::Copy(transfer) => self.copy_in_order(id, transfer, order.issue, env),
+            Job::Work(labour) => self.labour(id, labour, order.issue, env)?,
+            Job::Set { part, number } => self.set_flag(id, part, number),
+            Job::Wait { part, number } => {
+                self.block_on(id, Wait::Flag { part, number }, order.issue.step, env)
+            }
+        }
+        Ok(())
+    }
+
+    /// A role has finished, or a pipe has nothing left to do.
+    fn rest(&mut self, id: ThreadId, env: &mut Env<'p>) {
+        let thread = &mut self.threads[id];
+        let (block, part) = (thread.block, thread.part);
+        thread.state = State::Idle;
+        match thread.pipe {
+            Pipe::Scalar => self.blocks[block].cores[part].known.join(&thread.clock),
+            _ => self.nudge(id, |wait| matches!(wait, Wait::Pipes(_))),
+        }
+        self.retire(block, part, env);
+    }
+
+    pub(super) fn issue(&mut self, role: ThreadId, step: &'p Step) -> Issue<'p> {
+        Issue { step, role, serial: self.next_serial() }
+    }
+
+    /// Hands a job from a role to one of its core's pipes.
+    pub(super) fn order(&mut self, role: ThreadId, pipe: Pipe, job: Job<'p>, step: &'p Step, env: &Env) {
+        let issue = self.issue(role, step);
+        let Thread { block, part, .. } = self.threads[role];
+        let order = Order { job, issue, clock: self.threads[role].clock.clone() };
+        let id = match self.core_of(role).pipes.get(pipe as usize) {
+            None => return self.threads[role].orders.push_back(order),
+            Some(&Some(id)) => id,
+            Some(None) => self.spawn(block, part, None, pipe),
+        };
+        self.core_of(role).pipes[pipe as usize] = Some(id);
+        self.activate(id);
+        self.threads[id].orders.push_back(order);
+        if self.threads[id].orders.len() >= QUEUE {
+            self.block_on(role, Wait::Queue(id), step, env);
+        }
+    }
+
+    pub(super) fn block_on(&mut self, id: ThreadId, wait: Wait, step: &'p Step, env: &Env) {
+        self.threads[id].state = State::Blocked(Blocked { wait, step, since: env.now });
+    }
+
+    /// Keeps a thread busy until `end`.
+    pub(super) fn occupy(&mut self, id: ThreadId, end: Time) {
+        self.threads[id].state = State::Busy;
+        self.schedule(end, Event::Wake(id));
+    }
+
+    /// Lets a busy or blocked thread go on.
+    pub(super) fn resume(&mut self, id: ThreadId, env: &mut Env<'p>) {
+        if let State::Blocked(blocked) = std::mem::replace(&mut self.threads[id].state, State::Ready) {
+            self.record_wait(id, blocked, env.now, env);
+        }
+        self.ready.push_back(id);
+    }
+
+    /// Has those threads of `id`'s block look again whose wait may be over.
+    pub(super) fn nudge(&mut self, id: ThreadId, concerns: impl Fn(Wait) -> bool) {
+        for &other in &self.blocks[self.threads[id].block].threads {
+            if matches!(self.threads[other].state, State::Blocked(blocked) if concerns(blocked.wait)) {
+                self.ready.push_back(other);
+            }
+        }
+    }
+
+    /// Ends a thread's wait if it is over. One that really waited pays for waking up.
+    fn try_to_pass(&mut self, id: ThreadId, blocked: Blocked<'p>, env: &mut Env<'p>) -> bool {
+        let (passes, waking) = match blocked.wait {
+            Wait::Flag { part, number } => {
+                let crosses = self.block_of(id).body.fifos.first().is_some_and(|fifo| number >= fifo.ready);
+                (self.take_flag(id, part, number), env.model.sync.fifo.filter(|_| crosses))
+            }
+            Wait::Pipes(pipe) => (self.drained(id, pipe), None),
+            Wait::Queue(pipe) => (self.threads[pipe].orders.len() <= QUEUE / 2, None),
+            Wait::Barrier { number, phase, deadline, passed } => {
+                let is_complete = self.test_phase(id, number, phase, blocked.step, env);
+                if !is_complete && env.now < deadline {
+                    return false;
+                }
+                match passed {
+                    Some(slot) => self.lane(id).walker.variables[slot] = is_complete.into(),
+                    None if is_complete => {}
+                    None => self.time_out(id, blocked, env),
+                }
+                (true, env.model.sync.barrier.filter(|_| is_complete))
+            }
+            Wait::Count { counter, through, read } => (self.counted(id, counter, through, read), None),
+            Wait::Meeting(_) => (false, None),
+        };
+        if passes {
+            let end = env.now
+                + waking.filter(|_| blocked.since < env.now).map_or(Time::ZERO, |cost| env.meter.pay(cost));
+            self.record_wait(id, blocked, end, env);
+            self.threads[id].state = State::Ready;
+            if end > env.now {
+                self.occupy(id, end);
+            }
+        }
+        passes
+    }
+
+    /// Whether a role's pipes are done. If so, the role knows all that they did.
+    fn drained(&mut self, role: ThreadId, which: Option<Pipe>) -> bool {
+        let all = self.core_of(role).pipes;
+        let pipes = which.map_or(&all[..], |pipe| &all[pipe as usize..=pipe as usize]).iter().flatten();
+        if !pipes.clone().all(|&pipe| matches!(self.threads[pipe].state, State::Idle)) {
+            return false;
+        }
+        for &pipe in pipes {
+            let clock = self.threads[pipe].clock.clone();
+            self.threads[role].clock.join(&clock);
+        }
+        true
+    }
+}

@@ -1,0 +1,155 @@
+//! The numbers in tensors and buffers, where a scenario asks for them.
+
+use rustc_hash::FxHashMap;
+
+use super::block::Site;
+use crate::engine::units::count;
+use crate::io::Place;
+use crate::model::Space;
+use crate::scenario::{Contents, Dtype, Fault, Program, View};
+use crate::trace::Diagnostic;
+
+/// Each takes 8 bytes here, whatever its type.
+const MAX_ELEMENTS: u64 = 1 << 27;
+const MAX_WRONG: usize = 8;
+
+/// A tensor starts as zeros, and a buffer as NaNs, so that reading one too early shows.
+#[derive(Default)]
+pub(super) struct Values {
+    /// By rank and buffer.
+    arrays: FxHashMap<(u32, u64), (Dtype, Vec<f64>)>,
+    elements: u64,
+    /// What each entry of `expect` asks for, on each rank in turn.
+    expected: Vec<Vec<f64>>,
+}
+
+fn site<'p>(program: &'p Program, rank: u32, tensor: usize, view: View) -> Site<'p> {
+    Site { rank, space: Space::Gm, name: program.symbol(program.tensors[tensor].name), view }
+}
+
+impl Values {
+    /// None for a scenario with neither `init` nor `expect`.
+    pub fn new(program: &Program) -> Result<Option<Values>, Fault> {
+        if program.init.is_empty() && program.expect.is_empty() {
+            return Ok(None);
+        }
+        let mut values = Values::default();
+        for rank in 0..program.ranks {
+            for contents in &program.init {
+                let data = values.evaluate(program, contents, rank)?;
+                values.write(
+                    &site(program, rank, contents.tensor, contents.view),
+                    &data,
+                    false,
+                    contents.place,
+                )?;
+            }
+            for contents in &program.expect {
+                let data = values.evaluate(program, contents, rank)?;
+                values.expected.push(data);
+            }
+        }
+        Ok(Some(values))
+    }
+
+    fn evaluate(&mut self, program: &Program, contents: &Contents, rank: u32) -> Result<Vec<f64>, Fault> {
+        self.array(&site(program, rank, contents.tensor, contents.view), contents.place)?;
+        let whole = |&input: &usize| {
+            self.read(&site(program, rank, input, program.tensors[input].view), contents.place)
+        };
+        let inputs = contents.inputs.iter().map(whole).collect::<Result<Vec<_>, _>>()?;
+        if inputs.iter().flatten().any(|value| value.fract() != 0.0) {
+            return Err(Fault::new(
+                contents.place,
+                "a formula works in integers, and a tensor that this one reads holds other numbers",
+            ));
+        }
+        let value = |(nth, index): (usize, usize)| {
+            let inputs = inputs.iter().map(|input| input[index] as i64);
+            Ok(contents.view.dtype.round(contents.value(rank, nth, index as u64, inputs)?))
+        };
+        contents.view.indices().enumerate().map(value).collect()
+    }
+
+    fn array(&mut self, site: &Site, place: Place) -> Result<&mut [f64], Fault> {
+        let length = site.view.axes().iter().map(|axis| u64::from(axis.size)).product::<u64>();
+        let (dtype, array) =
+            self.arrays.entry((site.rank, site.view.buffer)).or_insert((site.view.dtype, Vec::new()));
+        self.elements += length.saturating_sub(array.len() as u64);
+        if *dtype != site.view.dtype {
+            return Err(Fault::new(
+                place,
+                format!(
+                    "`{}` views memory of another `dtype`, and values cannot be reinterpreted",
+                    site.name
+                ),
+            ));
+        } else if self.elements > MAX_ELEMENTS {
+            let limit = count(MAX_ELEMENTS);
+            return Err(Fault::new(
+                place,
+                format!(
+                    "with `{}`, the run keeps more than the limit of {limit} values; make it smaller, or drop `init` and `expect`",
+                    site.name
+                ),
+            ));
+        } else if array.len() < length as usize {
+            array.resize(length as usize, if site.is_tensor() { 0.0 } else { f64::NAN });
+        }
+        Ok(array)
+    }
+
+    pub fn read(&mut self, site: &Site, place: Place) -> Result<Vec<f64>, Fault> {
+        let array = self.array(site, place)?;
+        Ok(site.view.indices().map(|index| array[index]).collect())
+    }
+
+    /// Stores `data`, or adds it, rounded to the region's type. Data that is too short repeats.
+    pub fn write(&mut self, site: &Site, data: &[f64], adds: bool, place: Place) -> Result<(), Fault> {
+        let array = self.array(site, place)?;
+        for (index, &value) in site.view.indices().zip(data.iter().cycle()) {
+            array[index] = site.view.dtype.round(if adds { array[index] + value } else { value });
+        }
+        Ok(())
+    }
+
+    pub fn forget(&mut self, site: &Site) {
+        if let Some((_, array)) = self.arrays.remove(&(site.rank, site.view.buffer)) {
+            self.elements -= array.len() as u64;
+        }
+    }
+
+    /// All of an external tensor.
+    pub fn tensor(&mut self, program: &Program, rank: u32, tensor: usize) -> Result<Vec<f64>, Fault> {
+        self.read(&site(program, rank, tensor, program.tensors[tensor].view), Place::ROOT)
+    }
+
+    /// A diagnostic for each entry of `expect` that does not hold.
+    pub fn verify(&mut self, program: &Program) -> Result<Vec<Diagnostic>, Fault> {
+        let entries =
+            (0..program.ranks).flat_map(|rank| program.expect.iter().map(move |contents| (rank, contents)));
+        let mut diagnostics = Vec::new();
+        for ((rank, contents), expected) in entries.zip(std::mem::take(&mut self.expected)) {
+            let site = site(program, rank, contents.tensor, contents.view);
+            let found = self.read(&site, contents.place)?;
+            let mut wrong =
+                (0..found.len()).filter(|&nth| !site.view.dtype.is_close(found[nth], expected[nth]));
+            let Some(first) = wrong.next().filter(|_| diagnostics.len() < MAX_WRONG) else { continue };
+            let (name, wrong) = (site.name, 1 + wrong.count() as u64);
+            let at = site.view.coordinates(site.view.indices().nth(first).unwrap_or_default() as u64);
+            let on = if program.ranks > 1 { format!(" on rank {rank}") } else { String::new() };
+            let message = format!(
+                "{} of {} elements of `{name}`{on} are wrong; the first is `{name}{at:?}`, which is {} and should be {}",
+                count(wrong),
+                count(found.len() as u64),
+                found[first],
+                expected[first]
+            );
+            let diagnostic =
+                Diagnostic::error("wrong_value", message).with("tensor", name).with("rank", rank);
+            let diagnostic = diagnostic.with("expected", expected[first]).with("observed", found[first]);
+            diagnostics.push(diagnostic.with("place", program.places.describe(contents.place)));
+        }
+        Ok(diagnostics)
+    }
+}
