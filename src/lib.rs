@@ -8,6 +8,7 @@ pub mod cli;
 mod engine;
 mod error;
 mod graph;
+mod hardware;
 mod io;
 mod model;
 mod report;

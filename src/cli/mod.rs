@@ -7,6 +7,7 @@ mod completions;
 mod import;
 mod input;
 mod list;
+mod measure;
 mod output;
 mod run;
 mod schedule;
@@ -53,6 +54,7 @@ enum Command {
     Sweep(sweep::Args),
     SizeRings(size_rings::Args),
     Import(import::Args),
+    Measure(measure::Args),
     List(list::Args),
     Schema(schema::Args),
     Completions(completions::Args),
@@ -64,6 +66,7 @@ enum Status {
     Fine = 0,
     /// The simulated system hung, failed, raced or regressed.
     Failed = 1,
+    NoDevice = 3,
 }
 
 impl Status {
@@ -100,6 +103,7 @@ fn dispatch(command: Command, policies: &Policies) -> Result<Status> {
         Command::SizeRings(args) => args.run(policies),
         Command::Show(args) => args.run(),
         Command::Import(args) => args.run(),
+        Command::Measure(args) => args.run(),
         Command::List(args) => args.run(policies),
         Command::Schema(args) => args.run(),
         Command::Completions(args) => args.run(),

@@ -3,6 +3,7 @@
 mod bad_input;
 mod compare;
 mod hangs;
+mod hardware;
 mod hazards;
 mod policies;
 mod runtime;

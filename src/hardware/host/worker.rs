@@ -1,0 +1,52 @@
+//! A worker: takes blocks from its mailbox, one after another.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::Thread;
+use crate::hardware::protocol::{Event, EventKind, STOP, entry_value};
+
+pub(super) fn run(mut thread: Thread, worker: u32) -> Vec<Event> {
+    let machine = thread.plan.machine;
+    let (actor, progress) =
+        (thread.rank * machine.workers + worker, thread.word(machine.progress(thread.rank, worker)));
+    thread.start(0);
+    for nth in 0.. {
+        let Some(block) = receive(&mut thread, worker, nth) else { break };
+        if machine.pending_slot != 0 {
+            progress.store(2 * nth + 1, Release);
+        }
+        let nanoseconds = thread.plan.blocks[block as usize].nanoseconds;
+        let start = thread.now();
+        let end = busy_until(&thread, start.saturating_add(nanoseconds));
+        thread.record(EventKind::Ran, actor, block, start, end);
+        if end >= thread.deadline {
+            break;
+        }
+        progress.store(2 * nth + 2, Release);
+    }
+    thread.log
+}
+
+fn receive(thread: &mut Thread, worker: u32, nth: u64) -> Option<u32> {
+    let mailbox = thread.word(thread.plan.machine.mailbox(thread.rank, worker, nth));
+    thread.progress();
+    loop {
+        match entry_value(mailbox.load(Acquire), nth) {
+            Some(block) => return (block != STOP).then_some(block),
+            None if thread.spin() => {}
+            None => return None,
+        }
+    }
+}
+
+/// Spins until `end` or the deadline, and returns the time.
+fn busy_until(thread: &Thread, end: u64) -> u64 {
+    loop {
+        let now = thread.now();
+        if now >= end.min(thread.deadline) {
+            return now;
+        } else if thread.shared.is_crowded {
+            std::thread::yield_now();
+        }
+    }
+}
