@@ -72,7 +72,13 @@ impl Schedule {
                     .value()
                     .is_ok_and(|value| value.get("schedule").is_some() && value.get("program").is_none())
         };
-        Document::read(path).ok().filter(is_schedule).map(Schedule::parse).transpose()
+        // A pipe can be read only once.
+        path.is_file()
+            .then(|| Document::read(path).ok())
+            .flatten()
+            .filter(is_schedule)
+            .map(Schedule::parse)
+            .transpose()
     }
 
     pub(super) fn parse(document: Document) -> Result<Schedule> {

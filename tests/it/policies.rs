@@ -75,6 +75,22 @@ fn an_idle_thread_steals_at_a_price() {
     takes(&fan_out(), "runtime.schedulers=2 runtime.policy=stealing policy.steal=100ns", 21_200);
 }
 
+/// <https://github.com/hw-native-sys/simpler/issues/2279>
+#[test]
+fn migration_frees_a_block_that_is_stranded_behind_a_long_one() {
+    // The third block lands behind the first, and the second's cores fall idle at 10 us.
+    for (kernel, cores) in [("cube", 1), ("mix", 3)] {
+        let graph = independent(kernel, &[100, 10, 50]);
+        takes(&graph, "runtime.pending_slot=true", 150_000);
+        takes(&graph, "runtime.pending_slot=true runtime.policy=migrate", 100_000);
+        takes(
+            &graph,
+            "runtime.pending_slot=true runtime.policy=migrate policy.migrate=45us",
+            60_000 + cores * 45_000,
+        );
+    }
+}
+
 #[test]
 fn publishing_task_by_task_starts_the_first_sooner_and_the_last_later() {
     let costs = "runtime.serial=true scheduler.dispatch=1us scheduler.barrier=100ns";
@@ -157,4 +173,27 @@ fn the_flag_and_the_key_choose_a_policy() {
         .exits(2)
         .says(&["--policy steeling", "did you mean `stealing`"]);
     tickmesh("list policies").exits(0).says(&["critical-path"]);
+}
+
+/// The same case as a user meets it: one input, several times, and the loss named for what it is.
+#[test]
+fn stranded_time_varies_by_seed_and_is_told_from_a_slow_completion() {
+    let run = |flags: &str| tickmesh(&format!("run faults/stranded-blocks --json {flags}")).exits(0).json();
+    let makespans: Vec<_> =
+        (0..20).map(|seed| run(&format!("--seed {seed}"))["makespan_ns"].as_f64().unwrap()).collect();
+    let [least, most] = [f64::min, f64::max].map(|pick| makespans.iter().copied().reduce(pick).unwrap());
+    assert!(most > 1.1 * least, "{makespans:?}");
+    let compare = |flags: &str| {
+        let case = tickmesh(&format!("compare faults/stranded-blocks --runs 10 --json {flags}"))
+            .exits(0)
+            .json()["cases"][0]
+            .clone();
+        [case["verdict"].clone(), case["moved"].clone()]
+    };
+    assert_eq!(compare("-b policy=migrate"), ["faster", "stranded in a pending slot"]);
+    assert_eq!(compare("-b runtime.pending_slot=false"), ["faster", "stranded in a pending slot"]);
+    assert_eq!(
+        compare("--set runtime.pending_slot=false -b scheduler.complete=10us"),
+        ["slower", "scheduler delay"]
+    );
 }

@@ -71,15 +71,11 @@ fn races(history: &History, order: &Order, mut report: impl FnMut(Access, Access
         if buffer.iter().all(|access| access.mode() == Mode::Read) {
             continue;
         }
-        let mut shadow = Shadow::new(&history.views, buffer.iter().map(|access| access.view));
+        let mut shadow = Shadow::new(&history.views, order, buffer.iter().map(|access| access.view));
         for (later, access) in indices.zip(buffer) {
-            let follows = |earlier| order.surely_precedes(at(earlier), at(later));
-            shadow.conflicts(access.view, access.mode(), |earlier| {
-                if !follows(earlier) {
-                    doubtful.push((earlier, later));
-                }
-            });
-            shadow.insert(access.view, access.mode(), later, follows);
+            shadow
+                .conflicts(access.view, access.mode(), at(later), |earlier| doubtful.push((earlier, later)));
+            shadow.insert(access.view, access.mode(), at(later), later);
             if doubtful.len() >= BATCH && !settle(std::mem::take(&mut doubtful)) {
                 return false;
             }

@@ -122,10 +122,20 @@ impl Order {
         self.joins_spine = joins;
     }
 
+    /// The first event of the longest path that a position reaches.
+    pub fn fence(&self, from: Position) -> Position {
+        self.joins_spine[from as usize]
+    }
+
+    /// Whether all positions with this [`Order::fence`] or a lower one precede `to`.
+    pub fn is_past(&self, fence: Position, to: Position) -> bool {
+        Some(fence) <= self.leaves_spine[to as usize]
+    }
+
     /// A quick test that is never wrong when it says yes. An event precedes itself.
     pub fn surely_precedes(&self, from: Position, to: Position) -> bool {
         from == to
-            || Some(self.joins_spine[from as usize]) <= self.leaves_spine[to as usize]
+            || self.is_past(self.fence(from), to)
             || self.predecessors.of(to).binary_search(&from).is_ok()
     }
 

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::bytes;
 use super::history::Mode;
+use super::order::{Order, Position};
 use crate::scenario::View;
 
 /// The base-2 logarithm of a region's length, its start, and its view. Regions of like length
@@ -18,13 +19,16 @@ type Key = (u32, u64, u32);
 
 #[derive(Default)]
 struct Shelf {
-    regions: BTreeMap<Key, SmallVec<[u32; 2]>>,
+    regions: BTreeMap<Key, SmallVec<[(u32, Position); 2]>>,
     /// A bit for each class of length that has been used.
     classes: u64,
+    /// The latest fence of its accesses. Whatever is past it need not be compared with them.
+    fence: Position,
 }
 
 pub(super) struct Shadow<'a> {
     views: &'a [View],
+    order: &'a Order,
     /// The axis by which regions are filed; none for their extent in bytes.
     axis: Option<usize>,
     shelves: [Shelf; Mode::ALL.len()],
@@ -32,7 +36,7 @@ pub(super) struct Shadow<'a> {
 
 impl<'a> Shadow<'a> {
     /// Files regions along whichever axis tells `used` apart best, so that columns are as quick as rows.
-    pub fn new(views: &'a [View], used: impl Iterator<Item = u32> + Clone) -> Shadow<'a> {
+    pub fn new(views: &'a [View], order: &'a Order, used: impl Iterator<Item = u32> + Clone) -> Shadow<'a> {
         let used = used.map(|view| &views[view as usize]);
         let first =
             used.clone().next().filter(|first| used.clone().all(|view| bytes::same_shape(first, view)));
@@ -44,14 +48,17 @@ impl<'a> Shadow<'a> {
         };
         let axes = (0..first.map_or(0, |view| view.axes().len())).map(Some);
         let axis = [None].into_iter().chain(axes).min_by_key(crowding).flatten();
-        Shadow { views, axis, shelves: Default::default() }
+        Shadow { views, order, axis, shelves: Default::default() }
     }
 
-    /// Calls `meet` with each live access that conflicts with a use of `view`.
-    pub fn conflicts(&mut self, view: u32, mode: Mode, mut meet: impl FnMut(u32)) {
+    /// Calls `meet` with each live access that conflicts with a use of `view` at `at`, unless it surely precedes it.
+    pub fn conflicts(&mut self, view: u32, mode: Mode, at: Position, mut meet: impl FnMut(u32)) {
         let view = &self.views[view as usize];
         let span = span(view, self.axis);
-        for (shelf, _) in self.shelves.iter_mut().zip(Mode::ALL).filter(|(_, other)| mode.conflicts(*other)) {
+        for (shelf, other) in self.shelves.iter_mut().zip(Mode::ALL) {
+            if !mode.conflicts(other) || self.order.is_past(shelf.fence, at) {
+                continue;
+            }
             let mut covered = SmallVec::<[Key; 2]>::new();
             for class in
                 (0..u64::BITS - shelf.classes.leading_zeros()).filter(|class| shelf.classes >> class & 1 == 1)
@@ -61,7 +68,10 @@ impl<'a> Shadow<'a> {
                     let other = &self.views[key.2 as usize];
                     let shared = bytes::shared(view, other);
                     if shared > 0 {
-                        accesses.iter().copied().for_each(&mut meet);
+                        accesses
+                            .iter()
+                            .filter(|earlier| !self.order.surely_precedes(earlier.1, at))
+                            .for_each(|earlier| meet(earlier.0));
                     }
                     if mode == Mode::Write && shared == other.bytes() {
                         covered.push(*key);
@@ -72,16 +82,17 @@ impl<'a> Shadow<'a> {
         }
     }
 
-    /// Adds an access. It stands in for the latest ones like it that it is known to `follow`.
-    pub fn insert(&mut self, view: u32, mode: Mode, access: u32, follows: impl Fn(u32) -> bool) {
+    /// Adds an access. It stands in for the latest ones like it that it is known to follow.
+    pub fn insert(&mut self, view: u32, mode: Mode, at: Position, access: u32) {
         let span = span(&self.views[view as usize], self.axis);
         let (shelf, class) = (&mut self.shelves[mode as usize], (span.end - span.start).ilog2());
         shelf.classes |= 1 << class;
+        shelf.fence = shelf.fence.max(self.order.fence(at));
         let accesses = shelf.regions.entry((class, span.start, view)).or_default();
-        while accesses.last().is_some_and(|&earlier| follows(earlier)) {
+        while accesses.last().is_some_and(|earlier| self.order.surely_precedes(earlier.1, at)) {
             accesses.pop();
         }
-        accesses.push(access);
+        accesses.push((access, at));
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::{Context, Fifo, Policy, Ready, Request, Work};
 
-/// A thread keeps the tasks that it made ready, up to one for each of its places, and spills the
-/// rest to the shared queues. No other thread can take what it keeps.
+/// A thread keeps the tasks that it made ready, while its cores have places for them, and spills
+/// the rest to the shared queues. No other thread can take what it keeps.
 #[derive(Default)]
 pub(super) struct Local {
     kept: Vec<Fifo>,
@@ -14,7 +14,9 @@ impl Policy for Local {
     fn push(&mut self, task: Ready, context: &mut Context) {
         self.kept.resize_with(context.threads(), Fifo::default);
         match context.thread().map(|thread| &mut self.kept[thread]) {
-            Some(kept) if kept.len(task.queue()) < context.places(task.shape()) => kept.push(task, context),
+            Some(kept) if kept.len(task.queue()) + task.blocks() as usize <= context.places(task.shape()) => {
+                kept.push(task, context)
+            }
             Some(_) => {
                 context.charge(Work::Spill, 1);
                 self.shared.push(task, context);

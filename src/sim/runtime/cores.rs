@@ -11,12 +11,12 @@ use crate::trace::{CoreKind, Layout, Row};
 #[derive(Clone, Copy)]
 pub(super) struct Slot {
     pub task: TaskId,
-    block: u32,
-    dispatch: Time,
+    pub block: u32,
+    pub dispatch: Time,
     /// When its doorbell rang; zero if it was never gated.
     gate: Time,
     start: Time,
-    end: Time,
+    pub end: Time,
     /// When its FIN shows.
     fin: Time,
 }
@@ -25,6 +25,11 @@ impl Slot {
     #[inline]
     pub fn is_gated(&self) -> bool {
         self.gate == Time::NEVER
+    }
+
+    /// Whether it can be taken back: it was not staged, and no body has been launched for it.
+    pub fn is_revocable(&self) -> bool {
+        self.gate == Time::ZERO && (self.start == Time::NEVER || self.end != Time::NEVER)
     }
 
     fn row(&self, core: u32, finish: Option<Time>) -> Row {

@@ -122,7 +122,13 @@ impl Runtime<'_> {
                 }
             }
         }
-
+        if self.may_migrate(t)
+            && let Some(cost) = self.migrate(t, env)
+        {
+            let thread = &mut self.threads[t];
+            (thread.stage, thread.position.progressed) = (Stage::Published(STAGES), true);
+            return cost;
+        }
         self.end_pass(t, env)
     }
 

@@ -14,7 +14,7 @@ mod dispatch;
 mod drain;
 mod early;
 mod host;
-
+mod migrate;
 mod orchestrator;
 mod polling;
 mod ring;

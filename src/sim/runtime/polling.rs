@@ -92,6 +92,7 @@ impl Runtime<'_> {
         (self.resolves(t) && (has_dummy() || !self.unresolved.is_empty() || self.waits.has_met()))
             || self.may_dispatch(t)
             || self.has_wiring(t)
+            || self.may_migrate(t)
     }
 
     /// Wakes the sleeping threads that a change to the shared queues has given work.
