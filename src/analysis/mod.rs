@@ -4,5 +4,5 @@ mod explain;
 mod hazards;
 pub(crate) mod study;
 
-pub(crate) use explain::{Cause, Delays, Explanation, Overhead, ScopeUse, Split, Waiting, explain};
+pub(crate) use explain::{Cause, Delays, Explanation, Overhead, ScopeUse, Waiting, explain};
 pub(crate) use hazards::hazards;

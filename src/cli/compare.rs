@@ -49,7 +49,7 @@ pub(super) struct Args {
     /// The smallest change that is called faster or slower
     #[arg(long, value_name = "PERCENT", default_value = "0.5", value_parser = study::percent)]
     threshold: f64,
-    /// Writes the tables (.md, .json), or one workload's two swimlanes on one axis (.svg, .png)
+    /// Writes the tables (.md, .json), or one workload's two swimlanes on one axis (.svg, .png, .html)
     #[arg(short, long = "output", value_name = "FILE")]
     outputs: Vec<PathBuf>,
     /// Prints one JSON object in place of the tables
@@ -74,9 +74,11 @@ impl Args {
             titles.iter().zip(&traces).map(|(title, trace)| Panel { title, trace }).collect();
         let answer = self.answer(&cases, &titles);
         tables.iter().try_for_each(|path| answer.write(path))?;
-        pictures.iter().try_for_each(|path| report::write(path, &panels, &View::default()))?;
+        let failed = cases.iter().any(|case| !case.diagnostics().is_empty());
+        let view = View { summary: answer.page.terminal(), failed, ..View::default() };
+        pictures.iter().try_for_each(|path| report::write(path, &panels, &view))?;
         answer.print(self.json)?;
-        Ok(Status::failed_if(cases.iter().any(|case| !case.diagnostics().is_empty())))
+        Ok(Status::failed_if(failed))
     }
 
     fn is_recorded(&self) -> bool {
@@ -86,8 +88,8 @@ impl Args {
     }
 
     fn check_picture(&self, path: &Path) -> Result<()> {
-        if !["svg", "png"].iter().any(|extension| study::has_extension(path, extension)) {
-            Err(Error::new(path.display(), "a comparison is written as .md, .json, .svg or .png"))
+        if !["svg", "png", "html"].iter().any(|extension| study::has_extension(path, extension)) {
+            Err(Error::new(path.display(), "a comparison is written as .md, .json, .svg, .png or .html"))
         } else if self.workloads.len() > 1 && !self.is_recorded() {
             Err(Error::new(path.display(), "a picture shows one workload, and several are given"))
         } else {

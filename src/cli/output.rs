@@ -14,7 +14,7 @@ use crate::trace::Interval;
 /// The flags that ask for pictures and exports.
 #[derive(clap::Args)]
 pub(super) struct Files {
-    /// Writes a file, by extension: .svg, .png, .json (Perfetto), .csv or .trace
+    /// Writes a file, by extension: .svg, .png, .html, .json (Perfetto), .csv or .trace
     #[arg(short, long = "output", value_name = "FILE")]
     outputs: Vec<PathBuf>,
     /// Zooms a picture to a stretch of its time axis, as in 100us..250us
@@ -46,9 +46,15 @@ impl Files {
         self.outputs.iter().try_for_each(|path| report::check_path(path))
     }
 
-    /// Writes every file, and returns a line about each.
-    pub fn write(&self, panels: &[Panel]) -> Result<String> {
-        let view = View { window: self.window, open: self.lanes.clone(), ranks: self.ranks.clone() };
+    /// Writes every file, and returns a line about each. An HTML report repeats `summary`.
+    pub fn write(&self, panels: &[Panel], summary: &str, failed: bool) -> Result<String> {
+        let view = View {
+            window: self.window,
+            open: self.lanes.clone(),
+            ranks: self.ranks.clone(),
+            summary: summary.to_owned(),
+            failed,
+        };
         let mut text = String::new();
         for path in &self.outputs {
             report::write(path, panels, &view)?;

@@ -6,7 +6,7 @@ use super::Status;
 use super::input::{Setup, Workload};
 use super::output::{self, Files};
 use crate::error::Result;
-use crate::report::{Panel, json, terminal};
+use crate::report::{Panel, explanation, json, terminal};
 use crate::sim::policy::Policies;
 use crate::sim::{self, Options};
 use crate::waitcnt::Schedule;
@@ -34,6 +34,9 @@ pub(super) struct Args {
     runs: Option<u64>,
     #[command(flatten)]
     files: Files,
+    /// Explains a run of any size, and adds overhead metrics, waiting times and ring use by scope
+    #[arg(long)]
+    explain: bool,
     /// Also ranks the changes that would make it faster, by simulating each
     #[arg(long)]
     what_if: bool,
@@ -52,7 +55,7 @@ impl Args {
         let count = self.runs.unwrap_or(1);
         let options = Options {
             seed: self.seed.or((count > 1).then_some(0)),
-            trace: self.files.any(),
+            trace: self.files.any() || self.explain,
             policies: policies.clone(),
             ..Options::default()
         };
@@ -61,20 +64,29 @@ impl Args {
         drop(bar);
         let measured = recorded.as_ref().map(|trace| Panel { title: "measured", trace });
         let predicted = runs.typical.trace.as_ref().map(|trace| Panel { title: "predicted", trace });
-        let written = self.files.write(&measured.into_iter().chain(predicted).collect::<Vec<_>>())?;
+        let panels: Vec<_> = measured.into_iter().chain(predicted).collect();
         let name = recorded.as_ref().map_or(&program.name, |trace| &trace.name);
+        let summary = terminal::prediction(name, model.name(), &runs, recorded.as_ref());
+        let written = self.files.write(&panels, &summary, runs.typical.failed())?;
+        // After a failure the diagnosis is what matters, so it stays last.
+        let is_explained = self.explain || predicted.is_some() && !runs.typical.failed();
+        let explained = if is_explained { explanation::of(&panels) } else { Vec::new() };
         let asked =
             (self.what_if && !runs.typical.failed()).then(|| self.setup.experiment(&self.workload, policies));
         let what_if =
             asked.map(|experiment| super::what_if::briefly(&experiment?, self.seed)).transpose()?.flatten();
         if self.json {
             let mut object = json::prediction(name, model.name(), &runs, recorded.as_ref());
+            object["explanation"] = serde_json::json!(explained.last().map(|(_, predicted)| predicted));
+            if let [(_, measured), _] = &explained[..] {
+                object["measured_explanation"] = serde_json::json!(measured);
+            }
             what_if.into_iter().for_each(|answer| object["what_if"] = answer.json);
             output::print_json(&object)?;
         } else {
             let what_if = what_if.map_or(String::new(), |answer| format!("\n{}", answer.page.terminal()));
             output::print(
-                &(terminal::prediction(name, model.name(), &runs, recorded.as_ref()) + &what_if + &written),
+                &(summary + &explanation::terminal(&explained, self.explain) + &what_if + &written),
             )?;
         }
         Ok(Status::failed_if(runs.typical.failed()))

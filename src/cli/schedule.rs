@@ -45,8 +45,9 @@ pub(super) fn run(
         page.text(format!("Assumed costs: {}", timing.assumed.join(", ")));
     }
     page.diagnostics(&diagnostics);
+    let failed = diagnostics.iter().any(|found| found.is_error());
     files
-        .write(&[Panel { title: "predicted", trace: &timing.trace }])?
+        .write(&[Panel { title: "predicted", trace: &timing.trace }], &page.terminal(), failed)?
         .trim()
         .lines()
         .for_each(|line| page.text(line));
@@ -65,5 +66,5 @@ pub(super) fn run(
         "diagnostics": diagnostics,
     });
     Answer { page, json: object }.print(json)?;
-    Ok(Status::failed_if(diagnostics.iter().any(|found| found.is_error())))
+    Ok(Status::failed_if(failed))
 }

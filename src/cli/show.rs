@@ -6,7 +6,7 @@ use super::Status;
 use super::input::Epoch;
 use super::output::{self, Files};
 use crate::error::Result;
-use crate::report::{Panel, json, terminal};
+use crate::report::{Panel, explanation, json, terminal};
 use crate::trace::Source;
 
 /// Summarise and draw what a capture or a trace recorded
@@ -21,6 +21,9 @@ pub(super) struct Args {
     epoch: Epoch,
     #[command(flatten)]
     files: Files,
+    /// Adds overhead metrics, waiting times and ring use by scope to the critical path
+    #[arg(long)]
+    explain: bool,
     /// Prints one JSON object in place of the summary
     #[arg(long)]
     json: bool,
@@ -31,11 +34,15 @@ impl Args {
         self.files.check()?;
         let trace = self.epoch.trace(&self.trace)?;
         let title = if trace.origin.source == Source::Simulated { "predicted" } else { "measured" };
-        let written = self.files.write(&[Panel { title, trace: &trace }])?;
+        let (panels, summary) = ([Panel { title, trace: &trace }], terminal::recording(&trace));
+        let written = self.files.write(&panels, &summary, false)?;
+        let explained = explanation::of(&panels);
         if self.json {
-            output::print_json(&json::recording(&trace))?;
+            let mut object = json::recording(&trace);
+            object["explanation"] = serde_json::json!(explained[0].1);
+            output::print_json(&object)?;
         } else {
-            output::print(&(terminal::recording(&trace) + &written))?;
+            output::print(&(summary + &explanation::terminal(&explained, self.explain) + &written))?;
         }
         Ok(Status::Fine)
     }

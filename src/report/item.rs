@@ -1,5 +1,7 @@
 //! A trace seen as bars on lanes, which is how every timeline output wants it.
 
+use rustc_hash::FxHashMap;
+
 use super::palette::Paint;
 use crate::trace::{Interval, SpanKind, Trace};
 
@@ -118,4 +120,15 @@ impl Item {
             Item::Transfer(_) => Paint::Span(SpanKind::Copy),
         }
     }
+}
+
+/// Sorts items by rank and lane. A core's pipes come straight after it.
+pub(super) fn by_lane(trace: &Trace, items: impl Iterator<Item = Item>) -> Vec<((u32, Lane), Vec<Item>)> {
+    let mut lanes: FxHashMap<(u32, Lane), Vec<Item>> = FxHashMap::default();
+    for item in items {
+        lanes.entry(item.place(trace)).or_default().push(item);
+    }
+    let mut lanes: Vec<_> = lanes.into_iter().collect();
+    lanes.sort_unstable_by_key(|&((rank, lane), _)| (rank, lane.core(trace), lane));
+    lanes
 }

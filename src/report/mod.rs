@@ -1,12 +1,15 @@
-//! Results for people and for other tools: the terminal, pictures, Perfetto and CSV.
+//! Results for people and for other tools: the terminal, pictures, HTML, Perfetto and CSV.
 
 mod csv;
+pub(crate) mod explanation;
 mod figure;
 #[cfg(test)]
 mod fixtures;
 mod font;
+mod html;
 mod item;
 pub(crate) mod json;
+mod levels;
 mod page;
 mod palette;
 mod perfetto;
@@ -36,14 +39,16 @@ pub(crate) struct Panel<'a> {
 enum Format {
     Svg,
     Png,
+    Html,
     Perfetto,
     Csv,
     Trace,
 }
 
-const EXTENSIONS: [(&str, Format); 6] = [
+const EXTENSIONS: [(&str, Format); 7] = [
     (".svg", Format::Svg),
     (".png", Format::Png),
+    (".html", Format::Html),
     (".json", Format::Perfetto),
     (".csv", Format::Csv),
     (".trace", Format::Trace),
@@ -87,6 +92,9 @@ pub(crate) fn write(path: &Path, panels: &[Panel], view: &View) -> Result<()> {
         }
         Format::Png => {
             swimlane::draw(panels, view).and_then(|figure| write_whole(path, |out| figure.png(out)))
+        }
+        Format::Html => {
+            view.check_ranks(panels).and_then(|()| write_whole(path, |out| html::write(panels, view, out)))
         }
         Format::Perfetto => write_whole(path, |out| perfetto::write(last, out)),
         Format::Csv => write_whole(path, |out| csv::write(last, out)),

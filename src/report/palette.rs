@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use plotters::style::{Color, HSLColor, RGBColor};
 
 use super::Panel;
+use crate::analysis::Cause;
 use crate::engine::Time;
 use crate::trace::{PhaseKind, SpanKind, Trace};
 
@@ -47,6 +48,8 @@ pub(super) enum Paint {
     Submit,
     Phase(PhaseKind),
     Span(SpanKind),
+    /// A stretch of the critical path.
+    Cause(Cause),
 }
 
 impl Paint {
@@ -58,6 +61,7 @@ impl Paint {
             Paint::Span(SpanKind::Compute) => "compute",
             Paint::Span(SpanKind::Copy) => "copy",
             Paint::Span(SpanKind::Wait) => "wait",
+            Paint::Cause(cause) => cause.name(),
         }
     }
 
@@ -113,6 +117,13 @@ impl<'a> Palette<'a> {
             Paint::Span(SpanKind::Compute) => 0x2f7d5b,
             Paint::Span(SpanKind::Copy) => 0x6bb1d6,
             Paint::Span(SpanKind::Wait) => 0xf6cfc9,
+            Paint::Cause(Cause::Kernel) => 0x2f7d5b,
+            Paint::Cause(Cause::Orchestration) => 0x66758c,
+            Paint::Cause(Cause::RingStall) => 0xd1242f,
+            Paint::Cause(Cause::Scheduler) => 0xf0b429,
+            Paint::Cause(Cause::Core) => 0xa9d3bd,
+            Paint::Cause(Cause::Stranded) => 0xb0457f,
+            Paint::Cause(Cause::Transfer) => 0x6bb1d6,
         })
     }
 }

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use super::Panel;
+use crate::error::{Error, Result};
 use crate::trace::Interval;
 
 /// The default is all of it, in as much detail as there is room for.
@@ -14,6 +16,25 @@ pub(crate) struct View {
     pub open: Option<Selection>,
     /// The ranks to draw.
     pub ranks: Option<Selection>,
+    /// What the command prints, for a report to repeat.
+    pub summary: String,
+    /// Whether the summary tells of a failure.
+    pub failed: bool,
+}
+
+impl View {
+    pub(super) fn shows(&self, rank: u32) -> bool {
+        self.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank))
+    }
+
+    /// Refuses a choice of ranks that would leave nothing to see.
+    pub(super) fn check_ranks(&self, panels: &[Panel]) -> Result<()> {
+        let last = panels.iter().map(|panel| panel.trace.layout.ranks).max().unwrap_or(0).saturating_sub(1);
+        if (0..=last).any(|rank| self.shows(rank)) {
+            return Ok(());
+        }
+        Err(Error::new("--ranks", format!("names none of the run's ranks, 0 to {last}")))
+    }
 }
 
 /// Numbers of cores or ranks, written `all`, `none` or `0,24-26`.

@@ -2,9 +2,11 @@
 
 mod bad_input;
 mod compare;
+mod explain;
 mod hangs;
 mod hardware;
 mod hazards;
+mod outputs;
 mod policies;
 mod runtime;
 mod size_rings;

@@ -5,13 +5,13 @@ mod events;
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::item::{Item, Lane};
+use super::item::{Item, Lane, by_lane};
+use super::levels::Levels;
 use crate::trace::{CoreKind, Interval, RingLevel, Trace};
 use events::{Events, Thread, nanos};
 
@@ -88,13 +88,7 @@ impl Export<'_> {
 
     fn lanes(&mut self) -> io::Result<()> {
         let trace = self.trace;
-        let mut lanes: FxHashMap<(u32, Lane), Vec<Item>> = FxHashMap::default();
-        for item in Item::all(trace) {
-            lanes.entry(item.place(trace)).or_default().push(item);
-        }
-        let mut lanes: Vec<_> = lanes.into_iter().collect();
-        lanes.sort_unstable_by_key(|&((rank, lane), _)| (rank, lane.core(trace), lane));
-        for ((rank, lane), items) in lanes {
+        for ((rank, lane), items) in by_lane(trace, Item::all(trace)) {
             let (process, name) = match (lane, lane.core(trace)) {
                 (Lane::Orchestrator | Lane::Thread(_), _) => (Process::Runtime, lane.name(trace)),
                 (Lane::Track(_), Some(core)) => {
@@ -122,12 +116,14 @@ impl Export<'_> {
         name: &str,
         bars: impl Iterator<Item = (Interval, Item)>,
     ) -> io::Result<()> {
-        let mut bars: Vec<_> = bars.map(|(at, item)| (nanos(at.start), nanos(at.end), item)).collect();
-        bars.sort_by_key(|&(start, end, item)| (start, item.paint(self.trace).is_nested(), Reverse(end)));
+        let is_nested = |item| matches!(item, Item::Phase(_)) && item.paint(self.trace).is_nested();
+        let mut bars: Vec<_> =
+            bars.map(|(at, item)| (nanos(at.start), is_nested(item), nanos(at.end), item)).collect();
+        bars.sort_by_key(|&(start, nested, end, _)| (start, nested, Reverse(end)));
         let mut threads: Vec<Thread> = Vec::new();
-        let mut tracks = Tracks::default();
-        for (start, end, item) in bars {
-            let track = tracks.place(start, end, item.paint(self.trace).is_nested());
+        let mut tracks = Levels::default();
+        for (start, nested, end, item) in bars {
+            let track = tracks.place(start, end, nested);
             if track == threads.len() {
                 let name = if track == 0 { name.to_owned() } else { format!("{name} ({})", track + 1) };
                 threads.push(self.thread(process.pid(rank), &name)?);
@@ -261,37 +257,5 @@ impl Export<'_> {
             }
         }
         Ok(())
-    }
-}
-
-/// Deals a lane's slices, in order of their starts, to tracks on which they nest or are disjoint.
-#[derive(Default)]
-struct Tracks {
-    busy: BinaryHeap<Reverse<(u64, usize)>>,
-    free: BinaryHeap<Reverse<usize>>,
-    /// The latest outer slice: its track, and the part of it that no child has used.
-    parent: Option<(usize, u64, u64)>,
-}
-
-impl Tracks {
-    fn place(&mut self, start: u64, end: u64, nested: bool) -> usize {
-        if let Some((track, from, to)) = &mut self.parent
-            && nested
-            && *from <= start
-            && end <= *to
-        {
-            *from = end;
-            return *track;
-        }
-        while let Some(&Reverse((until, track))) = self.busy.peek()
-            && until <= start
-        {
-            self.busy.pop();
-            self.free.push(Reverse(track));
-        }
-        let track = self.free.pop().map_or(self.busy.len(), |Reverse(track)| track);
-        self.busy.push(Reverse((end, track)));
-        self.parent = Some((track, start, end));
-        track
     }
 }

@@ -33,10 +33,7 @@ const NAME_ROOM: i32 = 116;
 const COLUMNS: Range<i32> = MARGIN + NAME_ROOM..WIDTH - 2 * MARGIN;
 
 pub(super) fn draw(panels: &[Panel], view: &View) -> Result<Figure> {
-    let ranks = panels.iter().map(|panel| panel.trace.layout.ranks).max().unwrap_or(0).max(1);
-    if view.ranks.as_ref().is_some_and(|chosen| !(0..ranks).any(|rank| chosen.contains(rank))) {
-        return Err(Error::new("--ranks", format!("names none of the run's ranks, 0 to {}", ranks - 1)));
-    }
+    view.check_ranks(panels)?;
     let axes = axes(panels, view)?;
     let palette = Palette::new(panels);
     let mut legend = Legend::default();
@@ -49,10 +46,8 @@ pub(super) fn draw(panels: &[Panel], view: &View) -> Result<Figure> {
         axis.draw(&mut figure);
         legend.add(lanes.paints(), panel.trace, &palette);
     }
-    let caption =
-        format!("time since the {}", if panels.len() == 1 { "run began" } else { "first kernel started" });
     let middle = (COLUMNS.start.midpoint(COLUMNS.end), figure.height + 8);
-    figure.text(&caption, middle, HPos::Center, Font::plain(14, MUTED));
+    figure.text(caption(panels), middle, HPos::Center, Font::plain(14, MUTED));
     figure.height += 26;
     legend.draw(&mut figure, &axes[0]);
     figure.height += 8;
@@ -62,6 +57,10 @@ pub(super) fn draw(panels: &[Panel], view: &View) -> Result<Figure> {
 /// One run keeps its own clock. Several are measured from their first kernel starts.
 pub(super) fn zero(panel: &Panel, panels: &[Panel]) -> Time {
     panel.trace.makespan().filter(|_| panels.len() > 1).unwrap_or_default().start
+}
+
+pub(super) fn caption(panels: &[Panel]) -> &'static str {
+    if panels.len() > 1 { "time since the first kernel started" } else { "time since the run began" }
 }
 
 fn axes(panels: &[Panel], view: &View) -> Result<Vec<Axis>> {
@@ -93,7 +92,9 @@ fn axes(panels: &[Panel], view: &View) -> Result<Vec<Axis>> {
 fn heading(figure: &mut Figure, panel: &Panel, omissions: Vec<String>) {
     let trace = panel.trace;
     let (mut x, y) = (MARGIN, figure.height + 24);
-    let mut facts = vec![counted(trace.tasks.len() as u64, "task")];
+    let machine = trace.origin.device.as_ref().unwrap_or(&trace.origin.model);
+    let mut facts = Vec::from_iter((!machine.is_empty()).then(|| format!("{} on {machine}", trace.name)));
+    facts.push(counted(trace.tasks.len() as u64, "task"));
     facts.extend((trace.layout.ranks > 1).then(|| counted(trace.layout.ranks.into(), "rank")));
     facts.extend(omissions);
     let makespan = trace.makespan().map(|makespan| format!("makespan {}", makespan.length()));
@@ -105,7 +106,7 @@ fn heading(figure: &mut Figure, panel: &Panel, omissions: Vec<String>) {
         (Some(facts.join("  ·  ")), Font::plain(15, MUTED)),
     ];
     for (text, font) in parts {
-        if let Some(text) = text.and_then(|text| font.fit(&text, (COLUMNS.end - x).min(WIDTH / 2))) {
+        if let Some(text) = text.and_then(|text| font.fit(&text, (COLUMNS.end - x).min(WIDTH * 2 / 3))) {
             figure.text(&text, (x, y), HPos::Left, font);
             x += font.width(&text) + 22;
         }

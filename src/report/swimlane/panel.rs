@@ -2,28 +2,33 @@
 
 use std::collections::BTreeSet;
 
-use plotters::style::Color;
 use plotters::style::text_anchor::HPos;
+use plotters::style::{Color, RGBAColor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::axis::Axis;
 use super::fold::{self, Kind};
 use super::strip::Strip;
 use super::{MARGIN, NAME_ROOM};
+use crate::engine::Time;
 use crate::engine::units::count;
 use crate::report::View;
 use crate::report::figure::Figure;
 use crate::report::font::Font;
 use crate::report::item::{Item, Lane};
 use crate::report::palette::{INK, LANE, MUTED, Paint, Palette};
-use crate::trace::{Trace, Transfer};
+use crate::trace::{Row, Trace, Transfer};
 
 /// With more bars than this, bins are two pixels wide.
 const CROWDED: usize = 20_000;
 /// More arrows than this would hide the lanes.
 const MOST_ARROWS: usize = 240;
+const MOST_EDGES: usize = 16;
 /// The least height of a strip that always has its name beside it.
 const NAMED: i32 = 14;
+
+/// A rank's lane, and an instant on it.
+type Spot = ((u32, Lane), Time);
 
 pub(super) struct Lanes<'a> {
     trace: &'a Trace,
@@ -32,17 +37,17 @@ pub(super) struct Lanes<'a> {
     /// The strip that shows each rank's lane.
     index: FxHashMap<(u32, Lane), usize>,
     transfers: Vec<&'a Transfer>,
+    crowded: bool,
 }
 
 impl<'a> Lanes<'a> {
     pub fn gather(trace: &'a Trace, axis: &'a Axis, view: &View) -> Lanes<'a> {
         let width = f64::from(axis.width());
-        let shown = |rank: u32| view.ranks.as_ref().is_none_or(|ranks| ranks.contains(rank));
         let visible = || {
             Item::all(trace).filter_map(|item| {
                 let (interval, place) = (item.interval(trace), item.place(trace));
                 let (start, end) = (axis.offset(interval.start), axis.offset(interval.end));
-                (end >= 0.0 && start <= width && shown(place.0)).then_some((
+                (end >= 0.0 && start <= width && view.shows(place.0)).then_some((
                     item,
                     place,
                     start.max(0.0)..end.min(width),
@@ -57,7 +62,7 @@ impl<'a> Lanes<'a> {
                 transfers.push(&trace.transfers[transfer as usize]);
             }
         }
-        transfers.retain(|transfer| transfer.from_rank != transfer.to_rank && shown(transfer.to_rank));
+        transfers.retain(|transfer| transfer.from_rank != transfer.to_rank && view.shows(transfer.to_rank));
         // An arrow needs somewhere to land.
         used.extend(transfers.iter().map(|transfer| (transfer.to_rank, Lane::Transfers)));
         let lines = fold::lines(trace, &used.into_iter().collect(), view);
@@ -72,7 +77,7 @@ impl<'a> Lanes<'a> {
             }
         }
         strips.iter_mut().for_each(Strip::stack);
-        Lanes { trace, axis, strips, index, transfers }
+        Lanes { trace, axis, strips, index, transfers, crowded: bars > CROWDED }
     }
 
     pub fn paints(&self) -> BTreeSet<Paint> {
@@ -96,6 +101,9 @@ impl<'a> Lanes<'a> {
         if self.transfers.len() > MOST_ARROWS {
             omissions.push(format!("{} transfers: zoom in for arrows", count(self.transfers.len() as u64)));
         }
+        if self.crowded || self.strips.iter().any(|strip| strip.line.lanes.len() > 1) {
+            omissions.push("paler is less busy".to_owned());
+        }
         omissions
     }
 
@@ -117,7 +125,8 @@ impl<'a> Lanes<'a> {
             strip.draw(figure, self.axis, self.trace, palette);
         }
         self.draw_names(figure);
-        self.draw_arrows(figure);
+        self.draw_dependencies(figure);
+        self.draw_transfers(figure);
     }
 
     /// Gives each strip its rows, and returns the bottom of the last.
@@ -173,29 +182,42 @@ impl<'a> Lanes<'a> {
         }
     }
 
-    fn draw_arrows(&self, figure: &mut Figure) {
-        if self.transfers.len() > MOST_ARROWS {
-            return;
+    /// The arrows of a graph that is small enough to follow by eye.
+    fn draw_dependencies(&self, figure: &mut Figure) {
+        let trace = self.trace;
+        let rows = |task: u32| trace.rows.iter().filter(move |row| row.task == task);
+        let lane = |row: &Row| (trace.tasks[row.task as usize].rank, Lane::Core(row.core));
+        for edge in trace.edges.iter().filter(|_| trace.edges.len() <= MOST_EDGES) {
+            let from = rows(edge.from).max_by_key(|row| row.end);
+            if let Some((from, to)) = from.zip(rows(edge.to).min_by_key(|row| row.start)) {
+                self.draw_arrow(figure, (lane(from), from.end), (lane(to), to.start), MUTED.mix(0.7));
+            }
         }
-        let row = |rank: u32| {
-            let rows = &self.strips[*self.index.get(&(rank, Lane::Transfers))?].rows;
-            Some(f64::from(rows.start + rows.end) / 2.0)
+    }
+
+    fn draw_transfers(&self, figure: &mut Figure) {
+        let colour = INK.mix(if self.transfers.len() > 40 { 0.35 } else { 0.7 });
+        for transfer in self.transfers.iter().filter(|_| self.transfers.len() <= MOST_ARROWS) {
+            let from = ((transfer.from_rank, Lane::Transfers), transfer.start);
+            self.draw_arrow(figure, from, ((transfer.to_rank, Lane::Transfers), transfer.end), colour);
+        }
+    }
+
+    /// An arrow that leaves the window is cut at its edge, and keeps its slope.
+    fn draw_arrow(&self, figure: &mut Figure, from: Spot, to: Spot, colour: RGBAColor) {
+        let locate = |(place, time): Spot| {
+            let rows = &self.strips[*self.index.get(&place)?].rows;
+            Some((self.axis.offset(time), f64::from(rows.start + rows.end) / 2.0))
         };
-        for transfer in &self.transfers {
-            let (Some(from), Some(to)) = (row(transfer.from_rank), row(transfer.to_rank)) else { continue };
-            let (start, end) = (self.axis.offset(transfer.start), self.axis.offset(transfer.end));
-            // An arrow that leaves the window is cut at its edge, and keeps its slope.
-            let point = |offset: f64, whole: f64| {
-                let inside = offset.clamp(0.0, f64::from(self.axis.width()));
-                let y = if inside == offset {
-                    whole
-                } else {
-                    from + (to - from) * (inside - start) / (end - start)
-                };
-                (self.axis.column(inside), y as i32)
-            };
-            let opacity = if self.transfers.len() > 40 { 0.35 } else { 0.7 };
-            figure.arrow(point(start, from), point(end, to), INK.mix(opacity));
+        let Some((from, to)) = locate(from).zip(locate(to)) else { return };
+        let width = f64::from(self.axis.width());
+        let point = |(x, y): (f64, f64)| {
+            let inside = x.clamp(0.0, width);
+            let slide = if inside == x { 0.0 } else { (inside - x) * (to.1 - from.1) / (to.0 - from.0) };
+            (self.axis.column(inside), (y + slide) as i32)
+        };
+        if from.0 <= to.0 && from.0 <= width && to.0 >= 0.0 && point(from) != point(to) {
+            figure.arrow(point(from), point(to), colour);
         }
     }
 }

@@ -56,7 +56,7 @@ fn levels(trace: &Trace, axis: &Axis, view: &View) -> BTreeMap<usize, Vec<RingLe
     let mut latest = BTreeMap::new();
     for sample in &trace.ring_samples {
         let now = axis.offset(sample.at);
-        if view.ranks.as_ref().is_none_or(|ranks| ranks.contains(sample.rank.into()))
+        if view.shows(sample.rank.into())
             && let Some((since, level)) = latest.insert((sample.rank, sample.ring), (now, sample.level))
         {
             hold(sample.ring, level, since, now.max(since + 1e-6));

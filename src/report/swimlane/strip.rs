@@ -20,8 +20,8 @@ use crate::trace::{SpanKind, Trace};
 const WIDE: f64 = 4.0;
 /// The most levels on which overlapping bars are stacked.
 const DEEPEST: usize = 6;
-/// A bin's opacity, by the quarter of it that is busy.
-const SHADES: [f64; 4] = [0.4, 0.6, 0.8, 1.0];
+/// The share of a bin that must be busy for each opacity. The palest can still be seen.
+const SHADES: [(f32, f64); 5] = [(0.0, 0.24), (0.08, 0.42), (0.25, 0.6), (0.5, 0.8), (0.75, 1.0)];
 
 pub(super) struct Strip {
     pub line: Line,
@@ -62,10 +62,12 @@ impl Strip {
 
     /// Adds the bar that is `serial`th in its trace. `offsets` lie within the plot's `width`.
     pub fn add(&mut self, item: Item, paint: Paint, offsets: Range<f64>, serial: u64, width: i32) {
-        let layer = &mut self.layers[usize::from(paint.is_nested())];
         if offsets.end - offsets.start >= WIDE && self.line.lanes.len() == 1 {
-            return layer.bars.push(Bar { offsets, item, level: 0 });
+            return self.layers[usize::from(paint.is_nested())].bars.push(Bar { offsets, item, level: 0 });
         }
+        // Only a stall is worth tinting a whole bin for.
+        let layer =
+            &mut self.layers[usize::from(paint.is_nested() && self.line.lanes[0].1 == Lane::Orchestrator)];
         let count = (f64::from(width) / self.step).ceil() as usize;
         layer.bins.resize(count, Bin::default());
         let (start, end) = (offsets.start / self.step, offsets.end / self.step);
@@ -108,7 +110,7 @@ impl Strip {
     pub fn draw(&self, figure: &mut Figure, axis: &Axis, trace: &Trace, palette: &Palette) {
         for layer in &self.layers {
             for ((paint, shade), runs) in self.runs(layer, axis) {
-                figure.skyline(runs, self.rows.end, palette.colour(paint, trace).mix(SHADES[shade]));
+                figure.skyline(runs, self.rows.end, palette.colour(paint, trace).mix(SHADES[shade].1));
             }
             let mut blocks: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for bar in &layer.bars {
@@ -127,8 +129,9 @@ impl Strip {
     /// Stretches of bins that look alike, by paint and shade.
     fn runs(&self, layer: &Layer, axis: &Axis) -> BTreeMap<(Paint, usize), Vec<(Range<i32>, i32)>> {
         let look = |bin: &Bin| {
-            let quarters = (4.0 * bin.busy / self.line.lanes.len() as f32).ceil() as usize;
-            bin.winner.map(|(paint, _)| (paint, quarters.clamp(1, 4) - 1))
+            let busy = bin.busy / self.line.lanes.len() as f32;
+            bin.winner
+                .map(|(paint, _)| (paint, SHADES.iter().rposition(|shade| shade.0 <= busy).unwrap_or(0)))
         };
         let mut runs: BTreeMap<_, Vec<_>> = BTreeMap::new();
         let mut start = 0.0;
@@ -157,8 +160,10 @@ impl Strip {
         if y.len() < 9 || x.len() < 20 || !paint.is_nested() && self.layers[1].bars.iter().any(inside) {
             return;
         }
-        let font = Font::plain((y.len() as i32 + 1).min(14), ink_on(palette.colour(paint, trace)));
-        let (name, room) = (bar.item.name(trace), x.len() as i32 - 6);
+        let (name, room) = (bar.item.name(trace), x.len() as i32 - 5);
+        let [large, small] = [14, 11]
+            .map(|size| Font::plain(size.min(y.len() as i32 + 1), ink_on(palette.colour(paint, trace))));
+        let font = if large.width(name) <= room { large } else { small };
         let longer = match bar.item {
             Item::Row(row) => {
                 format!("{name} {}", trace.tasks[trace.rows[row as usize].task as usize].label())

@@ -29,6 +29,7 @@ fn crowd(ranks: u32, cores: u32, each: u32) -> Trace {
     let mut trace = chain(&vec!["a"; (ranks * each) as usize]);
     trace.kernels = ["a", "b", "c"].map(str::to_owned).into();
     trace.layout.ranks = ranks;
+    trace.edges.clear();
     for (index, (task, row)) in (0..).zip(trace.tasks.iter_mut().zip(&mut trace.rows)) {
         let start = u64::from(index % each / cores) * 10;
         (task.rank, task.kernel, task.submit) = (index / each, index % 7 % 3, None);
@@ -45,6 +46,7 @@ fn a_small_run_names_its_bars_and_folds_idle_cores_away() {
         assert!(has(&found, wanted), "no `{wanted}` in {found:?}");
     }
     assert!(!has(&found, "AIC 1"));
+    assert_eq!(svg(&[&chain(&["a", "b", "c"])], &View::default()).matches("<polyline").count(), 2);
 }
 
 #[test]

@@ -1,0 +1,172 @@
+//! Explanations as tables, with a column for each run.
+
+use serde::Serialize;
+
+use super::Panel;
+use super::page::Page;
+use crate::analysis::{Cause, Delays, Explanation, Overhead, ScopeUse, Waiting, explain};
+use crate::engine::Time;
+use crate::engine::units::{count, counted, size};
+use crate::trace::RingLevel;
+
+/// Longer lists are left to `--json`.
+const MOST_KERNELS: usize = 8;
+const MOST_SCOPES: usize = 24;
+
+/// An explanation under a title, such as `measured`.
+pub(crate) type Titled<'a> = (&'a str, Explanation);
+
+#[derive(Serialize)]
+pub(super) struct Section {
+    title: &'static str,
+    header: Vec<String>,
+    rows: Vec<Vec<String>>,
+}
+
+pub(crate) fn of<'a>(panels: &[Panel<'a>]) -> Vec<Titled<'a>> {
+    panels.iter().map(|panel| (panel.title, explain(panel.trace))).collect()
+}
+
+/// The critical path, and with `full` everything else too.
+pub(crate) fn terminal(runs: &[Titled], full: bool) -> String {
+    let mut page = Page::default();
+    let sections = sections(runs);
+    if sections.is_empty() {
+        return String::new();
+    }
+    for Section { title, header, rows } in sections.into_iter().take(if full { usize::MAX } else { 1 }) {
+        let flush_right: Vec<String> = header[1..].iter().map(|title| format!(">{title}")).collect();
+        page.table(
+            &[title].into_iter().chain(flush_right.iter().map(String::as_str)).collect::<Vec<_>>(),
+            rows,
+        );
+    }
+    for caveat in caveats(runs) {
+        page.text(format!(" {caveat}"));
+    }
+    let indented = |line: &str| if line.is_empty() { "\n".to_owned() } else { format!(" {line}\n") };
+    format!("\n{}", page.terminal().lines().map(indented).collect::<String>())
+}
+
+pub(super) fn caveats<'a>(runs: &'a [Titled]) -> impl Iterator<Item = String> + 'a {
+    runs.iter().flat_map(|(title, run)| run.caveats.iter().map(move |caveat| format!("{title}: {caveat}")))
+}
+
+/// The critical path first. Tables with nothing to say are left out.
+pub(super) fn sections(runs: &[Titled]) -> Vec<Section> {
+    let sections = [path(runs), kernels(runs), waiting(runs), overhead(runs), scopes(runs)];
+    sections.into_iter().filter(|section| !section.rows.is_empty()).collect()
+}
+
+/// A table that is filled a row at a time, from each run in turn.
+struct Columns<'a>(&'a [Titled<'a>], Section);
+
+impl<'a> Columns<'a> {
+    fn new(title: &'static str, runs: &'a [Titled]) -> Columns<'a> {
+        let header = [""].into_iter().chain(runs.iter().map(|run| run.0)).map(str::to_owned).collect();
+        Columns(runs, Section { title, header, rows: Vec::new() })
+    }
+
+    /// Adds a row, unless no run has a value for it.
+    fn row(&mut self, label: &str, cell: impl Fn(&Explanation) -> Option<String>) {
+        let cells: Vec<_> = self.0.iter().map(|(_, run)| cell(run)).collect();
+        if cells.iter().any(Option::is_some) {
+            let cells = cells.into_iter().map(|cell| cell.unwrap_or_else(|| "-".to_owned()));
+            self.1.rows.push([label.to_owned()].into_iter().chain(cells).collect());
+        }
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+/// A time with its share of the latency; none for no time at all.
+fn part(time: Time, run: &Explanation) -> Option<String> {
+    (time > Time::ZERO).then(|| format!("{time} {:>6}", percent(time.share_of(run.latency.total()))))
+}
+
+fn path(runs: &[Titled]) -> Section {
+    let mut table = Columns::new("Critical path", runs);
+    for cause in Cause::ALL {
+        table.row(cause.name(), |run| part(run.latency.get(cause), run));
+    }
+    table.row("total", |run| part(run.latency.total(), run));
+    table.1
+}
+
+fn kernels(runs: &[Titled]) -> Section {
+    let mut table = Columns::new("Kernels on the path", runs);
+    let mut names: Vec<&str> = Vec::new();
+    for kernel in runs.iter().flat_map(|(_, run)| run.kernels.iter().take(MOST_KERNELS)) {
+        if !names.contains(&kernel.name.as_str()) {
+            names.push(&kernel.name);
+            table.row(&kernel.name, |run| {
+                part(run.kernels.iter().find(|it| it.name == kernel.name)?.time, run)
+            });
+        }
+    }
+    table.1
+}
+
+fn waiting(runs: &[Titled]) -> Section {
+    let mut table = Columns::new("Waiting, summed over all rows", runs);
+    let mut row =
+        |label: &str, cell: fn(&Waiting) -> String| table.row(label, |run| run.waiting.as_ref().map(cell));
+    row("stranded in a pending slot", |sum| {
+        format!("{} in {}", sum.stranded, counted(sum.stranded_rows, "row"))
+    });
+    row("pending, with no core free", |sum| sum.pending.to_string());
+    row("undispatched, with a core free", |sum| sum.undispatched.to_string());
+    row("undispatched, with no core free", |sum| sum.queued.to_string());
+    table.1
+}
+
+fn overhead(runs: &[Titled]) -> Section {
+    let mut table = Columns::new("Overhead metrics", runs);
+    let mut row = |label: &str, cell: &dyn Fn(&Overhead) -> Option<String>| {
+        table.row(label, |run| cell(&run.overhead).filter(|_| run.overhead.dependency_path.tasks > 0));
+    };
+    let spread = |delays: Option<Delays>| delays.map(|delays| format!("{} / {}", delays.mean, delays.max));
+    row("head, mean / max", &|all| spread(all.head));
+    row("tail, mean / max", &|all| spread(all.tail));
+    row("pickup gap, mean / max", &|all| spread(all.pickup_gap));
+    row("pickup gap, sum on the worst core", &|all| Some(all.pickup_gap?.worst_core.to_string()));
+    row("idle and ready, AIC", &|all| {
+        all.idle_and_ready.filter(|idle| idle.aiv.is_some()).map(|idle| percent(idle.aic))
+    });
+    row("idle and ready, AIV", &|all| all.idle_and_ready?.aiv.map(percent));
+    row("all_overhead", &|all| Some(percent(all.idle_and_ready?.all_overhead)));
+    row("has_overhead", &|all| Some(percent(all.idle_and_ready?.has_overhead)));
+    row("dependency path: compute", &|all| Some(all.dependency_path.compute.to_string()));
+    row("dependency path: scheduler", &|all| Some(all.dependency_path.scheduler.to_string()));
+    row("core path: compute", &|all| Some(all.core_path.compute.to_string()));
+    row("core path: data-wait", &|all| Some(all.core_path.data_wait.to_string()));
+    row("core path: core-wait", &|all| Some(all.core_path.core_wait.to_string()));
+    row("core path: front-gap", &|all| Some(all.core_path.front_gap.to_string()));
+    table.1
+}
+
+/// Those of the last run, with the longest stalls first.
+fn scopes(runs: &[Titled]) -> Section {
+    let mut scopes: Vec<&ScopeUse> = runs.last().into_iter().flat_map(|(_, run)| &run.scopes).collect();
+    scopes.sort_by_key(|scope| std::cmp::Reverse(scope.stalled));
+    let row = |scope: &ScopeUse| {
+        let both =
+            |spell: fn(&RingLevel) -> String| format!("{} / {}", spell(&scope.most), spell(&scope.peak));
+        vec![
+            scope.name.clone(),
+            scope.ring.to_string(),
+            count(scope.runs),
+            both(|level| count(level.tasks.into())),
+            both(|level| size(level.heap)),
+            both(|level| count(level.deps.into())),
+            scope.stalled.to_string(),
+        ]
+    };
+    Section {
+        title: "Scopes: one run / ring peak",
+        header: ["", "ring", "runs", "tasks", "heap", "dependencies", "stalled"].map(str::to_owned).into(),
+        rows: scopes.into_iter().take(MOST_SCOPES).map(row).collect(),
+    }
+}
