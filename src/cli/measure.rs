@@ -75,7 +75,9 @@ impl Args {
             Options { repeats: self.runs, timeout: self.timeout.unwrap_or(Options::default().timeout) };
         let measured = hardware::measure(&scenario.compile(&model)?, &model, &device, options)?;
         let (trace, makespans) = (measured.median(), measured.makespans());
-        let written = self.files.write(&[Panel { title: "measured", trace }])?;
+        let failed = measured.diagnostics.iter().any(Diagnostic::is_error);
+        let written =
+            self.files.write(&[Panel { title: "measured", trace }], &terminal::recording(trace), failed)?;
         if self.json {
             let mut object = json::recording(trace);
             object["device"] = json!(trace.origin.device);
@@ -93,6 +95,6 @@ impl Args {
             }
             output::print(&(text + &terminal::diagnostics(&measured.diagnostics) + &written))?;
         }
-        Ok(Status::failed_if(measured.diagnostics.iter().any(Diagnostic::is_error)))
+        Ok(Status::failed_if(failed))
     }
 }
