@@ -151,11 +151,20 @@ pub(crate) struct Kernel {
     /// In place of `body`: lists of steps that run side by side.
     #[serde(default, skip_serializing_if = "is_default")]
     pub roles: BTreeMap<String, body::Role>,
+    /// Another kernel whose body this one runs, under its own name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub like: Option<String>,
     /// Where this is 0, `time` is used and the body is not.
     #[serde(skip_serializing_if = "is_default")]
     pub use_body: Option<Formula>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: String,
+}
+
+impl Kernel {
+    pub fn has_body(&self) -> bool {
+        self.body.is_some() || !self.roles.is_empty()
+    }
 }
 
 /// A time for every block, a list with one for each, or either of them by core of a `mix` kernel.

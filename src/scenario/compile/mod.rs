@@ -235,10 +235,31 @@ impl<'a> Compiler<'a> {
             let place = self.key(at, name);
             let parts = self.parts(kernel, place)?;
             self.kernels.insert((true, name), self.program.kernels.len() as u32);
-            let assumed = kernel.assumed && !body::is_used(kernel, &self.params, self.model, place)?;
+            let assumed = self.body_of(name)?.is_none() && kernel.assumed;
             self.program.kernels.push(Kernel { name: name.clone(), parts, assumed });
         }
         Ok(())
+    }
+
+    /// The kernel whose body this one runs, and its place. None where a time stands in.
+    fn body_of(&mut self, name: &str) -> Result<Option<(&'a file::Kernel, Place)>, Fault> {
+        let (kernels, at) = (&self.file.kernels, self.key(Place::ROOT, "kernels"));
+        let (own, mut place) = (&kernels[name], self.key(at, name));
+        let mut kernel = own;
+        if let Some(like) = &own.like {
+            place = self.key(place, "like");
+            kernel = kernels
+                .get(like)
+                .ok_or_else(|| Fault::new(place, unknown("kernel", like, kernels.keys())))?;
+            if own.has_body() || !kernel.has_body() || kernel.on != own.on {
+                return Err(Fault::new(
+                    place,
+                    "`like` takes the place of a body, and names a kernel that has one and the same `on`",
+                ));
+            }
+            place = self.key(at, like);
+        }
+        Ok(body::is_used(kernel, &self.params, self.model, place)?.then_some((kernel, place)))
     }
 
     fn parts(&mut self, kernel: &file::Kernel, place: Place) -> Result<Parts, Fault> {

@@ -245,12 +245,9 @@ impl<'a> Compiler<'a> {
         parts: Parts,
         call: &SubmitStep,
     ) -> Result<Option<u32>, Fault> {
-        let kernel = &self.file.kernels[name];
-        if step.time.is_some() || !body::is_used(kernel, &self.params, self.model, call.place)? {
+        let Some((kernel, place)) = self.body_of(name)?.filter(|_| step.time.is_none()) else {
             return Ok(None);
-        }
-        let kernels = self.key(Place::ROOT, "kernels");
-        let place = self.key(kernels, name);
+        };
         let symbol = |symbol: u32| self.program.symbols[symbol as usize].as_str();
         let regions = call.regions.iter().map(|region| (symbol(region.alias), region.role));
         let args = regions.chain(call.new.iter().map(|new| (symbol(new.alias), Role::New))).collect();
