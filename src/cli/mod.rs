@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod compare;
 mod completions;
+mod dump;
 mod import;
 mod input;
 mod list;

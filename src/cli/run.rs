@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Status;
+use super::dump::Dumps;
 use super::input::{Setup, Workload};
 use super::output::{self, Files};
 use crate::error::Result;
@@ -34,6 +35,8 @@ pub(super) struct Args {
     runs: Option<u64>,
     #[command(flatten)]
     files: Files,
+    #[command(flatten)]
+    dumps: Dumps,
     /// Explains a run of any size, and adds overhead metrics, waiting times and ring use by scope
     #[arg(long)]
     explain: bool,
@@ -49,6 +52,7 @@ impl Args {
     pub fn run(self, policies: &Policies) -> Result<Status> {
         self.files.check()?;
         if let Some(schedule) = Schedule::open(Path::new(&self.workload))? {
+            self.dumps.refuse("a wait-count schedule has no tensors")?;
             return super::schedule::run(&schedule, &self.setup, self.seed, &self.files, self.json);
         }
         let Workload { program, model, recorded } = self.setup.load(&self.workload)?;
@@ -56,6 +60,7 @@ impl Args {
         let options = Options {
             seed: self.seed.or((count > 1).then_some(0)),
             trace: self.files.any() || self.explain,
+            dump: self.dumps.tensors(&program)?,
             policies: policies.clone(),
             ..Options::default()
         };
@@ -68,6 +73,7 @@ impl Args {
         let name = recorded.as_ref().map_or(&program.name, |trace| &trace.name);
         let summary = terminal::prediction(name, model.name(), &runs, recorded.as_ref());
         let written = self.files.write(&panels, &summary, runs.typical.failed())?;
+        let written = written + &self.dumps.write(&program, &runs.typical.tensors)?;
         // After a failure the diagnosis is what matters, so it stays last.
         let is_explained = self.explain || predicted.is_some() && !runs.typical.failed();
         let explained = if is_explained { explanation::of(&panels) } else { Vec::new() };

@@ -39,6 +39,8 @@ pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<
         })
     });
     object["back_pressure"] = back_pressure.collect();
+    let [bulk, mapped] = outcome.summary.tma_copies;
+    object["tma_copies"] = json!({ "1d": bulk, "tensor_map": mapped });
     object["assumed_costs"] = outcome.assumed_costs.clone().into();
     object["assumed_kernels"] = outcome.assumed_kernels.clone().into();
     object["diagnostics"] = json!(outcome.diagnostics);

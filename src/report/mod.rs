@@ -10,6 +10,7 @@ mod html;
 mod item;
 pub(crate) mod json;
 mod levels;
+pub(crate) mod npy;
 mod page;
 mod palette;
 mod perfetto;

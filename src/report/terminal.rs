@@ -148,6 +148,11 @@ fn usage(text: &mut String, summary: &Summary) {
     let shares =
         kinds.map(|kind| format!("{} {:.1}%", layout.kind_name(kind), 100.0 * summary.utilisation(kind)));
     line(text, "utilisation", shares.collect::<Vec<_>>().join(", "));
+    let forms = summary.tma_copies.into_iter().zip(["as 1-D", "by tensor map"]).filter(|form| form.0 > 0);
+    let forms: Vec<_> = forms.map(|(copies, how)| format!("{} {how}", count(copies))).collect();
+    if !forms.is_empty() {
+        line(text, "TMA copies", forms.join(", "));
+    }
 }
 
 fn rings(text: &mut String, rings: &[RingUse]) {

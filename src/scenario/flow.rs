@@ -13,6 +13,8 @@ use crate::io::{Place, Places};
 
 /// The most iterations of a loop, multiplied by those of the loops around it.
 const MAX_ITERATIONS: i64 = 1_000_000_000;
+/// The same in a kernel, over all the blocks and lanes of a task. Each has several steps to simulate.
+const MAX_KERNEL_ITERATIONS: i64 = 50_000_000;
 /// The most iterations in a row that do nothing. Past it, a loop is taken to be endless.
 const MAX_IDLE_ITERATIONS: u32 = 20_000_000;
 
@@ -135,12 +137,18 @@ impl<A> Code<A> {
 pub(crate) struct Walker {
     next: usize,
     idle: u32,
+    /// In a kernel, how many of its like the task has.
+    lanes: Option<i64>,
     pub variables: Vec<i64>,
 }
 
 impl Walker {
     pub fn new(slots: u32) -> Walker {
         Walker { variables: vec![0; slots as usize], ..Walker::default() }
+    }
+
+    pub(super) fn in_kernel(slots: u32, lanes: i64) -> Walker {
+        Walker { lanes: Some(lanes), ..Walker::new(slots) }
     }
 
     pub fn rewind(&mut self) {
@@ -198,12 +206,17 @@ impl Walker {
 
     fn enter(&mut self, counter: usize, from: &Expr, to: &Expr, outer: Option<u32>) -> Result<bool, Fault> {
         let (first, end) = (from.value(&self.variables)?, to.value(&self.variables)?);
-        let around = outer.map_or(1, |outer| self.variables[outer as usize + 2]);
+        let around = outer.map_or(self.lanes.unwrap_or(1), |outer| self.variables[outer as usize + 2]);
         let nest = end.saturating_sub(first).saturating_mul(around);
-        if nest > MAX_ITERATIONS {
-            let (nest, limit) = (count(nest as u64), count(MAX_ITERATIONS as u64));
-            let cause =
-                format!("this loop, with those around it, would run {nest} times, and the limit is {limit}");
+        let (limit, whose) = match self.lanes {
+            Some(_) => (MAX_KERNEL_ITERATIONS, " and in all of its task's blocks and lanes"),
+            None => (MAX_ITERATIONS, ""),
+        };
+        if nest > limit {
+            let (nest, limit) = (count(nest as u64), count(limit as u64));
+            let cause = format!(
+                "this loop, with those around it{whose}, would run {nest} times, and the limit is {limit}"
+            );
             return Err(Fault::new(to.place, cause));
         }
         self.variables[counter..counter + 3].copy_from_slice(&[first, end, nest]);

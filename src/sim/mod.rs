@@ -27,6 +27,8 @@ pub(crate) struct Options {
     pub trace: bool,
     /// Also looks for hazards within kernels.
     pub check: bool,
+    /// The external tensors whose final values are wanted.
+    pub dump: Vec<usize>,
     /// What the model's `runtime.policy` can name.
     pub policies: Policies,
     /// Takes every poll as an event: the reference that skipping must equal.
@@ -47,6 +49,8 @@ pub(crate) struct Outcome {
     /// The kernels that it ran whose time is a guess.
     pub assumed_kernels: Vec<String>,
     pub trace: Option<Trace>,
+    /// The values of each tensor in [`Options::dump`], rank after rank.
+    pub tensors: Vec<Vec<f64>>,
 }
 
 impl Outcome {

@@ -241,6 +241,7 @@ impl Recorder {
             assumed_costs,
             assumed_kernels: guessed.map(|(kernel, _)| kernel.name.clone()).collect(),
             trace: self.trace,
+            tensors: Vec::new(),
         }
     }
 }

@@ -98,8 +98,9 @@ impl<'a> World<'a> {
         for rank in &mut self.ranks {
             rank.close(&mut self.env);
         }
+        let tensors = self.machine.dump(&self.env).map_err(|fault| program.error(fault))?;
         let Env { recorder, meter, diagnostics, model, .. } = self.env;
-        Ok(recorder.finish(program, diagnostics, meter.assumed(model)))
+        Ok(Outcome { tensors, ..recorder.finish(program, diagnostics, meter.assumed(model)) })
     }
 
     fn simulate(&mut self) -> Result<(), Fault> {

@@ -180,7 +180,7 @@ pub(crate) struct Call {
 impl Body {
     /// The start of one lane's run through a role.
     pub fn walker(&self, call: &Call, rank: u32, block: u32, lane: u32) -> Walker {
-        let mut walker = Walker::new(self.slots);
+        let mut walker = Walker::in_kernel(self.slots, i64::from(call.blocks) * i64::from(self.lanes()));
         walker.variables[..=LANE]
             .copy_from_slice(&[rank, call.round, block, call.blocks, lane].map(i64::from));
         walker.variables[LANE + 1..][..call.scalars.len()].copy_from_slice(&call.scalars);

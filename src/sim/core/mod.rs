@@ -127,7 +127,7 @@ impl<'p> Machine<'p> {
             flights: SlotMap::default(),
             memories: (0..program.ranks).map(|_| Memory::new(env.model, &mut flows)).collect(),
             flows,
-            values: Values::new(program)?,
+            values: Values::new(program, &env.options.dump)?,
             spans: Spans::default(),
             checks: env.options.check,
             agents: 0,
@@ -171,6 +171,12 @@ impl<'p> Machine<'p> {
             env.diagnostics.extend(values.verify(env.program)?);
         }
         Ok(())
+    }
+
+    /// The tensors that the options ask for, as they are now.
+    pub fn dump(&mut self, env: &Env) -> Result<Vec<Vec<f64>>, Fault> {
+        let Some(values) = &mut self.values else { return Ok(Vec::new()) };
+        env.options.dump.iter().map(|&tensor| values.tensor(env.program, tensor)).collect()
     }
 
     fn schedule(&mut self, at: Time, event: Event) {

@@ -28,13 +28,16 @@ fn site<'p>(program: &'p Program, rank: u32, tensor: usize, view: View) -> Site<
 }
 
 impl Values {
-    /// None for a scenario with neither `init` nor `expect`.
-    pub fn new(program: &Program) -> Result<Option<Values>, Fault> {
-        if program.init.is_empty() && program.expect.is_empty() {
+    /// None for a scenario with neither `init` nor `expect`, unless tensors are to be `dumped`.
+    pub fn new(program: &Program, dumped: &[usize]) -> Result<Option<Values>, Fault> {
+        if program.init.is_empty() && program.expect.is_empty() && dumped.is_empty() {
             return Ok(None);
         }
         let mut values = Values::default();
         for rank in 0..program.ranks {
+            for &tensor in dumped {
+                values.array(&site(program, rank, tensor, program.tensors[tensor].view), Place::ROOT)?;
+            }
             for contents in &program.init {
                 let data = values.evaluate(program, contents, rank)?;
                 values.write(
@@ -89,7 +92,7 @@ impl Values {
             return Err(Fault::new(
                 place,
                 format!(
-                    "with `{}`, the run keeps more than the limit of {limit} values; make it smaller, or drop `init` and `expect`",
+                    "with `{}`, the run keeps more than the limit of {limit} values; make it smaller, or drop `init`, `expect` and `--dump`",
                     site.name
                 ),
             ));
@@ -119,9 +122,10 @@ impl Values {
         }
     }
 
-    /// All of an external tensor.
-    pub fn tensor(&mut self, program: &Program, rank: u32, tensor: usize) -> Result<Vec<f64>, Fault> {
-        self.read(&site(program, rank, tensor, program.tensors[tensor].view), Place::ROOT)
+    /// All of an external tensor, rank after rank.
+    pub fn tensor(&mut self, program: &Program, tensor: usize) -> Result<Vec<f64>, Fault> {
+        let read = |rank| self.read(&site(program, rank, tensor, program.tensors[tensor].view), Place::ROOT);
+        Ok((0..program.ranks).map(read).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// A diagnostic for each entry of `expect` that does not hold.
