@@ -12,6 +12,9 @@ use crate::sim::policy::Policies;
 use crate::sim::{self, Options};
 use crate::waitcnt::Schedule;
 
+/// A larger run is explained only when asked, so that its memory stays flat.
+const OUTLINE_RECORDS: usize = 100_000;
+
 const EXAMPLES: &str = "\
 Examples:
   tickmesh run bgemm -o lanes.png
@@ -59,7 +62,8 @@ impl Args {
         let count = self.runs.unwrap_or(1);
         let options = Options {
             seed: self.seed.or((count > 1).then_some(0)),
-            trace: self.files.any() || self.explain,
+            trace: self.files.any(),
+            outline: Some(if self.explain { usize::MAX } else { OUTLINE_RECORDS }),
             dump: self.dumps.tensors(&program)?,
             policies: policies.clone(),
             ..Options::default()
@@ -75,7 +79,8 @@ impl Args {
         let written = self.files.write(&panels, &summary, runs.typical.failed())?;
         let written = written + &self.dumps.write(&program, &runs.typical.tensors)?;
         // After a failure the diagnosis is what matters, so it stays last.
-        let is_explained = self.explain || predicted.is_some() && !runs.typical.failed();
+        let is_small = predicted.is_some_and(|panel| panel.trace.rows.len() <= OUTLINE_RECORDS);
+        let is_explained = self.explain || is_small && !runs.typical.failed();
         let explained = if is_explained { explanation::of(&panels) } else { Vec::new() };
         let asked =
             (self.what_if && !runs.typical.failed()).then(|| self.setup.experiment(&self.workload, policies));
@@ -91,9 +96,11 @@ impl Args {
             output::print_json(&object)?;
         } else {
             let what_if = what_if.map_or(String::new(), |answer| format!("\n{}", answer.page.terminal()));
-            output::print(
-                &(summary + &explanation::terminal(&explained, self.explain) + &what_if + &written),
-            )?;
+            let explanation = match is_explained || runs.typical.failed() {
+                true => explanation::terminal(&explained, self.explain),
+                false => "\n  `--explain` gives the critical path of a run this large.\n".to_owned(),
+            };
+            output::print(&(summary + &explanation + &what_if + &written))?;
         }
         Ok(Status::failed_if(runs.typical.failed()))
     }

@@ -9,6 +9,7 @@ mod runs;
 mod runtime;
 #[cfg(test)]
 mod tests;
+mod thinning;
 mod world;
 
 use crate::error::Result;
@@ -25,6 +26,8 @@ pub(crate) struct Options {
     pub seed: Option<u64>,
     /// Keeps a [`Trace`], whose memory grows with the run.
     pub trace: bool,
+    /// Without `trace`, keeps as much of one as an explanation needs, unless that is more records than this.
+    pub outline: Option<usize>,
     /// Also looks for hazards within kernels.
     pub check: bool,
     /// The external tensors whose final values are wanted.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::thinning::Thinning;
 use super::{Options, Outcome};
 use crate::engine::{Time, mix};
 use crate::model::{Model, RuntimeKind};
@@ -33,6 +34,9 @@ pub(super) struct Recorder {
     back_pressure: BTreeMap<(usize, PhaseKind), BackPressure>,
     submitted: Vec<bool>,
     pub trace: Option<Trace>,
+    /// For a trace that is only to be explained: the most records that it may hold.
+    outline: Option<usize>,
+    thinning: Thinning,
     /// While tracing: each task's index in the trace, by rank, ring and number.
     indices: Vec<[Vec<u32>; RINGS]>,
     scopes: BTreeMap<(u32, u32), trace::Scope>,
@@ -47,7 +51,7 @@ impl Recorder {
             heap: model.rings.heap[ring],
             deps: model.rings.dep_pool[ring],
         };
-        let trace = options.trace.then(|| Trace {
+        let trace = (options.trace || options.outline.is_some()).then(|| Trace {
             name: program.name.clone(),
             origin: Origin {
                 source: Source::Simulated,
@@ -69,10 +73,32 @@ impl Recorder {
             digest: 0,
             back_pressure: BTreeMap::new(),
             submitted: vec![false; program.kernels.len()],
-            indices: vec![Default::default(); if options.trace { program.ranks as usize } else { 0 }],
+            indices: vec![Default::default(); if trace.is_some() { program.ranks as usize } else { 0 }],
             trace,
+            outline: options.outline.filter(|_| !options.trace),
+            thinning: Thinning::default(),
             scopes: BTreeMap::new(),
         }
+    }
+
+    /// Gives up an outline that has outgrown its limit.
+    #[inline]
+    fn shed(&mut self) {
+        if let (Some(trace), Some(limit)) = (&self.trace, self.outline) {
+            let Trace { tasks, edges, rows, phases, spans, transfers, .. } = trace;
+            if tasks.len() + edges.len() + rows.len() + phases.len() + spans.len() + transfers.len() > limit {
+                (self.trace, self.indices) = (None, Vec::new());
+            }
+        }
+    }
+
+    /// Whether pipes and roles are recorded. An explanation needs them only to place transfers.
+    #[inline]
+    pub fn takes_spans(&mut self) -> bool {
+        self.shed();
+        self.trace.as_ref().is_some_and(|trace| {
+            self.outline.is_none() || trace.layout.ranks > 1 || !trace.transfers.is_empty()
+        })
     }
 
     /// A task's index in the trace, if there is one.
@@ -94,6 +120,7 @@ impl Recorder {
         self.summary.tasks += 1;
         self.summary.edges += waits.clone().count() as u64;
         self.submitted[submit.kernel as usize] = true;
+        self.shed();
         let Some(trace) = &mut self.trace else { return };
         let (to, indices) = (trace.tasks.len() as u32, &mut self.indices[rank as usize]);
         indices[submit.id.ring()].push(to);
@@ -146,6 +173,7 @@ impl Recorder {
         self.digest = [task.wide(), place, row.start.0, row.end.0].into_iter().fold(self.digest, mix);
         if let (Some(task), Some(trace)) = (self.index(rank, task), &mut self.trace) {
             trace.rows.push(Row { task, ..row });
+            self.shed();
         }
     }
 
@@ -158,8 +186,11 @@ impl Recorder {
             }
             None => {}
         }
-        if let Some(trace) = self.trace.as_mut().filter(|_| phase.end > phase.start) {
-            trace.phases.push(phase);
+        if let Some(trace) = &mut self.trace
+            && phase.end > phase.start
+            && (self.outline.is_none() || phase.thread.is_none())
+        {
+            self.thinning.phase(trace, phase);
         }
     }
 
@@ -185,8 +216,8 @@ impl Recorder {
     pub fn level(&mut self, rank: u32, ring: usize, level: RingLevel, at: Time) {
         let peak = &mut self.summary.rings[ring].peak;
         *peak = peak.max(level);
-        if let Some(trace) = &mut self.trace {
-            trace.ring_samples.push(RingSample { at, rank: rank as u16, ring: ring as u8, level });
+        if let (Some(trace), None) = (&mut self.trace, self.outline) {
+            self.thinning.level(trace, RingSample { at, rank: rank as u16, ring: ring as u8, level });
         }
     }
 
@@ -217,7 +248,9 @@ impl Recorder {
         diagnostics: Vec<Diagnostic>,
         assumed_costs: Vec<&'static str>,
     ) -> Outcome {
+        self.shed();
         if let Some(trace) = &mut self.trace {
+            self.thinning.finish(trace);
             let scopes = self.scopes.into_iter();
             trace.scopes = scopes
                 .map(|((_, index), scope)| trace::Scope { name: program.scope_name(index), ..scope })

@@ -43,16 +43,19 @@ pub(crate) fn repeat(
     done: impl Fn() + Sync,
 ) -> Result<Runs> {
     let seed = |index: u64| options.seed.map(|seed| seed.wrapping_add(index));
-    let run =
-        |index, trace| super::run(program, model, &Options { seed: seed(index), trace, ..options.clone() });
+    let run = |index, options: &Options| {
+        super::run(program, model, &Options { seed: seed(index), ..options.clone() })
+    };
     if count <= 1 {
-        let typical = run(0, options.trace)?;
+        let typical = run(0, options)?;
         let (latency, makespan) =
             (Spread::of(vec![typical.summary.latency]), Spread::of(vec![typical.summary.makespan]));
         return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed });
     }
+    let untraced = Options { trace: false, outline: None, ..options.clone() };
     let brief = |index| {
-        run(index, false).map(|outcome| (outcome.summary.latency, outcome.summary.makespan, outcome.failed()))
+        run(index, &untraced)
+            .map(|outcome| (outcome.summary.latency, outcome.summary.makespan, outcome.failed()))
     };
     // Collected in order first, so that the error reported does not depend on the threads.
     let results: Vec<_> = (0..count).into_par_iter().map(brief).inspect(|_| done()).collect();
@@ -64,5 +67,5 @@ pub(crate) fn repeat(
         .position(|result| result.2)
         .or_else(|| results.iter().position(|result| result.1 == makespan.median));
     let index = index.unwrap_or_default() as u64;
-    Ok(Runs { count, latency, makespan, typical: run(index, options.trace)?, seed: seed(index) })
+    Ok(Runs { count, latency, makespan, typical: run(index, options)?, seed: seed(index) })
 }

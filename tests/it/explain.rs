@@ -98,3 +98,15 @@ fn a_block_is_stranded_behind_a_long_one_unless_there_are_no_pending_slots() {
     assert!(number(&queued["explanation"]["waiting"]["queued_ns"]) > 3.0 * 40e3);
     assert!(number(&stranded["makespan_ns"]) > number(&queued["makespan_ns"]) + 35e3);
 }
+
+#[test]
+fn a_run_is_explained_unasked_while_it_is_small_and_just_as_its_full_trace_is() {
+    let explanation = |flags: &str| {
+        tickmesh(&format!("run layered-dag {flags} --json")).exits(0).json()["explanation"].take()
+    };
+    let small = "-p tasks=2000 --set rings.task_window=512 --seed 1";
+    let unasked = explanation(small);
+    assert!(number(&unasked["latency"]["total_ns"]) > 0.0);
+    assert_eq!(unasked, explanation(&format!("{small} -o full.csv")));
+    tickmesh("run layered-dag -p tasks=21000 --model ideal").exits(0).says(&["`--explain` gives"]);
+}

@@ -9,6 +9,7 @@ use crate::model::{Model, Origin, Override};
 use crate::scenario::{Program, Scenario};
 use crate::sim::policy::Policies;
 use crate::sim::{self, Options, Outcome};
+use crate::trace::Trace;
 
 /// `KEY=VALUE`. The key is `model`, `policy`, a model key, which has a dot, or else a parameter.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +104,12 @@ impl Experiment {
 impl Prepared {
     pub fn options(&self, seed: Option<u64>) -> Options {
         Options { seed, policies: self.policies.clone(), ..Options::default() }
+    }
+
+    /// As much of a run's trace as an explanation needs.
+    pub fn outline(&self, seed: u64) -> Result<Trace> {
+        let options = Options { outline: Some(usize::MAX), ..self.options(Some(seed)) };
+        Ok(sim::run(&self.program, &self.model, &options)?.trace.unwrap_or_default())
     }
 
     pub fn run(&self, seed: Option<u64>, trace: bool) -> Result<Outcome> {

@@ -83,8 +83,7 @@ impl Sample {
         let mut sample = Sample::take(prepared, seeds, tick)?;
         if let Ok(sample) = &mut sample {
             let count = (EXPLAINED_TASKS / sample.tasks.max(1)).clamp(1, seeds.count.into()) as u32;
-            let parts = Seeds { count, ..seeds }
-                .map(|seed| Ok(components(&prepared.run(Some(seed), true)?.trace.unwrap_or_default())))?;
+            let parts = Seeds { count, ..seeds }.map(|seed| Ok(components(&prepared.outline(seed)?)))?;
             sample.average(parts);
         }
         Ok(sample)

@@ -80,7 +80,7 @@ impl<'p> Machine<'p> {
 
     #[inline]
     fn record(&mut self, id: ThreadId, mark: Mark<'p>, text: impl FnOnce(&Self) -> String, env: &mut Env) {
-        if env.recorder.trace.is_none() || mark.time.length() == Time::ZERO || self.spans.recorded > MAX_SPANS
+        if !env.recorder.takes_spans() || mark.time.length() == Time::ZERO || self.spans.recorded > MAX_SPANS
         {
             return;
         }
