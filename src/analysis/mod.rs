@@ -1,8 +1,11 @@
 //! What a program or a trace implies.
 
+pub(crate) mod calibrate;
 mod explain;
 mod hazards;
+mod replay;
 pub(crate) mod study;
+pub(crate) mod validate;
 
 pub(crate) use explain::{Cause, Delays, Explanation, Overhead, ScopeUse, Waiting, explain};
 pub(crate) use hazards::hazards;

@@ -1,6 +1,6 @@
 //! What the commands share on the way in: workloads, traces, models and their overrides.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::capture;
 use crate::engine::units::counted;
@@ -92,6 +92,15 @@ pub(super) fn traces(path: &Path) -> Result<Vec<Trace>> {
         Ok(found) if found.is_file() && Trace::is_file_name(path) => Ok(vec![Trace::read(path)?]),
         Ok(_) => capture::load(path),
     }
+}
+
+pub(super) fn all_traces(paths: &[PathBuf]) -> Result<Vec<Trace>> {
+    Ok(paths.iter().map(|path| traces(path)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+/// The built-in model of the chip that a run was recorded on.
+pub(super) fn own_model(trace: &Trace) -> &str {
+    if crate::model::builtin(&trace.origin.model).is_some() { &trace.origin.model } else { "a2a3" }
 }
 
 impl Epoch {

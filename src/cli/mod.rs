@@ -1,6 +1,7 @@
 //! The `tickmesh` command line. Nothing outside this module prints or exits.
 
 mod bench;
+mod calibrate;
 mod check;
 mod compare;
 mod completions;
@@ -17,6 +18,7 @@ mod show;
 mod size_rings;
 mod study;
 mod sweep;
+mod validate;
 mod what_if;
 
 use std::io::Write;
@@ -54,6 +56,8 @@ enum Command {
     Bench(bench::Args),
     Sweep(sweep::Args),
     SizeRings(size_rings::Args),
+    Calibrate(calibrate::Args),
+    Validate(validate::Args),
     Import(import::Args),
     Measure(measure::Args),
     List(list::Args),
@@ -103,6 +107,8 @@ fn dispatch(command: Command, policies: &Policies) -> Result<Status> {
         Command::Sweep(args) => args.run(policies),
         Command::SizeRings(args) => args.run(policies),
         Command::Show(args) => args.run(),
+        Command::Calibrate(args) => args.run(),
+        Command::Validate(args) => args.run(),
         Command::Import(args) => args.run(),
         Command::Measure(args) => args.run(),
         Command::List(args) => args.run(policies),

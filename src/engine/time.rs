@@ -59,6 +59,11 @@ impl Time {
         Time((self.0 as f64 * factor + 0.5) as u64)
     }
 
+    /// How far this prediction lies from a measurement, as a signed fraction of the measurement.
+    pub(crate) fn error_from(self, measured: Time) -> f64 {
+        if measured.0 == 0 { 0.0 } else { self.share_of(measured) - 1.0 }
+    }
+
     /// This time as a fraction of `whole`; 0 when `whole` is empty.
     pub(crate) fn share_of(self, whole: Time) -> f64 {
         if whole.0 == 0 { 0.0 } else { self.0 as f64 / whole.0 as f64 }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::error::{Error, Result, unknown};
 use crate::io::Document;
 
-const VERSION: u64 = 1;
+pub(super) const VERSION: u64 = 1;
 const MAX_EXTENDS: usize = 32;
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/models");
 
@@ -139,7 +139,7 @@ pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String
 
 fn lay(entries: &mut BTreeMap<String, Entry>, document: &Document, file: Value) -> Result<()> {
     const HEAD: [&str; 4] = ["version", "extends", "description", "$schema"];
-    let sections = || super::keys().filter_map(|key| key.name.split('.').next()).chain(["clocks"]);
+    let sections = || super::keys().filter_map(|key| key.name.split('.').next()).chain(super::OPEN_SECTIONS);
     let Value::Object(file) = file else { return Ok(()) };
     for (section, body) in file.into_iter().filter(|(key, _)| !HEAD.contains(&key.as_str())) {
         if !sections().any(|known| known == section) {
@@ -185,6 +185,7 @@ pub(crate) fn schema() -> Value {
         "version": { "const": VERSION },
         "extends": { "type": "string", "description": "A built-in model, or a path from this file's folder." },
         "description": { "type": "string" },
+        "fitted_on": { "type": "object", "description": "The runs that `calibrate` fitted it on, by fingerprint." },
         "clocks": { "type": "object", "additionalProperties": setting("A frequency. Plain `cycles` count the clock named `core`.") },
     });
     for key in super::keys() {

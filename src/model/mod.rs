@@ -5,6 +5,7 @@
 
 mod core;
 mod file;
+mod fitted;
 mod key;
 mod policy;
 mod rate;
@@ -22,12 +23,17 @@ use crate::engine::Hertz;
 use crate::error::{Error, Result, unknown};
 use crate::trace::Layout;
 pub(crate) use file::{Basis, Entry, Origin, builtin, builtin_names, schema};
+pub(crate) use fitted::{Fitted, fitted_file};
 use key::Reader;
 pub(crate) use key::{Key, KeyId};
 pub(crate) use policy::PolicyCosts;
 pub(crate) use rate::Rate;
 pub(crate) use runtime::{Ownership, RuntimeKind, Wiring};
 pub(crate) use setting::Cost;
+pub(crate) use setting::LONGEST_COST;
+
+/// Sections whose keys the file chooses.
+const OPEN_SECTIONS: [&str; 2] = ["clocks", fitted::SECTION];
 
 macro_rules! sections {
     ($($name:ident: $section:ty,)*) => {
@@ -170,7 +176,9 @@ impl Override {
 }
 
 fn check_key(key: &str) -> Result<(), String> {
-    if key.starts_with("clocks.") || keys().any(|known| known.name == key) {
+    if key.split_once('.').is_some_and(|(section, _)| OPEN_SECTIONS.contains(&section))
+        || keys().any(|known| known.name == key)
+    {
         return Ok(());
     }
     // A right name under the wrong section, or under none, is nearer than any spelling.

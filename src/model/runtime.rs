@@ -96,8 +96,12 @@ section! {
 
 section! {
     Orchestrator "orchestrator" {
+        /// From the start of orchestration to the program's first step, with its first page faults.
+        start: Cost,
         /// One submit with no tensors and no producers, the program's own code included.
         submit: Cost,
+        /// Added to the first submit of each kernel, whose code runs for the first time.
+        cold_submit: Cost,
         /// Added for each tensor argument that the tensor map looks up or records.
         tensor: Cost,
         /// Added for each producer.
@@ -121,6 +125,12 @@ section! {
         poll: Cost,
         /// Handling one finished block on one core.
         complete: Cost,
+        /// Added to a run's first `complete`, whose code runs for the first time.
+        cold_start: Cost,
+        /// Added to the first `complete` on each core, whose records are in no cache yet.
+        cold_core: Cost,
+        /// Added to a finish for each other thread that is handling one at that moment.
+        contention: Cost,
         /// Completing a task after its last block, before the fan-out walk.
         resolve: Cost,
         /// One edge of a fan-out walk.

@@ -12,7 +12,7 @@ use crate::error::unknown;
 use crate::trace::RINGS;
 
 /// No single step of a runtime takes this long, and sums of such costs stay far from overflow.
-const LONGEST_COST: Time = Time::from_us(100_000_000);
+pub(crate) const LONGEST_COST: Time = Time::from_us(100_000_000);
 
 /// What a value may need besides its own text.
 pub(super) struct Context<'a> {

@@ -1,5 +1,6 @@
 //! Results for people and for other tools: the terminal, pictures, HTML, Perfetto and CSV.
 
+pub(crate) mod accuracy;
 mod csv;
 pub(crate) mod explanation;
 mod figure;

@@ -22,7 +22,7 @@ pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<
     } else {
         let beside = |predicted: Time, measured: Option<Time>| match measured {
             Some(measured) => {
-                format!("predicted, {measured} measured ({:+.1}%)", 100.0 * error(predicted, measured))
+                format!("predicted, {measured} measured ({:+.1}%)", 100.0 * predicted.error_from(measured))
             }
             None => String::new(),
         };
@@ -62,7 +62,7 @@ pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<
     }
     notes(&mut text, recorded.map_or(&[], |trace| &trace.notes));
     if !outcome.failed()
-        && measured.is_some_and(|measured| error(runs.makespan.median, measured.makespan).abs() > FAR)
+        && measured.is_some_and(|measured| runs.makespan.median.error_from(measured.makespan).abs() > FAR)
     {
         let advice = "the prediction is far from what was recorded. Costs belong to a set-up (runtime build, profiling level): `tickmesh calibrate` fits a model to this one";
         notes(&mut text, &[advice.to_owned()]);
@@ -98,11 +98,6 @@ pub(crate) fn diagnostics(diagnostics: &[Diagnostic]) -> String {
         diagnostic.to_string().lines().map(|line| format!("{}\n", printable(line))).collect::<String>()
     };
     diagnostics.iter().map(|diagnostic| format!("\n{}", lines(diagnostic))).collect()
-}
-
-/// How far a prediction lies from a measurement, as a signed fraction of the measurement.
-pub(crate) fn error(predicted: Time, measured: Time) -> f64 {
-    if measured == Time::ZERO { 0.0 } else { predicted.share_of(measured) - 1.0 }
 }
 
 /// One labelled line of a summary.

@@ -31,6 +31,12 @@ impl Runtime<'_> {
     ) -> Time {
         let costs = &env.model.scheduler;
         let (mut cost, mut rows) = (costs.poll.mean, 0);
+        if !std::mem::replace(&mut self.cores[core as usize].has_finished, true) {
+            cost += env.meter.pay(costs.cold_core);
+            if !std::mem::replace(&mut self.has_finished, true) {
+                cost += env.meter.pay(costs.cold_start);
+            }
+        }
         for id in tasks.into_iter().flatten() {
             rows += 1;
             cost += env.meter.pay(costs.complete);
@@ -48,6 +54,11 @@ impl Runtime<'_> {
         }
         if let Some(promoted) = self.cores[core as usize].running.filter(|slot| slot.is_gated()) {
             cost += self.open_gates(promoted.task, env);
+        }
+        if costs.contention.mean > Time::ZERO {
+            let others = self.threads.iter().filter(|other| other.completes_until > env.now).count();
+            cost += env.meter.pay_each(costs.contention, others as u64);
+            self.threads[t].completes_until = env.now + cost;
         }
         self.threads[t].position.progressed = true;
         self.work(t, PhaseKind::Complete, cost, rows, env)

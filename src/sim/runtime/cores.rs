@@ -52,6 +52,8 @@ pub(super) struct Core {
     /// Whether the scheduler has seen the running block's ACK.
     acked: bool,
     is_warm: bool,
+    /// Whether its scheduler has handled a finish on it.
+    pub has_finished: bool,
     /// The end of the last block to leave the running slot.
     last_end: Time,
     pub thread: usize,
@@ -68,6 +70,7 @@ impl Core {
             pending: None,
             acked: false,
             is_warm: false,
+            has_finished: false,
             last_end: Time::ZERO,
             thread: layout.owner(core).unwrap_or_default().into(),
             turn: 0,

@@ -70,6 +70,8 @@ pub(super) struct Runtime<'a> {
     drain: Option<drain::Drain>,
     /// Whether the threads wait for orchestration to end.
     paused: bool,
+    /// Whether any thread has handled a finish.
+    has_finished: bool,
     /// Counts changes to what threads share. Until it moves, a pass that did nothing would repeat.
     version: u64,
     /// A list of free places, kept for its memory.
@@ -111,6 +113,7 @@ impl<'a> Runtime<'a> {
             waits: deferred::WaitList::default(),
             drain: None,
             paused: on_host || model.runtime.serial,
+            has_finished: false,
             version: 0,
             scratch: Vec::new(),
             layout,
@@ -122,7 +125,8 @@ impl<'a> Runtime<'a> {
             }
             runtime.sleep(thread, env);
         }
-        env.agenda.set(runtime.orchestrator_actor(), Time::ZERO);
+        let first_step = if on_host { Time::ZERO } else { env.meter.pay(model.orchestrator.start) };
+        env.agenda.set(runtime.orchestrator_actor(), first_step);
         Ok(runtime)
     }
 

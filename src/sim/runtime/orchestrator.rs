@@ -86,6 +86,8 @@ pub(super) struct Orchestrator<'a> {
     pub deps: Vec<Dep>,
     pub began: Time,
     pub submitted: u32,
+    /// For each kernel, whether it has been submitted before.
+    pub is_warm: Vec<bool>,
     /// Draws kernel times in program order, so that every schedule of one seed sees the same.
     pub noise: Option<Box<Stream>>,
 }
@@ -103,6 +105,7 @@ impl<'a> Orchestrator<'a> {
             deps: Vec::new(),
             began: Time::ZERO,
             submitted: 0,
+            is_warm: vec![false; env.program.kernels.len()],
             noise: seed.map(|seed| Box::new(Stream::named(seed, "kernels", rank.into()))),
         };
         orchestrator.open(0, false);

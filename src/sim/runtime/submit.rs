@@ -117,7 +117,7 @@ impl Runtime<'_> {
                 return self.short(Resource::TensorMap, env);
             }
         }
-        let Orchestrator { cursor, tensor_map, deps, .. } = &mut self.orchestrator;
+        let Orchestrator { cursor, tensor_map, deps, is_warm, .. } = &mut self.orchestrator;
         if deps.len() > INLINE_EDGES
             && !self.rings[ring].take_spills(self.tasks[cursor.submit.id].spill_entries)
         {
@@ -130,7 +130,9 @@ impl Runtime<'_> {
             _ if self.on_host => meter.pay(env.model.host.submit),
             TaskKind::Allocation => meter.pay(costs.alloc),
             _ => {
+                let is_cold = !std::mem::replace(&mut is_warm[cursor.submit.kernel as usize], true);
                 meter.pay(costs.submit)
+                    + meter.pay_each(costs.cold_submit, is_cold.into())
                     + meter.pay_each(costs.tensor, tensors)
                     + meter.pay_each(costs.edge, wired)
             }

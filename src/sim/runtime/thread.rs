@@ -56,6 +56,8 @@ pub(super) struct Thread {
     pub listed: u32,
     pub is_releasing: bool,
     pub batch: Batch,
+    /// The end of its latest handling of a finish, during which it slows the others'.
+    pub completes_until: Time,
 }
 
 impl Thread {
@@ -78,6 +80,7 @@ impl Thread {
             listed: 0,
             is_releasing: false,
             batch: Batch::default(),
+            completes_until: Time::ZERO,
         }
     }
 

@@ -1,0 +1,69 @@
+//! Writes reports/accuracy.md: every capture, device and published table against the simulator.
+//!
+//! `cargo run --release --example accuracy -- CAPTURES DATA`, where CAPTURES holds the public
+//! captures that the report names, a folder each, and DATA holds collectives.csv.
+
+mod captures;
+mod command;
+
+use std::error::Error;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+const INTRODUCTION: &str = "\
+# Accuracy
+
+Made by `cargo run --release --example accuracy -- CAPTURES DATA`. An error is predicted over measured,
+less one. A **fit** was used to set the model's costs, so it shows only that the mechanisms can express
+the measurement. A **prediction** was not. The `ideal` model is a list schedule with no overheads.
+";
+
+#[derive(Parser)]
+struct Args {
+    /// The folder of capture folders
+    captures: PathBuf,
+    /// The folder that holds collectives.csv
+    data: PathBuf,
+    /// Prints the sections whose name has this in it, and leaves the report alone
+    #[arg(long)]
+    only: Option<String>,
+}
+
+type Section = fn(Option<&Path>) -> Result<String, Box<dyn Error>>;
+
+fn write(args: &Args) -> Result<(), Box<dyn Error>> {
+    let sections: Vec<(&str, Section, &Path)> = vec![
+        // One line for each section, in the report's order.
+        ("captures", captures::section, &args.captures),
+    ];
+    let mut text = vec![INTRODUCTION.to_owned()];
+    for (name, section, folder) in sections {
+        if args.only.as_ref().is_none_or(|only| name.contains(only)) {
+            text.push(section(Some(folder))?.trim_end().to_owned() + "\n");
+        }
+    }
+    if args.only.is_some() {
+        return Ok(std::io::stdout().write_all(text[1..].join("\n").as_bytes())?);
+    }
+    let reports = Path::new(env!("CARGO_MANIFEST_DIR")).join("reports");
+    let mut file = tempfile::NamedTempFile::new_in(&reports)?;
+    file.write_all(text.join("\n").as_bytes())?;
+    file.persist(reports.join("accuracy.md"))?;
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    if command::is_requested() {
+        return tickmesh::cli::main();
+    }
+    match write(&Args::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::from(2)
+        }
+    }
+}

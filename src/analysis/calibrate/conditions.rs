@@ -1,0 +1,50 @@
+//! Which of the runtime's mechanisms a set-up used. A profiler can turn some of them off.
+
+use super::Fit;
+use super::timeline::{Run, Timeline};
+use crate::analysis::replay::Replay;
+use crate::engine::Time;
+use crate::error::Result;
+
+/// A mechanism counts as off only if a replay with it on uses it this often and the trace never.
+const TELLING: usize = 3;
+
+pub(super) fn detect(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
+    // Without dispatch stamps, only a pending row can follow its predecessor this closely.
+    let close = fit.base.cores.pickup.mean * 3;
+    let pending = |timeline: &Timeline, stamps: bool| {
+        let is_pending = |run: &&Run| {
+            run.previous.is_some_and(|previous| {
+                if stamps {
+                    run.row.dispatch < previous.finish
+                } else {
+                    run.row.start - previous.end < close.max(Time(1))
+                }
+            })
+        };
+        timeline.runs.iter().filter(is_pending).count()
+    };
+    let gated = |timeline: &Timeline, stamps: bool| {
+        timeline.trace.rows.iter().filter(|row| stamps && timeline.is_gated(row)).count()
+    };
+    let mechanisms: [(&str, &str, &dyn Fn(&Timeline, bool) -> usize); 2] = [
+        ("runtime.pending_slot", "waited in a pending slot", &pending),
+        ("runtime.early_dispatch", "were staged early", &gated),
+    ];
+    for (key, what, count) in mechanisms {
+        let seen: usize = timelines.iter().map(|timeline| count(timeline, timeline.has_stamps())).sum();
+        if seen > 0 {
+            fit.condition(key, true, &format!("{seen} rows {what}"));
+            continue;
+        }
+        let (model, mut expected) = (fit.model().set(key, "true")?, 0);
+        for (replay, timeline) in replays.iter().zip(timelines) {
+            let simulated = replay.run(&replay.model(&model)?, None)?;
+            expected += count(&Timeline::new(&simulated), timeline.has_stamps());
+        }
+        if expected >= TELLING {
+            fit.condition(key, false, &format!("no rows {what}, where a replay has {expected}"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Fitting a model to recorded runs: each cost to its own evidence, and by simulation only where a
+//! trace has none.
+
+mod conditions;
+mod cores;
+mod orchestrator;
+mod regression;
+mod search;
+mod threads;
+mod timeline;
+
+use std::collections::BTreeMap;
+
+use super::replay::Replay;
+use crate::engine::Time;
+use crate::engine::units::exact_time;
+use crate::error::Result;
+use crate::model::{self, Basis, Entry, Model};
+use crate::trace::Trace;
+use regression::Estimate;
+pub(crate) use search::STAGES;
+use timeline::Timeline;
+
+/// The sections whose costs a trace of tasks could bear on.
+const SECTIONS: [&str; 3] = ["cores.", "orchestrator.", "scheduler."];
+
+/// What the data say, as entries to lay over the base model.
+pub(crate) struct Calibration {
+    pub entries: BTreeMap<String, Entry>,
+    /// Costs that keep the base model's value.
+    pub undetermined: Vec<&'static str>,
+}
+
+/// Calls `progress` up to [`STAGES`] times.
+pub(crate) fn calibrate(traces: &[Trace], base: &Model, progress: &(dyn Fn() + Sync)) -> Result<Calibration> {
+    let timelines: Vec<Timeline> = traces.iter().map(Timeline::new).collect();
+    let replays = traces.iter().map(|trace| Replay::new(trace, base)).collect::<Result<Vec<_>>>()?;
+    let mut fit = Fit { base, entries: BTreeMap::new() };
+    cores::fit(&timelines, &mut fit);
+    threads::fit(&timelines, &mut fit);
+    orchestrator::fit(&timelines, &mut fit);
+    conditions::detect(&timelines, &replays, &mut fit)?;
+    search::fit(&timelines, &replays, &mut fit, progress)?;
+    let costs = model::keys()
+        .map(|key| key.name)
+        .filter(|key| SECTIONS.iter().any(|section| key.starts_with(section)) && base.cost(key).is_some());
+    Ok(Calibration { undetermined: costs.filter(|key| !fit.has(key)).collect(), entries: fit.entries })
+}
+
+/// A calibration under way.
+struct Fit<'a> {
+    base: &'a Model,
+    entries: BTreeMap<String, Entry>,
+}
+
+impl Fit<'_> {
+    fn has(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    fn model(&self) -> Model {
+        self.base.with_entries(&self.entries).expect("fitted entries have known keys and values in range")
+    }
+
+    /// The present values of a section's costs, in picoseconds.
+    fn costs<const N: usize>(&self, section: &str, keys: [&str; N]) -> [f64; N] {
+        let model = self.model();
+        keys.map(|key| model.cost(&format!("{section}.{key}")).unwrap_or_default().0 as f64)
+    }
+
+    fn measured(&mut self, key: &str, estimate: Option<Estimate>, evidence: &str) {
+        let Some(Estimate { value, margin, spread, samples }) = estimate else { return };
+        let time = |ps: f64| exact_time(rounded(ps));
+        let entry = Entry {
+            value: time(value).into(),
+            basis: Basis::Measured,
+            source: Some(evidence.to_owned()),
+            spread: Some((spread.min(2.0) * 100.0).round() / 100.0),
+            samples: Some(samples as u64),
+            interval: Some([time(value - margin), time(value + margin)]),
+            ..Entry::default()
+        };
+        self.entries.insert(key.to_owned(), entry);
+    }
+
+    fn simulated(&mut self, key: &str, estimate: Estimate) {
+        self.measured(
+            key,
+            Some(estimate),
+            "not recorded: fitted by simulation to the tasks' waits and spans",
+        );
+    }
+
+    fn condition(&mut self, key: &str, value: impl Into<serde_json::Value>, evidence: &str) {
+        let entry = Entry {
+            value: value.into(),
+            basis: Basis::Measured,
+            source: Some(evidence.to_owned()),
+            ..Entry::default()
+        };
+        self.entries.insert(key.to_owned(), entry);
+    }
+}
+
+/// To three digits, which is more than any evidence supports, and within what a model accepts.
+fn rounded(ps: f64) -> Time {
+    let ps = ps.clamp(0.0, model::LONGEST_COST.0 as f64) as u64;
+    let step = 10u64.pow(ps.max(1).ilog10().saturating_sub(2));
+    Time((ps + step / 2) / step * step)
+}

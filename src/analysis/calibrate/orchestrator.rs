@@ -1,0 +1,123 @@
+//! The orchestrator's costs, from the time between the ends of its submits.
+
+use super::Fit;
+use super::regression::{self, Observation};
+use super::timeline::Timeline;
+use crate::engine::Time;
+use crate::model::RuntimeKind;
+use crate::trace::{Task, TaskKind, Trace};
+
+const KEYS: [&str; 4] = ["submit", "cold_submit", "edge", "alloc"];
+
+type Gap = Observation<{ KEYS.len() }>;
+
+pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
+    let (mut gaps, mut openings, mut host) = (Vec::new(), Vec::new(), Vec::new());
+    for timeline in timelines {
+        let (opening, rest) = submits(timeline);
+        if is_hosted(timeline.trace) {
+            host.extend(rest.iter().map(|gap| gap.time));
+        } else {
+            openings.extend(opening);
+            gaps.extend(rest);
+        }
+    }
+    for (key, estimate) in KEYS.into_iter().zip(regression::fit(&gaps, fit.costs("orchestrator", KEYS))) {
+        let evidence = "time between submits, against their producers and each kernel's first";
+        fit.measured(&format!("orchestrator.{key}"), estimate, evidence);
+    }
+    if fit.has("orchestrator.submit") {
+        fit.condition("orchestrator.tensor", 0, "a trace does not count tensors, so `submit` includes them");
+    }
+    fit.measured("host.submit", regression::mean(&host), "time between submits");
+    let costs = fit.costs("orchestrator", KEYS);
+    let excess: Vec<f64> = openings.iter().map(|opening| opening.time - opening.expected(&costs)).collect();
+    fit.measured(
+        "orchestrator.start",
+        regression::few(&excess),
+        "the first kernel's submit, less the usual costs",
+    );
+    start(timelines, fit);
+}
+
+fn is_hosted(trace: &Trace) -> bool {
+    trace.origin.runtime == Some(RuntimeKind::HostBuildGraph.to_string())
+}
+
+/// All that led up to the end of the first kernel's submit, and the gap before each later end.
+fn submits(timeline: &Timeline) -> (Option<Gap>, Vec<Gap>) {
+    let trace = timeline.trace;
+    let stalls = trace.phases.iter().filter(|phase| phase.thread.is_none());
+    let mut stalls: Vec<Time> = stalls.map(|phase| phase.end).collect();
+    stalls.sort_unstable();
+    let (mut opening, mut gaps) = (None, Vec::new());
+    let (mut is_warm, mut counts) = (vec![false; trace.kernels.len()], [0.0; KEYS.len()]);
+    let mut before = Some(Time::ZERO);
+    // Every rank pays the same costs, so the first is evidence enough.
+    for (index, task) in trace.tasks.iter().enumerate().filter(|(_, task)| task.rank == trace.tasks[0].rank) {
+        let is_cold = !std::mem::replace(&mut is_warm[task.kernel as usize], true);
+        let own = match task.kind {
+            TaskKind::Allocation => [0.0, 0.0, 0.0, 1.0],
+            _ => [1.0, f64::from(is_cold), timeline.producers[index].len() as f64, 0.0],
+        };
+        counts.iter_mut().zip(own).for_each(|(count, own)| *count += own);
+        let is_opening = before == Some(Time::ZERO) && opening.is_none();
+        if is_opening && task.kind != TaskKind::Kernel {
+            continue;
+        }
+        let end = task.submit.map(|submit| submit.end);
+        let is_stalled = |&(from, to): &(Time, Time)| {
+            stalls.get(stalls.partition_point(|&end| end <= from)).is_some_and(|&end| end <= to)
+        };
+        let gap = before
+            .zip(end)
+            .filter(|span| !is_stalled(span))
+            .map(|(from, to)| Gap { counts, time: (to - from).0 as f64 });
+        if is_opening {
+            opening = gap
+        } else {
+            gaps.extend(gap)
+        }
+        (before, counts) = (end, [0.0; KEYS.len()]);
+    }
+    (opening, gaps)
+}
+
+/// When the schedulers began. It shows only where a task was waiting for them.
+fn start(timelines: &[Timeline], fit: &mut Fit) {
+    let model = fit.model();
+    let (mut starts, mut held) = (Vec::new(), 0);
+    for trace in timelines.iter().map(|timeline| timeline.trace).filter(|trace| !is_hosted(trace)) {
+        let submitted = |task: &Task| task.submit.map(|submit| submit.end);
+        let Some(first) = trace.rows.iter().filter_map(|row| row.dispatch).min() else { continue };
+        let batch: Vec<_> = trace.rows.iter().filter(|row| row.dispatch == Some(first)).collect();
+        let Some(queued) = batch.iter().filter_map(|row| submitted(&trace.tasks[row.task as usize])).min()
+        else {
+            continue;
+        };
+        let began = first - model.scheduler.batch.mean - model.scheduler.dispatch.mean * batch.len() as u64;
+        let ended = trace.tasks.iter().filter_map(submitted).max().unwrap_or_default();
+        if ended <= first && began - ended < ended.scaled(0.1) && queued < ended.scaled(0.5) {
+            held += 1;
+        } else {
+            // A thread that took the first task at once may have been there for any time before.
+            starts.push(
+                if began > queued.scaled(1.02) { began } else { began.min(model.scheduler.start.mean) }.0
+                    as f64,
+            );
+        }
+    }
+    if held + starts.len() > 0 {
+        let evidence = if held > starts.len() {
+            "orchestration ended just before the first dispatch"
+        } else {
+            "the first dispatch did not wait for orchestration to end"
+        };
+        fit.condition("runtime.serial", held > starts.len(), evidence);
+    }
+    fit.measured(
+        "scheduler.start",
+        regression::few(&starts),
+        "the start of orchestration to the first dispatch",
+    );
+}

@@ -1,0 +1,233 @@
+//! The schedulers' costs, from the gaps between one thread's stamps.
+//!
+//! A thread stamps each finish that it sees and each batch that it publishes. Where the second of
+//! two stamps was sure to follow at once, the gap is a known sum of costs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Fit;
+use super::regression::{self, Observation};
+use super::timeline::{Run, Timeline};
+use crate::engine::Time;
+use crate::trace::{Layout, Row};
+
+const POLL: usize = 0;
+const PASS: usize = 1;
+const COMPLETE: usize = 2;
+const RESOLVE: usize = 3;
+const EDGE: usize = 4;
+const BATCH: usize = 5;
+const DISPATCH: usize = 6;
+const COLD_CORE: usize = 7;
+const CONTENTION: usize = 8;
+const KEYS: [&str; 9] =
+    ["poll", "pass", "complete", "resolve", "edge", "batch", "dispatch", "cold_core", "contention"];
+/// More gaps than this would only slow the fit.
+const MAX_GAPS: usize = 50_000;
+
+type Counts = [f64; KEYS.len()];
+
+/// The rows that share one stamp of one thread.
+struct Stamp<'t> {
+    at: Time,
+    /// For a finish, its core's position in the thread's sweep. None for a batch.
+    turn: Option<usize>,
+    runs: Vec<Run<'t>>,
+}
+
+pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
+    let prior = fit.costs("scheduler", KEYS);
+    let (mut costs, mut estimates, mut cold) = (prior, [None; KEYS.len()], Vec::new());
+    // Which finishes overlapped depends on the costs, so each round starts from the last one's.
+    for _ in 0..3 {
+        let mut gaps = Gaps::default();
+        timelines.iter().for_each(|timeline| gaps.gather(timeline, &costs));
+        let stride = gaps.warm.len().div_ceil(MAX_GAPS).max(1);
+        estimates = regression::fit(&gaps.warm.into_iter().step_by(stride).collect::<Vec<_>>(), prior);
+        costs = std::array::from_fn(|cost| estimates[cost].map_or(prior[cost], |estimate| estimate.value));
+        cold = gaps.cold;
+    }
+    // An idle pass is skipped by arithmetic, so its two costs carry no noise.
+    estimates[..=PASS].iter_mut().flatten().for_each(|estimate| estimate.spread = 0.0);
+    for (key, estimate) in KEYS.iter().zip(estimates) {
+        fit.measured(
+            &format!("scheduler.{key}"),
+            estimate,
+            "gaps between a busy thread's finish and dispatch stamps",
+        );
+    }
+    let excess: Vec<f64> = cold.iter().map(|gap| gap.time - gap.expected(&costs)).collect();
+    fit.measured(
+        "scheduler.cold_start",
+        regression::few(&excess),
+        "the gap after a run's first finish stamp, less the usual",
+    );
+}
+
+/// What handling the finish of these rows, all on one core, pays for.
+fn handling(runs: &[Run], crowd: f64) -> Counts {
+    let mut counts = Counts::default();
+    (counts[POLL], counts[COMPLETE], counts[CONTENTION]) = (1.0, runs.len() as f64, crowd);
+    counts[COLD_CORE] = f64::from(runs[0].previous.is_none());
+    counts
+}
+
+/// For each finish stamp and its core, how many other threads were still handling one of theirs.
+fn crowds(runs: &[Run], layout: &Layout, costs: &Counts) -> BTreeMap<(Time, u32), f64> {
+    let mut finishes: Vec<Run> = runs.iter().copied().filter(|run| run.row.finish.is_some()).collect();
+    let order = |run: &Run| (run.row.finish.unwrap_or_default(), layout.owner(run.row.core), run.row.core);
+    finishes.sort_by_key(order);
+    let mut busy_until = BTreeMap::new();
+    let crowd = |runs: &[Run]| {
+        let (at, thread, core) = order(&runs[0]);
+        busy_until.remove(&thread);
+        let crowd = busy_until.values().filter(|&&until| until > at).count() as f64;
+        let time = Observation { counts: handling(runs, crowd), time: 0.0 }.expected(costs);
+        busy_until.insert(thread, at + Time(time as u64));
+        ((at, core), crowd)
+    };
+    finishes.chunk_by(|a, b| order(a) == order(b)).map(crowd).collect()
+}
+
+#[derive(Default)]
+struct Gaps {
+    warm: Vec<Observation<{ KEYS.len() }>>,
+    /// Those that follow a rank's first finish.
+    cold: Vec<Observation<{ KEYS.len() }>>,
+}
+
+impl Gaps {
+    fn gather(&mut self, timeline: &Timeline, costs: &Counts) {
+        let layout = &timeline.trace.layout;
+        for runs in timeline.runs.chunk_by(|a, b| a.rank == b.rank) {
+            let crowds = crowds(runs, layout, costs);
+            for thread in 0..layout.schedulers {
+                let turns = layout.sweep(thread).into_iter().zip(0..).collect();
+                Thread { timeline, turns, busy: BTreeMap::new(), crowds: &crowds }.gaps(runs, self);
+            }
+        }
+    }
+}
+
+struct Thread<'a, 't> {
+    timeline: &'a Timeline<'t>,
+    turns: BTreeMap<u32, usize>,
+    /// The rows on each of its cores as of the latest stamp, by position in the sweep.
+    busy: BTreeMap<usize, Vec<&'t Row>>,
+    crowds: &'a BTreeMap<(Time, u32), f64>,
+}
+
+impl<'t> Thread<'_, 't> {
+    fn gaps(&mut self, runs: &[Run<'t>], gaps: &mut Gaps) {
+        let mut stamps: BTreeMap<(Time, Option<usize>), Vec<Run>> = BTreeMap::new();
+        for run in runs {
+            if let (Some(&turn), Some(dispatch), Some(finish)) =
+                (self.turns.get(&run.row.core), run.row.dispatch, run.row.finish)
+            {
+                stamps.entry((dispatch, None)).or_default().push(*run);
+                stamps.entry((finish, Some(turn))).or_default().push(*run);
+            }
+        }
+        let stamps: Vec<Stamp> =
+            stamps.into_iter().map(|((at, turn), runs)| Stamp { at, turn, runs }).collect();
+        for pair in stamps.windows(2) {
+            self.note(&pair[0]);
+            let is_cold = self.crowds.keys().next() == Some(&(pair[0].at, pair[0].runs[0].row.core));
+            let gaps = if is_cold { &mut gaps.cold } else { &mut gaps.warm };
+            gaps.extend(
+                self.counts(&pair[0], &pair[1])
+                    .map(|counts| Observation { counts, time: (pair[1].at - pair[0].at).0 as f64 }),
+            );
+        }
+    }
+
+    fn note(&mut self, stamp: &Stamp<'t>) {
+        for run in &stamp.runs {
+            let rows = self.busy.entry(self.turns[&run.row.core]).or_default();
+            match stamp.turn {
+                None => rows.push(run.row),
+                Some(_) => rows.retain(|&row| !std::ptr::eq(row, run.row)),
+            }
+        }
+    }
+
+    /// How many cores in a range of the sweep are read at `now`. One behind its gate is not.
+    fn polled(&self, turns: std::ops::Range<usize>, now: Time) -> f64 {
+        let is_polled = |rows: &&Vec<&Row>| {
+            rows.first()
+                .is_some_and(|row| self.timeline.resolved[row.task as usize].is_none_or(|at| at <= now))
+        };
+        self.busy.range(turns).map(|(_, rows)| rows).filter(is_polled).count() as f64
+    }
+
+    /// The costs between two stamps, if the thread was surely busy with just those.
+    fn counts(&self, first: &Stamp, second: &Stamp) -> Option<Counts> {
+        let mut counts = self.after(first)?;
+        let from = first.turn.map_or(usize::MAX, |turn| turn + 1);
+        match second.turn {
+            Some(turn) if self.shows_at(&second.runs[0]) > first.at || first.turn == Some(turn) => {
+                return None;
+            }
+            Some(turn) if turn >= from => counts[POLL] += self.polled(from..turn, first.at),
+            Some(turn) => {
+                counts[POLL] += self.polled(from..usize::MAX, first.at) + self.polled(0..turn, first.at);
+                counts[PASS] += 1.0;
+            }
+            None if !self.was_due(second, first.at) => return None,
+            None => {
+                counts[POLL] += self.polled(from..usize::MAX, first.at);
+                counts[BATCH] += 1.0;
+                counts[DISPATCH] += second.runs.len() as f64;
+            }
+        }
+        Some(counts)
+    }
+
+    /// The work that follows a stamp at once. None if some of it left no record.
+    fn after(&self, stamp: &Stamp) -> Option<Counts> {
+        let timeline = self.timeline;
+        let tasks: BTreeSet<usize> = stamp.runs.iter().map(|run| run.row.task as usize).collect();
+        if stamp.turn.is_none() {
+            // Telling an `early` task's consumers that it has launched leaves no stamp.
+            return Some(Counts::default()).filter(|_| {
+                !tasks.iter().any(|&task| timeline.trace.tasks[task].early && timeline.has_gated)
+            });
+        }
+        let mut counts = handling(&stamp.runs, self.crowds[&(stamp.at, stamp.runs[0].row.core)]);
+        for task in tasks
+            .into_iter()
+            .filter(|&task| timeline.finished[task] == Some(stamp.at) && !timeline.trace.layout.resolver)
+        {
+            let consumers = &timeline.consumers[task];
+            if timeline.has_dummy(consumers) {
+                return None;
+            }
+            let is_wired = |&&consumer: &&u32| {
+                timeline.trace.tasks[consumer as usize].submit.is_none_or(|submit| submit.end <= stamp.at)
+            };
+            counts[RESOLVE] += 1.0;
+            counts[EDGE] += consumers.iter().filter(is_wired).count() as f64;
+        }
+        Some(counts)
+    }
+
+    /// When a poll could first tell that a row was over.
+    fn shows_at(&self, run: &Run) -> Time {
+        let pending = run.next.filter(|next| next.dispatch < run.row.finish);
+        pending
+            .map_or(run.row.end, |next| if self.timeline.is_gated(next) { run.row.end } else { next.start })
+    }
+
+    /// Whether a batch had a ready task and an idle core for it by `now`.
+    fn was_due(&self, batch: &Stamp, now: Time) -> bool {
+        let timeline = self.timeline;
+        batch.runs.iter().any(|run| {
+            let task = run.row.task as usize;
+            let is_ready = timeline.resolved[task].is_none_or(|at| at <= now)
+                && timeline.trace.tasks[task].submit.is_none_or(|submit| submit.end <= now);
+            is_ready
+                && !timeline.has_dummy(&timeline.producers[task])
+                && self.busy.get(&self.turns[&run.row.core]).is_none_or(Vec::is_empty)
+        })
+    }
+}

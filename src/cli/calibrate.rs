@@ -1,0 +1,100 @@
+//! `tickmesh calibrate`
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::{Status, input, output};
+use crate::analysis::{calibrate, validate};
+use crate::engine::units::counted;
+use crate::error::{Error, Result};
+use crate::io::write_whole;
+use crate::model::{self, Model};
+use crate::report::{self, Page, accuracy};
+
+const EXAMPLES: &str = "\
+Examples:
+  tickmesh calibrate run1/ run2/ -o mine.json
+  tickmesh calibrate --device host -o this-machine.json";
+
+/// Fit a model's costs to recorded runs of one set-up
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// Captures, or .trace files
+    #[arg(required = true)]
+    traces: Vec<PathBuf>,
+    /// The model to start from [default: the runs' own chip]
+    #[arg(long, short, value_name = "MODEL")]
+    model: Option<String>,
+    /// The model file to write
+    #[arg(short, long, value_name = "MODEL")]
+    output: PathBuf,
+    /// Prints one JSON object in place of the tables
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Status> {
+        report::check_folder(&self.output)?;
+        let traces = input::all_traces(&self.traces)?;
+        let name = self.model.as_deref().unwrap_or(input::own_model(&traces[0]));
+        if let Some(other) =
+            traces.iter().find(|trace| self.model.is_none() && input::own_model(trace) != name)
+        {
+            let cause = format!(
+                "it ran on {}, and {} on {name}; calibrate one set-up at a time",
+                input::own_model(other),
+                traces[0].name
+            );
+            return Err(Error::new(&other.name, cause));
+        }
+        let (base, extends) = (Model::load(name)?, extends(name, &self.output)?);
+        let bar = output::progress(calibrate::STAGES);
+        let calibration = calibrate::calibrate(&traces, &base, &|| bar.inc(1))?;
+        drop(bar);
+        let runs = traces.iter().map(|trace| (validate::fingerprint(trace), trace.name.clone())).collect();
+        let description = format!("{} calibrated on {}.", base.name(), counted(traces.len() as u64, "run"));
+        let text = model::fitted_file(&extends, &description, &runs, &calibration.entries);
+        write_whole(&self.output, |out| out.write_all(text.as_bytes()))?;
+
+        let model = Model::load(&self.output.to_string_lossy())?;
+        let cases = traces
+            .iter()
+            .map(|trace| validate::validate(trace, &model, &[], validate::RUNS))
+            .collect::<Result<Vec<_>>>()?;
+        if self.json {
+            let fits = &accuracy::json(&cases)["cases"];
+            output::print_json(
+                &json!({ "base": base.name(), "keys": calibration.entries, "undetermined": calibration.undetermined, "cases": fits }),
+            )?;
+        } else {
+            let mut page = Page::default();
+            page.calibration(&calibration, &base);
+            page.validations(&cases);
+            page.text(format!(
+                "wrote {}; `tickmesh validate` on other runs shows how well it predicts",
+                self.output.display()
+            ));
+            output::print(&page.terminal())?;
+        }
+        Ok(Status::Fine)
+    }
+}
+
+/// How a file at `output` names the base model.
+fn extends(base: &str, output: &Path) -> Result<String> {
+    if model::builtin(base).is_some() {
+        return Ok(base.to_owned());
+    }
+    let base = Path::new(base).canonicalize().map_err(|cause| Error::new(base, cause))?;
+    if output.canonicalize().is_ok_and(|output| output == base) {
+        return Err(Error::new(
+            output.display(),
+            "this is the base model, which the new one will extend; write to another file",
+        ));
+    }
+    let folder = output.with_file_name(".").canonicalize().unwrap_or_default();
+    Ok(base.strip_prefix(folder).unwrap_or(&base).to_string_lossy().into_owned())
+}

@@ -1,0 +1,81 @@
+//! A calibrated model: a small file over its base, which remembers the runs that it was fitted on.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::key::Reader;
+use super::{Cost, Entry, Model, Origin};
+use crate::engine::Time;
+use crate::error::Result;
+
+/// The section that maps each such run's fingerprint to its name.
+pub(super) const SECTION: &str = "fitted_on";
+
+/// Whether a run was used to fit a model, so that matching it is no prediction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fitted {
+    No,
+    Yes,
+    /// A model that this one extends was, so the costs that it inherits have seen the run.
+    Base,
+}
+
+impl Model {
+    pub(crate) fn fitted(&self, fingerprint: &str) -> Fitted {
+        match self.entry(&format!("{SECTION}.{fingerprint}")).map(|entry| &entry.origin) {
+            None => Fitted::No,
+            Some(Origin::File(file, _))
+                if Path::new(file.name()).file_stem().is_some_and(|stem| *stem != *self.name) =>
+            {
+                Fitted::Base
+            }
+            Some(_) => Fitted::Yes,
+        }
+    }
+
+    /// A key's time, if it holds one.
+    pub(crate) fn cost(&self, key: &str) -> Option<Time> {
+        super::keys().find(|known| known.name == key && known.form == "time")?;
+        Reader::new(&self.name, &self.entries)
+            .and_then(|reader| reader.get::<Cost>(key, None))
+            .ok()
+            .map(|cost| cost.mean)
+    }
+
+    pub(crate) fn with_entries(&self, entries: &BTreeMap<String, Entry>) -> Result<Model> {
+        Model::resolve(self.name.clone(), self.entries.clone().into_iter().chain(entries.clone()).collect())
+    }
+}
+
+/// The text of a model file with one entry a line. `runs` are fingerprints and names.
+pub(crate) fn fitted_file(
+    base: &str,
+    description: &str,
+    runs: &BTreeMap<String, String>,
+    entries: &BTreeMap<String, Entry>,
+) -> String {
+    let mut sections: BTreeMap<&str, Vec<(&str, Value)>> = BTreeMap::new();
+    for (key, entry) in entries {
+        let (section, name) = key.split_once('.').unwrap_or_default();
+        sections.entry(section).or_default().push((name, json!(entry)));
+    }
+    sections.insert(
+        SECTION,
+        runs.iter().map(|(fingerprint, name)| (fingerprint.as_str(), json!(name))).collect(),
+    );
+    let head = [
+        ("version", json!(super::file::VERSION)),
+        ("extends", json!(base)),
+        ("description", json!(description)),
+    ];
+    let sections = sections.iter().map(|(section, entries)| {
+        let lines: Vec<String> =
+            entries.iter().map(|(name, value)| format!("    {}: {value}", json!(name))).collect();
+        format!("  \"{section}\": {{\n{}\n  }}", lines.join(",\n"))
+    });
+    let parts: Vec<String> =
+        head.iter().map(|(key, value)| format!("  \"{key}\": {value}")).chain(sections).collect();
+    format!("{{\n{}\n}}\n", parts.join(",\n"))
+}
