@@ -6,9 +6,10 @@ use super::body::Real;
 use super::file::List;
 use super::names::Names;
 use super::{Fault, Program, View, syntax};
-use crate::engine::units::Dimension;
+use crate::engine::units::{Dimension, count};
 use crate::error::unknown;
 use crate::io::Place;
+use crate::trace::Diagnostic;
 
 /// The names of an element's coordinates, outermost first.
 const COORDINATES: [&str; 6] = ["i0", "i1", "i2", "i3", "i4", "i5"];
@@ -27,8 +28,44 @@ pub(crate) struct Contents {
 }
 
 impl Contents {
+    /// How many entries of `expect` a run reports as wrong.
+    pub const MAX_WRONG: usize = 8;
+
+    /// The region's values on one rank, given the whole of each of its `inputs`.
+    pub fn evaluate(&self, rank: u32, inputs: &[Vec<f64>]) -> Result<Vec<f64>, Fault> {
+        if inputs.iter().flatten().any(|value| value.fract() != 0.0) {
+            return Err(Fault::new(
+                self.place,
+                "a formula works in integers, and a tensor that this one reads holds other numbers",
+            ));
+        }
+        let value = |(nth, index): (usize, usize)| {
+            let inputs = inputs.iter().map(|input| input[index] as i64);
+            Ok(self.view.dtype.round(self.value(rank, nth, index as u64, inputs)?))
+        };
+        self.view.indices().enumerate().map(value).collect()
+    }
+
+    /// What is wrong with the values that a run left in the region, if anything.
+    pub fn judge(&self, program: &Program, rank: u32, found: &[f64], expected: &[f64]) -> Option<Diagnostic> {
+        let mut wrong = (0..found.len()).filter(|&nth| !self.view.dtype.is_close(found[nth], expected[nth]));
+        let (first, wrong) = (wrong.next()?, 1 + wrong.count() as u64);
+        let name = program.symbol(program.tensors[self.tensor].name);
+        let at = self.view.coordinates(self.view.indices().nth(first)? as u64);
+        let on = if program.ranks > 1 { format!(" on rank {rank}") } else { String::new() };
+        let message = format!(
+            "{} of {} elements of `{name}`{on} are wrong; the first is `{name}{at:?}`, which is {} and should be {}",
+            count(wrong),
+            count(found.len() as u64),
+            found[first],
+            expected[first]
+        );
+        let diagnostic = Diagnostic::error("wrong_value", message).with("tensor", name).with("rank", rank);
+        let diagnostic = diagnostic.with("expected", expected[first]).with("observed", found[first]);
+        Some(diagnostic.with("place", program.places.describe(self.place)))
+    }
     /// The value of the region's element number `nth`, which is number `index` of its tensor.
-    pub fn value(
+    fn value(
         &self,
         rank: u32,
         nth: usize,

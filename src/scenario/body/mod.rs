@@ -2,6 +2,7 @@
 //!
 //! Nothing here has a duration or a state, so a simulator and a real device can both run it.
 
+pub(crate) mod arithmetic;
 mod compile;
 pub(crate) mod file;
 mod operation;
@@ -137,7 +138,7 @@ impl Member {
 pub(crate) struct Operand {
     pub base: Base,
     pub space: Space,
-    name: String,
+    pub name: String,
     subscripts: Vec<Subscript<Expr>>,
     pub place: Place,
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Expr, Form, Member, Operand};
 use crate::io::Place;
 use crate::model::{Compute, Cycles, Space};
-use crate::scenario::Fault;
+use crate::scenario::{Fault, View};
 
 #[derive(Debug)]
 pub(crate) struct Step {
@@ -49,6 +49,27 @@ pub(crate) struct CopyOp {
     pub atomic: bool,
     /// The form that a TMA copy must take, where the step says.
     pub form: Option<Form>,
+}
+
+impl CopyOp {
+    #[inline]
+    pub fn is_tma(&self) -> bool {
+        matches!(self.completion, Completion::Barrier(_) | Completion::Group)
+    }
+
+    /// Whether its two regions suit each other. [`Form::choose`] has TMA's further rules.
+    #[inline]
+    pub fn check(&self, from: &View, to: &View, place: Place) -> Result<(), Fault> {
+        if self.is_tma() && from.dtype != to.dtype {
+            Err(Fault::new(place, "TMA does not convert, and these regions differ in `dtype`"))
+        } else if !self.is_tma() && from.elements() != to.elements() {
+            let cause =
+                format!("the source has {} elements, and the destination {}", from.elements(), to.elements());
+            Err(Fault::new(place, cause))
+        } else {
+            Ok(())
+        }
+    }
 }
 
 /// How anyone can know that a copy is done.

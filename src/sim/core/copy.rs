@@ -64,13 +64,8 @@ impl<'p> Machine<'p> {
             Transfer::new(self.site(role, &copy.from, env)?, self.site(role, &copy.to, env)?, copy.atomic);
         let (from, to) = (transfer.from.view, transfer.to.view);
         self.lane(role).walker.worked();
-        if matches!(copy.completion, Completion::Barrier(_) | Completion::Group) {
-            if from.dtype != to.dtype {
-                return Err(Fault::new(
-                    step.place,
-                    "TMA does not convert, and these regions differ in `dtype`",
-                ));
-            }
+        copy.check(&from, &to, step.place)?;
+        if copy.is_tma() {
             let (global, local, base) = if copy.from.space == Space::Gm {
                 (from, to, copy.to.base)
             } else {
@@ -81,10 +76,6 @@ impl<'p> Machine<'p> {
                 Ok(form) => transfer.form = Some(form),
                 Err(flaw) => return Ok(self.fail(role, step, flaw, env)),
             }
-        } else if from.elements() != to.elements() {
-            let cause =
-                format!("the source has {} elements, and the destination {}", from.elements(), to.elements());
-            return Err(Fault::new(step.place, cause));
         }
         let (guard, epochs) = match &copy.completion {
             Completion::InOrder(pipe) => return Ok(self.order(role, *pipe, Job::Copy(transfer), step, env)),

@@ -11,7 +11,6 @@ use crate::trace::Diagnostic;
 
 /// Each takes 8 bytes here, whatever its type.
 const MAX_ELEMENTS: u64 = 1 << 27;
-const MAX_WRONG: usize = 8;
 
 /// A tensor starts as zeros, and a buffer as NaNs, so that reading one too early shows.
 #[derive(Default)]
@@ -61,17 +60,7 @@ impl Values {
             self.read(&site(program, rank, input, program.tensors[input].view), contents.place)
         };
         let inputs = contents.inputs.iter().map(whole).collect::<Result<Vec<_>, _>>()?;
-        if inputs.iter().flatten().any(|value| value.fract() != 0.0) {
-            return Err(Fault::new(
-                contents.place,
-                "a formula works in integers, and a tensor that this one reads holds other numbers",
-            ));
-        }
-        let value = |(nth, index): (usize, usize)| {
-            let inputs = inputs.iter().map(|input| input[index] as i64);
-            Ok(contents.view.dtype.round(contents.value(rank, nth, index as u64, inputs)?))
-        };
-        contents.view.indices().enumerate().map(value).collect()
+        contents.evaluate(rank, &inputs)
     }
 
     fn array(&mut self, site: &Site, place: Place) -> Result<&mut [f64], Fault> {
@@ -136,24 +125,9 @@ impl Values {
         for ((rank, contents), expected) in entries.zip(std::mem::take(&mut self.expected)) {
             let site = site(program, rank, contents.tensor, contents.view);
             let found = self.read(&site, contents.place)?;
-            let mut wrong =
-                (0..found.len()).filter(|&nth| !site.view.dtype.is_close(found[nth], expected[nth]));
-            let Some(first) = wrong.next().filter(|_| diagnostics.len() < MAX_WRONG) else { continue };
-            let (name, wrong) = (site.name, 1 + wrong.count() as u64);
-            let at = site.view.coordinates(site.view.indices().nth(first).unwrap_or_default() as u64);
-            let on = if program.ranks > 1 { format!(" on rank {rank}") } else { String::new() };
-            let message = format!(
-                "{} of {} elements of `{name}`{on} are wrong; the first is `{name}{at:?}`, which is {} and should be {}",
-                count(wrong),
-                count(found.len() as u64),
-                found[first],
-                expected[first]
-            );
-            let diagnostic =
-                Diagnostic::error("wrong_value", message).with("tensor", name).with("rank", rank);
-            let diagnostic = diagnostic.with("expected", expected[first]).with("observed", found[first]);
-            diagnostics.push(diagnostic.with("place", program.places.describe(contents.place)));
+            diagnostics.extend(contents.judge(program, rank, &found, &expected));
         }
+        diagnostics.truncate(Contents::MAX_WRONG);
         Ok(diagnostics)
     }
 }

@@ -10,8 +10,9 @@ use super::{Machine, ThreadId};
 use crate::engine::Time;
 use crate::io::Place;
 use crate::model::{Cycles, Model};
+use crate::scenario::Fault;
+use crate::scenario::body::arithmetic::{apply, multiply, product};
 use crate::scenario::body::{Function, Operand, Pipe, Step, Work, WorkKind};
-use crate::scenario::{Fault, View};
 use crate::sim::world::Env;
 
 /// A cube repeat gives 16 x 16 outputs from 32 bytes of the inner axis.
@@ -113,20 +114,7 @@ fn vector_price(
 ) -> Result<Price, String> {
     let (out, reads) = sites.split_last().expect("it has a result");
     for (position, read) in reads.iter().enumerate() {
-        let (given, made) = (read.view.elements(), out.view.elements());
-        let (fits, rule) = match position {
-            _ if function.reduces() => {
-                (given.is_multiple_of(made), "a reduction's result has one for each row")
-            }
-            0 => (given == made, "they must have as many"),
-            _ => (made.is_multiple_of(given), "a second operand has as many, or one for each row"),
-        };
-        if !fits {
-            return Err(format!(
-                "`{}` has {given} elements here and `{}` has {made}; {rule}",
-                read.name, out.name
-            ));
-        }
+        function.check_operand(position, (read.name, &read.view), (out.name, &out.view))?;
     }
     let bytes = sites.iter().map(|site| site.view.bytes()).max().unwrap_or_default();
     let (cycles, width) = function
@@ -137,24 +125,9 @@ fn vector_price(
     Ok(Price::Repeats(cycles, bytes.div_ceil(width), 0))
 }
 
-/// The rows, inner axis and columns of a product, if the three shapes make one.
-fn product([a, b, c]: [&View; 3], transpose: bool) -> Option<[u64; 3]> {
-    let (&[m, k], &[rows, columns]) = (&a.shape()[..], &b.shape()[..]) else { return None };
-    let (inner, n) = if transpose { (columns, rows) } else { (rows, columns) };
-    (inner == k && c.shape()[..] == [m, n]).then(|| [m, k, n].map(u64::from))
-}
-
 fn matmul_price(sites: &[Site], transpose: bool, model: &Model) -> Result<Price, String> {
-    let views @ [a, b, c] = [0, 1, sites.len() - 1].map(|position| &sites[position].view);
-    let Some([m, k, n]) = product(views, transpose) else {
-        let how = if transpose { " transposed" } else { "" };
-        return Err(format!(
-            "a {:?} matrix times a {:?} one{how} does not give {:?}",
-            a.shape(),
-            b.shape(),
-            c.shape()
-        ));
-    };
+    let views @ [a, b, _] = [0, 1, sites.len() - 1].map(|position| &sites[position].view);
+    let [m, k, n] = product(views, transpose)?;
     let width = a.dtype.bytes().max(b.dtype.bytes());
     let cycles = if width <= 2 { model.compute.matmul } else { model.compute.matmul_wide };
     let repeats = (m.div_ceil(CUBE_SIDE) * n.div_ceil(CUBE_SIDE))
@@ -182,34 +155,4 @@ impl Labour<'_> {
         };
         values.write(out, &result, false, place)
     }
-}
-
-fn apply(function: Function, inputs: &[Vec<f64>], scalar: Option<f64>, length: usize) -> Vec<f64> {
-    let Some(first) = inputs.first() else { return scalar.into_iter().collect() };
-    let second = |at: usize| scalar.unwrap_or_else(|| inputs[1][at / (length / inputs[1].len())]);
-    let row = |at: usize| first[at * (first.len() / length)..][..first.len() / length].iter().copied();
-    let element = |at: usize| match function {
-        Function::Add => first[at] + second(at),
-        Function::Sub => first[at] - second(at),
-        Function::Mul => first[at] * second(at),
-        Function::Div => first[at] / second(at),
-        Function::Max => first[at].max(second(at)),
-        Function::Exp => libm::exp(first[at]),
-        Function::Convert | Function::Fill => first[at],
-        Function::Sum => row(at).sum(),
-        Function::RowMax => row(at).fold(f64::NEG_INFINITY, f64::max),
-    };
-    (0..length).map(element).collect()
-}
-
-/// The product of the first two inputs, added to the third if there is one.
-fn multiply(inputs: &[Vec<f64>], [m, k, n]: [usize; 3], transpose: bool) -> Vec<f64> {
-    let (a, b) = (&inputs[0], &inputs[1]);
-    let term = |at: usize, inner: usize| {
-        a[at / n * k + inner] * b[if transpose { at % n * k + inner } else { inner * n + at % n }]
-    };
-    let element = |at| {
-        inputs.get(2).map_or(0.0, |sum: &Vec<f64>| sum[at]) + (0..k).map(|inner| term(at, inner)).sum::<f64>()
-    };
-    (0..m * n).map(element).collect()
 }
