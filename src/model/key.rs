@@ -81,6 +81,10 @@ impl<'a> Reader<'a> {
         self.clocks.get("core").copied().ok_or_else(|| self.missing("clocks.core"))
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.value != Value::Null)
+    }
+
     pub fn get<T: Setting>(&self, key: &str, range: Option<RangeInclusive<u64>>) -> Result<T> {
         let Some(entry) = self.entries.get(key).filter(|entry| entry.value != Value::Null) else {
             return T::absent().ok_or_else(|| self.missing(key));

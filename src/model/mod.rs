@@ -3,9 +3,12 @@
 //! A model is a flat table of dotted keys. Files and `--set` fill the table in layers, and the
 //! typed sections that the simulator reads are resolved from it.
 
+pub(crate) mod collective;
 mod core;
+pub(crate) mod fabric;
 mod file;
 mod fitted;
+mod inject;
 mod key;
 mod policy;
 mod rate;
@@ -78,6 +81,17 @@ sections! {
     compute: core::Compute,
     sync: core::Synchronisation,
     wave: wave::Wave,
+    links: fabric::LinkKeys,
+    network: fabric::NetworkKeys,
+    sdma: fabric::SdmaKeys,
+    urma: fabric::UrmaKeys,
+    endpoints: fabric::EndpointKeys,
+    collectives: collective::CollectiveKeys,
+    ll: collective::LlKeys,
+    ll128: collective::Ll128Keys,
+    simple: collective::SimpleKeys,
+    in_switch: collective::InSwitchKeys,
+    inject: inject::Inject,
 }
 
 impl Model {

@@ -170,7 +170,15 @@ macro_rules! choice {
             const FORM: &'static str = concat!($first_name $(, " or ", $name)*);
 
             fn read(value: &serde_json::Value, _: &$crate::model::setting::Context) -> Result<Self, String> {
-                match $crate::model::setting::text(value).to_lowercase().as_str() {
+                $crate::model::setting::text(value).parse()
+            }
+        }
+
+        impl std::str::FromStr for $kind {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.to_lowercase().as_str() {
                     $first_name $(| $first_alias)* => Ok($kind::$first),
                     $($name $(| $alias)* => Ok($kind::$other),)*
                     other => Err($crate::error::unknown("value", other, [$first_name $(, $name)*])),

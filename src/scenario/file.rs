@@ -68,6 +68,9 @@ pub(crate) struct ScenarioFile {
     /// Tensors that exist before the program starts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tensors: BTreeMap<String, Tensor>,
+    /// Groups of ranks, and the tensors that they open to one another. By default, all to all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub domains: BTreeMap<String, super::domain::DomainFile>,
     /// What regions of tensors hold at the start: a formula of `index`, `i0`, `i1`... and `rank`,
     /// or a list that repeats. With this or `expect`, kernel bodies move real numbers.
     #[serde(default, skip_serializing_if = "is_default")]

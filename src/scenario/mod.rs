@@ -4,6 +4,7 @@ pub(crate) mod body;
 mod compile;
 mod contents;
 mod cursor;
+mod domain;
 mod expr;
 pub(crate) mod file;
 mod flow;
@@ -22,7 +23,7 @@ use crate::io::{Document, Place};
 use crate::model::{Model, Origin, Override};
 pub(crate) use contents::Contents;
 pub(crate) use cursor::{Arg, Cursor, Dep, Durations, Op, Submit, TaskId};
-pub(crate) use program::{Program, Role};
+pub(crate) use program::{Program, Role, Symbol};
 pub(crate) use view::{Dtype, Overlap, View};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");

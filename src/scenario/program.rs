@@ -1,6 +1,7 @@
 //! A checked program: all that the simulator sees of a scenario.
 
 use super::body::Body;
+use super::domain::Domain;
 use super::expr::Expr;
 use super::flow::Code;
 use super::syntax::Subscript;
@@ -25,6 +26,7 @@ pub(crate) struct Program {
     pub kernels: Vec<Kernel>,
     /// The external tensors.
     pub tensors: Vec<Tensor>,
+    pub domains: Vec<Domain>,
     /// Their contents before the run, and those that they must have after it.
     pub init: Vec<Contents>,
     pub expect: Vec<Contents>,
@@ -42,6 +44,11 @@ pub(crate) struct Program {
 impl Program {
     pub fn error(&self, fault: Fault) -> Error {
         self.places.error(fault.0.0, fault.0.1)
+    }
+
+    /// Whether any kernel reaches other ranks.
+    pub fn communicates(&self) -> bool {
+        self.bodies.iter().any(|body| body.communicates)
     }
 
     pub fn symbol(&self, symbol: Symbol) -> &str {

@@ -1,5 +1,6 @@
 //! The simulator: a program and a model in, a schedule out.
 
+pub(crate) mod causes;
 mod core;
 mod fabric;
 pub(crate) mod meter;
@@ -10,6 +11,7 @@ mod runtime;
 #[cfg(test)]
 mod tests;
 mod thinning;
+mod traffic;
 mod world;
 
 use crate::error::Result;
@@ -52,6 +54,8 @@ pub(crate) struct Outcome {
     /// The kernels that it ran whose time is a guess.
     pub assumed_kernels: Vec<String>,
     pub trace: Option<Trace>,
+    /// Of a checked run that communicated, if it finished.
+    pub causes: Option<causes::Causes>,
     /// The values of each tensor in [`Options::dump`], rank after rank.
     pub tensors: Vec<Vec<f64>>,
 }

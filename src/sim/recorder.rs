@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::thinning::Thinning;
+use super::traffic::Tally;
 use super::{Options, Outcome};
 use crate::engine::{Time, mix};
 use crate::model::{Model, RuntimeKind};
@@ -37,6 +38,7 @@ pub(super) struct Recorder {
     /// For a trace that is only to be explained: the most records that it may hold.
     outline: Option<usize>,
     thinning: Thinning,
+    pub tally: Option<Tally>,
     /// While tracing: each task's index in the trace, by rank, ring and number.
     indices: Vec<[Vec<u32>; RINGS]>,
     scopes: BTreeMap<(u32, u32), trace::Scope>,
@@ -78,6 +80,7 @@ impl Recorder {
             outline: options.outline.filter(|_| !options.trace),
             thinning: Thinning::default(),
             scopes: BTreeMap::new(),
+            tally: program.communicates().then(|| Tally::new(program.ranks)),
         }
     }
 
@@ -167,6 +170,10 @@ impl Recorder {
     #[inline]
     pub fn row(&mut self, rank: u32, task: TaskId, row: Row) {
         self.summary.rows += 1;
+        if let Some(tally) = self.tally.as_mut().filter(|tally| !tally.communicators.contains(&(rank, task)))
+        {
+            tally.computes(rank, Interval { start: row.start, end: row.end });
+        }
         self.summary.core_busy[self.summary.layout.kind(row.core) as usize] += row.end - row.start;
         self.kernels = self.kernels.hull(Interval { start: row.start, end: row.end });
         let place = u64::from(rank) << 48 ^ u64::from(row.core) << 24 ^ u64::from(row.block);
@@ -249,7 +256,9 @@ impl Recorder {
         assumed_costs: Vec<&'static str>,
     ) -> Outcome {
         self.shed();
+        self.summary.traffic = self.tally.map(|tally| tally.finish(self.kernels));
         if let Some(trace) = &mut self.trace {
+            trace.traffic = self.summary.traffic.clone();
             self.thinning.finish(trace);
             let scopes = self.scopes.into_iter();
             trace.scopes = scopes
@@ -274,6 +283,7 @@ impl Recorder {
             assumed_costs,
             assumed_kernels: guessed.map(|(kernel, _)| kernel.name.clone()).collect(),
             trace: self.trace,
+            causes: None,
             tensors: Vec::new(),
         }
     }

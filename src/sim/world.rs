@@ -67,6 +67,7 @@ pub(super) struct World<'a> {
 
 impl<'a> World<'a> {
     pub fn new(program: &'a Program, model: &'a Model, options: &'a Options) -> Result<World<'a>> {
+        model.check_injections(program.ranks)?;
         let layout = model.layout(program.ranks);
         let per_rank = u32::from(layout.threads()) + 1;
         let actors: Vec<_> =
@@ -95,12 +96,15 @@ impl<'a> World<'a> {
         let program = self.env.program;
         self.simulate().map_err(|fault| program.error(fault))?;
         self.machine.record_blocked(&mut self.env);
+        self.machine.close_fabric(&mut self.env);
+        let has_finished = !self.env.halted && self.ranks.iter().all(Runtime::is_done);
+        let causes = self.machine.causes().filter(|_| has_finished);
         for rank in &mut self.ranks {
             rank.close(&mut self.env);
         }
         let tensors = self.machine.dump(&self.env).map_err(|fault| program.error(fault))?;
         let Env { recorder, meter, diagnostics, model, .. } = self.env;
-        Ok(Outcome { tensors, ..recorder.finish(program, diagnostics, meter.assumed(model)) })
+        Ok(Outcome { tensors, causes, ..recorder.finish(program, diagnostics, meter.assumed(model)) })
     }
 
     fn simulate(&mut self) -> Result<(), Fault> {
@@ -130,6 +134,8 @@ impl<'a> World<'a> {
         let env = &mut self.env;
         while is_due && let Some(signal) = self.machine.advance(env)? {
             match signal {
+                Signal::Registered { rank, task } => self.ranks[rank as usize].register_condition(task, env),
+                Signal::Met { rank, task } => self.ranks[rank as usize].condition_met(task, env),
                 Signal::Ended { rank, core } => self.ranks[rank as usize].kernel_ended(core, env),
             }
         }
@@ -143,6 +149,8 @@ impl<'a> World<'a> {
     /// Nothing more can happen. Polling costs no events, so a deadlock and a livelock both end here.
     fn conclude(&mut self) -> Result<(), Fault> {
         let env = &mut self.env;
+        let hangs = self.machine.stuck_posts(&self.ranks, env);
+        env.diagnostics.extend(hangs);
         if self.ranks.iter().all(Runtime::is_done) {
             return self.machine.verify(env);
         }

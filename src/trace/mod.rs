@@ -5,6 +5,7 @@ mod diagnostic;
 mod file;
 mod layout;
 mod summary;
+mod traffic;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ pub(crate) use file::schema;
 pub use layout::Shape;
 pub(crate) use layout::{CoreKind, Layout, Parts};
 pub(crate) use summary::{RingUse, Summary};
+pub(crate) use traffic::{LinkUse, Traffic};
 
 /// Scope depths beyond the last ring share it.
 pub(crate) const RINGS: usize = 4;
@@ -48,6 +50,8 @@ pub(crate) struct Trace {
     pub transfers: Vec<Transfer>,
     /// The names of spans and transfers.
     pub labels: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Traffic>,
 }
 
 /// Where a trace came from.

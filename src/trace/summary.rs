@@ -28,6 +28,8 @@ pub(crate) struct Summary {
     pub tma_copies: [u64; 2],
     /// Empty where rings were not recorded.
     pub rings: Vec<RingUse>,
+    /// None unless ranks communicate.
+    pub traffic: Option<super::Traffic>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -46,6 +48,7 @@ impl Summary {
             tasks: trace.tasks.len() as u64,
             rows: trace.rows.len() as u64,
             edges: trace.edges.len() as u64,
+            traffic: trace.traffic.clone(),
             rings: trace.ring_limits.iter().map(|&limit| RingUse { limit, ..RingUse::default() }).collect(),
             ..Summary::default()
         };

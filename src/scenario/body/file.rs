@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::fabric::{Ending, EndpointKind, Mover, Reduction};
 use super::{Form, Function, Pipe, Reach};
 use crate::model::Space;
 use crate::scenario::Dtype;
@@ -129,6 +130,62 @@ optional_keys! {
         sync: Option<Reach>,
         /// Fails the run with this message.
         abort: Option<String>,
+        /// Reads this region of a tensor on `peer` into the region `to`.
+        get: Option<String>,
+        /// Writes this region into the region `to` of a tensor on `peer`.
+        put: Option<String>,
+        /// Changes this counter, one element of a tensor, on `peer` or on the rank itself.
+        notify: Option<String>,
+        /// Waits until this counter of the rank is `at_least` a value.
+        wait_signal: Option<String>,
+        /// Waits for everything that the role has posted.
+        flush: bool,
+        /// Reduces this region over a group, in place or into `to`.
+        all_reduce: Option<String>,
+        /// Joins every member's region into `to`.
+        all_gather: Option<String>,
+        /// Reduces this region over a group, and gives each member its part in `to`.
+        reduce_scatter: Option<String>,
+        /// Sends one part of this region to each member's `to`.
+        all_to_all: Option<String>,
+        /// Copies the `root`'s region to every member, in place or into `to`.
+        broadcast: Option<String>,
+        /// Waits for the rank's whole group in this domain.
+        group_barrier: Option<String>,
+        /// Sends this region to the matching `recv` of `peer`.
+        send: Option<String>,
+        /// Receives the matching `send` of `peer` into this region.
+        recv: Option<String>,
+        /// Reserves a range of `count` logical endpoint ids under this name.
+        reserve: Option<String>,
+        /// Drops the hold on this range of ids.
+        release: Option<String>,
+        /// Creates a logical endpoint of `bytes` with this id, such as `ids[0]`.
+        create: Option<String>,
+        /// Joins this multicast endpoint.
+        add_device: Option<String>,
+        /// Exports this endpoint as `handle`.
+        export: Option<String>,
+        /// Gives this id to the endpoint that `peer` exports as `handle`.
+        import: Option<String>,
+        /// Waits until this endpoint is ready, for at most `timeout`.
+        wait_ready: Option<String>,
+        /// Binds this region of a tensor at `offset` of the endpoint `to`.
+        bind: Option<String>,
+        /// Removes this endpoint's binding at `offset`.
+        unbind: Option<String>,
+        /// Destroys this id's endpoint.
+        destroy: Option<String>,
+        /// Writes this buffer at `offset` of the endpoint `to`.
+        fabric_put: Option<String>,
+        /// Combines this buffer into `offset` of the endpoint `to`.
+        fabric_reduce: Option<String>,
+        /// Reads `offset` of this endpoint into the buffer `to`.
+        fabric_get: Option<String>,
+        /// Reduces `offset` over this multicast endpoint's replicas into the buffer `to`.
+        fabric_pull_reduce: Option<String>,
+        /// Starts the role's fabric operations.
+        fabric_submit: bool,
         /// Repeats `do` with this variable counting from `from` up to `to`.
         r#for: Option<String>,
         /// Runs `do` unless this is 0, and otherwise `else`.
@@ -156,7 +213,8 @@ optional_keys! {
         /// Whether a store adds to its destination atomically.
         atomic: bool,
         /// The in-order counter of an asynchronous `copy`, such as `vmcnt`. Each role has its own.
-        counter: Option<String>,
+        /// In a counted fabric operation, the counter's offset.
+        counter: Option<Formula>,
         /// The barrier on which a TMA load completes.
         barrier: Option<String>,
         /// Forces a form of TMA. By default it follows from the regions.
@@ -177,6 +235,48 @@ optional_keys! {
         timeout: Option<Formula>,
         /// Whether `wait_group` needs only the sources to have been read.
         read: bool,
+        /// The other rank.
+        peer: Option<Formula>,
+        /// What moves the bytes; the core by default.
+        engine: Option<Mover>,
+        /// The engine's channel; by default the core's own.
+        channel: Option<Formula>,
+        /// Who waits for a step between ranks; the role by default.
+        completion: Option<Ending>,
+        /// How values combine.
+        reduce: Option<Reduction>,
+        /// What `notify` adds; 1 by default.
+        add: Option<Formula>,
+        /// What `notify` sets the counter to.
+        set: Option<Formula>,
+        /// The value that `wait_signal` waits for; 1 by default.
+        at_least: Option<Formula>,
+        /// The domain whose group takes part; `world` by default.
+        domain: Option<String>,
+        /// `auto`, `ring`, `tree`, `direct` or `in_switch`.
+        algorithm: Option<String>,
+        /// The rank that a broadcast comes from; the group's first by default.
+        root: Option<Formula>,
+        /// What a `send` and its `recv` have in common; 0 by default.
+        tag: Option<Formula>,
+        /// How many ids to reserve.
+        count: Option<Formula>,
+        /// The endpoint's kind; `unicast` by default.
+        kind: Option<EndpointKind>,
+        /// How many devices must join a multicast endpoint.
+        devices: Option<Formula>,
+        /// Whether the endpoint takes counted operations.
+        counted: Option<Formula>,
+        /// Whether the endpoint can be exported.
+        ipc: bool,
+        /// Whether the endpoint keeps its range of ids reserved; true by default.
+        hold: Option<bool>,
+        /// The name under which an endpoint is exported.
+        handle: Option<String>,
+        /// A place in an endpoint, in bytes.
+        offset: Option<Formula>,
+        /// The value that `wait_signal` finds in the first element that a `fabric_put` writes.
+        flag: Option<Formula>,
         /// A note for readers.
         description: String,
     }

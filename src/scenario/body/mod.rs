@@ -4,6 +4,7 @@
 
 pub(crate) mod arithmetic;
 mod compile;
+pub(crate) mod fabric;
 pub(crate) mod file;
 mod operation;
 mod tma;
@@ -42,6 +43,8 @@ pub(crate) struct Body {
     pub counters: Vec<String>,
     /// The arguments that it may write.
     pub written: Vec<usize>,
+    /// Whether it has a step between ranks.
+    pub communicates: bool,
     /// Why the chip would refuse it or fault, as far as that shows before it runs.
     pub flaws: Vec<Diagnostic>,
     slots: u32,

@@ -39,6 +39,7 @@ pub(crate) enum Operation {
     Fence,
     Sync(Reach),
     Abort(String),
+    Fabric(Box<super::fabric::FabricOp>),
 }
 
 #[derive(Debug)]

@@ -77,6 +77,7 @@ pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
         rounds,
         kernels: Vec::new(),
         tensors: Vec::new(),
+        domains: Vec::new(),
         init: Vec::new(),
         expect: Vec::new(),
         bodies: Vec::new(),
@@ -149,6 +150,7 @@ pub(super) fn required<'v, T>(
 impl<'a> Compiler<'a> {
     fn all(&mut self) -> Result<(), Fault> {
         self.tensors()?;
+        self.program.domains = super::domain::compile(&self.file.domains, &self.params, &mut self.program)?;
         self.program.init = contents::compile(&self.file.init, "init", &self.params, &mut self.program)?;
         self.program.expect =
             contents::compile(&self.file.expect, "expect", &self.params, &mut self.program)?;

@@ -252,7 +252,10 @@ impl<'a> Compiler<'a> {
         let regions = call.regions.iter().map(|region| (symbol(region.alias), region.role));
         let args = regions.chain(call.new.iter().map(|new| (symbol(new.alias), Role::New))).collect();
         let scalars = call.scalars.iter().map(|scalar| (symbol(scalar.name), scalar.dimension)).collect();
-        let signature = Signature { name, kernel, parts, args, scalars, caller: call.place };
+        let (tensors, symbols, domains) =
+            (&self.program.tensors[..], &self.program.symbols[..], &self.program.domains[..]);
+        let signature =
+            Signature { name, kernel, parts, args, scalars, tensors, symbols, domains, caller: call.place };
         let body = body::compile(&signature, &self.params, self.model, &mut self.program.places, place)?;
         self.program.bodies.push(body);
         Ok(Some(self.program.bodies.len() as u32 - 1))

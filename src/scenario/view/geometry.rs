@@ -28,6 +28,17 @@ impl View {
         self.extent().end - self.extent().start == self.bytes()
     }
 
+    /// Some `bytes` of a contiguous view, in a buffer of one axis, if an axis can be that long.
+    pub fn flat(&self, bytes: std::ops::Range<u64>) -> Option<View> {
+        let size =
+            u32::try_from(self.axes().iter().map(|axis| u64::from(axis.size)).product::<u64>()).ok()?;
+        let [start, end] =
+            [bytes.start, bytes.end].map(|at| ((self.extent().start + at) / self.dtype.bytes()) as u32);
+        let mut view = View { buffer: self.buffer, dtype: self.dtype, count: 1, ..View::default() };
+        view.axes[0] = Axis { start, end, size };
+        Some(view)
+    }
+
     /// Piece number `index` of `pieces` equal ones along an axis, if the axis divides so.
     pub fn share(mut self, axis: usize, index: u32, pieces: u32) -> Option<View> {
         let axis = self.axes[..usize::from(self.count)].get_mut(axis)?;

@@ -136,6 +136,9 @@ impl<'p> Machine<'p> {
 
     pub(super) fn start(&mut self, id: BlockId, part: usize, env: &mut Env<'p>) {
         let body = self.blocks[id].body;
+        if let Some(tally) = env.recorder.tally.as_mut().filter(|_| body.communicates) {
+            tally.communicators.insert((self.blocks[id].rank, self.blocks[id].task));
+        }
         let barriers = self.new_barriers(body);
         let core = &mut self.blocks[id].cores[part];
         (core.barriers, core.active) = (barriers, 1);
@@ -167,6 +170,7 @@ impl<'p> Machine<'p> {
 
     fn forget(&mut self, id: BlockId) {
         let Some(block) = self.blocks.remove(id) else { return };
+        self.remote.forget(&block.threads);
         for &thread in &block.threads {
             self.threads.remove(thread);
         }

@@ -17,6 +17,10 @@ impl Clock {
         self.find(agent).map_or(0, |at| self.0[at].count)
     }
 
+    pub fn epochs(&self) -> &[Epoch] {
+        &self.0
+    }
+
     /// Whether the event happens before whoever holds this clock.
     pub fn covers(&self, epoch: Epoch) -> bool {
         self.get(epoch.agent) >= epoch.count

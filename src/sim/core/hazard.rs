@@ -125,6 +125,7 @@ impl<'p> Machine<'p> {
         guard: Guard,
         env: &mut Env<'p>,
     ) {
+        self.note_access(id, site, (mode, epoch), issue.step);
         let (block, view) = (self.block_of(id), site.view);
         let is_written = |&arg: &usize| block.call.args[arg].1.buffer == view.buffer;
         if site.is_tensor() && !block.body.written.iter().any(is_written) {

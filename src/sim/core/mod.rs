@@ -14,6 +14,7 @@ mod mbarrier;
 mod meeting;
 mod memory;
 mod message;
+mod remote;
 mod role;
 mod spans;
 mod stuck;
@@ -44,7 +45,7 @@ use values::Values;
 slotmap::new_key_type! {
     struct BlockId;
     struct ThreadId;
-    struct FlightId;
+    pub(super) struct FlightId;
 }
 
 /// One block's start on one core.
@@ -61,7 +62,19 @@ pub(super) struct Launch {
 
 /// What the runtime needs to hear, at the instant when it happens.
 pub(super) enum Signal {
-    Ended { rank: u32, core: u32 },
+    Ended {
+        rank: u32,
+        core: u32,
+    },
+    /// A task's completion waits for one more condition, or one of them holds from now on.
+    Registered {
+        rank: u32,
+        task: TaskId,
+    },
+    Met {
+        rank: u32,
+        task: TaskId,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,8 +89,9 @@ enum Event {
 
 /// Whose bytes a flow carries.
 #[derive(Clone, Copy)]
-enum Flow {
+pub(super) enum Flow {
     Copy(FlightId),
+    Message(super::fabric::MessageKey),
 }
 
 pub(super) struct Machine<'p> {
@@ -98,6 +112,7 @@ pub(super) struct Machine<'p> {
     /// None unless the scenario gives or expects any.
     values: Option<Values>,
     spans: Spans<'p>,
+    remote: remote::Remote<'p>,
     /// Whether clocks are kept and accesses judged.
     checks: bool,
     /// How many agents the clocks know.
@@ -116,6 +131,7 @@ impl<'p> Machine<'p> {
             }
         }
         let mut flows = Flows::default();
+        let memories: Vec<_> = (0..program.ranks).map(|_| Memory::new(env.model, &mut flows)).collect();
         Ok(Machine {
             events: BinaryHeap::new(),
             serial: 0,
@@ -125,7 +141,8 @@ impl<'p> Machine<'p> {
             blocks: SlotMap::default(),
             threads: SlotMap::default(),
             flights: SlotMap::default(),
-            memories: (0..program.ranks).map(|_| Memory::new(env.model, &mut flows)).collect(),
+            remote: remote::Remote::new(&memories, env),
+            memories,
             flows,
             values: Values::new(program, &env.options.dump)?,
             spans: Spans::default(),
@@ -137,7 +154,11 @@ impl<'p> Machine<'p> {
 
     /// When [`Machine::advance`] is next due, or [`Time::NEVER`].
     pub fn next_time(&mut self) -> Time {
-        self.events.peek().map_or(Time::NEVER, |event| event.0.0).min(self.flows.next_end())
+        self.events
+            .peek()
+            .map_or(Time::NEVER, |event| event.0.0)
+            .min(self.flows.next_end())
+            .min(self.remote.fabric.next_time())
     }
 
     /// Runs what is due now, up to the next signal. Call it until there is none.
@@ -145,6 +166,8 @@ impl<'p> Machine<'p> {
         while self.signals.is_empty() && !env.is_halted() {
             if let Some(thread) = self.ready.pop_front() {
                 self.run(thread, env)?;
+            } else if let Some((notice, post)) = self.remote.fabric.notices.pop_front() {
+                self.heed(notice, post, env)?;
             } else if let Some(&Reverse((at, _, event))) = self.events.peek()
                 && at <= env.now
             {
@@ -158,6 +181,8 @@ impl<'p> Machine<'p> {
             } else {
                 match self.flows.pop(env.now) {
                     Some(Flow::Copy(flight)) => self.flowed(flight, env)?,
+                    Some(Flow::Message(message)) => self.message_flowed(message, env),
+                    None if self.remote.fabric.next_time() <= env.now => self.tick_fabric(env),
                     None => break,
                 }
             }

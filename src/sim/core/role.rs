@@ -76,6 +76,7 @@ impl<'p> Machine<'p> {
                 let pending = pending.within(self.variables(id), "the count", 0..=u32::MAX.into())?;
                 self.wait_count(id, *counter, pending as u32, *read, step, env);
             }
+            Operation::Fabric(operation) => self.communicate(id, operation, step, env)?,
             Operation::Fence => self.fence(id),
             Operation::Sync(reach) => self.meet(id, *reach, step, env),
             Operation::Abort(message) => self.fail(id, step, Diagnostic::error("kernel_abort", message), env),

@@ -43,6 +43,9 @@ impl<'p> Machine<'p> {
             engine: None,
             time: Interval { start: env.now, end },
         };
+        if let Some(tally) = env.recorder.tally.as_mut().filter(|_| self.block_of(id).body.communicates) {
+            tally.computes(self.block_of(id).rank, mark.time);
+        }
         self.record(id, mark, |_| step.label.clone(), env);
     }
 
@@ -75,7 +78,11 @@ impl<'p> Machine<'p> {
         };
         let time = Interval { start: blocked.since, end };
         let mark = Mark { step: blocked.step, kind: SpanKind::Wait, variant, engine: None, time };
-        self.record(id, mark, |machine| machine.wait_name(id, blocked.wait), env);
+        let text = |machine: &Self| match blocked.wait {
+            Wait::Remote => blocked.step.label.clone(),
+            wait => machine.wait_name(id, wait),
+        };
+        self.record(id, mark, text, env);
     }
 
     #[inline]

@@ -90,7 +90,7 @@ impl<'p> Machine<'p> {
                 let hang = Diagnostic::error("flag_deadlock", message).with("flag", name);
                 hang.with("expected", taken + 1).with("observed", taken).with("fix", fix)
             }
-            Wait::Pipes(_) | Wait::Queue(_) | Wait::Count { .. } => return None,
+            Wait::Pipes(_) | Wait::Queue(_) | Wait::Count { .. } | Wait::Remote => return None,
         };
         Some((id, blocked, why))
     }
@@ -112,6 +112,7 @@ impl<'p> Machine<'p> {
             Wait::Barrier { number, .. } => body.barrier_name(number),
             Wait::Count { counter, .. } => body.counters[counter].clone(),
             Wait::Pipes(_) | Wait::Queue(_) => "pipes".to_owned(),
+            Wait::Remote => "another rank".to_owned(),
             Wait::Meeting(_) => "sync".to_owned(),
         }
     }

@@ -72,6 +72,8 @@ pub(super) enum Wait {
     },
     /// Only [`Machine::resume`] ends this one.
     Meeting(Reach),
+    /// For a step between ranks. The same holds.
+    Remote,
 }
 
 /// A step that a role has handed to a pipe, or to itself.
@@ -251,7 +253,7 @@ impl<'p> Machine<'p> {
                 (true, env.model.sync.barrier.filter(|_| is_complete))
             }
             Wait::Count { counter, through, read } => (self.counted(id, counter, through, read), None),
-            Wait::Meeting(_) => (false, None),
+            Wait::Meeting(_) | Wait::Remote => (false, None),
         };
         if passes {
             let end = env.now

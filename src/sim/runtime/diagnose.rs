@@ -215,6 +215,16 @@ impl Runtime<'_> {
         }
     }
 
+    /// The first block that is not dispatched of the rank's task number `order`, and why, to follow "it".
+    pub fn undispatched(&self, id: TaskId, order: u32, env: &Env) -> Option<(u32, String)> {
+        match self.tasks.get(id) {
+            Some(task) if task.state == State::Waiting => Some((0, self.standing(id, task, env))),
+            Some(task) => (task.state == State::Ready)
+                .then(|| (task.next_block, "is ready, and has no free core".to_owned())),
+            None => (order >= self.orchestrator.submitted).then(|| (0, "has not been submitted".to_owned())),
+        }
+    }
+
     fn unfinished_producer(&self, id: TaskId) -> Option<TaskId> {
         self.tasks.iter().find(|(_, task)| task.consumers.contains(&id)).map(|(producer, _)| producer)
     }

@@ -89,7 +89,8 @@ impl<'a> Runtime<'a> {
         let mut policy = env.options.policies.chosen_by(model)?;
         policy.plan(&Graph { program: env.program, rank });
         let on_host = model.runtime.kind == RuntimeKind::HostBuildGraph;
-        let start = if on_host { Time::ZERO } else { env.meter.pay(model.scheduler.start) };
+        let late = model.inject.lateness(rank);
+        let start = late + if on_host { Time::ZERO } else { env.meter.pay(model.scheduler.start) };
         env.meter.note(model.scheduler.pass.key);
         let mut runtime = Runtime {
             rank,
@@ -126,7 +127,7 @@ impl<'a> Runtime<'a> {
             runtime.sleep(thread, env);
         }
         let first_step = if on_host { Time::ZERO } else { env.meter.pay(model.orchestrator.start) };
-        env.agenda.set(runtime.orchestrator_actor(), first_step);
+        env.agenda.set(runtime.orchestrator_actor(), late + first_step);
         Ok(runtime)
     }
 

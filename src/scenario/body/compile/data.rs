@@ -25,7 +25,7 @@ impl Compiler<'_> {
             return Err(Fault::new(place, "only a store to a tensor can be `atomic`"));
         }
         let completion = match &step.counter {
-            Some(name) => Completion::Counter(self.counter(name)),
+            Some(name) => Completion::Counter(self.counter(&name.0)),
             None if verb == "tma" => self.tma(step, &from, &to, place)?,
             None => Completion::InOrder(Pipe::between(from.space, to.space)),
         };

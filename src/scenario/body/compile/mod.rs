@@ -2,6 +2,8 @@
 
 mod data;
 mod declare;
+mod endpoint;
+mod fabric;
 mod sync;
 
 use super::file::BodyStep;
@@ -56,6 +58,10 @@ pub(in crate::scenario) struct Signature<'a> {
     pub parts: Parts,
     pub args: Vec<(&'a str, program::Role)>,
     pub scalars: Vec<(&'a str, Dimension)>,
+    /// What steps between ranks can name.
+    pub tensors: &'a [program::Tensor],
+    pub symbols: &'a [String],
+    pub domains: &'a [crate::scenario::domain::Domain],
     /// The `submit` step.
     pub caller: Place,
 }
@@ -184,7 +190,12 @@ impl Compiler<'_> {
     }
 
     fn step(&mut self, step: &BodyStep, place: Place) -> Result<(), Fault> {
-        let verb = verb(VERBS, &step.given().collect::<Vec<_>>(), self.places, place)?;
+        let verb = verb(
+            &[VERBS, fabric::VERBS, endpoint::VERBS].concat(),
+            &step.given().collect::<Vec<_>>(),
+            self.places,
+            place,
+        )?;
         let at = self.places.key(place, verb);
         let (label, operation) = match step {
             BodyStep { r#let: Some(values), .. } => {
@@ -202,6 +213,7 @@ impl Compiler<'_> {
             BodyStep { vector: Some(function), .. } => self.vector(step, *function, place)?,
             BodyStep { work: Some(time), .. } => self.work(step, time, place)?,
             BodyStep { abort: Some(message), .. } => (verb.to_owned(), Operation::Abort(message.clone())),
+            _ if VERBS.iter().all(|own| own.0 != verb) => self.fabric(step, verb, place)?,
             _ if verb == "matmul" => self.matmul(step, place)?,
             _ => self.synchronise(step, verb, place)?,
         };

@@ -43,7 +43,7 @@ impl Compiler<'_> {
                 Operation::WaitCount { counter: STORE_GROUPS, pending, read: step.read }
             }
             BodyStep { wait_count: Some(pending), .. } => {
-                let counter = self.counter(required(&step.counter, verb, "counter", place)?);
+                let counter = self.counter(&required(&step.counter, verb, "counter", place)?.0);
                 Operation::WaitCount { counter, pending: self.names.number(&pending.0, at)?, read: false }
             }
             _ => self.on_barrier(step, verb, place)?,

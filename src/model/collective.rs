@@ -1,0 +1,71 @@
+//! The keys of a collective library. A model may leave any section out.
+
+use super::Rate;
+use super::fabric::optional_sections;
+use super::setting::{Cost, choice};
+
+choice! {
+    Algorithm {
+        Auto = "auto",
+        Ring = "ring",
+        Tree = "tree",
+        Direct = "direct",
+        InSwitch = "in_switch" | "nvls",
+    }
+}
+
+choice! {
+    ProtocolName {
+        Auto = "auto",
+        Ll = "ll",
+        Ll128 = "ll128",
+        Simple = "simple",
+    }
+}
+
+optional_sections! {
+    Collectives: CollectiveKeys "collectives" => {
+        /// The algorithm of every collective that names none.
+        algorithm: Algorithm,
+        /// The protocol of every collective. `auto` takes the one that is rated fastest for the size.
+        protocol: ProtocolName,
+        /// From a call until the rank can take part.
+        launch: Cost,
+        /// Added to `launch` for each peer of an all-to-all, a send or a receive.
+        peer: Cost,
+        /// Channels that all-to-all, send and receive can use.
+        peer_channels: u64 [1..=1024],
+        /// The most that such a channel sends before its peer answers.
+        peer_chunk: u64 [16..=1 << 40],
+        /// The most bytes per peer that they send by `ll`.
+        peer_ll_limit: Option<u64>,
+        /// The smallest group whose all-reduce may be given to the switch by `auto`.
+        in_switch_ranks: Option<u32>,
+    }
+}
+
+optional_sections! {
+    /// A way to move a collective's data.
+    Protocol: LlKeys "ll", Ll128Keys "ll128", SimpleKeys "simple", InSwitchKeys "in_switch" => {
+        /// Added to the launch of a collective other than all-to-all.
+        setup: Cost,
+        /// Added to the link's latency for each message: fences, flags and polling.
+        step: Cost,
+        /// The data's share of the bytes on the wire, in percent.
+        payload: f64 [1..=100],
+        /// The most channels that work side by side.
+        channels: u64 [1..=1024],
+        /// How fast one channel copies or reduces data.
+        channel_bandwidth: Rate,
+        /// The bytes of a step that a channel takes before another one is used.
+        channel_share: u64 [1..=1 << 40],
+        /// The most that a channel sends in one message.
+        chunk: u64 [16..=1 << 40],
+        /// For choosing only: the library's own estimate of the fixed time.
+        rated_base: Option<Cost>,
+        /// For choosing only: its estimate of one step.
+        rated_step: Option<Cost>,
+        /// For choosing only: its estimate of the bandwidth. Left out, `auto` passes the protocol over.
+        rated_bandwidth: Option<Rate>,
+    }
+}

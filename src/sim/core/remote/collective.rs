@@ -1,0 +1,179 @@
+//! A rank's part in a collective: its regions, its values, and what it puts in order.
+
+use super::transfer::same_dtype;
+use super::{Deed, Post};
+use crate::scenario::Fault;
+use crate::scenario::body::Step;
+use crate::scenario::body::fabric::{CollectiveOp, Partners, Pattern};
+use crate::sim::causes::How;
+use crate::sim::core::block::Site;
+use crate::sim::core::{Machine, ThreadId};
+use crate::sim::fabric::PostKey;
+use crate::sim::fabric::collective::{Call, Party, Terms};
+use crate::sim::world::Env;
+
+pub(super) struct Part<'p> {
+    input: Option<Site<'p>>,
+    output: Option<Site<'p>>,
+    /// What `output` will hold.
+    result: Vec<f64>,
+}
+
+impl<'p> Machine<'p> {
+    pub(super) fn collective(
+        &mut self,
+        role: ThreadId,
+        op: &'p CollectiveOp,
+        step: &'p Step,
+        env: &mut Env<'p>,
+    ) -> Result<(), Fault> {
+        let [input, output] = [&op.input, &op.output]
+            .map(|operand| operand.as_ref().map(|operand| self.site(role, operand, env)).transpose());
+        let part = Part { input: input?, output: output?, result: Vec::new() };
+        let (party, member, members, root) = self.seat(role, op, step, env)?;
+        let bytes = part.bytes(op.pattern, members, step)?;
+        let terms = Terms { pattern: op.pattern, bytes, root, algorithm: op.algorithm, reduce: op.reduce };
+        self.lane(role).walker.worked();
+        let post = self.open(role, step, op.ending, Deed::Collective(Box::new(part)), env);
+        self.let_go(post, env);
+        let caption = self.caption(post, env);
+        match self
+            .with_fabric(env, |fabric, port| fabric.call(Call { post, party, member, terms, caption }, port))
+        {
+            Ok(Some(posts)) => self.gather(&posts, terms, self.block_of(role).rank, env)?,
+            Ok(None) => {}
+            Err(refusal) => self.fail(role, step, refusal, env),
+        }
+        Ok(())
+    }
+
+    /// The caller's party and its place there, the party's size, and the root's place.
+    fn seat(
+        &self,
+        role: ThreadId,
+        op: &CollectiveOp,
+        step: &Step,
+        env: &Env,
+    ) -> Result<(Party, usize, u64, u32), Fault> {
+        let (own, variables) = (self.block_of(role).rank, self.variables(role));
+        let ranks = 0..=i64::from(env.program.ranks) - 1;
+        match &op.partners {
+            Partners::Peer { rank, tag } => {
+                let (peer, tag) = (rank.within(variables, "`peer`", ranks)? as u32, tag.value(variables)?);
+                let (from, to) = if op.input.is_some() { (own, peer) } else { (peer, own) };
+                Ok((Party::Pair { from, to, tag }, usize::from(op.input.is_none()), 2, 0))
+            }
+            Partners::Group(index, root) => {
+                let domain = &env.program.domains[*index];
+                let seat = domain.seats[own as usize];
+                let seat = seat.ok_or_else(|| {
+                    Fault::new(step.place, format!("rank {own} is in no group of domain `{}`", domain.name))
+                })?;
+                let group = &domain.groups[seat.group];
+                let root = root
+                    .as_ref()
+                    .map_or(Ok(group[0].into()), |root| root.within(variables, "`root`", ranks))?;
+                let root = group.binary_search(&(root as u32)).map_err(|_| {
+                    Fault::new(step.place, format!("the `root`, rank {root}, is not in rank {own}'s group"))
+                })?;
+                Ok((
+                    Party::Group { domain: *index, group: seat.group },
+                    seat.member,
+                    group.len() as u64,
+                    root as u32,
+                ))
+            }
+        }
+    }
+
+    /// Rank `last` has completed the calls of a collective, whose posts are in the order of its members.
+    fn gather(&mut self, posts: &[PostKey], terms: Terms, last: u32, env: &mut Env) -> Result<(), Fault> {
+        let (mut inputs, mut starts) = (Vec::new(), Vec::new());
+        for &key in posts {
+            let Post { deed: Deed::Collective(part), origin, since, start, .. } = &mut self.remote.posts[key]
+            else {
+                continue;
+            };
+            env.recorder.tally.iter_mut().for_each(|tally| tally.held_up[last as usize] += env.now - *since);
+            *since = env.now;
+            starts.extend(*start);
+            if let Some((values, input)) = self.values.as_mut().zip(part.input) {
+                inputs.push(values.read(&input, origin.step.place)?);
+            }
+        }
+        // Only the root's call is sure to precede the end of a collective that has one.
+        let gate = match terms.pattern.has_root() {
+            true => starts.get(terms.root as usize).copied(),
+            false => self.mark_end(posts[0], starts),
+        };
+        for (member, &key) in posts.iter().enumerate() {
+            self.mark_end(key, gate);
+            let Deed::Collective(part) = &mut self.remote.posts[key].deed else { continue };
+            if !inputs.is_empty() {
+                part.result = result(terms, &inputs, member);
+            }
+            let input = part.input.filter(|_| !terms.pattern.has_root() || member == terms.root as usize);
+            for (site, how) in [(input, How::Read), (part.output, How::Write)] {
+                site.inspect(|site| self.note_use(key, site, how));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn write_result(&mut self, key: PostKey) -> Result<(), Fault> {
+        let Post { deed: Deed::Collective(part), origin, .. } = &self.remote.posts[key] else {
+            return Ok(());
+        };
+        let target = self.values.as_mut().zip(part.output);
+        target
+            .map_or(Ok(()), |(values, output)| values.write(&output, &part.result, false, origin.step.place))
+    }
+}
+
+impl Part<'_> {
+    /// The size of the whole buffer, if the regions fit one another.
+    fn bytes(&self, pattern: Pattern, members: u64, step: &Step) -> Result<u64, Fault> {
+        let (Some(input), Some(output)) = (self.input, self.output) else {
+            return Ok(self.input.or(self.output).map_or(0, |site| site.view.bytes()));
+        };
+        same_dtype(&input, &output, step.place)?;
+        let (given, made) = (input.view.elements(), output.view.elements());
+        let (fits, rule) = match pattern {
+            Pattern::AllGather => (made == given * members, "the result holds every member's input"),
+            Pattern::ReduceScatter => (given == made * members, "the input holds every member's result"),
+            Pattern::AllToAll => {
+                (given == made && given.is_multiple_of(members), "both hold one equal part for each member")
+            }
+            _ => (given == made, "they must have as many"),
+        };
+        let cause = || {
+            format!(
+                "`{}` has {given} elements and `{}` has {made}, in a group of {members}; {rule}",
+                input.name, output.name
+            )
+        };
+        if fits {
+            Ok(input.view.bytes().max(output.view.bytes()))
+        } else {
+            Err(Fault::new(step.place, cause()))
+        }
+    }
+}
+
+/// What one member ends up with.
+fn result(terms: Terms, inputs: &[Vec<f64>], member: usize) -> Vec<f64> {
+    let share = inputs[0].len() / inputs.len();
+    let own = member * share..(member + 1) * share;
+    let reduced = |at: usize| {
+        inputs.iter().filter_map(|input| input.get(at).copied()).reduce(|a, b| terms.reduce.apply(a, b))
+    };
+    match terms.pattern {
+        Pattern::AllReduce => (0..inputs[0].len()).filter_map(reduced).collect(),
+        Pattern::ReduceScatter => own.filter_map(reduced).collect(),
+        Pattern::AllGather => inputs.concat(),
+        Pattern::AllToAll => {
+            inputs.iter().filter_map(|input| input.get(own.clone())).flatten().copied().collect()
+        }
+        Pattern::Broadcast | Pattern::SendReceive | Pattern::Barrier => inputs[terms.root as usize].clone(),
+    }
+}
