@@ -1,6 +1,7 @@
 //! Chrome's trace-event JSON, spelt by hand: a large run has tens of millions of events.
 
-use std::io::{self, Write};
+use std::io;
+use std::sync::mpsc::SyncSender;
 
 use serde_json::{Value, json};
 
@@ -19,15 +20,18 @@ pub(super) struct Thread {
     pub tid: u32,
 }
 
-pub(super) struct Events<'a> {
-    out: &'a mut dyn Write,
+/// How many bytes are sent at a time.
+const PIECE: usize = 1 << 18;
+
+pub(super) struct Events {
+    out: SyncSender<Vec<u8>>,
     buffer: Vec<u8>,
     separator: &'static str,
     arrows: u64,
 }
 
-impl<'a> Events<'a> {
-    pub fn new(out: &'a mut dyn Write, about: &Value) -> Events<'a> {
+impl Events {
+    pub fn new(out: SyncSender<Vec<u8>>, about: &Value) -> Events {
         let opening = format!(r#"{{"displayTimeUnit":"ns","otherData":{about},"traceEvents":["#);
         Events { out, buffer: opening.into_bytes(), separator: "\n", arrows: 0 }
     }
@@ -82,13 +86,17 @@ impl<'a> Events<'a> {
 
     pub fn finish(mut self) -> io::Result<()> {
         self.raw("\n]}\n");
-        self.out.write_all(&self.buffer)
+        self.send()
+    }
+
+    fn send(&mut self) -> io::Result<()> {
+        let piece = std::mem::replace(&mut self.buffer, Vec::with_capacity(PIECE + 1024));
+        self.out.send(piece).map_err(io::Error::other)
     }
 
     fn open(&mut self, phase: &str, on: Thread) -> io::Result<&mut Self> {
-        if self.buffer.len() > 1 << 18 {
-            self.out.write_all(&self.buffer)?;
-            self.buffer.clear();
+        if self.buffer.len() > PIECE {
+            self.send()?;
         }
         let separator = std::mem::replace(&mut self.separator, ",\n");
         self.raw(separator).raw(r#"{"ph":""#).raw(phase).raw(r#"","pid":"#).number(on.pid.into());

@@ -6,13 +6,15 @@ mod tests;
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
+use std::ops::Range;
+use std::sync::mpsc::{self, SyncSender};
 
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use super::item::{Item, Lane, by_lane};
 use super::levels::Levels;
-use crate::trace::{CoreKind, Interval, RingLevel, Trace};
+use crate::trace::{CoreKind, Interval, RingLevel, Trace, task_label};
 use events::{Events, Thread, nanos};
 
 /// The groups of tracks that each rank has.
@@ -35,7 +37,17 @@ impl Process {
     }
 }
 
+/// One thread spells the events while this one writes them: a long run makes a gigabyte.
 pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
+    let (sender, pieces) = mpsc::sync_channel(8);
+    std::thread::scope(|scope| {
+        let spelling = scope.spawn(|| spell(trace, sender));
+        pieces.into_iter().try_for_each(|piece| out.write_all(&piece))?;
+        spelling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn spell(trace: &Trace, out: SyncSender<Vec<u8>>) -> io::Result<()> {
     let about = json!({"workload": trace.name, "origin": trace.origin, "notes": trace.notes});
     let mut export = Export {
         trace,
@@ -55,7 +67,7 @@ pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
 
 struct Export<'a> {
     trace: &'a Trace,
-    events: Events<'a>,
+    events: Events,
     threads: u32,
     /// Where each row and transfer was put, for the arrows.
     row_threads: Vec<u32>,
@@ -122,18 +134,32 @@ impl Export<'_> {
         bars.sort_by_key(|&(start, nested, end, _)| (start, nested, Reverse(end)));
         let mut threads: Vec<Thread> = Vec::new();
         let mut tracks = Levels::default();
-        for (start, nested, end, item) in bars {
-            let track = tracks.place(start, end, nested);
-            if track == threads.len() {
-                let name = if track == 0 { name.to_owned() } else { format!("{name} ({})", track + 1) };
-                threads.push(self.thread(process.pid(rank), &name)?);
+        let trace = self.trace;
+        for bars in bars.chunks(64) {
+            // A lane's tasks lie far apart in memory. Looking several up at once overlaps the cache misses.
+            let look_up =
+                |item: Item| (item.name(trace), item.task(trace).map(|task| trace.tasks[task as usize].id));
+            let names: Vec<_> = bars.iter().map(|bar| look_up(bar.3)).collect();
+            for (&(start, nested, end, item), names) in bars.iter().zip(names) {
+                let track = tracks.place(start, end, nested);
+                if track == threads.len() {
+                    let name = if track == 0 { name.to_owned() } else { format!("{name} ({})", track + 1) };
+                    threads.push(self.thread(process.pid(rank), &name)?);
+                }
+                self.slice(threads[track], process, item, names, start..end)?;
             }
-            self.slice(threads[track], process, item, start, end)?;
         }
         Ok(())
     }
 
-    fn slice(&mut self, on: Thread, process: Process, item: Item, start: u64, end: u64) -> io::Result<()> {
+    fn slice(
+        &mut self,
+        on: Thread,
+        process: Process,
+        item: Item,
+        (name, task): (&str, Option<u64>),
+        time: Range<u64>,
+    ) -> io::Result<()> {
         let trace = self.trace;
         let category = match item {
             Item::Row(_) if process == Process::Slots => "slot",
@@ -142,9 +168,9 @@ impl Export<'_> {
             Item::Transfer(_) => "transfer",
             Item::Submit(_) | Item::Span(_) => item.paint(trace).name(trace),
         };
-        self.events.slice(on, category, item.name(trace), start, end)?;
-        if let Some(task) = item.task(trace) {
-            self.events.arg("task", trace.tasks[task as usize].label())?;
+        self.events.slice(on, category, name, time.start, time.end)?;
+        if let Some(task) = task {
+            self.events.arg("task", task_label(task))?;
         }
         match item {
             Item::Row(row) if process == Process::Cores => {
