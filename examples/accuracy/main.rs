@@ -4,6 +4,7 @@
 //! captures that the report names, a folder each, and DATA holds collectives.csv.
 
 mod captures;
+mod changes;
 mod command;
 
 use std::error::Error;
@@ -38,6 +39,7 @@ fn write(args: &Args) -> Result<(), Box<dyn Error>> {
     let sections: Vec<(&str, Section, &Path)> = vec![
         // One line for each section, in the report's order.
         ("captures", captures::section, &args.captures),
+        ("changes", changes::section, &args.data),
     ];
     let mut text = vec![INTRODUCTION.to_owned()];
     for (name, section, folder) in sections {
@@ -48,22 +50,9 @@ fn write(args: &Args) -> Result<(), Box<dyn Error>> {
     if args.only.is_some() {
         return Ok(std::io::stdout().write_all(text[1..].join("\n").as_bytes())?);
     }
-    let reports = Path::new(env!("CARGO_MANIFEST_DIR")).join("reports");
-    let mut file = tempfile::NamedTempFile::new_in(&reports)?;
-    file.write_all(text.join("\n").as_bytes())?;
-    file.persist(reports.join("accuracy.md"))?;
-    Ok(())
+    command::save("accuracy.md", &text.join("\n"))
 }
 
 fn main() -> ExitCode {
-    if command::is_requested() {
-        return tickmesh::cli::main();
-    }
-    match write(&Args::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(2)
-        }
-    }
+    command::main(|| write(&Args::parse()))
 }
