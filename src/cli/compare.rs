@@ -75,7 +75,7 @@ impl Args {
         let answer = self.answer(&cases, &titles);
         tables.iter().try_for_each(|path| answer.write(path))?;
         let failed = cases.iter().any(|case| !case.diagnostics().is_empty());
-        let view = View { summary: answer.page.terminal(), failed, ..View::default() };
+        let view = View { summary: answer.page.terminal(), failed, compared: true, ..View::default() };
         pictures.iter().try_for_each(|path| report::write(path, &panels, &view))?;
         answer.print(self.json)?;
         Ok(Status::failed_if(failed))

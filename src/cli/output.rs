@@ -54,6 +54,7 @@ impl Files {
             ranks: self.ranks.clone(),
             summary: summary.to_owned(),
             failed,
+            compared: false,
         };
         let mut text = String::new();
         for path in &self.outputs {

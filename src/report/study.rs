@@ -22,7 +22,7 @@ impl Page {
         let row = |Case { name, finding }: &Case| {
             let cells = match finding {
                 Finding::Compared(comparison @ Comparison { before, after, change, verdict, .. }) => {
-                    let moved = comparison.moved().map(|shift| format!("{} {}", shift.name, signed(shift)));
+                    let moved = comparison.moved().map(|shift| format!("{} {}", shift.name, signed(&shift)));
                     [
                         before.to_string(),
                         after.to_string(),
@@ -85,6 +85,10 @@ impl Page {
             &[&format!("critical path of {name}"), ">before", ">after", ">change"],
             comparison.components.iter().map(row),
         );
+        let percent = 100.0 * (comparison.kernel_growth - 1.0);
+        if percent.abs() >= 0.1 {
+            self.text(format!("Time in kernels changed by {percent:+.1}% over all cores, and waits for a core change with it."));
+        }
     }
 
     pub fn what_if(&mut self, what_if: &WhatIf) {

@@ -20,6 +20,8 @@ pub(crate) struct View {
     pub summary: String,
     /// Whether the summary tells of a failure.
     pub failed: bool,
+    /// Whether it gives the verdict of a comparison.
+    pub compared: bool,
 }
 
 impl View {

@@ -38,8 +38,8 @@ fn other_seeds_are_seldom_called_a_change() {
     let verdict = |trial: u32| {
         case(&sandbox, &format!("chain.json --unpaired --runs 5 --seed {}", 10 * trial))["verdict"].clone()
     };
-    let alarms = (0..60).map(verdict).filter(|verdict| verdict == "faster" || verdict == "slower").count();
-    assert!(alarms <= 3, "{alarms} of 60");
+    let alarms = (0..100).map(verdict).filter(|verdict| verdict == "faster" || verdict == "slower").count();
+    assert!(alarms <= 5, "{alarms} of 100");
 }
 
 #[test]
@@ -55,6 +55,28 @@ fn a_planted_slowdown_is_caught_and_blamed() {
     let slow =
         case(&sandbox(), "chain.json -p time=1us -a orchestrator.submit=50us -b orchestrator.submit=51.5us");
     assert_eq!((&slow["verdict"], &slow["moved"]), (&json!("slower"), &json!("orchestration")));
+}
+
+#[test]
+fn slower_kernels_are_blamed_for_the_queue_behind_them_and_fewer_cores_are_not() {
+    // Ten waves of independent kernels, so nine tenths of the path is a wait for a core.
+    let waves = json!({
+        "version": 1,
+        "model": "ideal",
+        "params": { "time": "100us" },
+        "kernels": { "work": { "on": "aic", "time": "time" } },
+        "program": [{ "for": "i", "to": 240, "do": [{ "submit": "work" }] }],
+    });
+    let sandbox = Sandbox::new();
+    sandbox.write("waves.json", waves.to_string());
+    let moved = |sides: &str| case(&sandbox, &format!("waves.json --runs 5 {sides}"))["moved"].take();
+    assert_eq!([moved("-b time=103us"), moved("-a time=103us")], ["kernels"; 2]);
+    assert_eq!(moved("-b cores.clusters=22"), "waiting for a core");
+    sandbox.run("compare waves.json --runs 5 -b time=103us").says(&[
+        "+3.00%",
+        "kernels +30.",
+        "changed by +3.0%",
+    ]);
 }
 
 #[test]

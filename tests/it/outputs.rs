@@ -29,6 +29,13 @@ fn a_name_stays_text_in_every_format() {
     assert!(perfetto["traceEvents"].as_array().unwrap().iter().any(|event| event["name"] == HOSTILE));
     let table = sandbox.read("a.csv");
     assert!(table.contains(r#","</script><b>&""=1+1","#) && table.contains(",'=2+2,"), "{table}");
+    // Markdown names a kernel in a diagnosis.
+    let nine = json!([{ "for": "i", "to": 9, "do": [{ "submit": HOSTILE }] }]);
+    let kernels = json!({ HOSTILE: { "on": "aic", "time": "1us" } });
+    sandbox.write("s.json", json!({ "version": 1, "kernels": kernels, "program": nine }).to_string());
+    sandbox.run("compare s.json -b rings.task_window=4 --runs 2 -o a.md").exits(1);
+    let page = sandbox.read("a.md");
+    assert!(page.contains("&lt;/script&gt;&lt;b&gt;&amp;\"=1+1") && !page.contains('<'), "{page}");
 }
 
 #[test]

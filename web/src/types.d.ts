@@ -4,6 +4,7 @@ interface Page {
   title: string;
   summary: string;
   failed: boolean;
+  compared: boolean;
   axis: string;
   sections: Section[];
   caveats: string[];

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Change, Metric, Sample, Verdict, mean};
+use crate::analysis::Cause;
 use crate::engine::Time;
 use crate::trace::{Diagnostic, Source, Trace};
 
@@ -20,9 +21,12 @@ pub(crate) struct Comparison {
     pub change: Change,
     pub verdict: Verdict,
     pub components: Vec<Shift>,
+    /// By what factor the time in kernels grew, over all cores.
+    pub kernel_growth: f64,
 }
 
 /// One part of the critical path on both sides.
+#[derive(Clone)]
 pub(crate) struct Shift {
     pub name: String,
     pub before: Time,
@@ -77,6 +81,11 @@ impl Criteria {
             change,
             verdict: change.verdict(self.threshold),
             components,
+            kernel_growth: if before.kernel_time == Time::ZERO {
+                1.0
+            } else {
+                after.kernel_time.share_of(before.kernel_time)
+            },
         }
     }
 }
@@ -90,21 +99,44 @@ impl Shift {
 
 impl Comparison {
     /// The component that moved furthest in the direction of a change that was called.
-    pub fn moved(&self) -> Option<&Shift> {
-        self.components.first().filter(|_| matches!(self.verdict, Verdict::Faster | Verdict::Slower))
+    ///
+    /// A wait for a core is a wait for another kernel, so as much of its change as longer or shorter
+    /// kernels explain counts as theirs.
+    pub fn moved(&self) -> Option<Shift> {
+        let sign = match self.verdict {
+            Verdict::Slower => 1,
+            Verdict::Faster => -1,
+            _ => return None,
+        };
+        let mut shifts = self.components.clone();
+        let (mut gained, mut lost) = (Time::ZERO, Time::ZERO);
+        for wait in shifts
+            .iter_mut()
+            .filter(|shift| [Cause::Core, Cause::Stranded].map(Cause::name).contains(&&*shift.name))
+        {
+            let (least, most) = (wait.before.min(wait.after), wait.before.max(wait.after));
+            let expected = wait.before.scaled(self.kernel_growth).clamp(least, most);
+            (gained, lost) = (gained + expected, lost + wait.before);
+            wait.before = expected;
+        }
+        for kernels in shifts.iter_mut().filter(|shift| shift.name == Cause::Kernel.name()) {
+            (kernels.before, kernels.after) = (kernels.before + lost, kernels.after + gained);
+        }
+        shifts.into_iter().max_by_key(|shift| sign * shift.ps())
     }
 
     pub fn json(&self) -> Value {
         let components = self.components.iter().map(|shift| json!({ "name": shift.name, "before_ns": shift.before.ns(), "after_ns": shift.after.ns() }));
         json!({
-            "verdict": self.verdict,
-            "before_ns": self.before.ns(),
-            "after_ns": self.after.ns(),
-            "change_percent": self.change.percent,
-            "interval_percent": self.change.interval,
-            "moved": self.moved().map(|shift| &shift.name),
-            "components": components.collect::<Value>(),
-        })
+                   "verdict": self.verdict,
+                   "before_ns": self.before.ns(),
+                   "after_ns": self.after.ns(),
+                   "change_percent": self.change.percent,
+                   "interval_percent": self.change.interval,
+                   "moved": self.moved().map(|shift| shift.name),
+        "kernel_time_change_percent": 100.0 * (self.kernel_growth - 1.0),
+                   "components": components.collect::<Value>(),
+               })
     }
 }
 

@@ -56,6 +56,8 @@ pub(crate) struct Sample {
     /// One for each run.
     pub latency: Vec<Time>,
     pub makespan: Vec<Time>,
+    /// The mean of the time that all cores spent in kernels.
+    pub kernel_time: Time,
     /// The mean of each part of the critical path.
     pub components: BTreeMap<String, Time>,
 }
@@ -100,6 +102,9 @@ impl Sample {
             tasks: summaries.first().map_or(0, |summary| summary.tasks),
             latency: summaries.iter().map(|summary| summary.latency).collect(),
             makespan: summaries.iter().map(|summary| summary.makespan).collect(),
+            kernel_time: mean(
+                &summaries.iter().map(|summary| summary.core_busy.into_iter().sum()).collect::<Vec<_>>(),
+            ),
             components: BTreeMap::new(),
         }
     }
