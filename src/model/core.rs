@@ -97,15 +97,15 @@ section! {
     Memory "memory" {
         /// What all cores and engines of a device share.
         hbm: Option<Rate>,
-        /// Before the first byte of a load that misses L2, and after the last byte of a store.
+        /// Before the first byte of a load that misses L2, and after the last byte of a store that finds it full.
         latency: Option<Cost>,
-        /// The share of HBM's backlog that a load waits out, on top of `latency`.
+        /// On top of `latency`, a copy waits this share of the time that HBM needs for all those in flight.
         queueing: Option<f64> [0..=1],
         /// The size of the cache in front of HBM.
         l2: Option<u64>,
-        /// Before the first byte of a load that hits L2.
+        /// The same as `latency`, which is its default, for a copy that L2 serves.
         l2_latency: Option<Cost>,
-        /// What loads that hit L2 share.
+        /// What the copies that L2 serves share.
         l2_rate: Option<Rate>,
         /// Added to the latency of a TMA copy. A chip without it has no TMA.
         tma: Option<Cost>,

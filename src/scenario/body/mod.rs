@@ -161,10 +161,18 @@ impl Operand {
             Base::Argument(index) => call.args[index].1,
             Base::Buffer(index) => body.buffers[index].view,
         };
-        if !self.subscripts.is_empty() {
-            view.slice(&self.name, &self.subscripts, variables, self.place)?;
-        }
+        self.narrow(&mut view, variables)?;
         Ok(view)
+    }
+
+    /// Turns all of its argument or buffer into its own region.
+    #[inline(always)]
+    pub fn narrow(&self, view: &mut View, variables: &[i64]) -> Result<(), Fault> {
+        if self.subscripts.is_empty() {
+            Ok(())
+        } else {
+            view.slice(&self.name, &self.subscripts, variables, self.place)
+        }
     }
 }
 

@@ -85,6 +85,7 @@ impl Site<'_> {
 
 impl<'p> Block<'p> {
     /// A region of the body's buffer `view.buffer`, on the core `part`.
+    #[inline(always)]
     pub fn local(&self, part: usize, mut view: View) -> Site<'p> {
         let buffer = &self.body.buffers[view.buffer as usize];
         let owner = if buffer.space == Space::Gm { 0 } else { part as u64 };
@@ -172,7 +173,7 @@ impl<'p> Machine<'p> {
         let Some(block) = self.blocks.remove(id) else { return };
         self.remote.forget(&block.threads);
         for &thread in &block.threads {
-            self.threads.remove(thread);
+            self.spare_queues.extend(self.threads.remove(thread).map(|thread| thread.orders));
         }
         let task = self.tasks.get_mut(&(block.rank, block.task)).expect("a running block has its task");
         if self.checks || self.values.is_some() {
@@ -211,16 +212,21 @@ impl<'p> Machine<'p> {
 
     /// Where an operand lies, as a role sees it now.
     pub(super) fn site(&self, role: ThreadId, operand: &Operand, env: &Env<'p>) -> Result<Site<'p>, Fault> {
+        let mut site = self.whole(role, operand, env);
+        operand.narrow(&mut site.view, self.variables(role))?;
+        Ok(site)
+    }
+
+    /// All of an operand's tensor or buffer. Hot paths narrow it where it lies, as moving it is slow.
+    #[inline(always)]
+    pub(super) fn whole(&self, role: ThreadId, operand: &Operand, env: &Env<'p>) -> Site<'p> {
         let block = self.block_of(role);
-        let view = operand.view(block.body, &block.call, self.variables(role))?;
-        Ok(match operand.base {
-            Base::Buffer(_) => block.local(self.threads[role].part, view),
-            Base::Argument(index) => Site {
-                rank: block.rank,
-                space: Space::Gm,
-                name: env.program.symbol(block.call.args[index].0),
-                view,
-            },
-        })
+        match operand.base {
+            Base::Buffer(index) => block.local(self.threads[role].part, block.body.buffers[index].view),
+            Base::Argument(index) => {
+                let (name, view) = block.call.args[index];
+                Site { rank: block.rank, space: Space::Gm, name: env.program.symbol(name), view }
+            }
+        }
     }
 }

@@ -2,18 +2,25 @@
 //!
 //! A load lands when its latency and its time on the core's own path are over, and HBM or L2 has
 //! given it its share of bytes. A store's latency comes last, after its source has been read.
+//! Copies that follow one another on a pipe without a pause pay the latency once.
 
 use super::barrier::Use;
 use super::block::Site;
 use super::hazard::{Guard, Mode};
-use super::thread::{Issue, Job, State};
+use super::memory::Service;
+use super::thread::{Issue, Job, Order, State};
 use super::{Event, FlightId, Flow, Machine, ThreadId};
 use crate::engine::Time;
+use crate::engine::units::count;
 use crate::model::{Cost, Rate, Space};
 use crate::scenario::Fault;
 use crate::scenario::body::{Base, Completion, CopyOp, Form, Pipe, STORE_GROUPS, Step};
-use crate::sim::fabric::flows::Resource;
+
 use crate::sim::world::Env;
+use crate::trace::Interval;
+
+/// Past this many at once, a loop lacks its wait, and would only fill the memory.
+const MAX_FLIGHTS: usize = 1 << 18;
 
 pub(super) struct Transfer<'p> {
     from: Site<'p>,
@@ -35,6 +42,13 @@ impl<'p> Transfer<'p> {
     fn bytes(&self) -> u64 {
         self.global().unwrap_or(&self.from).view.bytes()
     }
+}
+
+/// The rate of a core's own path.
+fn path(from: Space, to: Space, env: &mut Env) -> Rate {
+    let rate = env.model.paths.rate(from, to).expect("the body was checked against the model");
+    env.meter.note(rate.key);
+    rate
 }
 
 /// A copy under way.
@@ -60,11 +74,25 @@ impl<'p> Machine<'p> {
         step: &'p Step,
         env: &mut Env<'p>,
     ) -> Result<(), Fault> {
-        let mut transfer =
-            Transfer::new(self.site(role, &copy.from, env)?, self.site(role, &copy.to, env)?, copy.atomic);
-        let (from, to) = (transfer.from.view, transfer.to.view);
-        self.lane(role).walker.worked();
-        copy.check(&from, &to, step.place)?;
+        let (mut source, mut target) = (self.whole(role, &copy.from, env), self.whole(role, &copy.to, env));
+        let walker = &mut self.lane(role).walker;
+        walker.worked();
+        copy.from.narrow(&mut source.view, &walker.variables)?;
+        copy.to.narrow(&mut target.view, &walker.variables)?;
+        let (from, to) = (&source.view, &target.view);
+        copy.check(from, to, step.place)?;
+        if let Completion::InOrder(pipe) = copy.completion
+            && pipe != Pipe::Scalar
+            && source.space != Space::Gm
+            && target.space != Space::Gm
+            && !self.checks
+            && self.values.is_none()
+            && env.model.local.latency.is_none()
+        {
+            let path = path(source.space, target.space, env);
+            return Ok(self.order(role, pipe, Job::Move(path.time(from.bytes())), step, env));
+        }
+        let mut transfer = Transfer::new(source, target, copy.atomic);
         if copy.is_tma() {
             let (global, local, base) = if copy.from.space == Space::Gm {
                 (from, to, copy.to.base)
@@ -72,7 +100,7 @@ impl<'p> Machine<'p> {
                 (to, from, copy.from.base)
             };
             let (Base::Buffer(buffer) | Base::Argument(buffer)) = base;
-            match Form::choose(&global, &local, &self.block_of(role).body.buffers[buffer], copy.form) {
+            match Form::choose(global, local, &self.block_of(role).body.buffers[buffer], copy.form) {
                 Ok(form) => transfer.form = Some(form),
                 Err(flaw) => return Ok(self.fail(role, step, flaw, env)),
             }
@@ -91,6 +119,13 @@ impl<'p> Machine<'p> {
                 (Guard::Group { counter, group: epochs[0].count }, epochs)
             }
         };
+        if self.flights.len() >= MAX_FLIGHTS {
+            let limit = count(MAX_FLIGHTS as u64);
+            return Err(Fault::new(
+                step.place,
+                format!("this passes the limit of {limit} copies in flight; wait for earlier ones"),
+            ));
+        }
         let issue = self.issue(role, step);
         if self.checks {
             let mode = if copy.atomic { Mode::Add } else { Mode::Write };
@@ -122,6 +157,13 @@ impl<'p> Machine<'p> {
         self.take_off(id, transfer, issue.step, Guard::InOrder, env);
     }
 
+    pub(super) fn take_time(&mut self, id: ThreadId, time: Time, step: &'p Step, env: &mut Env<'p>) {
+        let time = Interval { start: env.now, end: env.now + time };
+        self.threads[id].is_streaming = false;
+        self.record_copy(id, step, Guard::InOrder, None, time, env);
+        self.occupy(id, time.end);
+    }
+
     fn take_off(
         &mut self,
         thread: ThreadId,
@@ -131,11 +173,21 @@ impl<'p> Machine<'p> {
         env: &mut Env<'p>,
     ) {
         let (from, to, bytes) = (transfer.from.space, transfer.to.space, transfer.bytes());
-        let path = env.model.paths.rate(from, to).expect("the body was checked against the model");
-        let (latency, shared) = self.latency(&transfer, env);
+        let path = path(from, to, env);
+        let Service { mut latency, there, shared } = self.service(&transfer, env);
+        let own = &self.threads[thread];
+        let is_hidden = match to {
+            Space::Gm => {
+                matches!(own.orders.front(), Some(Order { job: Job::Copy(next), .. }) if next.to.space == Space::Gm)
+            }
+            _ => own.copied_until == env.now,
+        };
+        if is_hidden {
+            latency = Time::ZERO;
+        }
         let (head, tail) = if to == Space::Gm { (Time::ZERO, latency) } else { (latency, Time::ZERO) };
-        env.meter.note(path.key);
-        let mut end = env.now + head + path.time(bytes);
+
+        let mut end = there.max(env.now + head) + path.time(bytes);
         if self.threads[thread].pipe == Pipe::Scalar {
             let port = &mut self.core_of(thread).ports
                 [usize::from(from != Space::Gm) + usize::from(transfer.global().is_none())];
@@ -167,33 +219,15 @@ impl<'p> Machine<'p> {
         self.schedule(end, Event::Copy(flight));
     }
 
-    /// A copy's latency, and the bandwidth that it shares with other cores.
-    fn latency(&mut self, transfer: &Transfer, env: &mut Env) -> (Time, Option<Resource>) {
-        let (keys, meter) = (&env.model.memory, &mut env.meter);
-        let mut pay = |cost: Option<Cost>| cost.map_or(Time::ZERO, |cost| meter.pay(cost));
-        let Some(global) = transfer.global() else { return (pay(env.model.local.latency), None) };
-        let (memory, engine) = (&mut self.memories[global.rank as usize], pay(transfer.form.and(keys.tma)));
-        let queue = keys.hbm.zip(keys.queueing).map(|(hbm, share)| hbm.time(memory.backlog).scaled(share));
-        let arrival = env.now + keys.latency.map_or(Time::ZERO, |cost| cost.mean);
-        // A FIFO's few slots never leave the cache.
-        let hit = if global.is_tensor() { memory.cache.touch(&global.view, arrival) } else { Some(env.now) };
-        let (latency, rate, shared): (_, Option<Rate>, _) = match hit {
-            Some(there) if transfer.from.space == Space::Gm || !global.is_tensor() => {
-                (pay(keys.l2_latency).max(there - env.now), keys.l2_rate, memory.l2)
-            }
-            _ => (pay(keys.latency) + queue.unwrap_or_default(), keys.hbm, memory.hbm),
+    fn service(&mut self, transfer: &Transfer, env: &mut Env) -> Service {
+        let mut pay = |cost: Option<Cost>| cost.map_or(Time::ZERO, |cost| env.meter.pay(cost));
+        let Some(global) = transfer.global() else {
+            return Service { latency: pay(env.model.local.latency), there: env.now, shared: None };
         };
-        rate.into_iter().for_each(|rate| meter.note(rate.key));
-        (engine + latency, shared)
-    }
-
-    /// A copy has had its share of HBM or L2.
-    pub(super) fn flowed(&mut self, id: FlightId, env: &mut Env<'p>) -> Result<(), Fault> {
-        let Flight { transfer, is_in_hbm, .. } = &self.flights[id];
-        if *is_in_hbm {
-            self.memories[transfer.from.rank as usize].backlog -= transfer.bytes();
-        }
-        self.progress(id, env)
+        let engine = pay(transfer.form.and(env.model.memory.tma));
+        let is_store = transfer.to.space == Space::Gm;
+        let service = self.memories[global.rank as usize].serve(global, is_store, &mut self.flows, env);
+        Service { latency: engine + service.latency, ..service }
     }
 
     pub(super) fn progress(&mut self, id: FlightId, env: &mut Env<'p>) -> Result<(), Fault> {
@@ -220,9 +254,14 @@ impl<'p> Machine<'p> {
     }
 
     fn land(&mut self, id: FlightId, env: &mut Env<'p>) -> Result<(), Fault> {
-        let Some(Flight { transfer, thread, step, guard, start, data, .. }) = self.flights.remove(id) else {
+        let Some(Flight { transfer, thread, step, guard, start, is_in_hbm, data, .. }) =
+            self.flights.remove(id)
+        else {
             return Ok(());
         };
+        if is_in_hbm {
+            self.memories[transfer.from.rank as usize].backlog -= transfer.bytes();
+        }
         let Transfer { from, to, atomic, form } = *transfer;
         if let Some(values) = &mut self.values {
             if from.view.elements() < to.view.elements() {
@@ -230,9 +269,15 @@ impl<'p> Machine<'p> {
             }
             values.write(&Site { view: to.view.clipped_to(&from.view), ..to }, &data, atomic, step.place)?;
         }
-        self.record_copy(thread, step, guard, form, start, env);
+        self.record_copy(thread, step, guard, form, Interval { start, end: env.now }, env);
         match guard {
-            Guard::InOrder => return Ok(self.resume(thread, env)),
+            Guard::InOrder => {
+                let own = &mut self.threads[thread];
+                if !own.orders.is_empty() {
+                    own.copied_until = env.now;
+                }
+                return Ok(self.resume(thread, env));
+            }
             Guard::Barrier { number, .. } => {
                 self.deliver(Use { role: thread, number, step }, to.view.bytes() as i64, env)
             }

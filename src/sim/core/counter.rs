@@ -1,6 +1,8 @@
 //! In-order counters. TMA's store groups and AMD's wait counts are both this: copies are sealed
 //! into numbered groups, and a wait covers all but the newest few.
 
+use std::collections::VecDeque;
+
 use super::clock::Epoch;
 use super::thread::Wait;
 use super::{Machine, ThreadId};
@@ -11,8 +13,8 @@ pub(super) struct Counter {
     /// Groups count from 1. Copies join the one after the last sealed.
     pub sealed: u32,
     /// The group of each copy that has not read its source yet, and of each that has not landed.
-    unread: Vec<u32>,
-    unlanded: Vec<u32>,
+    unread: VecDeque<u32>,
+    unlanded: VecDeque<u32>,
     /// Stands for the reads of its groups. The next agent stands for their writes.
     agent: u32,
 }
@@ -23,8 +25,8 @@ impl<'p> Machine<'p> {
             let agent = self.new_agents(2);
             self.lane(role).counters.push(Counter {
                 sealed: 0,
-                unread: Vec::new(),
-                unlanded: Vec::new(),
+                unread: VecDeque::new(),
+                unlanded: VecDeque::new(),
                 agent,
             });
         }
@@ -35,8 +37,8 @@ impl<'p> Machine<'p> {
     pub(super) fn count(&mut self, role: ThreadId, counter: usize) -> [Epoch; 2] {
         let own = self.counter(role, counter);
         let group = own.sealed + 1;
-        own.unread.push(group);
-        own.unlanded.push(group);
+        own.unread.push_back(group);
+        own.unlanded.push_back(group);
         if counter != STORE_GROUPS {
             own.sealed = group;
         }
@@ -74,7 +76,7 @@ impl<'p> Machine<'p> {
     pub(super) fn counted(&mut self, role: ThreadId, counter: usize, through: u32, read: bool) -> bool {
         let own = self.counter(role, counter);
         let is_done =
-            if read { &own.unread } else { &own.unlanded }.first().is_none_or(|&oldest| oldest > through);
+            if read { &own.unread } else { &own.unlanded }.front().is_none_or(|&oldest| oldest > through);
         let agents = own.agent..=own.agent + u32::from(!read);
         if is_done && self.checks {
             agents.for_each(|agent| self.threads[role].clock.raise(Epoch { agent, count: through }));

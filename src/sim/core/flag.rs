@@ -9,11 +9,15 @@ use super::clock::Clock;
 use super::copy::Transfer;
 use super::thread::{Job, Wait};
 use super::{Machine, ThreadId};
+use crate::engine::units::count;
 use crate::model::Space;
 use crate::scenario::Fault;
 use crate::scenario::body::{Body, Fifo, Operand, Pipe, Step};
 use crate::sim::world::Env;
 use crate::trace::Diagnostic;
+
+/// Far more than any ring of slots needs.
+const MAX_SETS: usize = 1 << 16;
 
 /// The nth wait takes the nth set, and learns what its setter knew.
 #[derive(Default)]
@@ -44,10 +48,25 @@ fn batch(fifo: &Fifo) -> u32 {
 }
 
 impl<'p> Machine<'p> {
-    pub(super) fn set_flag(&mut self, id: ThreadId, part: usize, number: usize) {
+    pub(super) fn set_flag(
+        &mut self,
+        id: ThreadId,
+        part: usize,
+        number: usize,
+        step: &Step,
+    ) -> Result<(), Fault> {
         let thread = &self.threads[id];
-        self.blocks[thread.block].cores[part].flags[number].sets.push_back(thread.clock.clone());
+        let sets = &mut self.blocks[thread.block].cores[part].flags[number].sets;
+        if sets.len() >= MAX_SETS {
+            let limit = count(MAX_SETS as u64);
+            return Err(Fault::new(
+                step.place,
+                format!("this flag has had {limit} signals that no wait has taken"),
+            ));
+        }
+        sets.push_back(thread.clock.clone());
         self.nudge(id, |wait| wait == Wait::Flag { part, number });
+        Ok(())
     }
 
     pub(super) fn take_flag(&mut self, id: ThreadId, part: usize, number: usize) -> bool {

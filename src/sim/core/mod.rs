@@ -22,7 +22,7 @@ mod thread;
 mod values;
 mod work;
 
-use std::cmp::Reverse;
+use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ use block::{Block, Task};
 use copy::Flight;
 use memory::Memory;
 use spans::Spans;
-use thread::Thread;
+use thread::{Order, Thread};
 use values::Values;
 
 slotmap::new_key_type! {
@@ -77,7 +77,7 @@ pub(super) enum Signal {
     },
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 enum Event {
     Start(BlockId, usize),
     Wake(ThreadId),
@@ -87,16 +87,49 @@ enum Event {
     Copy(FlightId),
 }
 
+/// An event in the heap, whose top is the earliest, and at equal times the one that was set first.
+#[derive(Clone, Copy)]
+struct Due {
+    at: Time,
+    serial: u64,
+    event: Event,
+}
+
+impl Ord for Due {
+    #[inline]
+    fn cmp(&self, other: &Due) -> Ordering {
+        // One wide comparison takes no branch.
+        let key = |due: &Due| u128::from(due.at.0) << 64 | u128::from(due.serial);
+        key(other).cmp(&key(self))
+    }
+}
+
+impl PartialOrd for Due {
+    #[inline]
+    fn partial_cmp(&self, other: &Due) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Due {
+    fn eq(&self, other: &Due) -> bool {
+        self.serial == other.serial
+    }
+}
+
+impl Eq for Due {}
+
 /// Whose bytes a flow carries.
 #[derive(Clone, Copy)]
 pub(super) enum Flow {
     Copy(FlightId),
+    /// A rank's L2, passing earlier stores on to HBM.
+    WriteBack(u32),
     Message(super::fabric::MessageKey),
 }
 
 pub(super) struct Machine<'p> {
-    /// At equal times, the event that was set first goes first.
-    events: BinaryHeap<Reverse<(Time, u64, Event)>>,
+    events: BinaryHeap<Due>,
     /// Counts events, orders and blocks, to give each its place in line.
     serial: u64,
     /// Threads that may be able to go on at this instant.
@@ -105,6 +138,8 @@ pub(super) struct Machine<'p> {
     tasks: FxHashMap<(u32, TaskId), Task<'p>>,
     blocks: SlotMap<BlockId, Block<'p>>,
     threads: SlotMap<ThreadId, Thread<'p>>,
+    /// The empty queues of threads that have ended, which new ones take over.
+    spare_queues: Vec<VecDeque<Order<'p>>>,
     flights: SlotMap<FlightId, Flight<'p>>,
     flows: Flows<Flow>,
     /// Each rank's HBM and L2.
@@ -140,6 +175,7 @@ impl<'p> Machine<'p> {
             tasks: FxHashMap::default(),
             blocks: SlotMap::default(),
             threads: SlotMap::default(),
+            spare_queues: Vec::new(),
             flights: SlotMap::default(),
             remote: remote::Remote::new(&memories, env),
             memories,
@@ -156,7 +192,7 @@ impl<'p> Machine<'p> {
     pub fn next_time(&mut self) -> Time {
         self.events
             .peek()
-            .map_or(Time::NEVER, |event| event.0.0)
+            .map_or(Time::NEVER, |due| due.at)
             .min(self.flows.next_end())
             .min(self.remote.fabric.next_time())
     }
@@ -168,7 +204,7 @@ impl<'p> Machine<'p> {
                 self.run(thread, env)?;
             } else if let Some((notice, post)) = self.remote.fabric.notices.pop_front() {
                 self.heed(notice, post, env)?;
-            } else if let Some(&Reverse((at, _, event))) = self.events.peek()
+            } else if let Some(&Due { at, event, .. }) = self.events.peek()
                 && at <= env.now
             {
                 self.events.pop();
@@ -180,7 +216,10 @@ impl<'p> Machine<'p> {
                 }
             } else {
                 match self.flows.pop(env.now) {
-                    Some(Flow::Copy(flight)) => self.flowed(flight, env)?,
+                    Some(Flow::Copy(flight)) => self.progress(flight, env)?,
+                    Some(Flow::WriteBack(rank)) => {
+                        self.memories[rank as usize].wrote_back(rank, env.now, &mut self.flows)
+                    }
                     Some(Flow::Message(message)) => self.message_flowed(message, env),
                     None if self.remote.fabric.next_time() <= env.now => self.tick_fabric(env),
                     None => break,
@@ -206,7 +245,7 @@ impl<'p> Machine<'p> {
 
     fn schedule(&mut self, at: Time, event: Event) {
         let serial = self.next_serial();
-        self.events.push(Reverse((at.min(Time::LIMIT + Time(1)), serial, event)));
+        self.events.push(Due { at: at.min(Time::LIMIT + Time(1)), serial, event });
     }
 
     fn next_serial(&mut self) -> u64 {

@@ -55,7 +55,7 @@ impl<'p> Machine<'p> {
         step: &'p Step,
         guard: Guard,
         form: Option<Form>,
-        start: Time,
+        time: Interval,
         env: &mut Env,
     ) {
         let engine = match guard {
@@ -64,8 +64,7 @@ impl<'p> Machine<'p> {
             _ => None,
         };
         let variant = form.map_or(0, |form| 1 + form as usize);
-        let mark =
-            Mark { step, kind: SpanKind::Copy, variant, engine, time: Interval { start, end: env.now } };
+        let mark = Mark { step, kind: SpanKind::Copy, variant, engine, time };
         self.record(id, mark, |_| format!("{}{}", step.label, ["", " (1-D)", " (tensor map)"][variant]), env);
     }
 

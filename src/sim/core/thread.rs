@@ -25,6 +25,8 @@ pub(super) struct Thread<'p> {
     pub orders: VecDeque<Order<'p>>,
     /// Whether its last instruction ran straight into this one, so that its pipeline is full.
     pub is_streaming: bool,
+    /// When it last ended a copy and had more to do.
+    pub copied_until: Time,
     pub clock: Clock,
     /// The agent after this one stands for those of its writes that a proxy fence has covered.
     pub agent: u32,
@@ -94,9 +96,17 @@ pub(super) struct Issue<'p> {
 
 pub(super) enum Job<'p> {
     Copy(Box<Transfer<'p>>),
+    /// A copy within a core, of which only the time matters.
+    Move(Time),
     Work(Labour<'p>),
-    Set { part: usize, number: usize },
-    Wait { part: usize, number: usize },
+    Set {
+        part: usize,
+        number: usize,
+    },
+    Wait {
+        part: usize,
+        number: usize,
+    },
 }
 
 impl<'p> Machine<'p> {
@@ -109,7 +119,7 @@ impl<'p> Machine<'p> {
         pipe: Pipe,
     ) -> ThreadId {
         let (state, orders, clock, agent) =
-            (State::Idle, VecDeque::new(), Clock::default(), self.new_agents(2));
+            (State::Idle, self.spare_queues.pop().unwrap_or_default(), Clock::default(), self.new_agents(2));
         let id = self.threads.insert(Thread {
             block,
             part,
@@ -118,6 +128,7 @@ impl<'p> Machine<'p> {
             state,
             orders,
             is_streaming: false,
+            copied_until: Time::NEVER,
             clock,
             agent,
         });
@@ -136,12 +147,15 @@ impl<'p> Machine<'p> {
 
     /// Runs a thread as far as it gets at this instant.
     pub(super) fn run(&mut self, id: ThreadId, env: &mut Env<'p>) -> Result<(), Fault> {
-        while let Some(state) = self.threads.get(id).map(|thread| thread.state).filter(|_| !env.is_halted()) {
-            match state {
+        while let Some(thread) = self.threads.get_mut(id).filter(|_| !env.is_halted()) {
+            match thread.state {
                 State::Busy | State::Idle => break,
-                State::Blocked(blocked) if !self.try_to_pass(id, blocked, env) => break,
-                State::Blocked(_) => {}
-                State::Ready => match self.threads[id].orders.pop_front() {
+                State::Blocked(blocked) => {
+                    if !self.try_to_pass(id, blocked, env) {
+                        break;
+                    }
+                }
+                State::Ready => match thread.orders.pop_front() {
                     Some(order) => self.perform(id, order, env)?,
                     None => match self.next_step(id)? {
                         Some(step) => self.execute(id, step, env)?,
@@ -161,8 +175,10 @@ impl<'p> Machine<'p> {
         }
         match order.job {
             Job::Copy(transfer) => self.copy_in_order(id, transfer, order.issue, env),
+            Job::Move(time) => self.take_time(id, time, order.issue.step, env),
             Job::Work(labour) => self.labour(id, labour, order.issue, env)?,
-            Job::Set { part, number } => self.set_flag(id, part, number),
+            Job::Set { part, number } => self.set_flag(id, part, number, order.issue.step)?,
+            Job::Wait { part, number } if self.take_flag(id, part, number) => {}
             Job::Wait { part, number } => {
                 self.block_on(id, Wait::Flag { part, number }, order.issue.step, env)
             }
@@ -187,6 +203,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Hands a job from a role to one of its core's pipes.
+    #[inline]
     pub(super) fn order(&mut self, role: ThreadId, pipe: Pipe, job: Job<'p>, step: &'p Step, env: &Env) {
         let issue = self.issue(role, step);
         let Thread { block, part, .. } = self.threads[role];

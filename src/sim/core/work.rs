@@ -9,10 +9,10 @@ use super::values::Values;
 use super::{Machine, ThreadId};
 use crate::engine::Time;
 use crate::io::Place;
-use crate::model::{Cycles, Model};
+use crate::model::{Cycles, KeyId, Model};
 use crate::scenario::Fault;
 use crate::scenario::body::arithmetic::{apply, multiply, product};
-use crate::scenario::body::{Function, Operand, Pipe, Step, Work, WorkKind};
+use crate::scenario::body::{Function, Pipe, Step, Work, WorkKind};
 use crate::sim::world::Env;
 
 /// A cube repeat gives 16 x 16 outputs from 32 bytes of the inner axis.
@@ -22,15 +22,32 @@ const CUBE_INNER_BYTES: u64 = 32;
 pub(super) struct Labour<'p> {
     work: &'p Work,
     price: Price,
+    /// None unless checks or values need them. Pipes queue many orders, so a small one is quick.
+    operands: Option<Box<Operands<'p>>>,
+}
+
+struct Operands<'p> {
     scalar: Option<f64>,
-    /// What it reads and then what it writes, where checks or values need them.
-    sites: Vec<Site<'p>>,
+    /// What it reads and then what it writes.
+    sites: SmallVec<[Site<'p>; 4]>,
 }
 
 enum Price {
     Time(Time),
-    /// So many repeats on the vector unit (0) or the matrix unit (1).
-    Repeats(Cycles, u64, usize),
+    /// Cycles of the vector unit (0) or the matrix unit (1).
+    Cycles {
+        unit: u8,
+        head: u16,
+        busy: u64,
+        tail: u16,
+        key: KeyId,
+    },
+}
+
+impl Price {
+    fn repeats(Cycles { head, slope, tail, key }: Cycles, repeats: u64, unit: u8) -> Price {
+        Price::Cycles { unit, head: head as u16, busy: slope.saturating_mul(repeats), tail: tail as u16, key }
+    }
 }
 
 impl<'p> Machine<'p> {
@@ -41,12 +58,11 @@ impl<'p> Machine<'p> {
         step: &'p Step,
         env: &Env<'p>,
     ) -> Result<(), Fault> {
-        let site = |operand: &Operand| self.site(role, operand, env);
-        let mut sites = SmallVec::<[Site; 4]>::new();
-        for operand in work.reads.iter().chain(&work.writes) {
-            sites.push(site(operand)?);
+        let (variables, mut scalar, mut sites) = (self.variables(role), None, SmallVec::<[Site; 4]>::new());
+        for (position, operand) in work.reads.iter().chain(&work.writes).enumerate() {
+            sites.push(self.whole(role, operand, env));
+            operand.narrow(&mut sites[position].view, variables)?;
         }
-        let (variables, mut scalar) = (self.variables(role), None);
         let price = match &work.kind {
             WorkKind::Timed(time) => Ok(Price::Time(time.time(variables)?)),
             WorkKind::Matmul { transpose } => matmul_price(&sites, *transpose, env.model),
@@ -59,8 +75,12 @@ impl<'p> Machine<'p> {
         if !matches!(price, Price::Time(Time::ZERO)) {
             self.lane(role).walker.worked();
         }
-        let sites = if self.checks || self.values.is_some() { sites.into_vec() } else { Vec::new() };
-        self.order(role, work.pipe, Job::Work(Labour { work, price, scalar, sites }), step, env);
+        let operands = if self.checks || self.values.is_some() {
+            Some(Box::new(Operands { scalar, sites }))
+        } else {
+            None
+        };
+        self.order(role, work.pipe, Job::Work(Labour { work, price, operands }), step, env);
         Ok(())
     }
 
@@ -72,7 +92,7 @@ impl<'p> Machine<'p> {
         env: &mut Env<'p>,
     ) -> Result<(), Fault> {
         if let Some(epoch) = self.tick(id) {
-            for (position, site) in labour.sites.iter().enumerate() {
+            for (position, site) in labour.operands.iter().flat_map(|operands| &operands.sites).enumerate() {
                 let mode = if position < labour.work.reads.len() { Mode::Read } else { Mode::Write };
                 self.access(id, issue, site, (mode, epoch), Guard::InOrder, env);
             }
@@ -86,18 +106,17 @@ impl<'p> Machine<'p> {
             (std::mem::replace(&mut thread.is_streaming, runs_on), thread.pipe == Pipe::Scalar);
         let end = match labour.price {
             Price::Time(time) => env.now + time,
-            Price::Repeats(Cycles { head, slope, tail, key }, repeats, unit) => {
+            Price::Cycles { unit, head, busy, tail, key } => {
                 env.meter.note(key);
-                let (clock, busy, mut start) = (env.model.clock, slope.saturating_mul(repeats), env.now);
+                let (clock, mut start) = (env.model.clock, env.now);
                 if is_shared {
-                    let free = &mut self.core_of(id).units[unit];
+                    let free = &mut self.core_of(id).units[usize::from(unit)];
                     start = start.max(*free);
                     *free = start + clock.time(busy);
                 }
-                start
-                    + clock.time(busy.saturating_add(
-                        if was_streaming { 0 } else { head } + if runs_on { 0 } else { tail },
-                    ))
+                let ends = u64::from(if was_streaming { 0 } else { head })
+                    + u64::from(if runs_on { 0 } else { tail });
+                start + clock.time(busy.saturating_add(ends))
             }
         };
         self.record_work(id, issue.step, end, env);
@@ -122,7 +141,7 @@ fn vector_price(
         .1
         .zip(model.compute.vector_bytes)
         .expect("the body was checked against the model");
-    Ok(Price::Repeats(cycles, bytes.div_ceil(width), 0))
+    Ok(Price::repeats(cycles, bytes.div_ceil(width), 0))
 }
 
 fn matmul_price(sites: &[Site], transpose: bool, model: &Model) -> Result<Price, String> {
@@ -132,20 +151,18 @@ fn matmul_price(sites: &[Site], transpose: bool, model: &Model) -> Result<Price,
     let cycles = if width <= 2 { model.compute.matmul } else { model.compute.matmul_wide };
     let repeats = (m.div_ceil(CUBE_SIDE) * n.div_ceil(CUBE_SIDE))
         .saturating_mul((k * width).div_ceil(CUBE_INNER_BYTES));
-    Ok(Price::Repeats(cycles.expect("the body was checked against the model"), repeats, 1))
+    Ok(Price::repeats(cycles.expect("the body was checked against the model"), repeats, 1))
 }
 
 impl Labour<'_> {
     fn compute(&self, values: &mut Values, place: Place) -> Result<(), Fault> {
-        let Some((out, reads)) = self.sites.split_last().filter(|_| !matches!(self.price, Price::Time(_)))
-        else {
+        let Some(Operands { scalar, sites }) = self.operands.as_deref() else { return Ok(()) };
+        let Some((out, reads)) = sites.split_last().filter(|_| !matches!(self.price, Price::Time(_))) else {
             return Ok(());
         };
         let inputs = reads.iter().map(|site| values.read(site, place)).collect::<Result<Vec<_>, _>>()?;
         let result = match self.work.kind {
-            WorkKind::Vector(function, _) => {
-                apply(function, &inputs, self.scalar, out.view.elements() as usize)
-            }
+            WorkKind::Vector(function, _) => apply(function, &inputs, *scalar, out.view.elements() as usize),
             _ => {
                 let transpose = matches!(self.work.kind, WorkKind::Matmul { transpose: true });
                 let sides =
