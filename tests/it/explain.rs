@@ -16,7 +16,9 @@ fn share(arguments: &str, cause: &str) -> f64 {
 
 #[test]
 fn the_parts_sum_to_the_latency_and_to_the_makespan() {
-    for workload in ["vector-example --seed 3", "qwen3-decode", "layered-dag -p tasks=2000 --model ideal"] {
+    for workload in
+        ["vector-example --seed 3", "qwen3-decode -p layers=2", "layered-dag -p tasks=2000 --model ideal"]
+    {
         let result = tickmesh(&format!("run {workload} --explain --json")).exits(0).json();
         for total in ["latency", "makespan"] {
             let ps = |value: &Value| (number(value) * 1e3).round() as u64;

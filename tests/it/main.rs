@@ -6,6 +6,7 @@ mod explain;
 mod hangs;
 mod hardware;
 mod hazards;
+mod kernels;
 mod outputs;
 mod policies;
 mod runtime;
