@@ -63,6 +63,14 @@ pub(super) fn caption(panels: &[Panel]) -> &'static str {
     if panels.len() > 1 { "time since the first kernel started" } else { "time since the run began" }
 }
 
+/// When a run's only task ran, if it has pipes or roles. They are then what the picture is about.
+fn lone_kernel(panels: &[Panel]) -> Option<Interval> {
+    let [Panel { trace, .. }] = panels else { return None };
+    trace
+        .makespan()
+        .filter(|time| trace.tasks.len() == 1 && !trace.spans.is_empty() && time.length() > Time::ZERO)
+}
+
 fn axes(panels: &[Panel], view: &View) -> Result<Vec<Axis>> {
     let zeros: Vec<Time> = panels.iter().map(|panel| zero(panel, panels)).collect();
     let (mut before, mut after) = (Time::ZERO, Time::ZERO);
@@ -83,6 +91,12 @@ fn axes(panels: &[Panel], view: &View) -> Result<Vec<Axis>> {
         }
         Some(window) => window.start.ps() as f64..window.end.ps() as f64,
         None if after == Time::ZERO => 0.0..1e6,
+        None if let Some(kernel) =
+            lone_kernel(panels).filter(|kernel| kernel.length() < after.scaled(0.5)) =>
+        {
+            let margin = kernel.length().scaled(0.03);
+            (kernel.start - margin).ps() as f64..(kernel.end + margin).ps() as f64
+        }
         // A long wait for the first kernel must not squeeze out what is being compared.
         None => -(before.min(after.scaled(0.5)).ps() as f64)..after.ps() as f64,
     };

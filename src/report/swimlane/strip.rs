@@ -45,6 +45,8 @@ struct Bar {
     offsets: Range<f64>,
     item: Item,
     level: usize,
+    /// Whether it found no free level, so that its label would lie on another.
+    is_squeezed: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,7 +65,12 @@ impl Strip {
     /// Adds the bar that is `serial`th in its trace. `offsets` lie within the plot's `width`.
     pub fn add(&mut self, item: Item, paint: Paint, offsets: Range<f64>, serial: u64, width: i32) {
         if offsets.end - offsets.start >= WIDE && self.line.lanes.len() == 1 {
-            return self.layers[usize::from(paint.is_nested())].bars.push(Bar { offsets, item, level: 0 });
+            return self.layers[usize::from(paint.is_nested())].bars.push(Bar {
+                offsets,
+                item,
+                level: 0,
+                is_squeezed: false,
+            });
         }
         // Only a stall is worth tinting a whole bin for.
         let layer =
@@ -93,7 +100,8 @@ impl Strip {
         let mut ends = [0.0; DEEPEST];
         for bar in bars {
             let soonest = || (0..DEEPEST).min_by(|&a, &b| f64::total_cmp(&ends[a], &ends[b])).unwrap_or(0);
-            bar.level = ends.iter().position(|&end| end <= bar.offsets.start + 0.5).unwrap_or_else(soonest);
+            let free = ends.iter().position(|&end| end <= bar.offsets.start + 0.5);
+            (bar.level, bar.is_squeezed) = (free.unwrap_or_else(soonest), free.is_none());
             ends[bar.level] = bar.offsets.end;
             self.depth = self.depth.max(bar.level + 1);
         }
@@ -120,7 +128,7 @@ impl Strip {
             for ((ground, paint), towers) in blocks {
                 figure.skyline(towers, ground, palette.colour(paint, trace));
             }
-            for bar in &layer.bars {
+            for bar in layer.bars.iter().filter(|bar| !bar.is_squeezed) {
                 self.label(figure, bar, axis, trace, palette);
             }
         }
