@@ -21,9 +21,10 @@ Examples:
   tickmesh check graph.json -p layers=2 --json
   tickmesh check tensilelite-schedule.json";
 
-const SCENARIO_LIMITS: [&str; 3] = [
+const SCENARIO_LIMITS: [&str; 4] = [
     "that a kernel with a `time` keeps to its declared regions, and its blocks out of each other's way",
     "reads of memory that nothing has written",
+    "in a body, what a wait with a `timeout` would have done on another schedule",
     "hangs that need other kernel times, ring sizes or parameters",
 ];
 const SCHEDULE_LIMITS: [&str; 2] =

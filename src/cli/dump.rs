@@ -42,7 +42,7 @@ impl Dumps {
 
     /// Writes every file, and returns a line about each. Several ranks make a first axis.
     pub fn write(&self, program: &Program, values: &[Vec<f64>]) -> Result<String> {
-        let mut text = String::new();
+        let mut text = String::from(if self.dumps.is_empty() { "" } else { "\n" });
         for (((_, path), tensor), values) in self.each().zip(self.tensors(program)?).zip(values) {
             let view = program.tensors[tensor].view;
             let ranks = Some(program.ranks).filter(|&ranks| ranks > 1);

@@ -2,7 +2,7 @@
 
 use super::clock::{Clock, Epoch};
 use super::mbarrier::{Mbarrier, Outcome};
-use super::thread::Wait;
+use super::thread::{Blocked, State, Wait};
 use super::{Event, Machine, ThreadId};
 use crate::engine::Time;
 use crate::engine::units::{count, counted};
@@ -23,6 +23,8 @@ pub(super) struct Barrier<'p> {
     seen: u32,
     /// What the last phase's arrivals knew.
     completed: Clock,
+    /// Each role's latest arrival, wait or `expect_tx`, which an `inval` must follow.
+    uses: Clock,
     ledger: Ledger<'p>,
 }
 
@@ -109,11 +111,7 @@ impl<'p> Machine<'p> {
                 self.check_birth(at, false, env);
                 self.block_on(role, Wait::Barrier { number, phase, deadline, passed: *passed }, step, env);
             }
-            BarrierOp::Inval => {
-                self.apply(at, env, |_| Ok(false));
-                self.barrier(at).state = None;
-                self.nudge(role, |wait| matches!(wait, Wait::Barrier { .. }));
-            }
+            BarrierOp::Inval => self.inval(at, env),
         }
         Ok(())
     }
@@ -127,6 +125,29 @@ impl<'p> Machine<'p> {
                 *self.barrier(at) = Barrier { state: Some(state), agent, born, ..Barrier::default() };
             }
         }
+    }
+
+    fn inval(&mut self, at: Use<'p>, env: &mut Env<'p>) {
+        let is_awaited = self.barrier(at).ledger.flying > 0;
+        self.apply(at, env, |_| {
+            if is_awaited { Err("a copy has yet to complete on it".to_owned()) } else { Ok(false) }
+        });
+        self.check_birth(at, false, env);
+        let uses = std::mem::take(self.barrier(at)).uses;
+        if !uses.epochs().iter().all(|&epoch| self.threads[at.role].clock.covers(epoch)) {
+            let name = self.barrier_name(at);
+            let message =
+                format!("it ends the life of `{name}`, and on another schedule another role still uses it");
+            let hazard = Diagnostic::error("uninitialised_barrier", message).with("barrier", name);
+            self.report(at.role, at.step, at.step, hazard.with("fix", "put a `sync` before `inval`"), env);
+        }
+        self.nudge(at.role, |wait| matches!(wait, Wait::Barrier { .. }));
+    }
+
+    /// Whether a thread is in a wait that gives up at this time.
+    pub(super) fn has_deadline(&self, id: ThreadId, at: Time) -> bool {
+        let state = self.threads.get(id).map(|thread| thread.state);
+        matches!(state, Some(State::Blocked(Blocked { wait: Wait::Barrier { deadline, .. }, .. })) if deadline.min(Time::LIMIT + Time(1)) == at)
     }
 
     fn arrive(&mut self, at: Use<'p>, arrive: &Arrive, env: &mut Env<'p>) -> Result<(), Fault> {
@@ -288,6 +309,9 @@ impl<'p> Machine<'p> {
 
     /// Every use must be ordered after `init`, and that of a copy engine after a proxy fence too.
     fn check_birth(&mut self, at: Use<'p>, by_engine: bool, env: &mut Env<'p>) {
+        if let Some(epoch) = self.tick(at.role).filter(|_| !by_engine) {
+            self.barrier(at).uses.raise(epoch);
+        }
         let Some((epoch, init)) = self.barrier(at).born else { return };
         if !self.threads[at.role].clock.covers(Epoch { agent: epoch.agent + u32::from(by_engine), ..epoch }) {
             let name = self.barrier_name(at);
@@ -349,7 +373,10 @@ impl<'p> Machine<'p> {
         );
         let fix = match ledger.expected {
             1.. if pending == expected => "`expect_tx` does not arrive: use `arrive` with `bytes`".to_owned(),
-            _ => format!("make {expected} arrivals on `{name}` in each phase, and check the wait's parity"),
+            _ => format!(
+                "make {} on `{name}` in each phase, and check the wait's parity",
+                counted(expected as u64, "arrival")
+            ),
         };
         let diagnostic =
             Diagnostic::error("missing_arrival", message).with("barrier", name).with("phase", phase);

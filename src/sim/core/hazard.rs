@@ -244,7 +244,7 @@ impl<'p> Machine<'p> {
     /// Shared memory goes to the next block as soon as the roles have finished.
     pub(super) fn settle_debts(&mut self, block: BlockId, part: usize, env: &mut Env<'p>) {
         for Debt { role, step, epoch, guard } in std::mem::take(&mut self.blocks[block].cores[part].debts) {
-            if !self.blocks[block].cores[part].known.covers(epoch) {
+            if !self.blocks[block].cores[part].known.covers(epoch) && !env.is_halted() {
                 let message =
                     format!("the kernel can end while `{}` still uses its shared memory", step.label);
                 let fix = format!("before the end, {}", self.wait_for(role, role, guard));

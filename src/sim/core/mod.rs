@@ -190,6 +190,12 @@ impl<'p> Machine<'p> {
 
     /// When [`Machine::advance`] is next due, or [`Time::NEVER`].
     pub fn next_time(&mut self) -> Time {
+        // The deadline of a wait that has passed must not prolong the run.
+        while let Some(&Due { at, event: Event::Deadline(thread), .. }) = self.events.peek()
+            && !self.has_deadline(thread, at)
+        {
+            self.events.pop();
+        }
         self.events
             .peek()
             .map_or(Time::NEVER, |due| due.at)

@@ -66,6 +66,12 @@ fn a_mistake_in_a_declaration_is_named_with_its_place() {
         ("buffers", buffer("in", json!("shared")), ".buffers.t", "needs `local.shared`"),
         ("barriers", json!({ "b": { "arrivals": 0 } }), ".barriers.b.arrivals", "from 1"),
         ("fifos", json!({ "f": { "shape": [8], "dtype": "f32" } }), ".fifos.f", "needs a `mix` kernel"),
+        (
+            "barriers",
+            json!({ "a": { "stages": 4096 }, "b": { "stages": 4096 }, "c": {} }),
+            "",
+            "at most 8192",
+        ),
         ("roles", json!({ "r": { "do": [] } }), "", "not both"),
         ("on", json!("mix"), "", "needs `roles`"),
         ("like", json!("j"), ".like", "unknown kernel `j`"),

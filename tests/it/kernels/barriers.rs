@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{finds, is_clean, sm, takes};
-use crate::support::with_scenario;
+use crate::support::{tickmesh, with_scenario};
 
 /// `sync.barrier` of `h100`.
 const WAKE_NS: f64 = 64.0;
@@ -78,6 +78,7 @@ fn a_timeout_takes_the_other_branch_or_fails() {
         )
     };
     takes(&tries("3us"), "", 2000.0 + WAKE_NS + 5000.0);
+    takes(&tries("9000000s"), "", 2000.0 + WAKE_NS + 5000.0);
     takes(&tries("1us"), "", 1000.0 + 9000.0);
     takes(&tries("0us"), "", 9000.0);
     finds(
@@ -99,6 +100,10 @@ fn each_undefined_use_stops_the_run() {
         (json!([{ "tma": "x[0]", "to": "tile[0]", "barrier": "b" }]), "not initialised"),
         (json!([{ "inval": "b" }]), "not initialised"),
         (json!([init, { "inval": "b" }, arrive]), "not initialised"),
+        (
+            json!([init, { "tma": "x[0]", "to": "tile[0]", "barrier": "b" }, { "inval": "b" }]),
+            "a copy has yet to complete",
+        ),
         (json!([init, init]), "live already"),
         (json!([{ "init": "b", "arrivals": 0 }]), "from 1 to 1048575"),
         (json!([{ "init": "b", "arrivals": 1 << 20 }]), "from 1 to 1048575"),
@@ -170,8 +175,16 @@ fn init_needs_a_fence_and_a_sync() {
 }
 
 #[test]
+fn inval_must_follow_every_use() {
+    let after = |step: Value| {
+        counting(1, json!({ "a": { "do": [{ "arrive": "b" }] }, "b": { "do": [step, { "inval": "b" }] } }))
+    };
+    finds(&after(json!({ "work": "1us" })), "uninitialised_barrier", &["before `inval`"]);
+    is_clean(&after(wait(0)));
+}
+
+#[test]
 fn a_slot_that_is_given_back_too_soon_runs_but_does_not_check() {
-    use crate::support::tickmesh;
     tickmesh("run faults/slot-overwritten").exits(0);
     tickmesh("check faults/slot-overwritten").exits(1).says(&[
         "slot_overwritten",

@@ -175,6 +175,18 @@ fn gemm_is_within_a_tenth_of_the_measured_times() {
 }
 
 #[test]
+fn a_lone_kernel_fills_its_picture() {
+    let sandbox = Sandbox::new();
+    // The kernel takes a few microseconds, and its dispatch is over before it starts.
+    sandbox.run("run mix-tpush-tpop -o zoomed.svg").exits(0);
+    sandbox.run("run mix-tpush-tpop -o whole.svg --window 0us..100us").exits(0);
+    assert_eq!(
+        ["zoomed.svg", "whole.svg"].map(|name| sandbox.read(name).contains("dispatch")),
+        [false, true]
+    );
+}
+
+#[test]
 fn a_swimlane_opens_a_core_into_its_pipes_and_roles() {
     let sandbox = Sandbox::new();
     for (workload, parts) in [

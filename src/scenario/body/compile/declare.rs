@@ -11,6 +11,8 @@ use crate::trace::Diagnostic;
 
 const MAX_STAGES: i64 = 4096;
 const MAX_BUFFERS: usize = 1024;
+/// Of barriers and of flags, with their stages. Every block makes its own.
+const MAX_MEMBERS: usize = 8192;
 const BARRIER_BYTES: u64 = 8;
 /// An mbarrier's counts have 20 bits.
 const MAX_ARRIVALS: i64 = (1 << 20) - 1;
@@ -57,7 +59,14 @@ impl Compiler<'_> {
             let place = self.entry(place, "fifos", name)?;
             self.fifo(name, fifo, place)?;
         }
-        self.check_capacities();
+        let barriers = self.body.barriers.last().map_or(0, |last| last.row.numbers().end);
+        if barriers.max(self.body.flags.last().map_or(0, |last| last.row.numbers().end)) > MAX_MEMBERS {
+            return Err(Fault::new(
+                place,
+                format!("a kernel has at most {MAX_MEMBERS} barriers, and as many flags"),
+            ));
+        }
+        self.check_capacities(barriers as u64);
         Ok(())
     }
 
@@ -147,8 +156,7 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    fn check_capacities(&mut self) {
-        let barriers = self.body.barriers.last().map_or(0, |last| last.row.numbers().end) as u64;
+    fn check_capacities(&mut self, barriers: u64) {
         for index in 0..self.body.buffers.len() {
             let buffer @ &Buffer { space, place, .. } = &self.body.buffers[index];
             let needed = end(buffer) + if space == Space::Shared { barriers * BARRIER_BYTES } else { 0 };
