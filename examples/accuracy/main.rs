@@ -6,6 +6,7 @@
 mod captures;
 mod changes;
 mod command;
+mod kernels;
 
 use std::error::Error;
 use std::io::Write;
@@ -39,6 +40,7 @@ fn write(args: &Args) -> Result<(), Box<dyn Error>> {
     let sections: Vec<(&str, Section, &Path)> = vec![
         // One line for each section, in the report's order.
         ("captures", captures::section, &args.captures),
+        ("kernels", kernels::section, &args.data),
         ("changes", changes::section, &args.data),
     ];
     let mut text = vec![INTRODUCTION.to_owned()];
