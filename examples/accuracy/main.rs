@@ -7,6 +7,7 @@ mod captures;
 mod changes;
 mod command;
 mod kernels;
+mod remote_reads;
 
 use std::error::Error;
 use std::io::Write;
@@ -42,6 +43,7 @@ fn write(args: &Args) -> Result<(), Box<dyn Error>> {
         ("captures", captures::section, &args.captures),
         ("kernels", kernels::section, &args.data),
         ("changes", changes::section, &args.data),
+        ("remote-reads", remote_reads::section, &args.data),
     ];
     let mut text = vec![INTRODUCTION.to_owned()];
     for (name, section, folder) in sections {

@@ -8,4 +8,4 @@ pub(crate) mod study;
 pub(crate) mod validate;
 
 pub(crate) use explain::{Cause, Delays, Explanation, Overhead, ScopeUse, Waiting, explain};
-pub(crate) use hazards::hazards;
+pub(crate) use hazards::{hazards, races_between_ranks};

@@ -26,6 +26,7 @@ const SCENARIO_LIMITS: [&str; 4] = [
     "reads of memory that nothing has written",
     "in a body, what a wait with a `timeout` would have done on another schedule",
     "hangs that need other kernel times, ring sizes or parameters",
+    "races between ranks, in a run that hangs or stops",
 ];
 const SCHEDULE_LIMITS: [&str; 2] =
     ["loads that overwrite LDS too early", "pack instructions, LRA3 and LRB3, and reordered MFMAs"];
@@ -87,7 +88,10 @@ impl Args {
             || analysis::hazards(&workload.program),
             || sim::run(&workload.program, &workload.model, &options),
         );
-        let (hazards, outcome) = (hazards?, outcome?);
+        let (mut hazards, outcome) = (hazards?, outcome?);
+        if let Some(causes) = &outcome.causes {
+            hazards.diagnostics.extend(analysis::races_between_ranks(&workload.program, causes)?);
+        }
         // The search reports every such use, and as an error.
         let simulated =
             outcome.diagnostics.into_iter().filter(|found| found.kind() != "tensor_outlives_scope");

@@ -76,6 +76,7 @@ fn totals(name: &str, model: &str, summary: &Summary) -> Value {
         "scalar_wait_ns": summary.scalar_wait.ns(),
         "scheduler_busy_ns": summary.scheduler_busy.map(Time::ns),
         "utilisation": utilisation,
+        "traffic": summary.traffic.as_ref().map(super::traffic::json),
         "rings": rings.collect::<Value>(),
     })
 }

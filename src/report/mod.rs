@@ -20,6 +20,7 @@ pub(crate) mod sweep;
 mod swimlane;
 pub(crate) mod terminal;
 pub(crate) mod text;
+mod traffic;
 mod view;
 
 use std::path::Path;

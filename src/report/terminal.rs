@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::text::printable;
 use crate::engine::Time;
 use crate::engine::units::{self, count, counted};
-use crate::sim::{BackPressure, Runs, Spread};
+use crate::sim::{BackPressure, Runs, Spread, name_ranks};
 use crate::trace::{CoreKind, Diagnostic, Layout, RingUse, Source, Summary, Trace};
 
 /// Past this error, a model does not describe the set-up that a capture was taken on.
@@ -93,11 +93,27 @@ pub(crate) fn recording(trace: &Trace) -> String {
     text
 }
 
+/// Those that differ only in the rank that leads their message are said once, for all those ranks.
 pub(crate) fn diagnostics(diagnostics: &[Diagnostic]) -> String {
-    let lines = |diagnostic: &Diagnostic| {
-        diagnostic.to_string().lines().map(|line| format!("{}\n", printable(line))).collect::<String>()
+    let mut folded: Vec<(Diagnostic, Vec<u32>)> = Vec::new();
+    for diagnostic in diagnostics {
+        let rank = diagnostic
+            .message()
+            .strip_prefix("rank ")
+            .and_then(|rest| rest.split([':', ',']).next()?.parse().ok());
+        let lead = rank.map_or(0, |rank: u32| format!("rank {rank}").len());
+        let rest = diagnostic.clone().reworded(|message| message[lead..].to_owned());
+        match folded.iter_mut().find(|known| rank.is_some() && known.0.to_string() == rest.to_string()) {
+            Some((_, ranks)) => ranks.extend(rank),
+            None => folded.push((rest, rank.into_iter().collect())),
+        }
+    }
+    let lines = |(rest, ranks): (Diagnostic, Vec<u32>)| {
+        let lead = if ranks.is_empty() { String::new() } else { name_ranks(&ranks) };
+        let text = rest.reworded(|message| lead + message).to_string();
+        format!("\n{}", text.lines().map(|line| format!("{}\n", printable(line))).collect::<String>())
     };
-    diagnostics.iter().map(|diagnostic| format!("\n{}", lines(diagnostic))).collect()
+    folded.into_iter().map(lines).collect()
 }
 
 /// One labelled line of a summary.
@@ -143,6 +159,7 @@ fn usage(text: &mut String, summary: &Summary) {
     let shares =
         kinds.map(|kind| format!("{} {:.1}%", layout.kind_name(kind), 100.0 * summary.utilisation(kind)));
     line(text, "utilisation", shares.collect::<Vec<_>>().join(", "));
+    summary.traffic.iter().for_each(|traffic| super::traffic::lines(text, traffic));
     let forms = summary.tma_copies.into_iter().zip(["as 1-D", "by tensor map"]).filter(|form| form.0 > 0);
     let forms: Vec<_> = forms.map(|(copies, how)| format!("{} {how}", count(copies))).collect();
     if !forms.is_empty() {

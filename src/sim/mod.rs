@@ -18,6 +18,7 @@ use crate::error::Result;
 use crate::model::Model;
 use crate::scenario::Program;
 use crate::trace::{Diagnostic, Summary, Trace};
+pub(crate) use fabric::name_ranks;
 use policy::Policies;
 pub(crate) use recorder::BackPressure;
 pub(crate) use runs::{Runs, Spread, repeat};

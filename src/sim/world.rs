@@ -156,6 +156,12 @@ impl<'a> World<'a> {
         }
         let hangs = self.machine.stuck(env);
         env.diagnostics.extend(hangs);
+        let stuck: Vec<_> =
+            (0..).zip(&self.ranks).filter(|(_, rank)| !rank.is_done()).map(|(rank, _)| rank).collect();
+        if stuck.len() > MAX_STUCK_RANKS {
+            let message = format!("{} hang, and not all of them are described", super::name_ranks(&stuck));
+            env.diagnostics.push(Diagnostic::warning("more_hangs", message).with("ranks", stuck));
+        }
         let stuck = self.ranks.iter().filter(|rank| !rank.is_done()).take(MAX_STUCK_RANKS);
         let hangs: Vec<_> = stuck.map(|rank| rank.diagnose_hang(env)).collect();
         env.diagnostics.extend(hangs);

@@ -2,7 +2,9 @@
 
 mod bad_input;
 mod compare;
+mod endpoints;
 mod explain;
+mod fabric;
 mod hangs;
 mod hardware;
 mod hazards;

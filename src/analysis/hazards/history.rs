@@ -74,6 +74,8 @@ pub(super) struct History {
     pub events: Events,
     pub actors: Vec<Actor>,
     pub accesses: Vec<Access>,
+    /// By rank: the event of each task that runs a body.
+    pub bodies: FxHashMap<(u32, TaskId), Event>,
     /// The distinct boxes, without their buffers. A program has far fewer of them than accesses.
     pub views: Vec<View>,
     numbers: FxHashMap<View, u32>,

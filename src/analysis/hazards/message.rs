@@ -185,6 +185,6 @@ impl<'a> Findings<'a> {
     }
 }
 
-fn repeats(count: u64) -> String {
+pub(super) fn repeats(count: u64) -> String {
     if count > 1 { format!(" (the first of {} such cases)", units::count(count)) } else { String::new() }
 }

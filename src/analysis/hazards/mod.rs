@@ -5,6 +5,7 @@ mod history;
 mod lifetime;
 mod message;
 mod order;
+mod ranks;
 mod shadow;
 mod tasks;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use history::{Access, History, Mode};
 use lifetime::Lifetimes;
 use message::Findings;
 use order::{Order, Position};
+pub(crate) use ranks::races_between_ranks;
 use shadow::Shadow;
 
 /// How many pairs wait to be settled together.

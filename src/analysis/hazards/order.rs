@@ -12,8 +12,8 @@ pub(super) type Position = u32;
 /// Events and edges, added in any order.
 #[derive(Default)]
 pub(super) struct Events {
-    count: u32,
-    edges: Vec<(Event, Event)>,
+    pub count: u32,
+    pub edges: Vec<(Event, Event)>,
 }
 
 impl Events {

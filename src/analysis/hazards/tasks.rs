@@ -7,7 +7,7 @@ use super::lifetime::Lifetimes;
 use super::order::Event;
 use crate::error::Result;
 use crate::graph::{self, Step};
-use crate::scenario::{Op, Program, TaskId};
+use crate::scenario::{Durations, Op, Program, TaskId};
 use crate::trace::TaskKind;
 
 struct Rank<'a> {
@@ -83,6 +83,9 @@ impl Rank<'_> {
         let producers = waits.map(|dep| self.completions[step.index_of(dep.producer) as usize]);
         let run = self.history.events.after(producers.chain([self.orchestrator]));
         self.completions.push(run);
+        if matches!(submit.durations, Durations::Body(_)) {
+            self.history.bodies.insert((self.rank, submit.id), run);
+        }
         self.lifetimes.submitted(submit);
         for dep in step.deps.iter().filter(|dep| dep.retain) {
             self.holders.entry(dep.producer).or_default().push(run);

@@ -269,6 +269,7 @@ impl<'p> Machine<'p> {
             }
             values.write(&Site { view: to.view.clipped_to(&from.view), ..to }, &data, atomic, step.place)?;
         }
+        self.overwrite_counters(&to, &[], step.place, env)?;
         self.record_copy(thread, step, guard, form, Interval { start, end: env.now }, env);
         match guard {
             Guard::InOrder => {

@@ -52,6 +52,9 @@ impl Lanes {
     }
 
     fn room<'e>(&mut self, env: &'e mut Env) -> Option<&'e mut Trace> {
+        if !env.recorder.takes_spans() {
+            self.marks = usize::MAX;
+        }
         let trace = env.recorder.trace.as_mut().filter(|_| !self.is_full())?;
         self.marks += 1;
         if self.is_full() {

@@ -141,7 +141,7 @@ impl Fabric {
 }
 
 /// "rank 3" or "ranks 0-2, 7", for ranks in rising order.
-pub(super) fn name_ranks(ranks: &[u32]) -> String {
+pub(crate) fn name_ranks(ranks: &[u32]) -> String {
     let runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),

@@ -67,6 +67,31 @@ impl<'p> Endpoints<'p> {
         *self.names.entry(name).or_insert(next)
     }
 
+    /// The addresses of the counters that an operation would raise, if it were issued now.
+    pub fn signalled(
+        &mut self,
+        rank: u32,
+        op: &EndpointOp,
+        variables: &[i64],
+    ) -> Option<Vec<(u32, u64, u64)>> {
+        let offset = op
+            .counter
+            .as_ref()
+            .or(op.flag.as_ref().and(Some(&op.offset)))?
+            .within(variables, "", 0..=MAX_OFFSET)
+            .ok()? as u64;
+        let index = op.id.index.as_ref().map_or(Ok(0), |index| index.value(variables)).ok()? as u32;
+        let id = Id { range: *self.names.get(op.id.name.as_str())?, index };
+        let usage = Use { kind: op.kind, offset, bytes: COUNTER_BYTES, counted: false };
+        let extents = self.registry.as_mut()?.reach(rank, id, usage).ok()?;
+        Some(
+            extents
+                .iter()
+                .map(|extent| (extent.rank, extent.memory.buffer, extent.memory.extent().start))
+                .collect(),
+        )
+    }
+
     fn registry(&mut self, env: &Env) -> &mut Registry {
         self.registry.get_or_insert_with(|| Registry::new(limits(env)))
     }

@@ -23,7 +23,7 @@ use crate::sim::causes::EventId;
 use crate::sim::fabric::flows::Resource;
 use crate::sim::fabric::{Caption, Fabric, MessageKey, Notice, Port, PostKey, QueueId};
 use crate::sim::world::Env;
-use crate::trace::Interval;
+use crate::trace::{Diagnostic, Interval};
 use journal::Journal;
 
 pub(super) struct Remote<'p> {
@@ -294,5 +294,17 @@ impl<'p> Machine<'p> {
         }
         self.report_unsubmitted(env);
         self.report_stale_waits(env);
+        let losable = |rank: u32| self.remote.losable[rank as usize];
+        if let Some(lost) =
+            env.model.inject.lost_completion.iter().find(|lost| lost.post >= losable(lost.rank))
+        {
+            let message = format!(
+                "`inject.lost_completion` names post {} of rank {}, which made {}, counted from 0",
+                lost.post,
+                lost.rank,
+                losable(lost.rank)
+            );
+            env.diagnostics.push(Diagnostic::warning("nothing_injected", message));
+        }
     }
 }

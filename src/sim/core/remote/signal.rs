@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::{Deed, Origin, Post};
 use crate::engine::Time;
 use crate::io::Place;
 use crate::model::Space;
-use crate::scenario::Fault;
 use crate::scenario::body::Step;
 use crate::scenario::body::fabric::{Ending, NotifyOp, Symmetric};
+use crate::scenario::{Fault, Overlap, View};
 use crate::sim::causes::{Amount, How};
 use crate::sim::core::block::Site;
 use crate::sim::core::{Machine, ThreadId};
@@ -22,7 +21,7 @@ use crate::trace::Diagnostic;
 const MAX_STALE_WAITS: usize = 4;
 
 #[derive(Clone, Copy)]
-pub(super) struct Notification<'p> {
+pub(in crate::sim::core) struct Notification<'p> {
     pub counter: Site<'p>,
     /// Whether `value` replaces the counter's. Otherwise it is added.
     pub sets: bool,
@@ -40,13 +39,14 @@ pub(super) struct Watch<'p> {
 pub(super) struct Counters<'p> {
     pub all: Vec<Counter<'p>>,
     /// By rank, buffer and byte.
-    numbers: FxHashMap<(u32, u64, u64), usize>,
+    numbers: BTreeMap<(u32, u64, u64), usize>,
 }
 
 /// Its value is `initial + raised - lowered`. Keeping the two apart makes every wait one for a
 /// total that only grows, however the counter is reset.
 #[derive(Default)]
 pub(super) struct Counter<'p> {
+    view: View,
     initial: i128,
     raised: i128,
     lowered: i128,
@@ -97,6 +97,7 @@ impl<'p> Machine<'p> {
         let (own, engine) = (self.block_of(role).rank, self.engine(role, &op.via, counter.rank, env)?);
         // A core knows that its store to its own memory is done.
         let ending = if counter.rank == own && engine.is_none() { Ending::Sync } else { Ending::None };
+        self.lane(role).walker.worked();
         let key = self.open(role, step, ending, Deed::Notify(notification), env);
         if ending == Ending::None {
             self.maybe_lose(key, env);
@@ -134,13 +135,11 @@ impl<'p> Machine<'p> {
     }
 
     fn counter_at(&mut self, site: &Site, place: Place) -> Result<usize, Fault> {
-        let Counters { all, numbers } = &mut self.remote.counters;
-        if let Some(&number) = numbers.get(&address(site)) {
+        if let Some(&number) = self.remote.counters.numbers.get(&address(site)) {
             return Ok(number);
         }
-        let initial =
-            self.values.as_mut().map_or(Ok(0.0), |values| values.read(site, place).map(|value| value[0]))?;
-        all.push(Counter { initial: (initial as i64).into(), ..Counter::default() });
+        let (initial, Counters { all, numbers }) = (self.stored(site, place)?, &mut self.remote.counters);
+        all.push(Counter { view: site.view, initial, ..Counter::default() });
         Ok(*numbers.entry(address(site)).or_insert(all.len() - 1))
     }
 
@@ -170,7 +169,50 @@ impl<'p> Machine<'p> {
         if let Some((journal, event)) = self.remote.journal.as_mut().zip(end).filter(|_| change > 0) {
             journal.causes.signals.push(Amount { event, counter: number, amount: change });
         }
-        let mut waiters = std::mem::take(&mut counter.waiters);
+        let first = self.wake_waiters(number, env);
+        if let Some(tally) = env.recorder.tally.as_mut().filter(|_| origin.rank != notification.counter.rank)
+        {
+            tally.held_up[origin.rank as usize] += since - first;
+        }
+        Ok(())
+    }
+
+    /// A copy or a transfer has written `site`, and so the counters in it, but for those `spared`.
+    /// In a run without values, they become 0.
+    #[inline]
+    pub(in crate::sim::core) fn overwrite_counters(
+        &mut self,
+        site: &Site,
+        spared: &[Notification],
+        place: Place,
+        env: &mut Env<'p>,
+    ) -> Result<(), Fault> {
+        let Counters { all, numbers } = &self.remote.counters;
+        if all.is_empty() {
+            return Ok(());
+        }
+        let is_spared = |at: &(u32, u64, u64)| spared.iter().any(|spared| address(&spared.counter) == *at);
+        let near = numbers.range(address(site)..(site.rank, site.view.buffer, site.view.extent().end));
+        let hit = near
+            .filter(|(at, number)| !is_spared(at) && site.view.overlap(&all[**number].view) != Overlap::None);
+        for number in hit.map(|(_, number)| *number).collect::<Vec<_>>() {
+            let value = self.stored(&Site { view: self.remote.counters.all[number].view, ..*site }, place)?;
+            let counter = &mut self.remote.counters.all[number];
+            // What a plain store adds is no signal, so a wait that it satisfies orders nothing.
+            let change = value - counter.value();
+            *(if change < 0 { &mut counter.lowered } else { &mut counter.initial }) += change.abs();
+            self.wake_waiters(number, env);
+        }
+        Ok(())
+    }
+
+    fn stored(&mut self, site: &Site, place: Place) -> Result<i128, Fault> {
+        self.values.as_mut().map_or(Ok(0), |values| Ok((values.read(site, place)?[0] as i64).into()))
+    }
+
+    /// Completes the waits that a counter now satisfies, and says when the first of them began.
+    fn wake_waiters(&mut self, number: usize, env: &mut Env<'p>) -> Time {
+        let mut waiters = std::mem::take(&mut self.remote.counters.all[number].waiters);
         let mut first = Time::NEVER;
         waiters.retain(|&waiter| {
             let (waiting, passes) = (self.remote.posts[waiter].since, self.try_wait(waiter, env));
@@ -178,11 +220,7 @@ impl<'p> Machine<'p> {
             !passes
         });
         self.remote.counters.all[number].waiters = waiters;
-        if let Some(tally) = env.recorder.tally.as_mut().filter(|_| origin.rank != notification.counter.rank)
-        {
-            tally.held_up[origin.rank as usize] += since - first;
-        }
-        Ok(())
+        first
     }
 
     /// Completes a wait if its counter is high enough.

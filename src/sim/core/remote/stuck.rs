@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::endpoint::Endpoints;
 use super::signal::{Watch, address};
 use super::{Deed, Origin, Post};
 use crate::graph;
@@ -17,7 +18,7 @@ use crate::sim::runtime::Runtime;
 use crate::sim::world::Env;
 use crate::trace::Diagnostic;
 
-const MAX_HANGS: usize = 32;
+const MAX_HANGS: usize = 64;
 const MAX_NAMED: usize = 3;
 /// How many steps of unfinished kernels are looked through for the signals that they would send.
 const MAX_STEPS: u64 = 1 << 24;
@@ -110,7 +111,7 @@ impl<'p> Machine<'p> {
             Some("blocked") => ("sender_blocked", "signal before waiting, or mend what the sender waits for"),
             Some(_) => ("sender_not_dispatched", "let the sender run without depending on a task that waits"),
             None => {
-                stories.push("no unfinished task would send another".to_owned());
+                stories.push("no unfinished task is known to send another".to_owned());
                 (
                     "missing_signal",
                     "signal from every rank that is counted, those with no data too, or lower `at_least`",
@@ -135,8 +136,13 @@ impl<'p> Machine<'p> {
     }
 
     /// Looks through what is left of every kernel for signals to the counters that are waited for.
-    fn debts(&self, ranks: &[Runtime], env: &Env<'p>) -> Debts {
-        let mut search = Search { debts: Debts::new(), steps: MAX_STEPS, ranks: env.program.ranks };
+    fn debts(&mut self, ranks: &[Runtime], env: &Env<'p>) -> Debts {
+        let mut search = Search {
+            debts: Debts::new(),
+            steps: MAX_STEPS,
+            ranks: env.program.ranks,
+            endpoints: &mut self.remote.endpoints,
+        };
         for post in self.remote.posts.values() {
             let Deed::Wait(watch) = post.deed else { continue };
             let lost = self.remote.counters.all[watch.counter].lost.iter().map(
@@ -231,28 +237,46 @@ fn waits(post: &Post) -> String {
     }
 }
 
-struct Search {
+struct Search<'a, 'p> {
     debts: Debts,
     /// How many more steps it may take.
     steps: u64,
     ranks: u32,
+    endpoints: &'a mut Endpoints<'p>,
 }
 
-impl Search {
+impl Search<'_, '_> {
     /// Walks the rest of one lane, without running it.
     fn through(&mut self, role: &Role, mut walker: Walker, rank: u32, debt: impl Fn() -> Debt) {
         while let (1.., Ok(Some(step))) = (self.steps, walker.next(&role.code)) {
             self.steps -= 1;
+            walker.worked();
             let Operation::Fabric(operation) = &step.operation else { continue };
-            let (FabricOp::Notify(notify), variables) = (&**operation, &walker.variables) else { continue };
-            if let (Ok(peer), Ok(view), Ok(1..)) = (
-                notify.via.peer(rank, self.ranks, variables),
-                notify.counter.view(variables),
-                notify.value.value(variables),
-            ) && let Some(debts) = self.debts.get_mut(&(peer, view.buffer, view.extent().start))
-            {
-                debts.entry(rank).or_insert_with(&debt);
+            for counter in self.signalled(operation, rank, &walker.variables).unwrap_or_default() {
+                if let Some(debts) = self.debts.get_mut(&counter) {
+                    debts.entry(rank).or_insert_with(&debt);
+                }
             }
+        }
+    }
+
+    fn signalled(
+        &mut self,
+        operation: &FabricOp,
+        rank: u32,
+        variables: &[i64],
+    ) -> Option<Vec<(u32, u64, u64)>> {
+        match operation {
+            FabricOp::Notify(notify) if notify.value.value(variables).ok()? > 0 => {
+                let view = notify.counter.view(variables).ok()?;
+                Some(vec![(
+                    notify.via.peer(rank, self.ranks, variables).ok()?,
+                    view.buffer,
+                    view.extent().start,
+                )])
+            }
+            FabricOp::Endpoint(operation) => self.endpoints.signalled(rank, operation, variables),
+            _ => None,
         }
     }
 }

@@ -230,26 +230,22 @@ impl<'p> Machine<'p> {
         let Post { deed: Deed::Transfer(transfer), origin, .. } = &mut self.remote.posts[key] else {
             return Ok(());
         };
-        let (place, signals) = (origin.step.place, std::mem::take(&mut transfer.signals));
+        let (signals, data) = (std::mem::take(&mut transfer.signals), std::mem::take(&mut transfer.data));
+        let (place, reduce) = (origin.step.place, transfer.reduce.filter(|_| !transfer.is_get));
+        let targets = if transfer.is_get { smallvec![(transfer.local, 0)] } else { transfer.remote.clone() };
         // Before the data, so that a counter that is new to the run starts from what it held.
-        for signal in signals {
-            self.arrive_at_counter(key, signal, env)?;
-        }
-        let (Deed::Transfer(transfer), Some(values)) = (&self.remote.posts[key].deed, &mut self.values)
-        else {
-            return Ok(());
-        };
-        if transfer.is_get {
-            return values.write(&transfer.local, &transfer.data, false, place);
-        }
-        for (site, first) in &transfer.remote {
-            let mut data = transfer.data[*first..][..site.view.elements() as usize].to_vec();
-            if let Some(reduce) = transfer.reduce {
-                data.iter_mut()
-                    .zip(values.read(site, place)?)
-                    .for_each(|(new, old)| *new = reduce.apply(old, *new));
+        signals.iter().try_for_each(|&signal| self.arrive_at_counter(key, signal, env))?;
+        for (site, first) in targets {
+            if let Some(values) = &mut self.values {
+                let mut data = data[first..][..site.view.elements() as usize].to_vec();
+                if let Some(reduce) = reduce {
+                    data.iter_mut()
+                        .zip(values.read(&site, place)?)
+                        .for_each(|(new, old)| *new = reduce.apply(old, *new));
+                }
+                values.write(&site, &data, false, place)?;
             }
-            values.write(site, &data, false, place)?;
+            self.overwrite_counters(&site, &signals, place, env)?;
         }
         Ok(())
     }

@@ -67,17 +67,19 @@ impl Ids {
     }
 
     pub fn associate(&mut self, id: Id, alias: Alias) -> Result<(), Misuse> {
-        let range = self.0.get_mut(&id.range).filter(|range| range.held).ok_or_else(not_reserved)?;
-        if id.index >= range.count {
-            let cause = format!("lies outside its range of {} ids", range.count);
-            return Err(misuse("endpoint_id_not_reserved", cause, format!("reserve {} ids", id.index + 1)));
-        } else if range.aliases.insert(id.index, alias).is_some() {
+        if self.alias(id).is_ok() {
             return Err(misuse(
                 "endpoint_id_in_use",
                 "already names an endpoint",
                 "destroy that endpoint first",
             ));
         }
+        let range = self.0.get_mut(&id.range).filter(|range| range.held).ok_or_else(not_reserved)?;
+        if id.index >= range.count {
+            let cause = format!("lies outside its range of {} ids", range.count);
+            return Err(misuse("endpoint_id_not_reserved", cause, format!("reserve {} ids", id.index + 1)));
+        }
+        range.aliases.insert(id.index, alias);
         Ok(())
     }
 

@@ -1,0 +1,221 @@
+//! Happens-before through counters, where a wait is satisfied by *any* signals that add up.
+//!
+//! One event surely precedes another if, with the first withheld, the second can never happen.
+//! That is tried for 64 events at once, a bit for each. The trial starts from the earliest of
+//! them, and ends when all that is left is blocked.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::analysis::hazards::order::{Event, Events, Order, Position};
+use crate::sim::causes::Amount;
+
+const ALL: u64 = u64::MAX;
+
+#[derive(Clone, Default)]
+struct Node {
+    earlier: SmallVec<[Position; 2]>,
+    later: SmallVec<[Position; 2]>,
+    /// Counters, each with the amount that it adds, or needs.
+    signals: SmallVec<[(usize, i128); 0]>,
+    wait: Option<(usize, i128)>,
+}
+
+pub(super) struct Counting {
+    /// The order in which the run could have taken the events.
+    observed: Order,
+    /// By position.
+    nodes: Vec<Node>,
+    counters: usize,
+}
+
+impl Counting {
+    /// `signals` are in the order in which they landed.
+    pub fn new(events: &Events, signals: &[Amount], waits: &[Amount]) -> Counting {
+        let counters = signals.iter().chain(waits).map(|one| one.counter + 1).max().unwrap_or(0);
+        let mut observed = Events { count: events.count, edges: events.edges.clone() };
+        // For each counter, an event for each total that it reached.
+        let mut totals = vec![Vec::<(i128, Event)>::new(); counters];
+        for signal in signals {
+            let last = totals[signal.counter].last().copied();
+            let reached = observed.after(last.map(|last| last.1).into_iter().chain([signal.event]));
+            totals[signal.counter].push((last.map_or(0, |last| last.0) + signal.amount, reached));
+        }
+        for wait in waits.iter().filter(|wait| wait.amount > 0) {
+            let totals = &totals[wait.counter];
+            if let Some(&(_, reached)) = totals.get(totals.partition_point(|total| total.0 < wait.amount)) {
+                observed.edge(reached, wait.event);
+            }
+        }
+        let observed = Order::new(observed);
+        let (mut nodes, at) = (vec![Node::default(); observed.len()], |event| observed.position(event));
+        for (from, to) in events.edges.iter().filter_map(|&(from, to)| at(from).zip(at(to))) {
+            nodes[from as usize].later.push(to);
+            nodes[to as usize].earlier.push(from);
+        }
+        for (position, signal) in signals.iter().filter_map(|signal| Some((at(signal.event)?, signal))) {
+            nodes[position as usize].signals.push((signal.counter, signal.amount));
+        }
+        for (position, wait) in waits.iter().filter_map(|wait| Some((at(wait.event)?, wait))) {
+            nodes[position as usize].wait = Some((wait.counter, wait.amount));
+        }
+        Counting { observed, nodes, counters }
+    }
+
+    pub fn position(&self, event: Event) -> Position {
+        self.observed.position(event).unwrap_or_default()
+    }
+
+    /// The pairs whose second event can happen without their first.
+    pub fn unordered<T: Copy>(&self, mut pairs: Vec<T>, events: impl Fn(T) -> (Event, Event)) -> Vec<T> {
+        let source = |pair: T| self.position(events(pair).0);
+        pairs.sort_by_key(|&pair| source(pair));
+        let groups: Vec<_> = pairs.chunk_by(|&a, &b| source(a) == source(b)).collect();
+        let (mut past, mut unordered) = (Past::new(self), Vec::new());
+        for batch in groups.chunks(64) {
+            let withheld: Vec<_> = batch.iter().map(|group| source(group[0])).collect();
+            past.reach(withheld[0]);
+            let trial = Trial::run(&past, &withheld);
+            for (bit, group) in batch.iter().enumerate() {
+                unordered.extend(
+                    group
+                        .iter()
+                        .filter(|&&pair| trial.possible(self.position(events(pair).1)) >> bit & 1 == 1),
+                );
+            }
+        }
+        unordered
+    }
+}
+
+/// The events before `end`, which have happened in every trial from there on.
+struct Past<'a> {
+    nodes: &'a [Node],
+    end: Position,
+    totals: Vec<i128>,
+    /// The later events whose edges all come from these.
+    frontier: BTreeSet<Position>,
+    /// By position: how many of its edges come from later events.
+    unmet: Vec<usize>,
+}
+
+impl<'a> Past<'a> {
+    fn new(counting: &'a Counting) -> Past<'a> {
+        let unmet: Vec<_> = counting.nodes.iter().map(|node| node.earlier.len()).collect();
+        let frontier = (0..).zip(&unmet).filter(|(_, unmet)| **unmet == 0).map(|(at, _)| at).collect();
+        Past { nodes: &counting.nodes, end: 0, totals: vec![0; counting.counters], frontier, unmet }
+    }
+
+    fn reach(&mut self, end: Position) {
+        for at in std::mem::replace(&mut self.end, end)..end {
+            let node = &self.nodes[at as usize];
+            self.frontier.remove(&at);
+            node.signals.iter().for_each(|&(counter, amount)| self.totals[counter] += amount);
+            for &later in &node.later {
+                self.unmet[later as usize] -= 1;
+                self.frontier.extend((self.unmet[later as usize] == 0).then_some(later));
+            }
+        }
+    }
+}
+
+struct Trial {
+    first: Position,
+    /// From `first` on: the trials in which each event can happen.
+    possible: Vec<u64>,
+}
+
+/// A counter's total in each trial, and the waits that it still holds up in some.
+struct Counter {
+    totals: [i128; 64],
+    waiting: BTreeSet<Position>,
+}
+
+impl Trial {
+    fn possible(&self, at: Position) -> u64 {
+        at.checked_sub(self.first).map_or(ALL, |at| self.possible.get(at as usize).copied().unwrap_or(0))
+    }
+
+    fn run(past: &Past, withheld: &[Position]) -> Trial {
+        let mut trial = Trial { first: past.end, possible: Vec::new() };
+        let (mut due, mut counters) = (past.frontier.clone(), FxHashMap::default());
+        let fresh = |counter: usize| Counter { totals: [past.totals[counter]; 64], waiting: BTreeSet::new() };
+        // A bit with no event to withhold would only walk the whole run.
+        let used = ALL >> (64 - withheld.len());
+        while let Some(at) = due.pop_first() {
+            let (node, own) =
+                (&past.nodes[at as usize], withheld.binary_search(&at).map_or(0, |bit| 1 << bit));
+            let mut bits =
+                node.earlier.iter().fold(used & !own, |bits, &earlier| bits & trial.possible(earlier));
+            if let Some((counter, amount)) = node.wait.filter(|_| bits != 0) {
+                let Counter { totals, waiting } = counters.entry(counter).or_insert_with(|| fresh(counter));
+                let enough = (0..64).fold(0, |enough, bit| enough | u64::from(totals[bit] >= amount) << bit);
+                waiting.extend((bits & !enough != 0).then_some(at));
+                bits &= enough;
+            }
+            let gained = bits & !trial.possible(at);
+            if gained == 0 {
+                continue;
+            }
+            let index = (at - trial.first) as usize;
+            trial.possible.resize(trial.possible.len().max(index + 1), 0);
+            trial.possible[index] = bits;
+            due.extend(&node.later);
+            for &(counter, amount) in &node.signals {
+                let Counter { totals, waiting } = counters.entry(counter).or_insert_with(|| fresh(counter));
+                (0..64).filter(|bit| gained >> bit & 1 == 1).for_each(|bit| totals[bit] += amount);
+                due.extend(std::mem::take(waiting));
+            }
+        }
+        trial
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 24, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        /// Threads signal and wait at random. The reference withholds one event and sees what can still run.
+        #[test]
+        fn order_agrees_with_withholding_each_event(steps in prop::collection::vec((0..4_usize, 0..2_usize, any::<bool>(), 0..3_i128), 1..90)) {
+            let (mut events, mut signals, mut waits) = (Events::default(), Vec::new(), Vec::new());
+            let (mut last, mut totals) = ([None; 4], [0; 2]);
+            for &(thread, counter, is_signal, amount) in &steps {
+                let event = events.after(last[thread]);
+                last[thread] = Some(event);
+                totals[counter] += if is_signal { amount + 1 } else { 0 };
+                match is_signal {
+                    true => signals.push(Amount { event, counter, amount: amount + 1 }),
+                    false => waits.push(Amount { event, counter, amount: totals[counter] - amount }),
+                }
+            }
+            let mut expected = Vec::new();
+            for withheld in 0..events.count {
+                let (mut done, mut totals) = (vec![false; steps.len()], [0; 2]);
+                let can_run = |event: &Event, done: &[bool], totals: [i128; 2]| {
+                    *event != withheld
+                        && !done[*event as usize]
+                        && events.edges.iter().all(|edge| edge.1 != *event || done[edge.0 as usize])
+                        && waits.iter().all(|wait| wait.event != *event || totals[wait.counter] >= wait.amount)
+                };
+                while let Some(event) = (0..events.count).find(|event| can_run(event, &done, totals)) {
+                    done[event as usize] = true;
+                    signals.iter().filter(|one| one.event == event).for_each(|one| totals[one.counter] += one.amount);
+                    expected.push((withheld, event));
+                }
+            }
+            let all = (0..events.count).flat_map(|a| (0..events.count).map(move |b| (a, b))).collect();
+            let mut found = Counting::new(&events, &signals, &waits).unordered(all, |pair| pair);
+            found.sort_unstable();
+            expected.sort_unstable();
+            prop_assert_eq!(found, expected);
+        }
+    }
+}
