@@ -21,7 +21,7 @@ Examples:
   tickmesh check graph.json -p layers=2 --json
   tickmesh check tensilelite-schedule.json";
 
-const SCENARIO_LIMITS: [&str; 4] = [
+const SCENARIO_LIMITS: [&str; 5] = [
     "that a kernel with a `time` keeps to its declared regions, and its blocks out of each other's way",
     "reads of memory that nothing has written",
     "in a body, what a wait with a `timeout` would have done on another schedule",
