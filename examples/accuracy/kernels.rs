@@ -18,8 +18,8 @@ const TMA: [(u32, [f64; 5]); 3] = [
 ];
 const COPIES: u32 = 64;
 
-const HOST_GRAPH: &str =
-    "--set runtime.kind=host_build_graph --set rings.task_window=131072 --set rings.heap=4GiB";
+const HOST_GRAPH: &str = "--set runtime.kind=host_build_graph --set rings.task_window=131072 \
+    --set rings.heap=4GiB --set rings.ready_queue=65536";
 
 /// A published total of hw-native-sys/simpler, and the key of `run --json` that stands for it.
 struct Total {
