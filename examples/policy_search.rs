@@ -22,8 +22,9 @@ Made by `cargo run --release --example policy_search -- CAPTURES`, from the publ
 `tickmesh what-if` replays it under every shipped policy and setting, over 30 paired seeds.
 
 Every change here is a **prediction that no chip has confirmed**. Its interval covers the noise and not
-the model's error, for which see the published scheduler changes in accuracy.md. The policies' own costs
-are assumed. A further scheduler thread needs a further AICPU core, which a2a3 does not have.
+the model's error, which is larger: accuracy.md has published scheduler changes that it misses. The
+policies' own costs are assumed. A further scheduler thread needs a further AICPU core, which a2a3 does not
+have, and a capture with the PMU on cannot have pending slots or early dispatch.
 
 Latency runs from the start of orchestration to the last completion; building the graph on the host moves
 work that it still counts. The best settings are chosen greedily, and then measured on 30 other seeds.
@@ -69,8 +70,8 @@ fn report(captures: &Path) -> Result<String, Box<dyn Error>> {
     let scratch = tempfile::tempdir()?;
     let model = scratch.path().join("fitted.json").to_string_lossy().into_owned();
     let mut summary = String::from(
-        "| Capture | Fit's makespan error | Latency, us | Best settings together | Change (95% interval) |\n\
-         |---|--:|--:|---|--:|\n",
+        "| Capture | Fit's makespan error | Latency, us | Best settings together | Change (95% interval) | Best one with no more threads |\n\
+         |---|--:|--:|---|--:|---|\n",
     );
     let mut details = String::new();
     for folder in &folders {
@@ -83,7 +84,13 @@ fn report(captures: &Path) -> Result<String, Box<dyn Error>> {
             "faster" => format!("`{}` | {}", settings(best).join("` `"), change(best)),
             _ => "none is surely faster |".to_owned(),
         };
-        writeln!(summary, "| {name} | {fit:+.1}% | {latency:.1} | {best} |")?;
+        let is_switch =
+            |setting: &&str| setting.starts_with("runtime.") && !setting.starts_with("runtime.schedulers");
+        let single =
+            trials.iter().find(|trial| trial["verdict"] == "faster" && settings(trial).iter().all(is_switch));
+        let single =
+            single.map_or("none".to_owned(), |trial| format!("`{}` {}", settings(trial)[0], change(trial)));
+        writeln!(summary, "| {name} | {fit:+.1}% | {latency:.1} | {best} | {single} |")?;
         writeln!(details, "\n## {name}\n\n| What if | Change (95% interval) |\n|---|--:|")?;
         for trial in trials {
             writeln!(details, "| {} | {} |", words(&trial["change"]), change(trial))?;

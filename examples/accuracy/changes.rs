@@ -4,11 +4,12 @@ use std::error::Error;
 use std::fmt::Write;
 use std::path::Path;
 
+use serde_json::Value;
+
 use crate::command::tickmesh;
 
 /// Upstream takes a change of up to this many percent for noise.
 const NOISE: f64 = 2.0;
-const SEEDS: &str = "10";
 
 const METHOD: &str = "\
 ## Published scheduler changes
@@ -23,9 +24,12 @@ changes are beyond 2% on the same side. Anything else is a **miss**.
 ";
 
 const LIMITS: &str = "\
-- Threads do not contend for shared queues or cache lines in the model. That is the reason given for the
-  resolver's gain, and the model's resolver can only move work from one thread to another.
-- Thread-local buffers cost only their spills and the tasks that they keep from other threads.
+- Threads contend only as `scheduler.contention` has it: a finish costs more while others are handling
+  one. Queue operations and shared cache lines cost the same however many threads use them.
+- Handing a task to the resolver is free, so a chain does not pay for the extra hop.
+- Thread-local buffers cost only their spills and the tasks that they keep from other threads. In `bgemm`
+  and `alternating-matmul-add` the modelled orchestrator is busy for most of the run, which leaves a
+  scheduler change little to gain.
 - A store barrier costs 30 ns, and nothing else gets cheaper when a batch shares one.
 - The Qwen3 graphs that upstream measured are older than `qwen3-decode`. Some benchmarks of its set are
   not rebuilt.
@@ -57,10 +61,10 @@ const fn measured(before: f64, after: f64) -> [f64; 2] {
 const QWEN3: &str = "qwen3-decode -p layers=2";
 
 /// Thread-local ready buffers existed until July 2026, so earlier changes run with them.
-const CHANGES: [Change; 5] = [
+const CHANGES: [Change; 6] = [
     Change {
         name: "Fan-out wiring moves from the orchestrator to scheduler 0",
-        source: "c0d41a05f",
+        source: "c0d41a05f: orchestration from 914 to 739 us, and the schedulers' span from 1,143 to 1,148 us",
         common: "runtime.policy=local",
         before: "runtime.wiring=orchestrator",
         after: "runtime.wiring=scheduler",
@@ -71,12 +75,12 @@ const CHANGES: [Change; 5] = [
     },
     Change {
         name: "Four schedulers become three and a resolver (the chain is \"a few percent\" slower)",
-        source: "453ff71b9",
-        common: "runtime.kind=host_build_graph rings.task_window=131072 rings.heap=4GiB",
+        source: "453ff71b9: from 29.5 to 25.4 ms",
+        common: "runtime.kind=host_build_graph rings.task_window=131072 rings.heap=4GiB rings.ready_queue=65536",
         before: "runtime.schedulers=4 runtime.resolver=false",
         after: "runtime.schedulers=3 runtime.resolver=true",
         rows: &[
-            ("paged-attention", Span::Makespan, measured(29.5, 25.4)),
+            ("paged-attention -p bodies=false", Span::Makespan, measured(29.5, 25.4)),
             ("layered-dag -p tasks=1000 -p width=1", Span::Makespan, [2.0, 5.0]),
         ],
     },
@@ -93,6 +97,14 @@ const CHANGES: [Change; 5] = [
             ("bgemm", Span::Latency, [-18.0, -4.0]),
             ("alternating-matmul-add", Span::Latency, [-18.0, -4.0]),
         ],
+    },
+    Change {
+        name: "The same, if a scheduler still wired the tasks",
+        source: "That held from April until a date that we do not know. This variant was added after the misses above",
+        common: "runtime.wiring=scheduler",
+        before: "runtime.policy=local",
+        after: "runtime.policy=fifo",
+        rows: &[("paged-attention-batch", Span::Latency, [-18.0; 2]), (QWEN3, Span::Latency, [-4.4; 2])],
     },
     Change {
         name: "One barrier for each popped batch (near-null control)",
@@ -124,25 +136,29 @@ pub fn section(_: Option<&Path>) -> Result<String, Box<dyn Error>> {
         let common =
             if change.common.is_empty() { String::new() } else { format!(", with `{}`", change.common) };
         writeln!(tables, "\n### {name}\n\n{source}. From `{before}` to `{after}`{common}.\n")?;
-        writeln!(tables, "| Workload | Span | Measured | Predicted (95% interval) | `ideal` | Outcome |")?;
-        writeln!(tables, "|---|---|--:|--:|--:|---|")?;
+        writeln!(
+            tables,
+            "| Workload | Span | Predicted, us | Measured change | Predicted (95% interval) | `ideal` | Outcome |"
+        )?;
+        writeln!(tables, "|---|---|--:|--:|--:|--:|---|")?;
         for &(workload, span, [least, most]) in change.rows {
-            let (predicted, interval) = change.predict(workload, span, "a2a3")?;
-            let ideal = change.predict(workload, span, "ideal")?.0;
+            let Predicted { micros: [from, until], percent: predicted, interval } =
+                change.predict(workload, span, "a2a3")?;
+            let ideal = change.predict(workload, span, "ideal")?.percent;
             let interval =
                 interval.map_or(String::new(), |[low, high]| format!(" ({low:+.1} to {high:+.1})"));
             let to = if least == most { String::new() } else { format!(" to {most:+.1}%") };
             let (span, outcome) = (span.name(), outcome(predicted, least, most));
             writeln!(
                 tables,
-                "| `{workload}` | {span} | {least:+.1}%{to} | {predicted:+.1}%{interval} | {ideal:+.1}% | {outcome} |"
+                "| `{workload}` | {span} | {from:.0} to {until:.0} | {least:+.1}%{to} | {predicted:+.1}%{interval} | {ideal:+.1}% | {outcome} |"
             )?;
             outcomes.push(outcome);
         }
     }
     let [agree, direction, misses] = OUTCOMES.map(|kind| outcomes.iter().filter(|&&it| it == kind).count());
     let tally = format!(
-        "Of {} rows, {agree} agree, {direction} have only the direction right, and {misses} miss.",
+        "Of {} rows, {agree} agree, {direction} more have the right direction, and {misses} miss. The null controls are easy to meet.",
         outcomes.len()
     );
     Ok(format!("{METHOD}\n{tally}\n{tables}\n### What the model lacks\n\n{LIMITS}"))
@@ -172,30 +188,36 @@ fn flags<'a>(flag: &'a str, settings: &'a str) -> impl Iterator<Item = &'a str> 
     settings.split_whitespace().flat_map(move |setting| [flag, setting])
 }
 
+struct Predicted {
+    micros: [f64; 2],
+    percent: f64,
+    /// None for the orchestrator's span, which is that of the median run.
+    interval: Option<[f64; 2]>,
+}
+
 impl Change {
-    /// The change in percent. The orchestrator's span is that of the median run, so it has no interval.
-    fn predict(
-        &self,
-        workload: &str,
-        span: Span,
-        model: &str,
-    ) -> Result<(f64, Option<[f64; 2]>), Box<dyn Error>> {
+    fn predict(&self, workload: &str, span: Span, model: &str) -> Result<Predicted, Box<dyn Error>> {
         let call = |command: &str, more: Vec<&str>| {
-            let mut args = vec![command, "--model", model, "--runs", SEEDS];
+            let mut args =
+                vec![command, "--model", model, "--runs", if model == "ideal" { "2" } else { "10" }];
             args.extend(workload.split(' ').chain(flags("--set", self.common)).chain(more));
             tickmesh(&args)
         };
-        let failed = || format!("{workload} does not finish on {model}: {}", self.name);
+        let number =
+            |value: &Value| value.as_f64().ok_or(format!("{workload} fails on {model}: {}", self.name));
         if let Span::Orchestration = span {
-            let [before, after] =
-                [self.before, self.after].map(|side| call("run", flags("--set", side).collect()));
-            let times = before?["orchestration_ns"].as_f64().zip(after?["orchestration_ns"].as_f64());
-            let (before, after) = times.ok_or_else(failed)?;
-            return Ok((if before == after { 0.0 } else { measured(before, after)[0] }, None));
+            let run = |side| call("run", flags("--set", side).collect());
+            let before = number(&run(self.before)?["orchestration_ns"])? / 1e3;
+            let after = number(&run(self.after)?["orchestration_ns"])? / 1e3;
+            let percent = if before == after { 0.0 } else { measured(before, after)[0] };
+            return Ok(Predicted { micros: [before, after], percent, interval: None });
         }
         let sides = flags("-a", self.before).chain(flags("-b", self.after));
         let case = &call("compare", sides.chain(["--metric", span.name()]).collect())?["cases"][0];
-        let percent = case["change_percent"].as_f64().ok_or_else(failed)?;
-        Ok((percent, serde_json::from_value(case["interval_percent"].clone())?))
+        Ok(Predicted {
+            micros: [number(&case["before_ns"])? / 1e3, number(&case["after_ns"])? / 1e3],
+            percent: number(&case["change_percent"])?,
+            interval: serde_json::from_value(case["interval_percent"].clone())?,
+        })
     }
 }

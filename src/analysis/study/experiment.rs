@@ -9,7 +9,6 @@ use crate::model::{Model, Origin, Override};
 use crate::scenario::{Program, Scenario};
 use crate::sim::policy::Policies;
 use crate::sim::{self, Options, Outcome};
-use crate::trace::Trace;
 
 /// `KEY=VALUE`. The key is `model`, `policy`, a model key, which has a dot, or else a parameter.
 #[derive(Clone, Debug, PartialEq)]
@@ -106,10 +105,10 @@ impl Prepared {
         Options { seed, policies: self.policies.clone(), ..Options::default() }
     }
 
-    /// As much of a run's trace as an explanation needs.
-    pub fn outline(&self, seed: u64) -> Result<Trace> {
+    /// Keeps as much of a trace as an explanation needs.
+    pub fn outline(&self, seed: u64) -> Result<Outcome> {
         let options = Options { outline: Some(usize::MAX), ..self.options(Some(seed)) };
-        Ok(sim::run(&self.program, &self.model, &options)?.trace.unwrap_or_default())
+        sim::run(&self.program, &self.model, &options)
     }
 
     pub fn run(&self, seed: Option<u64>, trace: bool) -> Result<Outcome> {

@@ -65,15 +65,7 @@ pub(crate) struct Sample {
 impl Sample {
     /// Runs every seed. A run that fails gives its diagnostics, with its seed.
     pub fn take(prepared: &Prepared, seeds: Seeds, tick: Tick) -> Result<Result<Sample, Vec<Diagnostic>>> {
-        let runs = seeds.map(|seed| {
-            let outcome = prepared.run(Some(seed), false)?;
-            tick();
-            Ok(match outcome.failed() {
-                true => Err(outcome.diagnostics.into_iter().map(|found| found.with("seed", seed)).collect()),
-                false => Ok(outcome.summary),
-            })
-        })?;
-        Ok(runs.into_iter().collect::<Result<Vec<_>, _>>().map(|summaries| Sample::of(&summaries)))
+        Ok(Sample::gather(seeds.map(|seed| run(prepared, seed, false, tick))?))
     }
 
     /// As [`Sample::take`], with the critical path's components.
@@ -82,12 +74,18 @@ impl Sample {
         seeds: Seeds,
         tick: Tick,
     ) -> Result<Result<Sample, Vec<Diagnostic>>> {
-        let mut sample = Sample::take(prepared, seeds, tick)?;
-        if let Ok(sample) = &mut sample {
-            let count = (EXPLAINED_TASKS / sample.tasks.max(1)).clamp(1, seeds.count.into()) as u32;
-            let parts = Seeds { count, ..seeds }.map(|seed| Ok(components(&prepared.outline(seed)?)))?;
-            sample.average(parts);
-        }
+        let first = run(prepared, seeds.first, true, tick)?;
+        let explained = first.as_ref().map_or(0, |(summary, _)| EXPLAINED_TASKS / summary.tasks.max(1));
+        let others = Seeds { first: seeds.first.wrapping_add(1), count: seeds.count.saturating_sub(1) };
+        let others =
+            others.map(|seed| run(prepared, seed, seed.wrapping_sub(seeds.first) < explained, tick))?;
+        Ok(Sample::gather([first].into_iter().chain(others)))
+    }
+
+    fn gather(runs: impl IntoIterator<Item = Run>) -> Result<Sample, Vec<Diagnostic>> {
+        let (summaries, parts): (Vec<_>, Vec<_>) = runs.into_iter().collect::<Result<_, _>>()?;
+        let mut sample = Sample::of(&summaries);
+        sample.average(parts.into_iter().flatten().collect());
         Ok(sample)
     }
 
@@ -109,7 +107,7 @@ impl Sample {
         }
     }
 
-    fn average(&mut self, runs: Vec<BTreeMap<&str, Time>>) {
+    fn average(&mut self, runs: Vec<Components>) {
         for &name in runs.iter().flat_map(BTreeMap::keys) {
             let times =
                 || runs.iter().map(|run| run.get(name).copied().unwrap_or_default()).collect::<Vec<_>>();
@@ -125,7 +123,19 @@ impl Sample {
     }
 }
 
-fn components(trace: &Trace) -> BTreeMap<&'static str, Time> {
+type Components = BTreeMap<&'static str, Time>;
+type Run = Result<(Summary, Option<Components>), Vec<Diagnostic>>;
+
+fn run(prepared: &Prepared, seed: u64, is_explained: bool, tick: Tick) -> Result<Run> {
+    let outcome = if is_explained { prepared.outline(seed) } else { prepared.run(Some(seed), false) }?;
+    tick();
+    Ok(match outcome.failed() {
+        true => Err(outcome.diagnostics.into_iter().map(|found| found.with("seed", seed)).collect()),
+        false => Ok((outcome.summary, outcome.trace.as_ref().map(components))),
+    })
+}
+
+fn components(trace: &Trace) -> Components {
     let path = explain(trace).latency;
     Cause::ALL.into_iter().map(|cause| (cause.name(), path.get(cause))).collect()
 }
