@@ -99,9 +99,7 @@ impl Recorder {
     #[inline]
     pub fn takes_spans(&mut self) -> bool {
         self.shed();
-        self.trace.as_ref().is_some_and(|trace| {
-            self.outline.is_none() || trace.layout.ranks > 1 || !trace.transfers.is_empty()
-        })
+        self.trace.is_some() && (self.outline.is_none() || self.tally.is_some())
     }
 
     /// A task's index in the trace, if there is one.

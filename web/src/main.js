@@ -52,7 +52,11 @@ function main({ title, summary, failed, compared, axis, sections, caveats, runs 
   document.title = byId("title").textContent = title;
   byId("runs").append(...runs.map((run) => headline(run, runs.length > 1)));
   byId("summary-text").textContent = summary;
-  Object.assign(byId("summary"), { hidden: !summary, open: failed || compared, className: failed ? "failed" : "" });
+  Object.assign(byId("summary"), {
+    hidden: !summary,
+    open: failed || compared,
+    className: failed ? "failed" : "",
+  });
   for (const { title, header, rows } of sections) {
     byId("sections").append(element("section", {}, [element("h2", {}, [title]), table(header, rows)]));
   }

@@ -39,8 +39,8 @@ function small(changes = {}) {
   return "s.json";
 }
 
-async function open(workload, { flags = [], status = 0 } = {}) {
-  const run = spawnSync(binary, ["run", workload, ...flags, "-o", "report.html"], {
+async function open(workload, { command = "run", flags = [], status = 0 } = {}) {
+  const run = spawnSync(binary, [command, workload, ...flags, "-o", "report.html"], {
     cwd: folder,
     encoding: "utf8",
   });
@@ -158,6 +158,12 @@ test("a failed run opens on its diagnosis, and an empty one opens", async () => 
   });
   assert.match(await text(failed, "#summary"), /scope_deadlock/);
   assert.match(await text(await open(small({ program: [] })), "#runs"), /tasks\s+0/);
+});
+
+test("a comparison opens on its verdict, above both runs", async () => {
+  const page = await open(small(), { command: "compare", flags: ["-b", "cores.start=10us"] });
+  assert.match(await text(page, "#summary"), /slower\s+scheduler delay \+(19|2[01])\.\d\d us/);
+  assert.match(await text(page, "#runs"), /^before[^]*after \(cores.start=10us\)/);
 });
 
 test("one of 100,000 tasks can be found and reached", async () => {
