@@ -1,6 +1,7 @@
 //! End-to-end tests, in one binary to keep linking quick.
 
 mod bad_input;
+mod calibrate;
 mod compare;
 mod endpoints;
 mod explain;

@@ -8,6 +8,8 @@ use crate::error::Result;
 
 /// A mechanism counts as off only if a replay with it on uses it this often and the trace never.
 const TELLING: usize = 3;
+/// An overlapped orchestrator is often this many tasks ahead when the schedulers start.
+const FEW_TASKS: usize = 16;
 
 pub(super) fn detect(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
     // Without dispatch stamps, only a pending row can follow its predecessor this closely.
@@ -45,6 +47,40 @@ pub(super) fn detect(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) 
         if expected >= TELLING {
             fit.condition(key, false, &format!("no rows {what}, where a replay has {expected}"));
         }
+    }
+    if fit.has("runtime.serial") { Ok(()) } else { serial(timelines, replays, fit) }
+}
+
+/// Whether orchestration ended first, where no submit was recorded.
+fn serial(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
+    let model = fit.model();
+    let overlapped = model.set("runtime.serial", "false")?.set("scheduler.start", "0")?;
+    for (replay, timeline) in
+        replays.iter().zip(timelines).filter(|(_, timeline)| timeline.trace.layout.ranks == 1)
+    {
+        let (recorded, simulated) = (timeline.trace, replay.run(&replay.model(&overlapped)?, None)?);
+        let [began, replay_began] =
+            [recorded, &simulated].map(|trace| trace.makespan().unwrap_or_default().start);
+        let tasks = recorded.task_spans().into_iter().zip(&simulated.tasks).enumerate();
+        let mut late_ones = tasks.skip((recorded.tasks.len() / 2).max(FEW_TASKS));
+        let outran = late_ones.find(|(_, (span, task))| {
+            span.zip(task.submit)
+                .is_some_and(|(span, submit)| (span.start - began) * 8 < submit.end - replay_began)
+        });
+        if let Some((index, _)) = outran {
+            let evidence =
+                format!("task {} of {} was among the first to run", index + 1, recorded.tasks.len());
+            fit.condition("runtime.serial", true, &evidence);
+            return Ok(());
+        }
+    }
+    // A small graph never waits for its orchestrator, so here the rest of the set-up has to tell.
+    if fit.has("runtime.early_dispatch") && !model.runtime.early_dispatch && !model.runtime.pending_slot {
+        fit.condition(
+            "runtime.serial",
+            true,
+            "inferred: no pending slots and no early dispatch mean the PMU, whose captures orchestrate first",
+        );
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 
 mod conditions;
 mod cores;
+mod mismatch;
 mod orchestrator;
 mod regression;
 mod search;

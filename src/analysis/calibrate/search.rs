@@ -1,15 +1,16 @@
 //! Fitting by simulation, for the costs that a trace does not record.
 //!
-//! Matching makespans alone lets one error hide another. So a replay must also match each task's
-//! wait after its producers, and its span, and a cost pays for straying from the base model.
+//! A schedule is chaotic, so the loss is jagged and a descent stops in the first pothole. The
+//! cross-entropy method follows the mean of the better half of a cloud of trials, which smooths it.
 
 use rayon::prelude::*;
 
 use super::Fit;
+use super::mismatch::{self, Mismatch, Profile};
 use super::regression::Estimate;
 use super::timeline::Timeline;
 use crate::analysis::replay::Replay;
-use crate::engine::Time;
+use crate::engine::{Stream, Time};
 use crate::error::Result;
 use crate::model::{Model, Override};
 
@@ -21,60 +22,33 @@ const GROUPS: &[&[&str]] = &[
     &["scheduler.batch"],
     &["scheduler.resolve"],
     &["scheduler.edge"],
+    &["scheduler.poll", "scheduler.pass"],
     &["scheduler.cold_start"],
     &["scheduler.cold_core"],
     &["cores.gate"],
-    &["orchestrator.submit", "orchestrator.edge", "orchestrator.alloc"],
-    &["orchestrator.cold_submit"],
+    &["orchestrator.submit", "orchestrator.cold_submit", "orchestrator.edge", "orchestrator.alloc"],
     &["scheduler.start"],
 ];
-/// Factors of e by which a step moves a cost, coarse to fine.
-const STEPS: [f64; 5] = [0.8, 0.4, 0.2, 0.1, 0.05];
-/// The search descends once with orchestration overlapped and once with it serial.
-pub(crate) const STAGES: u64 = 2 * STEPS.len() as u64;
-/// Rows simulated for one trial, over all seeds. Seeds smooth out the schedule's chaos.
-const ROWS_PER_TRIAL: usize = 8_000;
-/// The misses that each cost one unit of loss: a task's wait or span off by this share, the
-/// makespan off by this share, and a cost off its base by this factor of e.
-const TASK_MISS: f64 = 0.3;
-const MAKESPAN_MISS: f64 = 0.015;
+/// The generations of the search.
+pub(crate) const STAGES: u64 = 16;
+/// Rows simulated in one generation, which sets how many trials and seeds it has.
+const ROWS_PER_GENERATION: usize = 120_000;
+/// A cost that is off its base by this factor of e costs half a unit of loss.
 const PRIOR_WIDTH: f64 = 1.0;
 /// Half a chi-squared of one degree of freedom at 95%.
-const INTERVAL_LOSS: f64 = 1.92;
+const SIGNIFICANT: f64 = 1.92;
 
-/// A run's makespan, and each task's wait after its producers and its span.
-struct Profile {
-    makespan: f64,
-    times: Vec<f64>,
-}
-
-impl Profile {
-    fn of(timeline: &Timeline) -> Profile {
-        let whole = timeline.trace.makespan().unwrap_or_default();
-        let spans = timeline.trace.task_spans().into_iter().zip(&timeline.ended);
-        let times = spans.filter_map(|(span, ended)| {
-            span.map(|span| [span.start - ended.unwrap_or(whole.start), span.length()])
-        });
-        Profile {
-            makespan: whole.length().0 as f64,
-            times: times.flatten().map(|time| time.0 as f64).collect(),
-        }
-    }
-}
-
-/// How badly replays match: the tasks alone, and with the makespans and the prior.
-struct Loss {
-    tasks: f64,
-    total: f64,
-}
+/// For each group, the factor of e by which its costs differ from the base model's.
+type Point = Vec<f64>;
 
 struct Search<'a> {
     replays: &'a [Replay],
-    measured: Vec<Profile>,
+    measured: &'a [Profile],
     models: Vec<Model>,
     /// Each free group's keys, with their times before the search.
     groups: Vec<Vec<(&'static str, Time)>>,
-    seeds: u64,
+    /// How many replays of every trace a generation can afford.
+    budget: usize,
     /// Added to both sides of a comparison, so that the tiniest times do not rule it.
     cushion: f64,
 }
@@ -85,132 +59,141 @@ pub(super) fn fit(
     fit: &mut Fit,
     progress: &(dyn Fn() + Sync),
 ) -> Result<()> {
+    let measured: Vec<Profile> = timelines.iter().map(Profile::of).collect();
     let model = fit.model();
-    let free = |keys: &&[&'static str]| {
-        let unknown = keys.iter().filter(|key| !fit.has(key));
-        unknown
-            .filter_map(|&key| Some((key, model.cost(key).filter(|&time| time > Time::ZERO)?)))
-            .collect::<Vec<_>>()
-    };
-    let rows: usize = timelines.iter().map(|timeline| timeline.trace.rows.len()).sum();
-    let mut search = Search {
-        replays,
-        measured: timelines.iter().map(Profile::of).collect(),
-        models: replays.iter().map(|replay| replay.model(&model)).collect::<Result<_>>()?,
-        groups: GROUPS.iter().map(free).filter(|group| !group.is_empty()).collect(),
-        seeds: (ROWS_PER_TRIAL / rows.max(1)).min(12) as u64,
-        cushion: 2.0 * (model.scheduler.batch.mean + model.cores.start.mean).0.max(50_000) as f64,
-    };
-    let origin = vec![0.0; search.groups.len()];
-    let (mut best, loss) = search.descend(origin.clone(), progress)?;
-    if !fit.has("runtime.serial") && !model.runtime.serial {
-        let overlapped = std::mem::take(&mut search.models);
-        search.models =
-            overlapped.iter().map(|model| model.set("runtime.serial", "true")).collect::<Result<_>>()?;
-        match search.descend(origin, progress)? {
-            (point, serial) if serial < loss => {
-                best = point;
-                fit.condition(
-                    "runtime.serial",
-                    true,
-                    "replays match better if orchestration ends before the first dispatch",
-                );
-            }
-            _ => search.models = overlapped,
-        }
-    }
+    let mut search = Search::new(replays, &measured, &model, fit)?;
+    let best = search.minimise(progress)?;
     for (index, group) in search.groups.iter().enumerate() {
-        let Some(reach) = search.reach(&best, index)? else { continue };
+        let reach = search.reach(&best, index)?;
         for &(key, time) in group {
             let value = time.0 as f64 * libm::exp(best[index]);
             let spread = model.entry(key).and_then(|entry| entry.spread).unwrap_or_default();
-            let samples = search.measured.iter().map(|profile| profile.times.len() / 2).sum();
+            let samples = measured.iter().map(Profile::tasks).sum();
             fit.simulated(key, Estimate { value, margin: value * libm::tanh(reach), spread, samples });
         }
     }
     Ok(())
 }
 
-impl Search<'_> {
-    /// Moves one group at a time while that helps, in ever smaller steps.
-    fn descend(&self, mut point: Vec<f64>, progress: &(dyn Fn() + Sync)) -> Result<(Vec<f64>, f64)> {
-        let mut loss = self.loss(&point)?.total;
-        for step in STEPS {
-            for _ in 0..4 {
-                let before = loss;
-                for (index, sign) in (0..point.len()).flat_map(|index| [(index, 1.0), (index, -1.0)]) {
-                    let trial = moved(&point, index, sign * step);
-                    let found = self.loss(&trial)?.total;
-                    if found < loss - 0.05 {
-                        (point, loss) = (trial, found);
-                    }
-                }
-                if loss == before {
-                    break;
-                }
+impl<'a> Search<'a> {
+    fn new(replays: &'a [Replay], measured: &'a [Profile], model: &Model, fit: &Fit) -> Result<Search<'a>> {
+        let free = |keys: &&[&'static str]| {
+            let unknown = keys.iter().filter(|key| !fit.has(key));
+            unknown
+                .filter_map(|&key| Some((key, model.cost(key).filter(|&time| time > Time::ZERO)?)))
+                .collect::<Vec<_>>()
+        };
+        let mut search = Search {
+            replays,
+            measured,
+            models: replays.iter().map(|replay| replay.model(model)).collect::<Result<_>>()?,
+            groups: GROUPS.iter().map(free).filter(|group| !group.is_empty()).collect(),
+            budget: ROWS_PER_GENERATION / measured.iter().map(|profile| profile.rows).sum::<usize>().max(1),
+            cushion: 2.0 * (model.scheduler.batch.mean + model.cores.start.mean).0.max(50_000) as f64,
+        };
+        // A cost that no replay pays, or that only shifts the whole run, would just waste trials.
+        for index in (0..search.groups.len()).rev() {
+            let origin = vec![0.0; search.groups.len()];
+            let at = |by: f64| search.mismatch(&moved(&origin, index, by), 0..1).map(Mismatch::total);
+            let is_shift = model.runtime.serial
+                && ["orchestrator.", "scheduler.start"]
+                    .iter()
+                    .any(|key| search.groups[index][0].0.starts_with(key));
+            if is_shift || at(2.0)? == at(-2.0)? {
+                search.groups.remove(index);
+            }
+        }
+        Ok(search)
+    }
+
+    /// Finds the best point, after dropping the groups that it turns out the data leave free.
+    fn minimise(&mut self, progress: &(dyn Fn() + Sync)) -> Result<Point> {
+        let mut best = self.evolve(progress)?;
+        for index in (0..best.len()).rev() {
+            let unmoved = moved(&best, index, -best[index]);
+            let is_needed =
+                self.settled(&unmoved)?.total() > self.settled(&best)?.total() + SIGNIFICANT / 4.0;
+            if !is_needed && self.reach(&best, index)? >= PRIOR_WIDTH {
+                self.groups.remove(index);
+                best.remove(index);
+            }
+        }
+        Ok(best)
+    }
+
+    fn evolve(&self, progress: &(dyn Fn() + Sync)) -> Result<Point> {
+        let trials = (self.budget / 3).min(8 * self.groups.len()).clamp(12, 64);
+        let mut stream = Stream::named(0, "calibration", 0);
+        let (mut centre, mut width) =
+            (vec![0.0; self.groups.len()], vec![PRIOR_WIDTH * 0.8; self.groups.len()]);
+        for generation in (0..STAGES).take_while(|_| !self.groups.is_empty()) {
+            // Mirrored pairs, so that a cost that does not matter does not drift.
+            let mut points = Vec::new();
+            for _ in 0..trials / 2 {
+                let step: Point = width.iter().map(|width| width * stream.normal()).collect();
+                points.extend([1.0, -1.0].map(|sign| {
+                    centre.iter().zip(&step).map(|(at, step)| at + sign * step).collect::<Point>()
+                }));
+            }
+            let seeds = (self.budget / trials).clamp(1, 3) as u64;
+            let judge =
+                |point: Point| Ok((self.loss(&point, generation * seeds..(generation + 1) * seeds)?, point));
+            let mut judged = points.into_par_iter().map(judge).collect::<Result<Vec<_>>>()?;
+            judged.sort_by(|a, b| a.0.total_cmp(&b.0));
+            judged.truncate(trials / 4);
+            for group in 0..centre.len() {
+                let mean = |of: &dyn Fn(f64) -> f64| {
+                    judged.iter().map(|(_, point)| of(point[group])).sum::<f64>() / judged.len() as f64
+                };
+                // Measured from the old centre, the cloud stays wide for as long as it is moving.
+                let spread = libm::sqrt(mean(&|at| (at - centre[group]) * (at - centre[group])));
+                width[group] = 0.3 * width[group] + 0.6 * spread;
+                centre[group] = 0.3 * centre[group] + 0.7 * mean(&|at| at);
             }
             progress();
         }
-        Ok((point, loss))
+        Ok(centre)
     }
 
     /// The factor of e by which a group can move before the tasks match clearly worse. The makespan
-    /// is left out, as any other cost could make up for it. None if the data leave the group free.
-    fn reach(&self, best: &[f64], index: usize) -> Result<Option<f64>> {
-        // The loss is jagged at a small scale, so its curvature is taken over a wide step.
-        let step = STEPS[1];
-        let at = |by: f64| self.loss(&moved(best, index, by)).map(|loss| loss.tasks);
+    /// is left out, as any other cost could make up for it.
+    fn reach(&self, best: &[f64], index: usize) -> Result<f64> {
+        let step = PRIOR_WIDTH / 2.0;
+        let at = |by: f64| self.settled(&moved(best, index, by)).map(|mismatch| mismatch.tasks);
         let rise = (at(step)? + at(-step)?) / 2.0 - at(0.0)?;
-        let reach = step * libm::sqrt(INTERVAL_LOSS / rise.max(1e-9));
-        // One that the search had to move is needed, however loosely it is pinned.
-        Ok((reach < PRIOR_WIDTH || best[index] != 0.0).then_some(reach.min(PRIOR_WIDTH)))
+        Ok(step * libm::sqrt(SIGNIFICANT / rise.max(1e-9)))
     }
 
-    fn loss(&self, point: &[f64]) -> Result<Loss> {
+    fn loss(&self, point: &[f64], seeds: std::ops::Range<u64>) -> Result<f64> {
+        let prior: f64 = point.iter().map(|power| (power / PRIOR_WIDTH) * (power / PRIOR_WIDTH) / 2.0).sum();
+        Ok(prior + self.mismatch(point, seeds)?.total())
+    }
+
+    /// Over enough seeds to compare two points.
+    fn settled(&self, point: &[f64]) -> Result<Mismatch> {
+        self.mismatch(point, 0..(self.budget as u64 / 8).clamp(1, 16))
+    }
+
+    fn mismatch(&self, point: &[f64], seeds: std::ops::Range<u64>) -> Result<Mismatch> {
         let changes = self.groups.iter().zip(point).flat_map(|(group, &power)| {
             group.iter().map(move |&(key, time)| {
-                Override::flag(key, &format!("{}ps", time.scaled(libm::exp(power)).0))
+                Override::flag(key, &format!("{}ps", super::rounded(time.0 as f64 * libm::exp(power)).0))
             })
         });
-        let prior = point.iter().map(|power| (power / PRIOR_WIDTH) * (power / PRIOR_WIDTH) / 2.0).sum();
-        let mut loss = Loss { tasks: 0.0, total: prior };
-        for ((replay, model), measured) in self.replays.iter().zip(&self.models).zip(&self.measured) {
+        let mut sum = Mismatch::default();
+        for ((replay, model), measured) in self.replays.iter().zip(&self.models).zip(self.measured) {
             let model = model.set_all(changes.clone())?;
-            let profile = |seed: u64| {
-                replay.run(&model, seed.checked_sub(1)).map(|trace| Profile::of(&Timeline::new(&trace)))
-            };
-            let profiles = (0..=self.seeds).into_par_iter().map(profile).collect::<Result<Vec<_>>>()?;
-            let miss = self.miss(&profiles, measured);
-            loss = Loss { tasks: loss.tasks + miss.tasks, total: loss.total + miss.total };
+            let profile =
+                |seed: u64| replay.run(&model, Some(seed)).map(|trace| Profile::of(&Timeline::new(&trace)));
+            let profiles = seeds.clone().into_par_iter().map(profile).collect::<Result<Vec<_>>>()?;
+            let own = mismatch::between(&profiles, measured, self.cushion);
+            sum = Mismatch { tasks: sum.tasks + own.tasks, makespan: sum.makespan + own.makespan };
         }
-        Ok(loss)
-    }
-
-    /// `profiles` starts with the run that has no noise.
-    fn miss(&self, profiles: &[Profile], measured: &Profile) -> Loss {
-        let mean =
-            |time: &dyn Fn(&Profile) -> f64| profiles.iter().map(time).sum::<f64>() / profiles.len() as f64;
-        let ratio =
-            |predicted: f64, measured: f64| libm::log((predicted + self.cushion) / (measured + self.cushion));
-        let task = |(index, &time): (usize, &f64)| {
-            let miss = ratio(mean(&|profile| profile.times.get(index).copied().unwrap_or_default()), time)
-                / TASK_MISS;
-            // Grows slowly for a task that merely took another's turn in a queue.
-            libm::log1p(miss * miss / 2.0)
-        };
-        let makespan =
-            |predicted: f64| libm::pow(ratio(predicted, measured.makespan) / MAKESPAN_MISS, 2.0) / 4.0;
-        // The tasks of one run are far from independent, so a long run counts as a few dozen.
-        let tasks = measured.times.iter().enumerate().map(task).sum::<f64>()
-            * (64.0 / measured.times.len() as f64).min(1.0);
-        Loss {
-            tasks,
-            total: tasks + makespan(mean(&|profile| profile.makespan)) + makespan(profiles[0].makespan),
-        }
+        Ok(sum)
     }
 }
 
-fn moved(point: &[f64], index: usize, by: f64) -> Vec<f64> {
+fn moved(point: &[f64], index: usize, by: f64) -> Point {
     let mut point = point.to_vec();
     point[index] += by;
     point

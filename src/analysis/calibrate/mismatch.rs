@@ -1,0 +1,70 @@
+//! How far replays are from a recorded run.
+//!
+//! Matching makespans alone lets one error hide another. So a replay must also match each task's
+//! wait after its producers, and its span.
+
+use super::timeline::Timeline;
+
+/// A task's wait or span that is off by this share costs about half a unit, as does such a makespan.
+const TASK_MISS: f64 = 0.3;
+const MAKESPAN_MISS: f64 = 0.015;
+/// The tasks of one run are far from independent, so a long run counts as this many times.
+const MOST_TIMES: f64 = 64.0;
+
+/// A run's makespan, and each task's wait after its producers and its span, in picoseconds.
+pub(super) struct Profile {
+    makespan: f64,
+    times: Vec<f64>,
+    pub rows: usize,
+}
+
+impl Profile {
+    pub fn of(timeline: &Timeline) -> Profile {
+        let whole = timeline.trace.makespan().unwrap_or_default();
+        let spans = timeline.trace.task_spans().into_iter().zip(&timeline.ended);
+        let times = spans.filter_map(|(span, ended)| {
+            span.map(|span| [span.start - ended.unwrap_or(whole.start), span.length()])
+        });
+        let times = times.flatten().map(|time| time.0 as f64).collect();
+        Profile { makespan: whole.length().0 as f64, times, rows: timeline.runs.len() }
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.times.len() / 2
+    }
+}
+
+/// In units of a negative log-likelihood.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mismatch {
+    pub tasks: f64,
+    pub makespan: f64,
+}
+
+impl Mismatch {
+    pub fn total(self) -> f64 {
+        self.tasks + self.makespan
+    }
+}
+
+/// Compares the mean of `replays`. `cushion` is added to both sides of each ratio.
+pub(super) fn between(replays: &[Profile], measured: &Profile, cushion: f64) -> Mismatch {
+    let mean = |time: &dyn Fn(&Profile) -> f64| replays.iter().map(time).sum::<f64>() / replays.len() as f64;
+    let square = |predicted: f64, measured: f64, unit: f64| {
+        let miss = libm::log((predicted + cushion) / (measured + cushion)) / unit;
+        miss * miss / 2.0
+    };
+    // Grows slowly for a task that merely took another's turn in a queue.
+    let task = |(index, &time): (usize, &f64)| {
+        libm::log1p(square(
+            mean(&|replay| replay.times.get(index).copied().unwrap_or_default()),
+            time,
+            TASK_MISS,
+        ))
+    };
+    let weight = (MOST_TIMES / measured.times.len() as f64).min(1.0);
+    Mismatch {
+        tasks: measured.times.iter().enumerate().map(task).sum::<f64>() * weight,
+        makespan: square(mean(&|replay| replay.makespan), measured.makespan, MAKESPAN_MISS),
+    }
+}

@@ -1,0 +1,101 @@
+//! `calibrate` and `validate`, on traces that were simulated with known costs.
+
+use serde_json::{Value, json};
+
+use crate::support::Sandbox;
+
+/// Stages of wide and narrow tasks, so that batches, fan-outs and pending slots all vary.
+fn workload() -> Value {
+    let kernels: serde_json::Map<_, _> = (0..4).map(|k| (format!("k{k}"), json!({ "on": if k % 2 == 0 { "aiv" } else { "aic" } }))).collect();
+    let submit = |k: u32| {
+        json!({ "submit": format!("k{k}"), "id": format!("t[l, 4 * j + {k}]"), "after": format!("t[l - 1, 0:(l + j + {k}) % 5]?"),
+                "blocks": format!("1 + (l * 7 + j * 3 + {k}) % 4 * 3"), "time": format!("(4 + (l * 5 + j * 11 + {k}) % 13) * 1us") })
+    };
+    json!({
+        "version": 1, "model": "known.json", "params": { "layers": 8 }, "kernels": kernels,
+        "program": [{ "for": "l", "from": 1, "to": "layers + 1", "do": [{ "for": "j", "to": 3, "do": (0..4).map(submit).collect::<Vec<_>>() }] }],
+    })
+}
+
+/// In nanoseconds, each far from the base model's.
+const KNOWN: [(&str, f64); 17] = [
+    ("cores.start", 1100.0),
+    ("cores.cold_start", 3000.0),
+    ("cores.pickup", 1300.0),
+    ("orchestrator.start", 9000.0),
+    ("orchestrator.submit", 800.0),
+    ("orchestrator.cold_submit", 1200.0),
+    ("orchestrator.edge", 250.0),
+    ("scheduler.start", 20000.0),
+    ("scheduler.pass", 400.0),
+    ("scheduler.poll", 80.0),
+    ("scheduler.complete", 700.0),
+    ("scheduler.cold_core", 900.0),
+    ("scheduler.contention", 150.0),
+    ("scheduler.resolve", 600.0),
+    ("scheduler.edge", 200.0),
+    ("scheduler.batch", 1000.0),
+    ("scheduler.dispatch", 300.0),
+];
+
+fn recorded(flags: &str) -> Sandbox {
+    let mut model = json!({ "version": 1, "extends": "base/a2a3", "cores": { "clusters": 6 } });
+    for (key, ns) in KNOWN {
+        let (section, name) = key.split_once('.').unwrap();
+        model[section][name] = json!(format!("{ns}ns"));
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("known.json", model.to_string()).write("s.json", workload().to_string());
+    sandbox.run(&format!("run s.json -o a.trace {flags}")).exits(0);
+    sandbox
+}
+
+fn nanoseconds(entry: &Value) -> f64 {
+    let text = entry["value"].as_str().unwrap_or_else(|| panic!("not fitted: {entry}"));
+    let (number, unit) = text.split_at(text.len() - 2);
+    number.parse::<f64>().unwrap() * if unit == "us" { 1000.0 } else { 1.0 }
+}
+
+#[test]
+fn known_costs_are_recovered_and_predict_another_run() {
+    let sandbox = recorded("");
+    let found = sandbox.run("calibrate a.trace -m base/a2a3 -o fit.json --json").exits(0).json();
+    for (key, known) in KNOWN {
+        let entry = &found["keys"][key];
+        assert!((nanoseconds(entry) / known - 1.0).abs() < 0.05, "{key} is {known} ns: {entry}");
+        assert!(entry["basis"] == "measured" && entry["samples"].as_u64() > Some(0) && entry["interval"].is_array());
+    }
+    assert!(found["undetermined"].as_array().unwrap().contains(&json!("scheduler.doorbell")));
+
+    sandbox.run("run s.json -p layers=14 -o b.trace").exits(0);
+    let cases = &sandbox.run("validate a.trace b.trace -m fit.json --runs 1 -o starts.svg --json").exits(0).json()["cases"];
+    assert_eq!([&cases[0]["fitted"], &cases[1]["fitted"]], [true, false]);
+    let ratio = cases[1]["predicted_ns"].as_f64().unwrap() / cases[1]["measured_ns"].as_f64().unwrap();
+    assert!((ratio - 1.0).abs() < 0.04, "{ratio}");
+    assert!(sandbox.read("starts.svg").contains("prediction"));
+}
+
+#[test]
+fn conditions_are_detected() {
+    let sandbox = recorded("-p layers=3 --set runtime.pending_slot=false --set runtime.serial=true");
+    let keys = &sandbox.run("calibrate a.trace -m base/a2a3 -o fit.json --json").exits(0).json()["keys"];
+    assert_eq!([&keys["runtime.pending_slot"]["value"], &keys["runtime.serial"]["value"]], [false, true]);
+}
+
+#[test]
+fn a_replay_under_the_true_model_is_exact_and_a_wrong_one_says_where_it_parts() {
+    let sandbox = recorded("-p layers=3");
+    let case = |flags: &str| sandbox.run(&format!("validate a.trace -m known.json --runs 1 --json {flags}")).exits(0).json()["cases"][0].take();
+    let exact = case("");
+    assert_eq!((&exact["predicted_ns"], &exact["parts_at"]), (&exact["measured_ns"], &Value::Null));
+    let slow = case("--set scheduler.dispatch=3us");
+    assert!(slow["error"].as_f64().unwrap() > 0.2 && slow["parts_at"]["task"].is_string(), "{slow}");
+}
+
+#[test]
+fn the_base_model_is_never_overwritten() {
+    let sandbox = recorded("-p layers=1");
+    let before = sandbox.read("known.json");
+    sandbox.run("calibrate a.trace -m known.json -o known.json").exits(2).says(&["known.json", "base model"]);
+    assert_eq!(sandbox.read("known.json"), before);
+}
