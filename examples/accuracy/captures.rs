@@ -28,6 +28,16 @@ build and a profiling level: A is June 2026, B September, C October with the PMU
 a5 at level 1. The fork has a scheduler of its own, which tickmesh does not model.
 ";
 
+const ACROSS: &str = "\
+### One capture from another
+
+Only set-up B has two captures. A cost that the first cannot determine keeps its base's value. The default
+base, `a2a3`, was fitted on both, so its rows are not wholly blind. `base/a2a3` has no cost from csa-a2a3,
+and csa-a2a3 overrides the one that it has from qwen3-layer-a2a3, so its rows are true predictions.
+qwen3-layer-a2a3 records no submits, never waits for its orchestrator and stages one row early, while
+csa-a2a3 is bound by both. So alone it says too little about csa-a2a3.
+";
+
 pub fn section(folder: Option<&Path>) -> Result<String, Box<dyn Error>> {
     let folder = folder.ok_or("this section needs the captures")?;
     let path = |name: &str| folder.join(name).to_string_lossy().into_owned();
@@ -35,12 +45,10 @@ pub fn section(folder: Option<&Path>) -> Result<String, Box<dyn Error>> {
         tickmesh(&["validate", &path(name), "--model", model]).map(|mut found| found["cases"][0].take())
     };
     let scratch = tempfile::tempdir()?;
-    // From the chip's plain base, which has seen only set-up A, so that a prediction is a true one.
-    let calibrate = |names: &[&str], chip: &str| {
+    let calibrate = |names: &[&str], base: &str| {
         let model = scratch.path().join(names.join("+") + ".json").to_string_lossy().into_owned();
-        let (paths, base): (Vec<_>, _) =
-            (names.iter().map(|name| path(name)).collect(), format!("base/{chip}"));
-        let mut args = vec!["calibrate", "--model", &base, "-o", &model];
+        let paths: Vec<_> = names.iter().map(|name| path(name)).collect();
+        let mut args = vec!["calibrate", "--model", base, "-o", &model];
         args.extend(paths.iter().map(String::as_str));
         tickmesh(&args)?;
         Ok::<_, Box<dyn Error>>(model)
@@ -51,36 +59,35 @@ pub fn section(folder: Option<&Path>) -> Result<String, Box<dyn Error>> {
          |---|---|--:|--:|--:|--:|---|\n",
     );
     let mut predictions = String::from(
-        "| Calibrated on | Predicts | Measured, us | Predicted, us | 90% of seeds, us | Error | `ideal` |\n\
-         |---|---|--:|--:|--:|--:|--:|\n",
+        "| Calibrated on | From base | Predicts | Measured, us | Predicted, us | 90% of seeds, us | Error | `ideal` |\n\
+         |---|---|---|--:|--:|--:|--:|--:|\n",
     );
     for (name, set_up, chip, source) in CAPTURES {
         let peers: Vec<&str> =
             CAPTURES.iter().filter(|other| other.1 == set_up).map(|other| other.0).collect();
+        let plain = format!("base/{chip}");
         let (ideal, shipped) = (validate(name, "ideal")?, validate(name, chip)?);
-        let own = validate(name, &calibrate(&peers, chip)?)?;
-        let kind = if shipped["fitted"] == true { "fit" } else { "other set-up" };
+        let own = validate(name, &calibrate(&peers, &plain)?)?;
+        let kind = if shipped["fitted"] == true { "fit" } else { "prediction" };
         let (measured, ideal) = (micros(&own["measured_ns"]), error(&ideal));
         let (shipped, own) = (error(&shipped), error(&own));
         writeln!(
             fits,
             "| {name} | {set_up} | {measured} | {ideal} | {shipped} ({kind}) | {own} | {source} |"
         )?;
-        for other in peers.into_iter().filter(|&other| other != name) {
-            let case = validate(name, &calibrate(&[other], chip)?)?;
+        let others = peers.into_iter().filter(|&other| other != name);
+        for (other, base) in others.flat_map(|other| [(other, chip), (other, &plain)]) {
+            let case = validate(name, &calibrate(&[other], base)?)?;
             let (predicted, range) = (micros(&case["predicted_ns"]), &case["predicted_range_ns"]);
             let range = format!("{} to {}", micros(&range[0]), micros(&range[1]));
             let error = error(&case);
             writeln!(
                 predictions,
-                "| {other} | {name} | {measured} | {predicted} | {range} | {error} | {ideal} |"
+                "| {other} | `{base}` | {name} | {measured} | {predicted} | {range} | {error} | {ideal} |"
             )?;
         }
     }
-    Ok(format!(
-        "{METHOD}\n### Fits, and the shipped models\n\n{fits}\n### Predictions\n\n\
-         Only set-up B has two captures here, so only it gives a prediction of an unseen workload.\n\n{predictions}"
-    ))
+    Ok(format!("{METHOD}\n### Each capture\n\n{fits}\n{ACROSS}\n{predictions}"))
 }
 
 fn micros(ns: &Value) -> String {

@@ -135,6 +135,8 @@ section! {
         resolve: Cost,
         /// One edge of a fan-out walk.
         edge: Cost,
+        /// Added to an edge that makes its consumer ready, for queueing it.
+        ready: Cost,
         /// Popping and publishing one batch.
         batch: Cost,
         /// The store barrier of each further task of a batch that is published task by task.

@@ -6,7 +6,8 @@ use crate::support::Sandbox;
 
 /// Stages of wide and narrow tasks, so that batches, fan-outs and pending slots all vary.
 fn workload() -> Value {
-    let kernels: serde_json::Map<_, _> = (0..4).map(|k| (format!("k{k}"), json!({ "on": if k % 2 == 0 { "aiv" } else { "aic" } }))).collect();
+    let kernels: serde_json::Map<_, _> =
+        (0..4).map(|k| (format!("k{k}"), json!({ "on": if k % 2 == 0 { "aiv" } else { "aic" } }))).collect();
     let submit = |k: u32| {
         json!({ "submit": format!("k{k}"), "id": format!("t[l, 4 * j + {k}]"), "after": format!("t[l - 1, 0:(l + j + {k}) % 5]?"),
                 "blocks": format!("1 + (l * 7 + j * 3 + {k}) % 4 * 3"), "time": format!("(4 + (l * 5 + j * 11 + {k}) % 13) * 1us") })
@@ -18,7 +19,7 @@ fn workload() -> Value {
 }
 
 /// In nanoseconds, each far from the base model's.
-const KNOWN: [(&str, f64); 17] = [
+const KNOWN: [(&str, f64); 18] = [
     ("cores.start", 1100.0),
     ("cores.cold_start", 3000.0),
     ("cores.pickup", 1300.0),
@@ -34,6 +35,7 @@ const KNOWN: [(&str, f64); 17] = [
     ("scheduler.contention", 150.0),
     ("scheduler.resolve", 600.0),
     ("scheduler.edge", 200.0),
+    ("scheduler.ready", 500.0),
     ("scheduler.batch", 1000.0),
     ("scheduler.dispatch", 300.0),
 ];
@@ -63,12 +65,19 @@ fn known_costs_are_recovered_and_predict_another_run() {
     for (key, known) in KNOWN {
         let entry = &found["keys"][key];
         assert!((nanoseconds(entry) / known - 1.0).abs() < 0.05, "{key} is {known} ns: {entry}");
-        assert!(entry["basis"] == "measured" && entry["samples"].as_u64() > Some(0) && entry["interval"].is_array());
+        assert!(
+            entry["basis"] == "measured"
+                && entry["samples"].as_u64() > Some(0)
+                && entry["interval"].is_array()
+        );
     }
     assert!(found["undetermined"].as_array().unwrap().contains(&json!("scheduler.doorbell")));
 
     sandbox.run("run s.json -p layers=14 -o b.trace").exits(0);
-    let cases = &sandbox.run("validate a.trace b.trace -m fit.json --runs 1 -o starts.svg --json").exits(0).json()["cases"];
+    let cases = &sandbox
+        .run("validate a.trace b.trace -m fit.json --runs 1 -o starts.svg --json")
+        .exits(0)
+        .json()["cases"];
     assert_eq!([&cases[0]["fitted"], &cases[1]["fitted"]], [true, false]);
     let ratio = cases[1]["predicted_ns"].as_f64().unwrap() / cases[1]["measured_ns"].as_f64().unwrap();
     assert!((ratio - 1.0).abs() < 0.04, "{ratio}");
@@ -85,7 +94,9 @@ fn conditions_are_detected() {
 #[test]
 fn a_replay_under_the_true_model_is_exact_and_a_wrong_one_says_where_it_parts() {
     let sandbox = recorded("-p layers=3");
-    let case = |flags: &str| sandbox.run(&format!("validate a.trace -m known.json --runs 1 --json {flags}")).exits(0).json()["cases"][0].take();
+    let case = |flags: &str| {
+        sandbox.run(&format!("validate a.trace -m known.json --runs 1 --json {flags}")).exits(0).json()["cases"][0].take()
+    };
     let exact = case("");
     assert_eq!((&exact["predicted_ns"], &exact["parts_at"]), (&exact["measured_ns"], &Value::Null));
     let slow = case("--set scheduler.dispatch=3us");

@@ -1,13 +1,15 @@
 //! The orchestrator's costs, from the time between the ends of its submits.
 
 use super::Fit;
-use super::regression::{self, Observation};
+use super::regression::{self, Estimate, Observation};
 use super::timeline::Timeline;
 use crate::engine::Time;
 use crate::model::RuntimeKind;
 use crate::trace::{Task, TaskKind, Trace};
 
 const KEYS: [&str; 4] = ["submit", "cold_submit", "edge", "alloc"];
+
+const COLD: usize = 1;
 
 type Gap = Observation<{ KEYS.len() }>;
 
@@ -22,11 +24,26 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
             gaps.extend(rest);
         }
     }
-    for (key, estimate) in KEYS.into_iter().zip(regression::fit(&gaps, fit.costs("orchestrator", KEYS))) {
-        let evidence = "time between submits, against their producers and each kernel's first";
-        fit.measured(&format!("orchestrator.{key}"), estimate, evidence);
+    // Cold code is slow in proportion to its length, which would pass for a cost of its edges.
+    let (cold, warm): (Vec<Gap>, Vec<Gap>) = gaps.into_iter().partition(|gap| gap.counts[COLD] > 0.0);
+    for (key, estimate) in KEYS.into_iter().zip(regression::fit(&warm, fit.costs("orchestrator", KEYS))) {
+        fit.measured(
+            &format!("orchestrator.{key}"),
+            estimate,
+            "time between submits, against their producers",
+        );
     }
-    if fit.has("orchestrator.submit") {
+    let mut usual = fit.costs("orchestrator", KEYS);
+    usual[COLD] = 0.0;
+    let expected = cold.iter().map(|gap| gap.expected(&usual)).sum::<f64>() / cold.len() as f64;
+    let whole = regression::mean(&cold.iter().map(|gap| gap.time).collect::<Vec<_>>());
+    let excess = whole.map(|whole| Estimate { value: whole.value - expected, ..whole });
+    fit.measured(
+        "orchestrator.cold_submit",
+        excess,
+        "time before each kernel's first submit, less the usual",
+    );
+    if fit.has("orchestrator.submit") || fit.has("orchestrator.edge") {
         fit.condition("orchestrator.tensor", 0, "a trace does not count tensors, so `submit` includes them");
     }
     fit.measured("host.submit", regression::mean(&host), "time between submits");

@@ -22,6 +22,7 @@ const GROUPS: &[&[&str]] = &[
     &["scheduler.batch"],
     &["scheduler.resolve"],
     &["scheduler.edge"],
+    &["scheduler.ready"],
     &["scheduler.poll", "scheduler.pass"],
     &["scheduler.cold_start"],
     &["scheduler.cold_core"],
@@ -77,9 +78,10 @@ pub(super) fn fit(
 
 impl<'a> Search<'a> {
     fn new(replays: &'a [Replay], measured: &'a [Profile], model: &Model, fit: &Fit) -> Result<Search<'a>> {
-        let free = |keys: &&[&'static str]| {
-            let unknown = keys.iter().filter(|key| !fit.has(key));
-            unknown
+        // Where part of a group was measured, the rest was in the same sums and must stay as it was.
+        let free = GROUPS.iter().filter(|keys| !keys.iter().any(|key| fit.has(key)));
+        let timed = |keys: &&[&'static str]| {
+            keys.iter()
                 .filter_map(|&key| Some((key, model.cost(key).filter(|&time| time > Time::ZERO)?)))
                 .collect::<Vec<_>>()
         };
@@ -87,7 +89,7 @@ impl<'a> Search<'a> {
             replays,
             measured,
             models: replays.iter().map(|replay| replay.model(model)).collect::<Result<_>>()?,
-            groups: GROUPS.iter().map(free).filter(|group| !group.is_empty()).collect(),
+            groups: free.map(|keys| timed(&keys)).filter(|group| !group.is_empty()).collect(),
             budget: ROWS_PER_GENERATION / measured.iter().map(|profile| profile.rows).sum::<usize>().max(1),
             cushion: 2.0 * (model.scheduler.batch.mean + model.cores.start.mean).0.max(50_000) as f64,
         };
@@ -95,10 +97,7 @@ impl<'a> Search<'a> {
         for index in (0..search.groups.len()).rev() {
             let origin = vec![0.0; search.groups.len()];
             let at = |by: f64| search.mismatch(&moved(&origin, index, by), 0..1).map(Mismatch::total);
-            let is_shift = model.runtime.serial
-                && ["orchestrator.", "scheduler.start"]
-                    .iter()
-                    .any(|key| search.groups[index][0].0.starts_with(key));
+            let is_shift = model.runtime.serial && search.is_orchestration(index);
             if is_shift || at(2.0)? == at(-2.0)? {
                 search.groups.remove(index);
             }
@@ -106,14 +105,25 @@ impl<'a> Search<'a> {
         Ok(search)
     }
 
+    /// Whether a group sets how far the orchestrator is ahead of the schedulers.
+    fn is_orchestration(&self, index: usize) -> bool {
+        self.groups[index]
+            .iter()
+            .all(|(key, _)| key.starts_with("orchestrator.") || *key == "scheduler.start")
+    }
+
     /// Finds the best point, after dropping the groups that it turns out the data leave free.
     fn minimise(&mut self, progress: &(dyn Fn() + Sync)) -> Result<Point> {
         let mut best = self.evolve(progress)?;
         for index in (0..best.len()).rev() {
             let unmoved = moved(&best, index, -best[index]);
-            let is_needed =
-                self.settled(&unmoved)?.total() > self.settled(&best)?.total() + SIGNIFICANT / 4.0;
-            if !is_needed && self.reach(&best, index)? >= PRIOR_WIDTH {
+            let gain = self.settled(&unmoved)?.total() - self.settled(&best)?.total();
+            // An orchestrator that keeps ahead leaves no mark, so the data may bound it on one side only.
+            let is_free = match self.is_orchestration(index) {
+                true => gain < SIGNIFICANT,
+                false => gain < SIGNIFICANT / 4.0 && self.reach(&best, index)? >= PRIOR_WIDTH,
+            };
+            if is_free {
                 self.groups.remove(index);
                 best.remove(index);
             }

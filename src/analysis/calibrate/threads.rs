@@ -20,8 +20,21 @@ const BATCH: usize = 5;
 const DISPATCH: usize = 6;
 const COLD_CORE: usize = 7;
 const CONTENTION: usize = 8;
-const KEYS: [&str; 9] =
-    ["poll", "pass", "complete", "resolve", "edge", "batch", "dispatch", "cold_core", "contention"];
+const READY: usize = 9;
+const DOORBELL: usize = 10;
+const KEYS: [&str; 11] = [
+    "poll",
+    "pass",
+    "complete",
+    "resolve",
+    "edge",
+    "batch",
+    "dispatch",
+    "cold_core",
+    "contention",
+    "ready",
+    "doorbell",
+];
 /// More gaps than this would only slow the fit.
 const MAX_GAPS: usize = 50_000;
 
@@ -190,7 +203,7 @@ impl<'t> Thread<'_, 't> {
         if stamp.turn.is_none() {
             // Telling an `early` task's consumers that it has launched leaves no stamp.
             return Some(Counts::default()).filter(|_| {
-                !tasks.iter().any(|&task| timeline.trace.tasks[task].early && timeline.has_gated)
+                !tasks.iter().any(|&task| timeline.trace.tasks[task].early && timeline.has_staged)
             });
         }
         let mut counts = handling(&stamp.runs, self.crowds[&(stamp.at, stamp.runs[0].row.core)]);
@@ -202,13 +215,30 @@ impl<'t> Thread<'_, 't> {
             if timeline.has_dummy(consumers) {
                 return None;
             }
-            let is_wired = |&&consumer: &&u32| {
-                timeline.trace.tasks[consumer as usize].submit.is_none_or(|submit| submit.end <= stamp.at)
-            };
             counts[RESOLVE] += 1.0;
-            counts[EDGE] += consumers.iter().filter(is_wired).count() as f64;
+            for consumer in self.wired(task, stamp.at) {
+                counts[EDGE] += 1.0;
+                if timeline.resolved[consumer] != Some(stamp.at) {
+                    continue;
+                }
+                let (staged, own) = (timeline.staged[consumer], &timeline.trace.tasks[consumer]);
+                counts[READY] += 1.0;
+                counts[DOORBELL] += f64::from(staged);
+                // Once all of an `early` task is under way, its own consumers are told.
+                if own.early && staged == own.blocks * own.parts.count() {
+                    counts[EDGE] += self.wired(consumer, stamp.at).count() as f64;
+                }
+            }
         }
         Some(counts)
+    }
+
+    /// A task's consumers that were on its fan-out list by `now`.
+    fn wired(&self, task: usize, now: Time) -> impl Iterator<Item = usize> {
+        let consumers = self.timeline.consumers[task].iter().map(|&consumer| consumer as usize);
+        consumers.filter(move |&consumer| {
+            self.timeline.trace.tasks[consumer].submit.is_none_or(|submit| submit.end <= now)
+        })
     }
 
     /// When a poll could first tell that a row was over.

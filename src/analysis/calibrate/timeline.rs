@@ -24,8 +24,9 @@ pub(super) struct Timeline<'t> {
     pub resolved: Vec<Option<Time>>,
     /// Each task's own latest finish stamp.
     pub finished: Vec<Option<Time>>,
-    /// Whether any row was staged early.
-    pub has_gated: bool,
+    /// How many of each task's rows were staged early, and whether any were.
+    pub staged: Vec<u32>,
+    pub has_staged: bool,
 }
 
 impl<'t> Timeline<'t> {
@@ -58,7 +59,7 @@ impl<'t> Timeline<'t> {
                 next: neighbour(index + 1),
             })
         });
-        let timeline = Timeline {
+        let mut timeline = Timeline {
             trace,
             runs: runs.collect(),
             producers,
@@ -66,9 +67,15 @@ impl<'t> Timeline<'t> {
             ended,
             resolved,
             finished,
-            has_gated: false,
+            staged: vec![0; tasks],
+            has_staged: false,
         };
-        Timeline { has_gated: trace.rows.iter().any(|row| timeline.is_gated(row)), ..timeline }
+        for row in &trace.rows {
+            let is_gated = timeline.is_gated(row);
+            timeline.staged[row.task as usize] += u32::from(is_gated);
+            timeline.has_staged |= is_gated;
+        }
+        timeline
     }
 
     /// Whether the row was staged before its producers were known to be done.

@@ -124,7 +124,7 @@ impl Runtime<'_> {
         let task = &mut self.tasks[id];
         task.waiting -= 1;
         if task.waiting == 0 {
-            return self.make_ready(id, Some(t), env);
+            return env.meter.pay(env.model.scheduler.ready) + self.make_ready(id, Some(t), env);
         } else if !was_launched {
             task.unlaunched -= 1;
             self.offer_early(id);
