@@ -7,8 +7,10 @@ use crate::model::{Fitted, Model, Override};
 use crate::sim::Spread;
 use crate::trace::{Diagnostic, Trace};
 
-/// The seeds that a validation takes unless told otherwise.
-pub(crate) const RUNS: u64 = 21;
+/// Unless told otherwise, a validation takes as many seeds as simulate this many rows, within [`RUNS`].
+/// A short run is cheap, and needs more to steady its median.
+const ROWS: usize = 100_000;
+const RUNS: (usize, usize) = (11, 101);
 /// Two schedules have parted once a task's start differs by this share of the makespan.
 const PARTING: f64 = 0.02;
 
@@ -53,9 +55,10 @@ pub(crate) fn validate(
     recorded: &Trace,
     model: &Model,
     overrides: &[Override],
-    runs: u64,
+    runs: Option<u64>,
 ) -> Result<Validation> {
     let replay = Replay::new(recorded, model)?;
+    let runs = runs.unwrap_or((ROWS / recorded.rows.len()).clamp(RUNS.0, RUNS.1) as u64);
     let replayed = replay.model(model)?.set_all(overrides.iter().cloned())?;
     let seeded = replay.runs(&replayed, (runs > 1).then_some(0), runs)?;
     let trace = seeded.typical.trace.unwrap_or_default();

@@ -62,7 +62,7 @@ impl Args {
         let model = Model::load(&self.output.to_string_lossy())?;
         let cases = traces
             .iter()
-            .map(|trace| validate::validate(trace, &model, &[], validate::RUNS))
+            .map(|trace| validate::validate(trace, &model, &[], None))
             .collect::<Result<Vec<_>>>()?;
         if self.json {
             let fits = &accuracy::json(&cases)["cases"];

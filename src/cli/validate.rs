@@ -22,9 +22,9 @@ pub(super) struct Args {
     /// Changes one model key
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = input::assignment)]
     sets: Vec<(String, String)>,
-    /// How many seeds give the median and its range; 1 runs with no noise
-    #[arg(long, value_name = "N", default_value_t = validate::RUNS, value_parser = clap::value_parser!(u64).range(1..=100_000))]
-    runs: u64,
+    /// How many seeds give the median and its range; 1 runs with no noise [default: 11 to 101, by size]
+    #[arg(long, value_name = "N",  value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    runs: Option<u64>,
     /// Draws each task's predicted start against its measured one: .svg or .png
     #[arg(short, long = "output", value_name = "FILE")]
     outputs: Vec<PathBuf>,

@@ -76,7 +76,7 @@ impl Origin {
     }
 }
 
-/// The built-in models. Those under `base/` exist only to be extended.
+/// The built-in models. Those under `base/` and `fitted/` exist only to be extended.
 pub(crate) fn builtin_names() -> Vec<&'static str> {
     let mut names: Vec<_> = BUILTIN.files().filter_map(|file| file.path().file_stem()?.to_str()).collect();
     names.sort_unstable();
