@@ -36,7 +36,7 @@ fn a_configuration_equals_itself() {
 fn other_seeds_are_seldom_called_a_change() {
     let sandbox = sandbox();
     let verdict = |trial: u32| {
-        case(&sandbox, &format!("chain.json --unpaired --runs 5 --seed {}", 10 * trial))["verdict"].clone()
+        case(&sandbox, &format!("chain.json --unpaired --runs 10 --seed {}", 20 * trial))["verdict"].clone()
     };
     let alarms = (0..100).map(verdict).filter(|verdict| verdict == "faster" || verdict == "slower").count();
     assert!(alarms <= 5, "{alarms} of 100");
@@ -44,13 +44,14 @@ fn other_seeds_are_seldom_called_a_change() {
 
 #[test]
 fn a_planted_slowdown_is_caught_and_blamed() {
-    // Each adds about 32 us to about 1,090.
-    for (setting, component) in [("time=51.6us", "kernels"), ("scheduler.complete=2.1us", "scheduler delay")]
+    // Each adds 20 times 1.5 us to 1,000.
+    let chain = "chain.json --model ideal";
+    for (setting, component) in [("time=51.5us", "kernels"), ("scheduler.complete=1.5us", "scheduler delay")]
     {
-        let slow = case(&sandbox(), &format!("chain.json -b {setting}"));
+        let slow = case(&sandbox(), &format!("{chain} -b {setting}"));
         assert_eq!((&slow["verdict"], &slow["moved"]), (&json!("slower"), &json!(component)));
-        assert!((slow["change_percent"].as_f64().unwrap() - 2.95).abs() < 0.2, "{slow}");
-        assert_eq!(case(&sandbox(), &format!("chain.json -a {setting}"))["verdict"], "faster");
+        assert!((slow["change_percent"].as_f64().unwrap() - 3.0).abs() < 0.1, "{slow}");
+        assert_eq!(case(&sandbox(), &format!("{chain} -a {setting}"))["verdict"], "faster");
     }
     let slow =
         case(&sandbox(), "chain.json -p time=1us -a orchestrator.submit=50us -b orchestrator.submit=51.5us");
