@@ -1,0 +1,259 @@
+#!/usr/bin/env python3
+"""Time tickmesh beside its peers, and write reports/performance.md.
+
+Needs Linux, cargo, g++, SimGrid 3.32 (Debian 12's libsimgrid-dev) and GNU time. It installs SimPy
+into a virtual environment under target/peers.
+"""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import inputs
+from timing import Command, Cost, measure
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+BUILD = ROOT / "target" / "peers"
+PYTHON = BUILD / "venv" / "bin" / "python"
+
+# Memory is flat if ten times the work takes no more than this many times as much.
+FLAT = 1.25
+
+
+def output(*command: str | Path) -> str:
+    return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def build_peers() -> None:
+    manifest = HERE / "rust" / "Cargo.toml"
+    output("cargo", "build", "--release", "--locked", "--manifest-path", manifest, "--target-dir", BUILD)
+    for name in ("dag", "ring"):
+        source = HERE / "simgrid" / f"{name}.cpp"
+        output("g++", "-std=c++17", "-O3", source, "-o", BUILD / f"simgrid_{name}", "-lsimgrid")
+    if not PYTHON.exists():
+        output(sys.executable, "-m", "venv", BUILD / "venv")
+    output(
+        PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-r", HERE / "requirements.txt"
+    )
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+@dataclass
+class Bench:
+    """The measurements, and the verdicts drawn from them."""
+
+    binary: Path
+    scratch: Path
+    runs: int
+    quick: bool
+    verdicts: list[Sequence[str]] = field(default_factory=list)
+    costs: dict[str, Cost] = field(default_factory=dict)
+
+    @property
+    def tasks(self) -> int:
+        return 10_000 if self.quick else 1_000_000
+
+    def tickmesh(self, words: str, *paths: Path) -> Command:
+        return [self.binary, *words.split(), *paths, "--json"]
+
+    def dag(self, model: str, tasks: int, more: str = "") -> Command:
+        return self.tickmesh(
+            f"run layered-dag --model {model} --set cores.clusters=36 -p tasks={tasks} {more}"
+        )
+
+    def measure(self, commands: dict[str, Command]) -> list[Cost]:
+        costs = measure(commands, self.runs, self.scratch)
+        self.costs |= costs
+        return list(costs.values())
+
+    def judge(self, work: str, target: str, measured: str, is_met: bool) -> None:
+        self.verdicts.append([work, target, measured, "met" if is_met else "**missed**"])
+
+    def faster(self, work: str, ours: Cost, simgrid: Cost, least: float) -> None:
+        ratio = simgrid.cpu / ours.cpu
+        self.judge(work, f"at least {least}x as fast as SimGrid", f"{ratio:.1f}x", ratio >= least)
+
+    def slower(self, work: str, ours: Cost, other: Cost, most: int, than: str) -> None:
+        ratio = ours.cpu / other.cpu
+        self.judge(work, f"at most {most}x the time of {than}", f"{ratio:.1f}x", ratio <= most)
+
+    def lighter(self, work: str, ours: Cost, mib: int) -> None:
+        self.judge(work, f"under {mib} MiB", f"{ours.mib:.0f} MiB", ours.mib < mib)
+
+
+def agree(ours: Cost, peer: Cost, tolerance: float) -> None:
+    """A ratio of times means nothing unless both sides solved the same problem."""
+    if abs(ours.result["makespan_ns"] / peer.result["makespan_ns"] - 1) > tolerance:
+        sys.exit(f"makespans differ: {ours.result['makespan_ns']} ns, and a peer's {peer.result}")
+
+
+def task_graph(bench: Bench) -> None:
+    tasks, work = bench.tasks, f"`layered-dag`, {bench.tasks:,} tasks"
+    bare, simcore, simgrid, simpy, ideal, full, perfetto, png = bench.measure(
+        {
+            f"{work}: bare heap loop": [BUILD / "release" / "bare_dag", str(tasks)],
+            f"{work}: simcore": [BUILD / "release" / "simcore_dag", str(tasks)],
+            f"{work}: SimGrid": [BUILD / "simgrid_dag", str(tasks)],
+            f"{work}: SimPy": [PYTHON, HERE / "simpy_dag.py", str(tasks)],
+            f"{work}: tickmesh, `ideal`": bench.dag("ideal", tasks),
+            f"{work}: tickmesh, `a2a3`": bench.dag("a2a3", tasks),
+            f"{work}: tickmesh, `a2a3`, to Perfetto": bench.dag("a2a3", tasks, "-o trace.json"),
+            f"{work}: tickmesh, `a2a3`, to PNG": bench.dag("a2a3", tasks, "-o lanes.png"),
+        }
+    )
+    if any(peer.result != bare.result for peer in (simcore, simgrid, simpy)):
+        sys.exit(f"the peers' schedules differ: {[peer.result for peer in (bare, simcore, simgrid, simpy)]}")
+    agree(ideal, bare, 0.005)
+    bench.faster(f"{work}, `ideal`", ideal, simgrid, 5)
+    bench.slower(f"{work}, `ideal`", ideal, bare, 4, "the bare loop")
+    bench.faster(f"{work}, `a2a3`", full, simgrid, 2.5)
+    for name, traced in [("written as Perfetto", perfetto), ("drawn as PNG", png)]:
+        bench.slower(f"The same, {name}", traced, full, 10, "the untraced run")
+        bench.lighter(f"The same, {name}", traced, 500)
+
+
+def attention(bench: Bench) -> None:
+    command = bench.tickmesh(f"run paged-attention -p bodies=false -p batch={4 if bench.quick else 256}")
+    (cost,) = bench.measure({"`paged-attention`, fixed kernel times: tickmesh": command})
+    predicted = cost.result["latency_ns"] / 1e9
+    bench.judge(
+        f"`paged-attention`, {cost.result['tasks']:,} tasks",
+        "less wall time than the latency that it predicts",
+        f"{cost.wall * 1e3:.0f} ms against {predicted * 1e3:.0f} ms",
+        cost.wall < predicted,
+    )
+
+
+def ring(bench: Bench) -> None:
+    ranks = 32 if bench.quick else 1024
+    work = f"`ring-benchmark`, {ranks:,} ranks"
+    simgrid, ours = bench.measure(
+        {
+            f"{work}: SimGrid": [BUILD / "simgrid_ring", str(ranks)],
+            f"{work}: tickmesh": bench.tickmesh(f"run ring-benchmark -p ranks={ranks}"),
+        }
+    )
+    agree(ours, simgrid, 0.001)
+    bench.faster(work, ours, simgrid, 20)
+    bench.lighter(work, ours, 53)
+
+
+def scaling(bench: Bench) -> None:
+    # The smaller run of each pair is large enough that start-up does not flatter the ratio.
+    tasks, ranks = bench.tasks // 2, 16 if bench.quick else 256
+    rows, scratch = bench.tasks // 20, bench.scratch
+
+    def commands(scale: int) -> dict[str, Command]:
+        return {
+            "tasks": bench.dag("a2a3", tasks * scale),
+            "edges": bench.tickmesh("run", inputs.wide_graph(scratch, tasks, 3 * scale)),
+            "messages": bench.tickmesh(
+                f"run ring-benchmark -p ranks={ranks} -p chunks={4 * scale} -p bytes={scale}MiB"
+            ),
+            "capture rows": bench.tickmesh("run", inputs.capture(scratch, rows * scale)),
+        }
+
+    sizes = {"tasks": tasks, "edges": 3 * tasks, "messages": 8 * ranks * (ranks - 1), "capture rows": rows}
+    smaller, larger = commands(1), commands(10)
+    for what, size in sizes.items():
+        small, large = bench.measure(
+            {f"{size:,} {what}: tickmesh": smaller[what], f"{10 * size:,} {what}: tickmesh": larger[what]}
+        )
+        work = f"Ten times the {what}"
+        bench.slower(work, large, small, 12, "the smaller run")
+        # A capture is itself a trace, and is held whole.
+        if what != "capture rows":
+            measured = f"{small.mib:.1f} MiB, then {large.mib:.1f} MiB"
+            bench.judge(work, f"flat memory: at most {FLAT}x", measured, large.mib <= FLAT * small.mib)
+
+
+def sweep(bench: Bench) -> None:
+    grid = "--vary cores.clusters=17..24 --vary runtime.schedulers=2..4"
+    command = bench.tickmesh(f"sweep layered-dag -p tasks={bench.tasks // 4} {grid}")
+    one, two = bench.measure(
+        {
+            f"A sweep of 24 points: tickmesh on {name}": ["env", f"RAYON_NUM_THREADS={threads}", *command]
+            for threads, name in [(1, "one core"), (2, "two cores")]
+        }
+    )
+    ratio = one.wall / two.wall
+    bench.judge(
+        "A sweep on two cores", "at least 1.8x as fast as on one, in wall time", f"{ratio:.2f}x", ratio >= 1.8
+    )
+
+
+def report(bench: Bench) -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    cpu = next(
+        (line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()
+    )
+    measured = [
+        [
+            name,
+            f"{cost.cpu:.3f}",
+            f"{cost.wall:.3f}",
+            f"{cost.mib:.0f}",
+            f"{cost.result['makespan_ns']:,.0f}" if "makespan_ns" in cost.result else "",
+        ]
+        for name, cost in bench.costs.items()
+    ]
+    warning = "**A quick run: start-up dominates these sizes, so the verdicts mean nothing.**\n\n"
+    template = (HERE / "report.md.in").read_text().removesuffix("\n")
+    return template.format(
+        warning=warning if bench.quick else "",
+        verdicts=table(["Work", "Target", "Measured", "Verdict"], bench.verdicts),
+        runs=bench.runs,
+        cores=os.cpu_count(),
+        cpu=cpu,
+        rustc=output("rustc", "--version").split(" (")[0],
+        gcc=output("g++", "-dumpfullversion"),
+        python=platform.python_version(),
+        simgrid=output(BUILD / "simgrid_dag", "--version").partition(" version ")[2].split()[0],
+        measurements=table(["Command", "CPU, s", "Wall, s", "MiB", "Makespan, ns"], measured),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--quick", action="store_true", help="print a report of small sizes, to test the set-up"
+    )
+    parser.add_argument(
+        "--runs", type=int, choices=range(1, 100), metavar="N", help="per command (default: 3)"
+    )
+    parser.add_argument(
+        "--tickmesh", type=Path, metavar="BINARY", help="use this in place of a release build"
+    )
+    arguments = parser.parse_args()
+    try:
+        build_peers()
+        if not arguments.tickmesh:
+            output("cargo", "build", "--release", "--locked", "--target-dir", ROOT / "target")
+        binary = (arguments.tickmesh or ROOT / "target" / "release" / "tickmesh").resolve()
+        with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+            bench = Bench(
+                binary, Path(scratch), arguments.runs or (1 if arguments.quick else 3), arguments.quick
+            )
+            for part in (task_graph, attention, ring, scaling, sweep):
+                part(bench)
+            text = report(bench)
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"{error}\n\n{__doc__}")
+    print(text, end="")
+    if not arguments.quick:
+        (ROOT / "reports").mkdir(exist_ok=True)
+        (ROOT / "reports" / "performance.md").write_text(text)
+
+
+if __name__ == "__main__":
+    main()
