@@ -5,6 +5,7 @@
 
 mod captures;
 mod changes;
+mod collectives;
 mod command;
 mod kernels;
 mod remote_reads;
@@ -44,6 +45,7 @@ fn write(args: &Args) -> Result<(), Box<dyn Error>> {
         ("kernels", kernels::section, &args.data),
         ("changes", changes::section, &args.data),
         ("remote-reads", remote_reads::section, &args.data),
+        ("collectives", collectives::section, &args.data),
     ];
     let mut text = vec![INTRODUCTION.to_owned()];
     for (name, section, folder) in sections {

@@ -33,13 +33,13 @@ optional_sections! {
         launch: Cost,
         /// Added to `launch` for each peer of an all-to-all, a send or a receive.
         peer: Cost,
-        /// Channels that all-to-all, send and receive can use.
-        peer_channels: u64 [1..=1024],
-        /// The most that such a channel sends before its peer answers.
-        peer_chunk: u64 [16..=1 << 40],
+        /// Channels that all-to-all, send and receive can use, if not their protocol's.
+        peer_channels: Option<u64> [1..=1024],
+        /// The most that such a channel sends in one message, if less than their protocol's.
+        peer_chunk: Option<u64> [16..=1 << 40],
         /// The most bytes per peer that they send by `ll`.
         peer_ll_limit: Option<u64>,
-        /// The smallest group whose all-reduce may be given to the switch by `auto`.
+        /// The fewest members in a node for which `auto` may give an all-reduce to the switch.
         in_switch_ranks: Option<u32>,
     }
 }
@@ -47,7 +47,7 @@ optional_sections! {
 optional_sections! {
     /// A way to move a collective's data.
     Protocol: LlKeys "ll", Ll128Keys "ll128", SimpleKeys "simple", InSwitchKeys "in_switch" => {
-        /// Added to the launch of a collective other than all-to-all.
+        /// Added to the launch, except for all-to-all, send and receive.
         setup: Cost,
         /// Added to the link's latency for each message: fences, flags and polling.
         step: Cost,
@@ -55,8 +55,8 @@ optional_sections! {
         payload: f64 [1..=100],
         /// The most channels that work side by side.
         channels: u64 [1..=1024],
-        /// How fast one channel copies or reduces data.
-        channel_bandwidth: Rate,
+        /// How fast one channel copies or reduces data. Left out, that takes no time.
+        channel_bandwidth: Option<Rate>,
         /// The bytes of a step that a channel takes before another one is used.
         channel_share: u64 [1..=1 << 40],
         /// The most that a channel sends in one message.

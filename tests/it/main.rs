@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod calibrate;
+mod collectives;
 mod compare;
 mod endpoints;
 mod explain;

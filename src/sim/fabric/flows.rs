@@ -5,13 +5,16 @@
 //! the count at which it ends. A change reaches other routes only through oversubscribed
 //! resources. All arithmetic is in integers: rates round down and completions round up.
 
+mod ends;
+
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::engine::{Agenda, Time};
+use crate::engine::Time;
+use ends::Ends;
 
 /// Service is counted in picobytes, which is what bytes per second times picoseconds gives.
 const PICO: u128 = 1_000_000_000_000;
@@ -32,8 +35,7 @@ pub(crate) struct Flows<T> {
     pools: Vec<Pool>,
     classes: Vec<Class<T>>,
     routes: FxHashMap<(Crossings, u64), Route>,
-    /// Each route's next completion.
-    ends: Agenda,
+    ends: Ends,
     /// Routes whose flows changed at `now`. Rates are worked out once for all of them.
     changed: Vec<u32>,
     now: Time,
@@ -58,6 +60,7 @@ struct Pool {
     /// While sharing: the capacity not yet given out, and the crossings that wait for a rate.
     left: u64,
     waiting: u64,
+    is_full: bool,
 }
 
 /// The state of a route.
@@ -91,7 +94,7 @@ impl<T> Default for Flows<T> {
             pools: Vec::new(),
             classes: Vec::new(),
             routes: FxHashMap::default(),
-            ends: Agenda::new(1),
+            ends: Ends::new(),
             changed: Vec::new(),
             now: Time::ZERO,
             started: 0,
@@ -120,11 +123,7 @@ impl<T> Flows<T> {
             return route;
         }
         let count = self.classes.len();
-        if count.is_power_of_two() {
-            let mut ends = Agenda::new(2 * count);
-            (0..count).for_each(|class| ends.set(class, self.ends.get(class)));
-            self.ends = ends;
-        }
+        self.ends.add_route();
         let widths = key.0.iter().map(|&(at, times)| self.pools[at.0 as usize].capacity / u64::from(times));
         self.classes.push(Class {
             crossings: key.0.clone(),
@@ -164,12 +163,12 @@ impl<T> Flows<T> {
     pub fn pop(&mut self, now: Time) -> Option<T> {
         self.reach(now);
         let (_, index) = self.ends.first().filter(|&(at, _)| at <= now)?;
-        let class = self.change(index as u32);
+        let class = self.change(index);
         let flow = class.flows.pop()?;
         if class.flows.peek().is_none_or(|next| next.end > class.served) {
             self.ends.set(index, Time::NEVER);
         }
-        for &(at, times) in &self.classes[index].crossings {
+        for &(at, times) in &self.classes[index as usize].crossings {
             self.pools[at.0 as usize].carried += u128::from(flow.bytes) * u128::from(times);
         }
         Some(flow.tag)
@@ -210,7 +209,8 @@ impl<T> Flows<T> {
         for position in 0..self.changed.len() {
             self.reload(self.changed[position]);
         }
-        while let Some(index) = self.changed.pop() {
+        for position in 0..self.changed.len() {
+            let index = self.changed[position];
             let class = &self.classes[index as usize];
             if !class.changed {
                 continue;
@@ -222,6 +222,7 @@ impl<T> Flows<T> {
                 self.set_rate(index, class.ceiling());
             }
         }
+        self.changed.clear();
     }
 
     /// Brings a route's load, and its resources' demand, up to date.
@@ -281,10 +282,14 @@ impl<T> Flows<T> {
             let shares = self.contended.iter().filter_map(|&at| self.pools[at as usize].fair_share());
             let level = shares.min().unwrap_or(u64::MAX);
             let capped = sharers.iter().any(|&index| self.classes[index as usize].ceiling() <= level);
+            // Decided before any grant, whose remainder would give equal flows rates that differ by one.
+            for &at in &self.contended {
+                let pool = &mut self.pools[at as usize];
+                pool.is_full = pool.fair_share() == Some(level);
+            }
             sharers.retain(|&index| {
                 let class = &self.classes[index as usize];
-                let is_full =
-                    |&(at, _): &(Resource, u32)| self.pools[at.0 as usize].fair_share() == Some(level);
+                let is_full = |&(at, _): &(Resource, u32)| self.pools[at.0 as usize].is_full;
                 let stops =
                     if capped { class.ceiling() <= level } else { class.crossings.iter().any(is_full) };
                 if stops {
@@ -296,7 +301,8 @@ impl<T> Flows<T> {
         self.sharers = sharers;
         for at in self.contended.drain(..) {
             let pool = &mut self.pools[at as usize];
-            (pool.visited, pool.tight) = (false, pool.demand > u128::from(pool.capacity));
+            (pool.visited, pool.is_full, pool.tight) =
+                (false, false, pool.demand > u128::from(pool.capacity));
         }
     }
 
@@ -326,7 +332,7 @@ impl<T> Flows<T> {
             let wait = next.end.saturating_sub(class.served).div_ceil(rate.into());
             // Past the limit, so that the run is refused as too long and does not look hung.
             let wait = Time::from_ps(wait.min(u128::from(Time::LIMIT.ps()) + 1) as u64);
-            self.ends.set(index as usize, self.now + wait);
+            self.ends.set(index, self.now + wait);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A rank's part in a collective: its regions, its values, and what it puts in order.
 
+use std::rc::Rc;
+
 use super::transfer::same_dtype;
 use super::{Deed, Post};
 use crate::scenario::Fault;
@@ -16,7 +18,7 @@ pub(super) struct Part<'p> {
     input: Option<Site<'p>>,
     output: Option<Site<'p>>,
     /// What `output` will hold.
-    result: Vec<f64>,
+    result: Rc<[f64]>,
 }
 
 impl<'p> Machine<'p> {
@@ -29,10 +31,12 @@ impl<'p> Machine<'p> {
     ) -> Result<(), Fault> {
         let [input, output] = [&op.input, &op.output]
             .map(|operand| operand.as_ref().map(|operand| self.site(role, operand, env)).transpose());
-        let part = Part { input: input?, output: output?, result: Vec::new() };
+        let part = Part { input: input?, output: output?, result: Rc::default() };
         let (party, member, members, root) = self.seat(role, op, step, env)?;
         let bytes = part.bytes(op.pattern, members, step)?;
-        let terms = Terms { pattern: op.pattern, bytes, root, algorithm: op.algorithm, reduce: op.reduce };
+        let dtype = part.input.or(part.output).map(|site| site.view.dtype);
+        let terms =
+            Terms { pattern: op.pattern, bytes, dtype, root, algorithm: op.algorithm, reduce: op.reduce };
         self.lane(role).walker.worked();
         let post = self.open(role, step, op.ending, Deed::Collective(Box::new(part)), env);
         self.let_go(post, env);
@@ -106,11 +110,14 @@ impl<'p> Machine<'p> {
             true => starts.get(terms.root as usize).copied(),
             false => self.mark_end(posts[0], starts),
         };
+        let mut shared = None;
         for (member, &key) in posts.iter().enumerate() {
             self.mark_end(key, gate);
             let Deed::Collective(part) = &mut self.remote.posts[key].deed else { continue };
             if !inputs.is_empty() {
-                part.result = result(terms, &inputs, member);
+                part.result = shared.unwrap_or_else(|| result(terms, &inputs, member).into());
+                let is_own = matches!(terms.pattern, Pattern::ReduceScatter | Pattern::AllToAll);
+                shared = (!is_own).then(|| part.result.clone());
             }
             let input = part.input.filter(|_| !terms.pattern.has_root() || member == terms.root as usize);
             for (site, how) in [(input, How::Read), (part.output, How::Write)] {

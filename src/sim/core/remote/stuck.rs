@@ -50,7 +50,7 @@ impl Origin<'_> {
 impl<'p> Machine<'p> {
     /// Once nothing more can happen: what each rank's posts wait for.
     pub(in crate::sim) fn stuck_posts(&mut self, ranks: &[Runtime], env: &Env<'p>) -> Vec<Diagnostic> {
-        let mut hangs: Vec<_> = self.remote.fabric.collectives.unmatched(env.program).collect();
+        let mut hangs = self.remote.fabric.collectives.unmatched(env.program);
         let debts = self.debts(ranks, env);
         for key in self.remote.posts.keys().collect::<Vec<_>>() {
             let post = &self.remote.posts[key];

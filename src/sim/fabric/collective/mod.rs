@@ -1,7 +1,12 @@
 //! Collectives, and matched sends and receives: which calls belong together, and their runs.
 
+mod diagnose;
+mod pipeline;
 mod plan;
+mod rounds;
 mod run;
+#[cfg(test)]
+mod tests;
 mod tuner;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -10,17 +15,14 @@ use slotmap::{SlotMap, new_key_type};
 
 use super::wire::{News, Wire};
 use super::{Caption, Notice, Notices, Owner, Port, PostKey};
-use crate::engine::units::{count, size};
 use crate::model::collective::Algorithm;
-use crate::scenario::Program;
 use crate::scenario::body::fabric::{Pattern, Reduction};
+use crate::scenario::{Dtype, Program};
 use crate::trace::Diagnostic;
 use plan::{Job, Plan};
 pub(super) use run::Hop;
 use run::{Member, Run};
-
-/// More would take minutes to simulate.
-const MAX_MESSAGES: u64 = 1 << 28;
+use tuner::Choice;
 
 new_key_type! { pub(super) struct RunKey; }
 
@@ -45,6 +47,8 @@ pub(in crate::sim) struct Terms {
     pub pattern: Pattern,
     /// The whole buffer, as nccl-tests counts it.
     pub bytes: u64,
+    /// None for a barrier.
+    pub dtype: Option<Dtype>,
     /// A member.
     pub root: u32,
     pub algorithm: Algorithm,
@@ -84,25 +88,8 @@ impl Party {
     }
 }
 
-impl Terms {
-    fn describe(&self) -> String {
-        let root = if self.pattern == Pattern::Broadcast {
-            format!(" from member {}", self.root)
-        } else {
-            String::new()
-        };
-        format!(
-            "{} of {} bytes{root} ({:?}, by `{}`)",
-            self.pattern,
-            count(self.bytes),
-            self.reduce,
-            self.algorithm
-        )
-        .to_lowercase()
-    }
-}
-
 impl Collectives {
+    /// Takes one member's call. The last member's starts the run, and gets every member's post.
     pub(super) fn call(
         &mut self,
         call: Call,
@@ -110,41 +97,18 @@ impl Collectives {
         port: &mut Port,
     ) -> Result<Option<Vec<PostKey>>, Diagnostic> {
         let (program, model) = (port.env.program, port.env.model);
-        let gathering = self.gatherings.entry(call.party).or_insert_with(|| {
-            let absent = call.party.ranks(program).len();
-            Gathering { calls: vec![VecDeque::new(); absent], absent }
-        });
-        gathering.absent -= usize::from(gathering.calls[call.member].is_empty());
-        gathering.calls[call.member].push_back(call);
-        if gathering.absent > 0 {
-            return Ok(None);
-        }
-        let calls: Vec<_> = gathering.calls.iter_mut().filter_map(VecDeque::pop_front).collect();
-        gathering.absent = gathering.calls.iter().filter(|calls| calls.is_empty()).count();
-        if gathering.absent == calls.len() {
-            self.gatherings.remove(&call.party);
-        }
+        let Some(calls) = self.gather(call, program) else { return Ok(None) };
         let (ranks, terms) = (call.party.ranks(program), call.terms);
         if let Some(other) = calls.iter().find(|other| other.terms != terms) {
-            let (own, rank, theirs) = (terms.describe(), ranks[other.member], other.terms.describe());
-            let mismatch = Diagnostic::error(
-                "collective_mismatch",
-                format!("its {own} is matched with rank {rank}'s {theirs}"),
-            );
-            return Err(mismatch.with("fix", "make the same calls in the same order on every member"));
+            return Err(call.mismatch(other, &ranks));
         }
         let library = model.collectives.0.expect("the body was checked against the model");
         let nodes: Vec<_> = ranks.iter().map(|&rank| wire.topology.node(rank)).collect();
         let job = Job { pattern: terms.pattern, bytes: terms.bytes, nodes: &nodes, root: terms.root };
         let refuse = |cause| Diagnostic::error("collective_unsupported", cause);
-        let tuner::Choice { algorithm, protocol } =
+        let Choice { algorithm, protocol } =
             tuner::choose(model, &library, job, terms.algorithm).map_err(refuse)?;
-        let [buffer, least] = [protocol.chunk, protocol.channel_share].map(|bytes| bytes * protocol.channels);
-        let plan = Plan::new(job, algorithm, buffer, least);
-        if plan.messages() > MAX_MESSAGES {
-            let (messages, limit) = (count(plan.messages()), count(MAX_MESSAGES));
-            return Err(refuse(format!("it would take {messages} messages, and the limit is {limit}")));
-        }
+        let plan = Plan::new(job, algorithm, &protocol).map_err(refuse)?;
         let meter = &mut port.env.meter;
         let launch = meter.pay(library.launch)
             + match terms.pattern.is_pairwise() {
@@ -155,11 +119,29 @@ impl Collectives {
             rank,
             post: call.post,
             caption: call.caption,
-            lanes: 0,
         });
         let run = self.runs.insert_with_key(|key| Run::new(key, plan, protocol, members.collect()));
         wire.remind(port.env.now + launch, Owner::Launch(run));
         Ok(Some(calls.iter().map(|call| call.post).collect()))
+    }
+
+    /// Every member's oldest call, once each has one.
+    fn gather(&mut self, call: Call, program: &Program) -> Option<Vec<Call>> {
+        let gathering = self.gatherings.entry(call.party).or_insert_with(|| {
+            let absent = call.party.ranks(program).len();
+            Gathering { calls: vec![VecDeque::new(); absent], absent }
+        });
+        gathering.absent -= usize::from(gathering.calls[call.member].is_empty());
+        gathering.calls[call.member].push_back(call);
+        if gathering.absent > 0 {
+            return None;
+        }
+        let calls: Vec<_> = gathering.calls.iter_mut().filter_map(VecDeque::pop_front).collect();
+        gathering.absent = gathering.calls.iter().filter(|calls| calls.is_empty()).count();
+        if gathering.absent == calls.len() {
+            self.gatherings.remove(&call.party);
+        }
+        Some(calls)
     }
 
     pub(super) fn launch(&mut self, run: RunKey, wire: &mut Wire, port: &mut Port, notices: &mut Notices) {
@@ -189,45 +171,5 @@ impl Collectives {
         if run.is_done() {
             self.runs.remove(key);
         }
-    }
-
-    /// For each party whose oldest call is not matched: one such call, and why. "It" is the caller.
-    pub fn unmatched<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = (PostKey, Diagnostic)> + 'a {
-        self.gatherings.iter().filter_map(|(&party, gathering)| {
-            let Call { post, member, terms, .. } = *gathering.calls.iter().find_map(VecDeque::front)?;
-            let (ranks, bytes) = (party.ranks(program), size(terms.bytes));
-            let why = match party {
-                Party::Pair { tag, .. } => {
-                    let peer = ranks[1 - member];
-                    let (kind, what, other) = [
-                        ("unmatched_send", "send to", "recv"),
-                        ("unmatched_receive", "receive from", "send"),
-                    ][member];
-                    let message = format!(
-                        "its {what} rank {peer}, of {bytes} with tag {tag}, has no `{other}` to match it"
-                    );
-                    let why = Diagnostic::error(kind, message).with("peer", peer).with("tag", tag);
-                    why.with(
-                        "fix",
-                        format!("add the `{other}` on rank {peer}, or see what holds that rank up"),
-                    )
-                }
-                Party::Group { domain, .. } => {
-                    let absent = ranks.iter().zip(&gathering.calls).filter(|member| member.1.is_empty());
-                    let absent: Vec<_> = absent.map(|member| *member.0).collect();
-                    let (name, pattern) = (program.domains[domain].name.as_str(), terms.pattern);
-                    let message = format!(
-                        "its {pattern} of {bytes} in domain `{name}` ({}) lacks {}",
-                        super::name_ranks(&ranks),
-                        super::name_ranks(&absent)
-                    );
-                    let why =
-                        Diagnostic::error("absent_member", message).with("domain", name).with("group", ranks);
-                    why.with("absent", absent)
-                        .with("fix", "make the same calls in the same order on every member")
-                }
-            };
-            Some((post, why.with("bytes", terms.bytes)))
-        })
     }
 }

@@ -18,71 +18,72 @@ pub(in crate::sim::fabric) struct Hop {
     pub run: RunKey,
     lane: u32,
     to: u32,
-    step: u64,
+    step: u32,
 }
 
 #[derive(Default)]
 struct Lane {
     /// The step that it is taking or waiting to take.
-    step: u64,
+    step: u32,
     /// The messages of that step that are not yet sent, or 1 while it only works.
     busy: u32,
     /// How many messages have landed for that step, and for each later one.
     landed: u32,
     landed_early: VecDeque<u32>,
-    /// Its last destination, which is usually its next one too.
-    path: Option<((u32, u32), PathId)>,
+    /// The last lane that it sent to, which is usually the next one too.
+    way: Option<Way>,
+}
+
+#[derive(Clone, Copy)]
+struct Way {
+    to: u32,
+    path: PathId,
+    from_switch: bool,
+    caption: Option<Caption>,
 }
 
 pub(super) struct Member {
     pub rank: u32,
     pub post: PostKey,
     pub caption: Option<Caption>,
-    /// Its lanes that are not done.
-    pub lanes: u32,
 }
 
 pub(super) struct Run {
     key: RunKey,
     plan: Plan,
     protocol: Protocol,
-    /// The bytes per second of all the channels in use.
-    throughput: Hertz,
     members: Vec<Member>,
     lanes: Vec<Lane>,
-    /// The halves of messages that the switch has had for the present step.
-    at_switch: u32,
-    sends: Vec<Send>,
-    /// Lanes that are not done.
+    /// The lanes that are not done: of each member, and in all.
+    open: Vec<u32>,
     live: u32,
-    /// The last work that was timed, and its time.
-    timed: (u64, Time),
+    sends: Vec<Send>,
+    /// The last work that was timed, as bytes and peers, and its time.
+    timed: ((u64, u32), Time),
     /// The posts of members that have finished, for the caller to take.
     pub finished: Vec<PostKey>,
 }
 
 impl Run {
-    pub fn new(key: RunKey, plan: Plan, protocol: Protocol, mut members: Vec<Member>) -> Run {
-        let wanted = plan.step_bytes().div_ceil(protocol.channel_share).max(plan.fan_out());
-        let throughput = protocol.channel_bandwidth.bytes_per_second * wanted.clamp(1, protocol.channels);
-        (0..plan.lanes()).for_each(|lane| members[plan.member(lane) as usize].lanes += 1);
+    pub fn new(key: RunKey, plan: Plan, protocol: Protocol, members: Vec<Member>) -> Run {
+        let mut open = vec![0; members.len()];
+        (0..plan.lanes()).filter_map(|lane| plan.member(lane)).for_each(|member| open[member as usize] += 1);
         Run {
             key,
             protocol,
-            throughput: Hertz(throughput),
             members,
             lanes: (0..plan.lanes()).map(|_| Lane::default()).collect(),
-            at_switch: 0,
-            sends: Vec::new(),
+            open,
             live: plan.lanes(),
-            timed: (0, Time::ZERO),
+            sends: Vec::new(),
+            timed: ((0, 0), Time::ZERO),
             finished: Vec::new(),
             plan,
         }
     }
 
     pub fn start(&mut self, wire: &mut Wire, port: &mut Port) {
-        port.env.meter.note(self.protocol.channel_bandwidth.key);
+        self.protocol.channel_bandwidth.iter().for_each(|rate| port.env.meter.note(rate.key));
         (0..self.plan.lanes()).for_each(|lane| self.advance(lane, wire, port));
     }
 
@@ -92,33 +93,15 @@ impl Run {
 
     #[inline]
     pub fn hear(&mut self, news: News, hop: Hop, wire: &mut Wire, port: &mut Port) {
-        match news {
-            News::Landed if hop.to == SWITCH => {
-                self.at_switch += 1;
-                if self.at_switch == 2 * self.plan.lanes() {
-                    self.at_switch = 0;
-                    (0..self.plan.lanes()).for_each(|lane| self.deliver(lane, hop.step, wire, port));
-                }
-            }
-            News::Landed => self.deliver(hop.to, hop.step, wire, port),
-            News::Sent | News::Due => {
-                let lane = &mut self.lanes[hop.lane as usize];
-                lane.busy -= 1;
-                if lane.busy == 0 {
-                    self.advance(hop.lane, wire, port);
-                }
-            }
-        }
-    }
-
-    #[inline]
-    fn deliver(&mut self, index: u32, step: u64, wire: &mut Wire, port: &mut Port) {
+        let index = if news == News::Landed { hop.to } else { hop.lane };
         let lane = &mut self.lanes[index as usize];
-        match (step - lane.step).checked_sub(1) {
-            None => lane.landed += 1,
-            Some(ahead) => {
-                lane.landed_early.resize(lane.landed_early.len().max(ahead as usize + 1), 0);
-                lane.landed_early[ahead as usize] += 1;
+        match news {
+            News::Sent | News::Due => lane.busy -= 1,
+            News::Landed if hop.step == lane.step => lane.landed += 1,
+            News::Landed => {
+                let ahead = (hop.step - lane.step) as usize;
+                lane.landed_early.resize(lane.landed_early.len().max(ahead), 0);
+                lane.landed_early[ahead - 1] += 1;
             }
         }
         if lane.busy == 0 {
@@ -129,65 +112,77 @@ impl Run {
     /// Takes an idle lane's next step, if its messages are there.
     #[inline]
     fn advance(&mut self, index: u32, wire: &mut Wire, port: &mut Port) {
-        let lane = &mut self.lanes[index as usize];
+        let lane = &self.lanes[index as usize];
         match self.plan.inputs(index, lane.step) {
             Some(inputs) if lane.landed < inputs => {}
-            Some(_) => {
-                let mut sends = std::mem::take(&mut self.sends);
-                let work = self.plan.step(index, lane.step, &mut sends);
-                (lane.step, lane.landed) = (lane.step + 1, lane.landed_early.pop_front().unwrap_or(0));
-                self.take(index, work, &sends, wire, port);
-                self.sends = sends;
-            }
-            None => {
-                let member = &mut self.members[self.plan.member(index) as usize];
-                (self.live, member.lanes) = (self.live - 1, member.lanes - 1);
-                self.finished.extend((member.lanes == 0).then_some(member.post));
-            }
+            Some(inputs) => self.take_step(index, inputs, wire, port),
+            None => self.close(index),
         }
     }
 
-    #[inline]
-    fn take(&mut self, lane: u32, work: u64, sends: &[Send], wire: &mut Wire, port: &mut Port) {
-        if self.timed.0 != work {
-            self.timed = (work, self.throughput.time(work));
+    fn take_step(&mut self, index: u32, inputs: u32, wire: &mut Wire, port: &mut Port) {
+        let lane = &mut self.lanes[index as usize];
+        self.sends.clear();
+        let work = self.plan.step(index, lane.step, &mut self.sends);
+        let sends = self.sends.len() as u32;
+        (lane.step, lane.busy) = (lane.step + 1, sends.max(1));
+        lane.landed = lane.landed_early.pop_front().unwrap_or(0);
+        let floor = port.env.now + self.time(work, sends.max(inputs));
+        if sends == 0 {
+            wire.remind(floor, Owner::Collective(Hop { run: self.key, lane: index, to: index, step: 0 }));
         }
-        let (floor, run) = (port.env.now + self.timed.1, self.key);
-        let rank = self.members[self.plan.member(lane) as usize].rank;
-        for &send in sends {
-            match send {
-                Send::Lane { lane: to, step, bytes } => {
-                    let ends = (rank, self.members[self.plan.member(to) as usize].rank);
-                    self.send(Hop { run, lane, to, step }, ends, bytes, floor, wire, port);
-                }
-                Send::Switch { step, up, down } => {
-                    let hop = Hop { run, lane, to: SWITCH, step };
-                    self.send(hop, (rank, SWITCH), up, floor, wire, port);
-                    self.send(hop, (SWITCH, rank), down, floor, wire, port);
-                }
-            }
-        }
-        if sends.is_empty() {
-            self.lanes[lane as usize].busy = 1;
-            wire.remind(floor, Owner::Collective(Hop { run, lane, to: lane, step: 0 }));
+        for position in 0..self.sends.len() {
+            let Send { lane: to, step, bytes } = self.sends[position];
+            let Way { path, from_switch, caption, .. } = match self.lanes[index as usize].way {
+                Some(way) if way.to == to => way,
+                _ => self.find_way(index, to, wire, port),
+            };
+            let payload = self.protocol.payload;
+            let bytes = if payload < 100.0 { (bytes as f64 * 100.0 / payload) as u64 } else { bytes };
+            let handshake = if from_switch { Time::ZERO } else { port.env.meter.pay(self.protocol.step) };
+            let latency = wire.latency(path, port) + handshake;
+            let owner = Owner::Collective(Hop { run: self.key, lane: index, to, step });
+            wire.send(Message { path, bytes, floor, latency, owner, caption }, port);
         }
     }
 
+    /// How long the channels take to copy or reduce `work` bytes. Each peer has one at least.
     #[inline]
-    fn send(&mut self, hop: Hop, ends: (u32, u32), data: u64, floor: Time, wire: &mut Wire, port: &mut Port) {
-        let lane = &mut self.lanes[hop.lane as usize];
-        let path = match lane.path {
-            Some((known, path)) if known == ends => path,
-            _ => lane.path.insert((ends, wire.path(smallvec![ends], None, port))).1,
+    fn time(&mut self, work: u64, peers: u32) -> Time {
+        let Protocol { channel_bandwidth: Some(rate), channel_share, channels, .. } = self.protocol else {
+            return Time::ZERO;
         };
-        lane.busy += 1;
-        let bytes = if self.protocol.payload < 100.0 {
-            (data as f64 * 100.0 / self.protocol.payload) as u64
-        } else {
-            data
-        };
-        let latency = wire.latency(path, port) + port.env.meter.pay(self.protocol.step);
-        let caption = self.members[self.plan.member(hop.lane) as usize].caption;
-        wire.send(Message { path, bytes, floor, latency, owner: Owner::Collective(hop), caption }, port);
+        if self.timed.0 != (work, peers) {
+            let channels = work.div_ceil(channel_share).max(peers.into()).clamp(1, channels);
+            self.timed = ((work, peers), Hertz(rate.bytes_per_second * channels).time(work));
+        }
+        self.timed.1
+    }
+
+    fn find_way(&mut self, from: u32, to: u32, wire: &mut Wire, port: &mut Port) -> Way {
+        let [sender, receiver] =
+            [from, to].map(|lane| self.plan.member(lane).map(|member| &self.members[member as usize]));
+        let cap = sender.zip(receiver).and_then(|(from, to)| self.ports_between(from, to, wire, port));
+        let rank = |member: Option<&Member>| member.map_or(SWITCH, |member| member.rank);
+        let path = wire.path(smallvec![(rank(sender), rank(receiver))], cap, port);
+        let caption = sender.or(receiver).and_then(|member| member.caption);
+        *self.lanes[from as usize].way.insert(Way { to, path, from_switch: sender.is_none(), caption })
+    }
+
+    /// Between two nodes, a group has only the network ports of its own members there.
+    fn ports_between(&self, from: &Member, to: &Member, wire: &Wire, port: &Port) -> Option<u64> {
+        let node = |member: &Member| wire.topology.node(member.rank);
+        let network = port.env.model.network.0.filter(|_| node(from) != node(to))?;
+        let on = |own| self.members.iter().filter(|member| node(member) == own).count() as u64;
+        let ports = on(node(from)).min(on(node(to)));
+        Some(network.bandwidth.bytes_per_second / u64::from(network.ranks_per_node) * ports)
+    }
+
+    #[cold]
+    fn close(&mut self, lane: u32) {
+        self.live -= 1;
+        let Some(member) = self.plan.member(lane).map(|member| member as usize) else { return };
+        self.open[member] -= 1;
+        self.finished.extend((self.open[member] == 0).then_some(self.members[member].post));
     }
 }
