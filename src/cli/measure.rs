@@ -1,5 +1,7 @@
 //! `tickmesh measure`
 
+use std::io::Write;
+
 use serde_json::json;
 
 use super::Status;
@@ -8,7 +10,7 @@ use super::output::{self, Files};
 use crate::engine::{Time, units};
 use crate::error::Result;
 use crate::hardware::{self, Device, Options};
-use crate::model::{Model, Override};
+use crate::model::Model;
 use crate::report::{Panel, json, terminal};
 use crate::trace::Diagnostic;
 
@@ -49,12 +51,25 @@ pub(super) struct Args {
 pub(super) enum DeviceName {
     /// This machine's CPU threads
     Host,
+    /// The first NVIDIA GPU, which must be an H100 or newer
+    Cuda,
 }
 
 impl DeviceName {
     /// None, after saying why, if this machine has no such device. The status is then `NoDevice`.
     pub fn open(self) -> Option<Device> {
-        Some(Device::host())
+        let device = match self {
+            DeviceName::Host => Ok(Device::host()),
+            DeviceName::Cuda => Device::cuda(),
+        };
+        let complain = |why: String| {
+            // With standard error gone, the exit code is all that is left to say.
+            let _ = writeln!(
+                std::io::stderr(),
+                "error: no CUDA device: {why}; `--device host` runs on any machine"
+            );
+        };
+        device.map_err(complain).ok()
     }
 }
 
@@ -69,8 +84,7 @@ impl Args {
         let (scenario, _) = self.setup.scenario(&self.workload)?;
         let Some(device) = self.device.open() else { return Ok(Status::NoDevice) };
         let model = self.setup.model.as_deref().map_or_else(|| device.model(), Model::load)?;
-        let overrides = self.setup.sets.iter().map(|(key, value)| Override::flag(key, value));
-        let model = scenario.model_with(Some(model), overrides)?;
+        let model = scenario.model_with(Some(model), self.setup.overrides())?;
         let options =
             Options { repeats: self.runs, timeout: self.timeout.unwrap_or(Options::default().timeout) };
         let measured = hardware::measure(&scenario.compile(&model)?, &model, &device, options)?;
@@ -82,6 +96,7 @@ impl Args {
             let mut object = json::recording(trace);
             object["device"] = json!(trace.origin.device);
             object["makespans_ns"] = makespans.iter().map(|time| time.ns()).collect();
+            object["verified"] = json!(measured.verified);
             object["diagnostics"] = json!(measured.diagnostics);
             output::print_json(&object)?;
         } else {
@@ -92,6 +107,10 @@ impl Args {
                     "runs",
                     format!("the median of {}, from {least} to {most}", makespans.len()),
                 );
+            }
+            if measured.verified > 0 {
+                let values = units::counted(measured.verified, "value");
+                terminal::line(&mut text, "expect", format!("{values} matched after every run"));
             }
             output::print(&(text + &terminal::diagnostics(&measured.diagnostics) + &written))?;
         }

@@ -4,7 +4,8 @@ use super::plan::Plan;
 use super::protocol::{Event, EventKind};
 use crate::engine::Time;
 use crate::engine::units::{count, counted};
-use crate::trace::{Diagnostic, Phase, PhaseKind, Row, Trace};
+use crate::scenario::Program;
+use crate::trace::{Diagnostic, Phase, PhaseKind, Row, TaskKind, Trace, Transfer};
 
 /// Fills in the times of `trace`, which is the plan's.
 pub(super) fn trace(plan: &Plan, mut trace: Trace, events: &[Event]) -> Trace {
@@ -16,7 +17,11 @@ pub(super) fn trace(plan: &Plan, mut trace: Trace, events: &[Event]) -> Trace {
         let [start, end] = [event.start, event.end.max(event.start)].map(|stamp| Time::from_ns(stamp - zero));
         let (subject, actor) = (event.subject as usize, u32::from(event.actor));
         let (kind, count) = match kind {
-            EventKind::Begin => continue,
+            EventKind::Begin | EventKind::Stuck | EventKind::GaveUp => continue,
+            EventKind::Moved => {
+                trace.transfers.push(Transfer { start, end, ..plan.transfers[subject] });
+                continue;
+            }
             EventKind::Served => {
                 (rows[subject].0.dispatch, rows[subject].0.finish) = (Some(start), Some(end));
                 continue;
@@ -34,23 +39,53 @@ pub(super) fn trace(plan: &Plan, mut trace: Trace, events: &[Event]) -> Trace {
             }
             EventKind::Complete => (PhaseKind::Complete, event.subject),
             EventKind::Dispatch => (PhaseKind::Dispatch, event.subject),
-            EventKind::Dummy => (PhaseKind::Dummy, event.subject),
+            EventKind::Dummy if trace.tasks[subject].kind == TaskKind::Kernel => (PhaseKind::AsyncPoll, 1),
+            EventKind::Dummy => (PhaseKind::Dummy, 1),
             EventKind::Drain => (PhaseKind::Drain, event.subject),
         };
         let (rank, thread) = (actor / schedulers, Some((actor % schedulers) as u16));
         trace.phases.push(Phase { rank, thread, kind, start, end, count });
     }
     trace.rows = rows.into_iter().filter_map(|(row, ran)| ran.then_some(row)).collect();
+    trace.phases.sort_by_key(|phase| (phase.rank, phase.thread, phase.start, phase.end));
     trace
 }
 
 /// What is wrong with a run that did not complete every task.
-pub(super) fn timeout(trace: &Trace, timeout: Time) -> Option<Diagnostic> {
+pub(super) fn failure(
+    program: &Program,
+    plan: &Plan,
+    trace: &Trace,
+    events: &[Event],
+    timeout: Time,
+) -> Option<Diagnostic> {
     let mut unfinished = trace.tasks.iter().filter(|task| task.completed.is_none());
     let first = unfinished.next()?;
     let (left, all) = (1 + unfinished.count() as u64, counted(trace.tasks.len() as u64, "task"));
-    let name = format!("{}({}) on rank {}", trace.kernel_name(first), first.label(), first.rank);
-    let message =
-        format!("after {timeout} the device had not completed {} of {all}; the first is {name}", count(left));
-    Some(Diagnostic::error("device_timeout", message).with("unfinished", left).with("fix", "raise --timeout"))
+    let first = format!("{}({}) on rank {}", trace.kernel_name(first), first.label(), first.rank);
+    let earliest = |kind: EventKind| {
+        let event =
+            events.iter().filter(|event| event.kind == kind as u16).min_by_key(|event| event.subject)?;
+        let step = plan.steps[event.subject as usize]?;
+        Some((format!("`{}` on rank {}", step.label, event.actor), program.places.describe(step.place)))
+    };
+    if let Some((step, place)) = earliest(EventKind::GaveUp) {
+        let message = format!("{step} did not pass within its `timeout`");
+        return Some(Diagnostic::error("wait_timeout", message).with("place", place));
+    }
+    let message = format!(
+        "after {timeout} the device had not completed {} of {all}; the first is {first}",
+        count(left)
+    );
+    let diagnostic = Diagnostic::error("device_timeout", message).with("unfinished", left);
+    Some(match earliest(EventKind::Stuck) {
+        Some((step, place)) => {
+            let diagnostic =
+                diagnostic.reworded(|message| format!("{message}, and {step} was still waiting"));
+            diagnostic
+                .with("place", place)
+                .with("fix", "`tickmesh run` explains a hang; if there is none, raise --timeout")
+        }
+        None => diagnostic.with("fix", "raise --timeout"),
+    })
 }

@@ -1,34 +1,33 @@
 //! Runs a program's own graph on a real device, in the way that the simulator describes.
 //!
 //! `plan` flattens the program into tables, a device executes them and logs events, and `decode`
-//! turns those into a trace. `protocol` is all that the three share.
+//! turns those into a trace. `protocol` and `instruction` are what the three share.
 
+mod cuda;
 mod decode;
+mod device;
+mod element;
 mod host;
+mod instruction;
 mod plan;
 mod protocol;
-#[cfg(test)]
-mod tests;
 
-use serde_json::Value;
+mod values;
 
 use crate::engine::Time;
-use crate::engine::units::counted;
 use crate::error::Result;
-use crate::model::{self, Model, Override, RuntimeKind};
+use crate::model::{Model, RuntimeKind};
 use crate::scenario::{self, Program};
-use crate::trace::{Diagnostic, Layout, Origin, Source, Trace};
+use crate::trace::{Diagnostic, Trace};
+pub(crate) use device::Device;
 use plan::Plan;
-use protocol::{Event, MAX_WORKERS_EACH};
+use protocol::Event;
 
-/// Something that can run a plan.
-pub(crate) struct Device {
-    /// Its built-in model's name.
-    model: &'static str,
-    description: String,
-    /// CPUs or SMs.
-    cores: u32,
-    clock_step: Time,
+/// What a device gives back.
+struct Run {
+    events: Vec<Event>,
+    /// The tensors as the run left them. It may be empty if nothing is expected of them.
+    memory: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +47,8 @@ impl Default for Options {
 pub(crate) struct Measurement {
     /// One for each repeat, in order; or only the run that failed.
     pub traces: Vec<Trace>,
+    /// How many values of `expect` were right after every run.
+    pub verified: u64,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -71,72 +72,6 @@ fn makespan(trace: &Trace) -> Time {
     trace.makespan().unwrap_or_default().length()
 }
 
-impl Device {
-    /// This machine's CPU threads.
-    pub fn host() -> Device {
-        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
-        let description =
-            format!("this machine's {} ({})", counted(cores.into(), "CPU"), std::env::consts::ARCH);
-        Device { model: "host", description, cores, clock_step: host::clock_step() }
-    }
-
-    /// Its built-in model, with a worker on each core that no scheduler takes.
-    pub fn model(&self) -> Result<Model> {
-        let model = Model::load(self.model)?;
-        let workers = self.cores.saturating_sub(model.runtime.schedulers).clamp(1, MAX_WORKERS_EACH);
-        let origin = model::Origin::Flag(self.description.clone());
-        model.set_all([Override { key: "cores.clusters".to_owned(), value: Value::from(workers), origin }])
-    }
-
-    /// Ranks share the device, so each gets no more than its part of it, unless `--set` insists.
-    fn layout(&self, model: &Model, ranks: u32) -> Result<Layout> {
-        let is_forced =
-            |key| model.entry(key).is_some_and(|entry| entry.origin.describe().starts_with("--set"));
-        let fit = |key, asked: u32, most: u32| if is_forced(key) { asked } else { asked.min(most.max(1)) };
-        let share = self.cores / ranks;
-        let schedulers = fit("runtime.schedulers", model.runtime.schedulers, share / 2);
-        let workers = fit("cores.clusters", model.cores.clusters, share.saturating_sub(schedulers));
-        let mut fitted = model.clone();
-        (fitted.runtime.schedulers, fitted.cores.clusters) = (schedulers.min(workers), workers);
-        if workers.div_ceil(schedulers) > MAX_WORKERS_EACH {
-            return Err(model
-                .error("cores.clusters", format!("a scheduler can own at most {MAX_WORKERS_EACH} workers")));
-        } else if u64::from(ranks) * u64::from(workers + schedulers) > host::MAX_THREADS.into() {
-            let cause = format!(
-                "{} of this size need more than {} threads",
-                counted(ranks.into(), "rank"),
-                host::MAX_THREADS
-            );
-            return Err(model.error("cores.clusters", cause));
-        }
-        Ok(fitted.layout(ranks))
-    }
-
-    fn blank_trace(&self, plan: &Plan) -> Trace {
-        let device = Some(format!("{}; the clock steps by {}", self.description, self.clock_step));
-        let origin =
-            Origin { source: Source::Measured, model: self.model.to_owned(), device, ..Origin::default() };
-        let mut trace = Trace { origin, ..plan.trace.clone() };
-        if plan.machine.ranks > 1 {
-            trace
-                .notes
-                .push(format!("the {} ranks share one device, as groups of its cores", plan.machine.ranks));
-        }
-        if plan.machine.actors() > self.cores {
-            let cores = counted(self.cores.into(), "CPU");
-            trace.notes.push(format!(
-                "{} threads took turns on {cores}, so the times say little",
-                plan.machine.actors()
-            ));
-        }
-        trace
-    }
-
-    fn run(&self, plan: &Plan, timeout: Time) -> Result<Vec<Event>> {
-        host::run(plan, timeout, plan.machine.actors() > self.cores)
-    }
-}
-
 /// Warms up, then runs `program` several times. `model` gives the cores and the scheduler's rules.
 pub(crate) fn measure(
     program: &Program,
@@ -145,22 +80,39 @@ pub(crate) fn measure(
     options: Options,
 ) -> Result<Measurement> {
     if model.cores.unit.is_none() {
-        let cause = format!("a device has one kind of core, and this model has two; use `{}`", device.model);
+        let cause = format!("a device has one kind of core, and this model has two; use `{}`", device.name());
         return Err(model.error("cores.unit", cause));
     } else if model.runtime.kind == RuntimeKind::HostBuildGraph && model.runtime.resolver {
         return Err(model.error("runtime.resolver", "a device cannot run a separate resolver thread"));
+    } else if model.runtime.policy != "fifo" {
+        let cause = format!("a device cannot run policy `{}`: its queues are `fifo`", model.runtime.policy);
+        return Err(model.error("runtime.policy", cause));
+    } else if !model.runtime.batch_publish {
+        return Err(
+            model.error("runtime.batch_publish", "a device cannot publish the tasks of a batch singly")
+        );
     }
-    let plan = Plan::new(program, model, device.layout(model, program.ranks)?, options.timeout)?;
+    let plan = |engines| {
+        let layout = device.layout(model, program.ranks, engines)?;
+        Plan::new(program, model, layout, device.shared_bytes(), options.timeout)
+    };
+    // Only unrolling the bodies shows whether cores must be set aside for engines.
+    let plan = plan(0).and_then(|first| if first.machine.engines == 0 { Ok(first) } else { plan(1) })?;
     let mut traces = Vec::new();
     for _ in 0..=options.repeats.max(1) {
-        let trace = decode::trace(&plan, device.blank_trace(&plan), &device.run(&plan, options.timeout)?);
-        if let Some(diagnostic) = decode::timeout(&trace, options.timeout) {
-            return Ok(Measurement { traces: vec![trace], diagnostics: vec![diagnostic] });
+        let run = device.run(&plan, options.timeout)?;
+        let trace = decode::trace(&plan, device.blank_trace(&plan), &run.events);
+        let diagnostics = match decode::failure(program, &plan, &trace, &run.events, options.timeout) {
+            Some(failure) => vec![failure],
+            None => plan.values.verify(program, &run.memory),
+        };
+        if !diagnostics.is_empty() {
+            return Ok(Measurement { traces: vec![trace], verified: 0, diagnostics });
         }
         traces.push(trace);
     }
     traces.remove(0);
-    Ok(Measurement { traces, diagnostics: Vec::new() })
+    Ok(Measurement { traces, verified: plan.values.expected(), diagnostics: Vec::new() })
 }
 
 /// The built-in scenarios whose traces calibrate a device.

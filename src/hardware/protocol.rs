@@ -1,10 +1,10 @@
-//! What a device is given and what it gives back. `cuda/protocol.h` declares the same types.
+//! What a device is given and what it gives back. `cuda/device/protocol.h` declares the same types.
 //!
 //! Everything that changes during a run is a 64-bit word of one array, which [`Machine`] lays out.
 
 /// Words in a cache line. Words that different cores write lie in different lines.
 const LINE: u32 = 16;
-const OFFERS: u32 = 3 * LINE;
+const OFFERS: u32 = 5 * LINE;
 const QUEUE_ENDS: u32 = OFFERS + 64;
 const MAILBOXES: u32 = QUEUE_ENDS + 2 * LINE * Queue::COUNT;
 
@@ -19,11 +19,16 @@ pub(super) const STOP: u32 = u32::MAX;
 pub(super) enum Queue {
     Ordinary,
     SyncStart,
+    /// Tasks that need only to be completed: dummies, and those whose deferred conditions now hold.
     Dummies,
+    /// Instructions for the engine.
+    Posts,
+    /// Posted waits for signals that the engine will look at again.
+    Signals,
 }
 
 impl Queue {
-    const COUNT: u32 = 3;
+    const COUNT: u32 = 5;
 }
 
 /// A number and a value in one word, so that a reader sees both or neither. Zero is no entry.
@@ -37,33 +42,37 @@ pub(super) fn entry_value(word: u64, number: u64) -> Option<u32> {
 }
 
 /// The size of a run. Counts are for each rank.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub(super) struct Machine {
     pub ranks: u32,
     pub schedulers: u32,
     pub workers: u32,
+    /// 1 if any lane posts a transfer, and otherwise 0.
+    pub engines: u32,
     /// The slots of a queue: a power of two, and enough for all that can be in it at once.
     pub capacity: u32,
     pub pending_slot: u32,
     pub control_before_drain: u32,
 }
 
-/// A task's three words.
+/// A task's four words.
 #[derive(Clone, Copy)]
 pub(super) enum Count {
     /// Producers that are not complete.
     Waiting,
-    /// Blocks that have not been seen to end.
+    /// Blocks that have not been seen to end, and deferred conditions that do not hold yet.
     Left,
     /// Blocks that a scheduler has taken.
     Claimed,
+    /// Arrivals at its `sync` steps.
+    Met,
 }
 
 impl Machine {
     /// The threads or thread blocks that run it.
     pub fn actors(&self) -> u32 {
-        self.ranks * (self.schedulers + self.workers)
+        self.ranks * (self.schedulers + self.workers + self.engines)
     }
 
     fn word(&self, rank: u32, offset: u32) -> usize {
@@ -84,6 +93,16 @@ impl Machine {
     /// A bit for each scheduler that has an idle worker.
     pub fn idlers(&self, rank: u32) -> usize {
         self.word(rank, 2 * LINE)
+    }
+
+    /// Set by an actor that gives up, so that the others need not wait for the deadline.
+    pub fn halt(&self) -> usize {
+        self.word(0, 3 * LINE)
+    }
+
+    /// How many posts the engine has dealt with.
+    pub fn served(&self, rank: u32) -> usize {
+        self.word(rank, 4 * LINE)
     }
 
     /// An entry: the draining task, and how many idle workers a scheduler has for it.
@@ -116,7 +135,7 @@ impl Machine {
     }
 
     pub fn count(&self, task: u32, count: Count) -> usize {
-        self.word(self.ranks, 0) + 3 * task as usize + count as usize
+        self.word(self.ranks, 0) + 4 * task as usize + count as usize
     }
 }
 
@@ -137,6 +156,11 @@ pub(super) struct BlockEntry {
     /// How long a timed kernel spins.
     pub nanoseconds: u64,
     pub task: u32,
+    /// Where the plan's `setups` list each lane's first instruction, then each barrier's arrivals.
+    pub setup: u32,
+    /// 0 for a timed kernel.
+    pub lanes: u32,
+    pub barriers: u32,
 }
 
 /// What an event's `subject` is, and what its times mean.
@@ -150,7 +174,13 @@ pub(super) enum EventKind {
     Ran,
     /// A task's completion and fan-out walk.
     Resolve,
-    /// The rest are phases of a scheduler, whose subject is a count.
+    /// One of the plan's transfers.
+    Moved,
+    /// An instruction at which a lane or an engine was when the run was stopped.
+    Stuck,
+    /// A wait whose own `timeout` passed.
+    GaveUp,
+    /// The rest are phases of a scheduler, whose subject is a count, but for `Dummy` the task.
     Complete,
     Dispatch,
     Dummy,
@@ -160,7 +190,7 @@ pub(super) enum EventKind {
 impl EventKind {
     pub fn from_number(number: u16) -> Option<EventKind> {
         use EventKind::*;
-        [Begin, Served, Ran, Resolve, Complete, Dispatch, Dummy, Drain]
+        [Begin, Served, Ran, Resolve, Moved, Stuck, GaveUp, Complete, Dispatch, Dummy, Drain]
             .into_iter()
             .find(|&kind| kind as u16 == number)
     }
@@ -174,6 +204,6 @@ pub(super) struct Event {
     pub end: u64,
     pub subject: u32,
     pub kind: u16,
-    /// A scheduler or a worker, counted over all ranks.
+    /// A scheduler or a worker, counted over all ranks. For the kinds from `Moved` to `GaveUp`, a rank.
     pub actor: u16,
 }

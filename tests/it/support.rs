@@ -35,7 +35,13 @@ impl Sandbox {
 
     /// Runs `tickmesh` with arguments that are split at spaces.
     pub fn run(&self, arguments: &str) -> Output {
+        self.run_with(&[], arguments)
+    }
+
+    /// The same, with these environment variables.
+    pub fn run_with(&self, variables: &[(&str, &str)], arguments: &str) -> Output {
         let mut command = assert_cmd::cargo::cargo_bin_cmd!("tickmesh");
+        command.envs(variables.iter().copied());
         let output = command.args(arguments.split_whitespace()).current_dir(self.0.path()).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Output {

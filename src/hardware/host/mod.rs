@@ -1,5 +1,8 @@
 //! The protocol on this machine's CPUs, with a thread for each scheduler and each worker.
 
+mod body;
+mod data;
+mod engine;
 mod scheduler;
 mod worker;
 
@@ -8,12 +11,15 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::thread;
 use std::time::Instant;
 
+use super::Run;
 use super::plan::Plan;
 use super::protocol::{Event, EventKind, Queue, entry, entry_value};
 use crate::engine::Time;
 use crate::error::{Error, Result};
+use data::Tensors;
 
 pub(super) const MAX_THREADS: u32 = 1024;
+pub(super) const SHARED_BYTES: u64 = 256 << 10;
 /// Long enough for the system to move new threads apart, and for idle CPUs to wake.
 const SETTLE_NS: u64 = 2_000_000;
 /// A thread that has spun this long lets others run, in case it waits for one of them.
@@ -34,8 +40,9 @@ pub(super) fn clock_step() -> Time {
 struct Line([AtomicU64; 16]);
 
 struct Shared<'a> {
-    plan: &'a Plan,
+    plan: &'a Plan<'a>,
     state: Vec<Line>,
+    tensors: Tensors<'a>,
     /// Threads that are ready to start.
     arrived: AtomicU32,
     origin: Instant,
@@ -45,11 +52,14 @@ struct Shared<'a> {
 }
 
 /// `is_crowded` says that there are more threads than CPUs.
-pub(super) fn run(plan: &Plan, timeout: Time, is_crowded: bool) -> Result<Vec<Event>> {
+pub(super) fn run(plan: &Plan, timeout: Time, is_crowded: bool) -> Result<Run> {
     let line = |words: &[u64]| Line(std::array::from_fn(|at| words.get(at).copied().unwrap_or(0).into()));
     let state = plan.state.chunks(16).map(line).collect();
     let timeout_ns = timeout.ps() / 1000;
-    let shared = &Shared { plan, state, arrived: 0.into(), origin: Instant::now(), timeout_ns, is_crowded };
+    let mut memory = plan.values.image.clone();
+    let tensors = Tensors::new(&mut memory);
+    let shared =
+        &Shared { plan, state, tensors, arrived: 0.into(), origin: Instant::now(), timeout_ns, is_crowded };
     let logs = thread::scope(|scope| -> std::io::Result<Vec<_>> {
         let spawn = |actor| thread::Builder::new().spawn_scoped(scope, move || act(shared, actor));
         let others = (1..plan.machine.actors()).map(spawn).collect::<std::io::Result<Vec<_>>>()?;
@@ -59,7 +69,9 @@ pub(super) fn run(plan: &Plan, timeout: Time, is_crowded: bool) -> Result<Vec<Ev
             .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         Ok(others.chain([own]).collect())
     });
-    Ok(logs.map_err(|cause| Error::new("--device host", format!("cannot start a thread: {cause}")))?.concat())
+    let logs =
+        logs.map_err(|cause| Error::new("--device host", format!("cannot start a thread: {cause}")))?;
+    Ok(Run { events: logs.concat(), memory })
 }
 
 fn act(shared: &Shared, actor: u32) -> Vec<Event> {
@@ -71,6 +83,7 @@ fn act(shared: &Shared, actor: u32) -> Vec<Event> {
                 / (machine.ranks * machine.schedulers) as usize;
             scheduler::run(Thread::new(shared, rank, events), nth)
         }
+        Some(nth) if nth == machine.workers => engine::run(Thread::new(shared, rank, plan.transfers.len())),
         Some(worker) => {
             let events = plan.blocks.len() / (machine.ranks * machine.workers) as usize;
             worker::run(Thread::new(shared, rank, events), worker)
@@ -78,10 +91,10 @@ fn act(shared: &Shared, actor: u32) -> Vec<Event> {
     }
 }
 
-/// What schedulers and workers have alike: a clock, a log, and a way to wait.
+/// What all actors have alike: a clock, a log, and a way to wait.
 struct Thread<'a> {
     shared: &'a Shared<'a>,
-    plan: &'a Plan,
+    plan: &'a Plan<'a>,
     rank: u32,
     log: Vec<Event>,
     deadline: u64,
@@ -123,6 +136,10 @@ impl<'a> Thread<'a> {
         elapsed.as_secs() * 1_000_000_000 + u64::from(elapsed.subsec_nanos())
     }
 
+    fn is_late(&self) -> bool {
+        self.now() >= self.deadline
+    }
+
     #[inline]
     fn word(&self, index: usize) -> &'a AtomicU64 {
         &self.shared.state[index / 16].0[index % 16]
@@ -138,7 +155,7 @@ impl<'a> Thread<'a> {
         (self.spins, self.spinning_since) = (0, None);
     }
 
-    /// One turn of a wait. False once the deadline has passed.
+    /// One turn of a wait. False once the deadline has passed, or someone has given up.
     #[inline]
     fn spin(&mut self) -> bool {
         self.spins = self.spins.wrapping_add(1);
@@ -149,13 +166,15 @@ impl<'a> Thread<'a> {
         if self.shared.is_crowded || now - *self.spinning_since.get_or_insert(now) > PATIENCE_NS {
             thread::yield_now();
         }
-        now < self.deadline
+        now < self.deadline && self.word(self.plan.machine.halt()).load(Acquire) == 0
     }
 
-    fn push(&self, queue: Queue, value: u32) {
+    /// Returns the position that it took.
+    fn push(&self, queue: Queue, value: u32) -> u64 {
         let machine = &self.plan.machine;
         let position = self.word(machine.tail(self.rank, queue)).fetch_add(1, AcqRel);
         self.word(machine.slot(self.rank, queue, position)).store(entry(position, value), Release);
+        position
     }
 
     #[inline]

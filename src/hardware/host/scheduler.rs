@@ -158,7 +158,7 @@ impl<'a> Scheduler<'a> {
     fn complete_dummies(&mut self) -> bool {
         for done in 0..DUMMIES_PER_PASS {
             let Some(task) = self.thread.pop(Queue::Dummies) else { return done > 0 };
-            let now = self.phase(EventKind::Dummy, 1, self.phase_start());
+            let now = self.phase(EventKind::Dummy, task, self.phase_start());
             self.resolve(task, now);
         }
         true
@@ -189,7 +189,9 @@ impl<'a> Scheduler<'a> {
         popped.push(first);
         popped.extend(std::iter::from_fn(|| self.thread.pop(Queue::Ordinary)).take(room - 1));
         popped.retain(|&task| self.claim(task, pending) < self.thread.plan.tasks[task as usize].blocks);
-        popped.drain(..).for_each(|task| self.thread.push(Queue::Ordinary, task));
+        for task in popped.drain(..) {
+            self.thread.push(Queue::Ordinary, task);
+        }
         self.popped = popped;
         self.publish(start)
     }

@@ -3,23 +3,26 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::Thread;
+use super::body::Core;
 use crate::hardware::protocol::{Event, EventKind, STOP, entry_value};
 
 pub(super) fn run(mut thread: Thread, worker: u32) -> Vec<Event> {
     let machine = thread.plan.machine;
     let (actor, progress) =
         (thread.rank * machine.workers + worker, thread.word(machine.progress(thread.rank, worker)));
+    let mut core = Core::new(thread.plan);
     thread.start(0);
     for nth in 0.. {
         let Some(block) = receive(&mut thread, worker, nth) else { break };
         if machine.pending_slot != 0 {
             progress.store(2 * nth + 1, Release);
         }
-        let nanoseconds = thread.plan.blocks[block as usize].nanoseconds;
+        let entry = thread.plan.blocks[block as usize];
         let start = thread.now();
-        let end = busy_until(&thread, start.saturating_add(nanoseconds));
+        let is_whole = entry.lanes == 0 || core.run(&mut thread, &entry);
+        let end = busy_until(&thread, start.saturating_add(entry.nanoseconds));
         thread.record(EventKind::Ran, actor, block, start, end);
-        if end >= thread.deadline {
+        if !is_whole || end >= thread.deadline {
             break;
         }
         progress.store(2 * nth + 2, Release);

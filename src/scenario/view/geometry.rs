@@ -57,6 +57,15 @@ impl View {
         self.free().count() == tile.free().count() && self.free().zip(tile.shape()).all(fits)
     }
 
+    /// The length, on each of its axes, of the box from which it may have been clipped to fill `tile`.
+    pub fn tile_of(&self, tile: &View) -> PerAxis {
+        let mut sides: PerAxis = self.axes().iter().map(Axis::length).collect();
+        if self.elements() != tile.elements() {
+            self.free().zip(tile.shape()).for_each(|(axis, side)| sides[axis] = side);
+        }
+        sides
+    }
+
     /// Its corner of `other`'s shape, if `other` is smaller.
     pub fn clipped_to(mut self, other: &View) -> View {
         if other.elements() < self.elements() {
