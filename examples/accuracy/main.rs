@@ -7,6 +7,7 @@ mod captures;
 mod changes;
 mod collectives;
 mod command;
+mod devices;
 mod kernels;
 mod remote_reads;
 
@@ -42,6 +43,7 @@ fn write(args: &Args) -> Result<(), Box<dyn Error>> {
     let sections: Vec<(&str, Section, &Path)> = vec![
         // One line for each section, in the report's order.
         ("captures", captures::section, &args.captures),
+        ("devices", devices::section, &args.data),
         ("kernels", kernels::section, &args.data),
         ("changes", changes::section, &args.data),
         ("remote-reads", remote_reads::section, &args.data),

@@ -4,13 +4,17 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::measure::DeviceName;
 use super::{Status, input, output};
 use crate::analysis::{calibrate, validate};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
+use crate::hardware::{self, Device};
 use crate::io::write_whole;
 use crate::model::{self, Model};
 use crate::report::{self, Page, accuracy};
+use crate::scenario::Scenario;
+use crate::trace::Trace;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,8 +26,11 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     /// Captures, or .trace files
-    #[arg(required = true)]
+    #[arg(required_unless_present = "device")]
     traces: Vec<PathBuf>,
+    /// Measures the built-in probes on this device first, and fits to those runs too
+    #[arg(long, value_enum)]
+    device: Option<DeviceName>,
     /// The model to start from [default: the runs' own chip]
     #[arg(long, short, value_name = "MODEL")]
     model: Option<String>,
@@ -38,7 +45,11 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self) -> Result<Status> {
         report::check_folder(&self.output)?;
-        let traces = input::all_traces(&self.traces)?;
+        let mut traces = input::all_traces(&self.traces)?;
+        if let Some(device) = self.device {
+            let Some(device) = device.open() else { return Ok(Status::NoDevice) };
+            traces.extend(probe(&device, self.model.as_deref())?);
+        }
         let name = self.model.as_deref().unwrap_or(input::own_model(&traces[0]));
         if let Some(other) =
             traces.iter().find(|trace| self.model.is_none() && input::own_model(trace) != name)
@@ -81,6 +92,22 @@ impl Args {
         }
         Ok(Status::Fine)
     }
+}
+
+/// The median run of each probe.
+fn probe(device: &Device, model: Option<&str>) -> Result<Vec<Trace>> {
+    let (model, probes) = (model.map_or_else(|| device.model(), Model::load)?, hardware::probes());
+    let bar = output::progress(probes.len() as u64);
+    let measure = |name: &String| {
+        let program = Scenario::load(name)?.compile(&model)?;
+        let measured = hardware::measure(&program, &model, device, hardware::Options::default())?;
+        bar.inc(1);
+        match measured.diagnostics.first() {
+            Some(failure) => Err(Error::new(name, failure.message())),
+            None => Ok(measured.median().clone()),
+        }
+    };
+    probes.iter().map(measure).collect()
 }
 
 /// How a file at `output` names the base model.

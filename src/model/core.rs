@@ -72,6 +72,10 @@ section! {
         shared: Option<u64>,
         /// The register file of an SM or a CU.
         registers: Option<u64>,
+        /// From a block's start until its roles run.
+        setup: Option<Cost>,
+        /// A role's time to fetch each step, and its end, where bodies are interpreted.
+        step: Option<Cost>,
         /// Before the first byte of a copy within a core.
         latency: Option<Cost>,
     }

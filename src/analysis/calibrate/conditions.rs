@@ -5,11 +5,24 @@ use super::timeline::{Run, Timeline};
 use crate::analysis::replay::Replay;
 use crate::engine::Time;
 use crate::error::Result;
+use crate::trace::{Source, Trace};
 
 /// A mechanism counts as off only if a replay with it on uses it this often and the trace never.
 const TELLING: usize = 3;
 /// An overlapped orchestrator is often this many tasks ahead when the schedulers start.
 const FEW_TASKS: usize = 16;
+
+/// A device's model holds for the cores that it was measured with.
+pub(super) fn layout(traces: &[Trace], fit: &mut Fit) {
+    let is_whole_device = |trace: &&Trace| trace.origin.source == Source::Measured && trace.layout.ranks == 1;
+    if let Some(Trace { layout, origin, .. }) =
+        traces.iter().find(is_whole_device).filter(|trace| trace.layout.schedulers > 0)
+    {
+        let device = origin.device.as_deref().unwrap_or("the device");
+        fit.condition("cores.clusters", layout.clusters, device);
+        fit.condition("runtime.schedulers", layout.schedulers, device);
+    }
+}
 
 pub(super) fn detect(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
     // Without dispatch stamps, only a pending row can follow its predecessor this closely.

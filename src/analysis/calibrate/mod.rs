@@ -1,6 +1,7 @@
 //! Fitting a model to recorded runs: each cost to its own evidence, and by simulation only where a
 //! trace has none.
 
+mod bodies;
 mod conditions;
 mod cores;
 mod mismatch;
@@ -37,6 +38,8 @@ pub(crate) fn calibrate(traces: &[Trace], base: &Model, progress: &(dyn Fn() + S
     let timelines: Vec<Timeline> = traces.iter().map(Timeline::new).collect();
     let replays = traces.iter().map(|trace| Replay::new(trace, base)).collect::<Result<Vec<_>>>()?;
     let mut fit = Fit { base, entries: BTreeMap::new() };
+    conditions::layout(traces, &mut fit);
+    bodies::fit(traces, &mut fit);
     cores::fit(&timelines, &mut fit);
     threads::fit(&timelines, &mut fit);
     orchestrator::fit(&timelines, &mut fit);

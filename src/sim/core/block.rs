@@ -143,11 +143,15 @@ impl<'p> Machine<'p> {
         let barriers = self.new_barriers(body);
         let core = &mut self.blocks[id].cores[part];
         (core.barriers, core.active) = (barriers, 1);
+        let set_up = env.model.local.setup.map(|cost| env.now + env.meter.pay(cost));
         for (index, role) in body.roles.iter().enumerate().filter(|(_, role)| role.parts.0 >> part & 1 == 1) {
             let earlier_cores = role.parts.iter().take_while(|&other| other < part).count() as u32;
             for number in (0..role.lanes).map(|lane| earlier_cores * role.lanes + lane) {
                 let lane = Lane::new(&self.blocks[id], index, number);
-                self.spawn(id, part, Some(Box::new(lane)), Pipe::Scalar);
+                let thread = self.spawn(id, part, Some(Box::new(lane)), Pipe::Scalar);
+                if let Some(end) = set_up {
+                    self.occupy(thread, end);
+                }
             }
         }
         self.retire(id, part, env);

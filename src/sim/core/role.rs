@@ -17,6 +17,8 @@ pub(super) struct Lane<'p> {
     pub index: usize,
     pub number: u32,
     pub walker: Walker,
+    /// Whether it has paid for its next step.
+    has_fetched: bool,
     /// Made as they are first used.
     pub counters: Vec<Counter>,
     pub fifos: Vec<FifoCounts>,
@@ -30,6 +32,7 @@ impl<'p> Lane<'p> {
             index,
             number,
             walker: body.walker(&block.call, block.rank, block.number, number),
+            has_fetched: false,
             counters: Vec::new(),
             fifos: vec![FifoCounts::default(); body.fifos.len()],
         }
@@ -43,6 +46,19 @@ impl<'p> Machine<'p> {
 
     pub(super) fn variables(&self, role: ThreadId) -> &[i64] {
         self.threads[role].lane.as_ref().map_or(&[], |lane| &lane.walker.variables)
+    }
+
+    /// Whether a role is now busy fetching its next step.
+    #[inline]
+    pub(super) fn fetch(&mut self, id: ThreadId, env: &mut Env) -> bool {
+        let Some(cost) = env.model.local.step else { return false };
+        let Some(lane) = &mut self.threads[id].lane else { return false };
+        lane.has_fetched = !lane.has_fetched;
+        let is_fetching = lane.has_fetched;
+        if is_fetching {
+            self.occupy(id, env.now + env.meter.pay(cost));
+        }
+        is_fetching
     }
 
     /// None for a pipe, and at a role's end.

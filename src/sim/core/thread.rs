@@ -157,6 +157,7 @@ impl<'p> Machine<'p> {
                 }
                 State::Ready => match thread.orders.pop_front() {
                     Some(order) => self.perform(id, order, env)?,
+                    None if self.fetch(id, env) => {}
                     None => match self.next_step(id)? {
                         Some(step) => self.execute(id, step, env)?,
                         None => self.rest(id, env),

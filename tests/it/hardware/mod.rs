@@ -2,6 +2,7 @@
 //! Runs are judged by order and values, and never by speed.
 
 mod bodies;
+mod probes;
 mod ranks;
 mod scheduling;
 
@@ -131,7 +132,7 @@ fn what_a_device_cannot_run_is_refused_by_name() {
             "",
             "writes over part of its own input",
         ),
-        (json!("tma-pipeline"), "-p stages=17", "272 KiB of buffers"),
+        (json!("tma-pipeline"), "-p stages=17", "272.3 KiB of buffers"),
         (json!("faults/swizzle-alignment"), "", "needs a multiple of 1024"),
     ] {
         for device in DEVICES {
