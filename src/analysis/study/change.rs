@@ -9,12 +9,18 @@ use serde::Serialize;
 
 use crate::engine::Time;
 
+/// How sure a change must be before it is called. At 95%, false alarms would come at just 5%, and
+/// more often where times are far from normal.
+const CERTAINTY: f64 = 0.98;
+
 /// By how much the second set is slower than the first, in percent.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) struct Change {
     pub percent: f64,
     /// Its 95% interval; none where one run cannot give one.
     pub interval: Option<[f64; 2]>,
+    /// Whether its wider interval, of [`CERTAINTY`], leaves out zero.
+    is_certain: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -51,18 +57,21 @@ impl Change {
     /// `error` is the variance of `mean` and its degrees of freedom.
     fn new(mean: f64, error: Option<(f64, f64)>) -> Change {
         let percent = |log| libm::expm1(log) * 100.0;
-        let margin = error.map(|(variance, freedom)| student(freedom.max(1.0) as u32) * libm::sqrt(variance));
+        let margin = |level| {
+            error.map(|(variance, freedom)| student(freedom.max(1.0) as u32, level) * libm::sqrt(variance))
+        };
         Change {
             percent: percent(mean),
-            interval: margin.map(|margin| [percent(mean - margin), percent(mean + margin)]),
+            interval: margin(0.95).map(|margin| [percent(mean - margin), percent(mean + margin)]),
+            is_certain: margin(CERTAINTY).is_some_and(|margin| mean.abs() > margin),
         }
     }
 
     /// A change is called only if it is both certain and larger than `threshold` percent.
     pub fn verdict(&self, threshold: f64) -> Verdict {
         match self.interval {
-            Some([low, _]) if low > 0.0 && self.percent > threshold => Verdict::Slower,
-            Some([_, high]) if high < 0.0 && self.percent < -threshold => Verdict::Faster,
+            _ if self.is_certain && self.percent > threshold => Verdict::Slower,
+            _ if self.is_certain && self.percent < -threshold => Verdict::Faster,
             Some([low, high]) if -threshold <= low && high <= threshold => Verdict::NoChange,
             _ if self.percent == 0.0 => Verdict::NoChange,
             _ => Verdict::Inconclusive,
@@ -110,9 +119,9 @@ impl Moments {
     }
 }
 
-/// The t that 95% of Student's distribution lies within. With t = √ν tan θ, the density of θ is
+/// The t that `level` of Student's distribution lies within. With t = √ν tan θ, the density of θ is
 /// proportional to cos^(ν-1) θ, whose integral has a recurrence.
-fn student(freedom: u32) -> f64 {
+fn student(freedom: u32, level: f64) -> f64 {
     let within = |angle: f64| {
         let (sin, cos) = libm::sincos(angle);
         let (mut share, mut term) = match freedom % 2 {
@@ -128,7 +137,7 @@ fn student(freedom: u32) -> f64 {
     let (mut low, mut high) = (0.0, std::f64::consts::FRAC_PI_2);
     for _ in 0..48 {
         let middle = (low + high) / 2.0;
-        *(if within(middle) < 0.95 { &mut low } else { &mut high }) = middle;
+        *(if within(middle) < level { &mut low } else { &mut high }) = middle;
     }
     libm::sqrt(freedom.into()) * libm::tan(high)
 }
@@ -141,8 +150,9 @@ mod tests {
     #[test]
     fn quantiles_match_the_printed_table() {
         for (freedom, t) in [(1, 12.706), (2, 4.303), (3, 3.182), (10, 2.228), (29, 2.045), (1000, 1.962)] {
-            assert!((student(freedom) - t).abs() < 0.001, "{freedom}: {}", student(freedom));
+            assert!((student(freedom, 0.95) - t).abs() < 0.001, "{freedom}");
         }
+        assert!((student(29, 0.98) - 2.462).abs() < 0.001);
     }
 
     #[test]
@@ -160,10 +170,13 @@ mod tests {
 
     #[test]
     fn a_verdict_needs_both_size_and_certainty() {
-        let verdict = |percent, low, high| Change { percent, interval: Some([low, high]) }.verdict(2.0);
-        assert_eq!([verdict(3.0, 1.0, 5.0), verdict(-3.0, -5.0, -1.0)], [Verdict::Slower, Verdict::Faster]);
-        assert_eq!([verdict(1.0, 0.5, 1.5), verdict(0.1, -1.9, 2.0)], [Verdict::NoChange; 2]);
-        assert_eq!([verdict(4.7, -5.4, 14.8), verdict(1.5, 0.5, 2.5)], [Verdict::Inconclusive; 2]);
+        // From a change and its standard error, over 30 seeds.
+        let verdict = |percent: f64, error: f64| {
+            Change::new(libm::log1p(percent / 100.0), Some((error * error / 1e4, 29.0))).verdict(2.0)
+        };
+        assert_eq!([verdict(3.0, 1.0), verdict(-3.0, 1.0)], [Verdict::Slower, Verdict::Faster]);
+        assert_eq!([verdict(1.0, 0.25), verdict(0.1, 0.9)], [Verdict::NoChange; 2]);
+        assert_eq!([verdict(4.7, 5.0), verdict(1.5, 0.5), verdict(3.0, 1.3)], [Verdict::Inconclusive; 3]);
         let once = |us| Change::paired(&[Time::from_us(100)], &[Time::from_us(us)]).verdict(2.0);
         assert_eq!([once(100), once(150)], [Verdict::NoChange, Verdict::Inconclusive]);
     }
