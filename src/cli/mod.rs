@@ -6,6 +6,7 @@ mod check;
 mod compare;
 mod completions;
 mod dump;
+mod guard;
 mod import;
 mod input;
 mod list;
@@ -24,7 +25,7 @@ mod what_if;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::Result;
 use crate::report::text::printable;
@@ -87,7 +88,10 @@ pub fn main() -> ExitCode {
 
 /// As [`main`], with these policies for `--policy` to choose from.
 pub fn main_with(policies: &Policies) -> ExitCode {
-    match dispatch(Cli::parse().command, policies) {
+    let matches = Cli::command().get_matches();
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit()).command;
+    let spared = matches.subcommand().map_or(Ok(()), |(_, arguments)| guard::spare_inputs(arguments));
+    match spared.and_then(|()| guard::with_clean_interrupts(|| dispatch(command, policies))) {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) => {
             // With standard error gone too, the exit code is all that is left to say.

@@ -7,11 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{ParseOptions, ast};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
-use crate::error::{Error, Result, unknown};
+use super::wording::{excerpt, plain_words};
+use crate::error::{Error, Result};
 
 /// Far above any real file, and shallow enough for every recursive reader.
 const MAX_DEPTH: usize = 320;
@@ -100,13 +102,16 @@ impl Document {
         };
         match jsonc_parser::parse_to_ast(&self.text, &Default::default(), &options) {
             Ok(parsed) => parsed.value.ok_or_else(|| Error::new(&self.name, "the file is empty")),
+            Err(error) if matches!(error.kind(), ParseErrorKind::NestingDepthExceeded) => {
+                Err(self.too_deep(error.range().start))
+            }
             Err(error) if error.range().end >= self.text.trim_end().len() => Err(Error::new(
                 self.position(error.range().end),
                 format!("the file ends too early, so it may be truncated ({})", error.kind()),
             )),
             Err(error) => Err(Error::new(
                 self.position(error.range().start),
-                format!("not valid JSON: {}", error.kind()),
+                format!("not valid JSON: {} at `{}`", error.kind(), excerpt(&self.text, error.range().start)),
             )),
         }
     }
@@ -114,20 +119,18 @@ impl Document {
     fn convert(&self, node: ast::Value, depth: usize) -> Result<Value> {
         let fail = |offset, cause: String| Error::new(self.position(offset), cause);
         if depth > MAX_DEPTH {
-            return Err(fail(node.start(), format!("nested more than {MAX_DEPTH} deep")));
+            return Err(self.too_deep(node.start()));
         }
         Ok(match node {
             ast::Value::StringLit(text) => Value::String(text.value.into_owned()),
             ast::Value::BooleanLit(flag) => Value::Bool(flag.value),
             ast::Value::NullKeyword(_) => Value::Null,
-            ast::Value::NumberLit(number) => {
-                let parsed = number.value.parse();
-                Value::Number(
-                    parsed.map_err(|_| {
-                        fail(number.start(), format!("`{}` is not a JSON number", number.value))
-                    })?,
-                )
-            }
+            ast::Value::NumberLit(number) => match number.value.parse() {
+                Ok(parsed) => Value::Number(whole(parsed)),
+                Err(_) => {
+                    return Err(fail(number.start(), format!("`{}` is not a JSON number", number.value)));
+                }
+            },
             ast::Value::Array(array) => array
                 .elements
                 .into_iter()
@@ -145,6 +148,10 @@ impl Document {
                 Value::Object(map)
             }
         })
+    }
+
+    fn too_deep(&self, offset: usize) -> Error {
+        Error::new(self.position(offset), format!("nested more than {MAX_DEPTH} deep"))
     }
 
     fn position(&self, offset: usize) -> String {
@@ -187,27 +194,12 @@ fn trail(path: &[Segment]) -> String {
     parts.collect()
 }
 
-/// Rewords serde's messages in JSON's terms.
-pub(crate) fn plain_words(message: &str) -> String {
-    for (prefix, what) in [("unknown field `", "key"), ("unknown variant `", "value")] {
-        if let Some((name, known)) =
-            message.strip_prefix(prefix).and_then(|rest| rest.rsplit_once("`, expected"))
-        {
-            return unknown(what, name, known.split('`').skip(1).step_by(2));
-        }
+/// `2.0` and `1e6` are counts too, as far as a float is exact.
+fn whole(number: Number) -> Number {
+    match number.as_f64() {
+        Some(value) if value.fract() == 0.0 && value.abs() < 9e15 => (value as i64).into(),
+        _ => number,
     }
-    let message = message
-        .split_once("expected struct ")
-        .map_or(message.to_owned(), |(found, _)| format!("{found}expected an object"));
-    [
-        ("missing field", "missing key"),
-        ("a sequence", "a list"),
-        ("a map", "an object"),
-        (": sequence", ": list"),
-        (": map", ": object"),
-    ]
-    .into_iter()
-    .fold(message, |message, (serde, json)| message.replace(serde, json))
 }
 
 /// A place in a document: an index into its [`Places`].

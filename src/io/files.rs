@@ -1,32 +1,68 @@
 //! Bytes to text on the way in; whole files or nothing on the way out.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
+use flate2::read::MultiGzDecoder;
+
+use super::interrupt::{self, Interruptible};
 use crate::error::{Error, Result};
 
 /// The most that a file may hold, after decompression.
 const MAX_BYTES: u64 = 1 << 30;
+/// Captures and traces shrink about tenfold, and gzip can reach a thousandfold.
+const MAX_RATIO: u64 = 200;
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark. A name that ends in `.gz` is decompressed.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let fail = |cause: &dyn std::fmt::Display| Error::new(path.display(), cause);
-    let file = File::open(path).map_err(|cause| fail(&cause))?;
-    let reader: Box<dyn Read> = match path.extension() {
-        Some(extension) if extension.eq_ignore_ascii_case("gz") => {
-            Box::new(flate2::read::MultiGzDecoder::new(file))
-        }
-        _ => Box::new(file),
+    let read = || {
+        let file = File::open(path)?;
+        let is_zipped = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+        check_size(file.metadata()?.len())?;
+        decode(if is_zipped { unzip(file)? } else { read_plain(file)? })
     };
-    let mut bytes = Vec::new();
-    reader.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| fail(&cause))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(fail(&"holds more than the limit of 1 GiB"));
+    read().map_err(|cause: io::Error| Error::new(path.display(), cause))
+}
+
+fn check_size(bytes: u64) -> io::Result<()> {
+    if bytes > MAX_BYTES { Err(io::Error::other("holds more than the limit of 1 GiB")) } else { Ok(()) }
+}
+
+/// A pipe has no size to check beforehand.
+fn read_plain(file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(file.metadata()?.len() as usize);
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    check_size(bytes.len() as u64).map(|()| bytes)
+}
+
+/// Piece by piece, so that a bomb is refused before it has taken much memory.
+fn unzip(file: File) -> io::Result<Vec<u8>> {
+    const PIECE: u64 = 1 << 22;
+    let (mut zipped, mut bytes) = (MultiGzDecoder::new(file.take(u64::MAX)), Vec::new());
+    while (&mut zipped).take(PIECE).read_to_end(&mut bytes)? > 0 {
+        check_size(bytes.len() as u64)?;
+        let consumed = u64::MAX - zipped.get_ref().limit();
+        if bytes.len() as u64 > PIECE + consumed * MAX_RATIO {
+            return Err(io::Error::other(format!(
+                "expands past the limit of {MAX_RATIO} times its size; if it is sound, decompress it first"
+            )));
+        }
     }
+    Ok(bytes)
+}
+
+/// Plain UTF-8 is not copied.
+fn decode(bytes: Vec<u8>) -> io::Result<String> {
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-        _ => Err(fail(&"is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8")),
+        (text, _, malformed) if malformed || text.contains('\0') => Err(io::Error::other(
+            "is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8",
+        )),
+        (Cow::Borrowed(text), ..) if text.len() == bytes.len() => {
+            String::from_utf8(bytes).map_err(io::Error::other)
+        }
+        (text, ..) => Ok(text.into_owned()),
     }
 }
 
@@ -37,20 +73,27 @@ pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io:
         let existing = fs::metadata(&target).ok();
         if existing.as_ref().is_some_and(|found| !found.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
+        } else if existing.as_ref().is_some_and(|found| found.permissions().readonly()) {
+            return Err(io::Error::other("it is read-only"));
         }
         let folder =
             target.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // A plain `create_new` gives the permissions of an ordinary file, not a private one's.
-        let mut draft =
+        let draft =
             tempfile::Builder::new().prefix(".tickmesh").make_in(folder, |name| File::create_new(name))?;
-        if let Some(found) = existing {
+        if let Some(found) = &existing {
             draft.as_file().set_permissions(found.permissions())?;
         }
-        let mut buffered = BufWriter::with_capacity(1 << 16, draft.as_file_mut());
+        let mut buffered = BufWriter::with_capacity(1 << 16, Interruptible(draft.as_file()));
         write(&mut buffered)?;
-        buffered.into_inner()?;
+        buffered.into_inner()?.flush()?;
+        if existing.is_some() {
+            // A network file system may report a full disk only now.
+            draft.as_file().sync_data()?;
+        }
         draft.persist(&target)?;
         Ok(())
     };
-    attempt().map_err(|cause| Error::new(path.display(), format!("cannot write: {cause}")))
+    interrupt::held_back(attempt)
+        .map_err(|cause| Error::new(path.display(), format!("cannot write: {cause}")))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::plain_words;
+use super::wording::{excerpt, plain_words};
 use crate::error::{Error, Result};
 
 /// Parses strict JSON with no tree in between. `text` is what the file at `path` holds.
@@ -19,7 +19,12 @@ pub(crate) fn parse_json<'a, T: Deserialize<'a>>(path: &Path, text: &'a str) -> 
         }
         let message = error.to_string();
         let cause = plain_words(message.trim_end_matches(&format!(" at line {line} column {column}")));
-        let cause = if error.is_syntax() { format!("not valid JSON: {cause}") } else { cause };
+        if error.is_syntax() {
+            let found =
+                excerpt(text.split('\n').nth(line.saturating_sub(1)).unwrap_or_default(), column.max(1) - 1);
+            let cause = if found.starts_with('/') { "a comment" } else { &cause };
+            return Error::new(position, format!("not valid JSON: {cause} at `{found}`"));
+        }
         // Tracking the path slows parsing, so only a file that failed is parsed that way.
         match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text)) {
             Err(tracked) if tracked.path().iter().len() > 0 => {

@@ -176,7 +176,7 @@ pub(crate) struct Cursor<'p> {
 
 impl<'p> Cursor<'p> {
     pub fn new(program: &'p Program, rank: u32) -> Cursor<'p> {
-        let mut walker = Walker::new(program.slots);
+        let mut walker = Walker::new(program.slots, i64::from(program.ranks) * i64::from(program.rounds));
         walker.variables[program::RANK] = rank.into();
         Cursor {
             program,

@@ -11,7 +11,7 @@ use super::syntax;
 use crate::engine::units::{Dimension, count};
 use crate::io::{Place, Places};
 
-/// The most iterations of a loop, multiplied by those of the loops around it.
+/// The most iterations of a loop, multiplied by those of the loops around it, the ranks and the rounds.
 const MAX_ITERATIONS: i64 = 1_000_000_000;
 /// The same in a kernel, over all the blocks and lanes of a task. Each has several steps to simulate.
 const MAX_KERNEL_ITERATIONS: i64 = 50_000_000;
@@ -137,18 +137,19 @@ impl<A> Code<A> {
 pub(crate) struct Walker {
     next: usize,
     idle: u32,
-    /// In a kernel, how many of its like the task has.
-    lanes: Option<i64>,
+    /// How many times the code is run: a program on each rank and round, a kernel in each block and lane.
+    repeats: i64,
+    in_kernel: bool,
     pub variables: Vec<i64>,
 }
 
 impl Walker {
-    pub fn new(slots: u32) -> Walker {
-        Walker { variables: vec![0; slots as usize], ..Walker::default() }
+    pub fn new(slots: u32, repeats: i64) -> Walker {
+        Walker { variables: vec![0; slots as usize], repeats, ..Walker::default() }
     }
 
     pub(super) fn in_kernel(slots: u32, lanes: i64) -> Walker {
-        Walker { lanes: Some(lanes), ..Walker::new(slots) }
+        Walker { in_kernel: true, ..Walker::new(slots, lanes) }
     }
 
     pub fn rewind(&mut self) {
@@ -206,11 +207,12 @@ impl Walker {
 
     fn enter(&mut self, counter: usize, from: &Expr, to: &Expr, outer: Option<u32>) -> Result<bool, Fault> {
         let (first, end) = (from.value(&self.variables)?, to.value(&self.variables)?);
-        let around = outer.map_or(self.lanes.unwrap_or(1), |outer| self.variables[outer as usize + 2]);
+        let around = outer.map_or(self.repeats, |outer| self.variables[outer as usize + 2]);
         let nest = end.saturating_sub(first).saturating_mul(around);
-        let (limit, whose) = match self.lanes {
-            Some(_) => (MAX_KERNEL_ITERATIONS, " and in all of its task's blocks and lanes"),
-            None => (MAX_ITERATIONS, ""),
+        let (limit, whose) = match self.in_kernel {
+            true => (MAX_KERNEL_ITERATIONS, " and in all of its task's blocks and lanes"),
+            false if self.repeats > 1 => (MAX_ITERATIONS, " and in all ranks and rounds"),
+            false => (MAX_ITERATIONS, ""),
         };
         if nest > limit {
             let (nest, limit) = (count(nest as u64), count(limit as u64));

@@ -5,6 +5,7 @@ use super::meter::Meter;
 use super::recorder::Recorder;
 use super::runtime::Runtime;
 use super::{Options, Outcome};
+use crate::engine::units::count;
 use crate::engine::{Agenda, Time};
 use crate::error::Result;
 use crate::io::Place;
@@ -14,6 +15,9 @@ use crate::trace::Diagnostic;
 
 /// More stuck ranks than this would only repeat the story.
 const MAX_STUCK_RANKS: usize = 32;
+
+/// On all ranks together. Each takes memory, whether or not it is used.
+const MAX_CORES: u64 = 1 << 21;
 
 /// The actor that runs kernel bodies. It goes first, so a poll sees an end at the same instant.
 const MACHINE: usize = 0;
@@ -69,6 +73,12 @@ impl<'a> World<'a> {
     pub fn new(program: &'a Program, model: &'a Model, options: &'a Options) -> Result<World<'a>> {
         model.check_injections(program.ranks)?;
         let layout = model.layout(program.ranks);
+        let cores = u64::from(program.ranks) * u64::from(layout.cores());
+        if cores > MAX_CORES {
+            let (cores, limit) = (count(cores), count(MAX_CORES));
+            let cause = format!("{} ranks would have {cores} cores, and the limit is {limit}", program.ranks);
+            return Err(model.error("cores.clusters", cause));
+        }
         let per_rank = u32::from(layout.threads()) + 1;
         let actors: Vec<_> =
             (0..program.ranks).flat_map(|rank| (0..per_rank).map(move |actor| (rank, actor))).collect();

@@ -80,6 +80,7 @@ fn a_damaged_file_is_named_with_its_line() {
         (&CLEAN.replace("\"n\": 1000", "\"n\": 1, \"n\": 2"), "s.json:3:23: `n` is given twice"),
         (&CLEAN.replace("\"version\": 1", "\"version\": 2"), "up to version 1"),
         (&CLEAN.replace("1,\n", "1\n"), "not valid JSON"),
+        (&CLEAN.replace("1000", "NaN"), "at `NaN, "),
         (&"[".repeat(100_000), "s.json:1:"),
         ("", "empty"),
     ] {
@@ -97,6 +98,7 @@ fn files_as_people_save_them_give_the_clean_result() {
         CLEAN.replace('\n', "\r\n").into(),
         utf16(CLEAN),
         CLEAN.replace("1000", "1e3").into(),
+        CLEAN.replace("1,", "1.0,").into(),
         CLEAN.replace("}] }", "},], }, // the loop").replace("1us", " 1 US ").into(),
     ] {
         let result =
