@@ -11,6 +11,8 @@ mod flow;
 mod names;
 mod program;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod view;
 mod write;
 

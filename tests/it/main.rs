@@ -13,6 +13,7 @@ mod hazards;
 mod kernels;
 mod outputs;
 mod policies;
+mod robust;
 mod runtime;
 mod size_rings;
 mod support;

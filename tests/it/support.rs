@@ -1,10 +1,15 @@
 //! Running the `tickmesh` binary as a user would, in a scratch folder.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_tickmesh");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 pub struct Sandbox(TempDir);
 
@@ -40,12 +45,35 @@ impl Sandbox {
 
     /// The same, with these environment variables.
     pub fn run_with(&self, variables: &[(&str, &str)], arguments: &str) -> Output {
-        let mut command = assert_cmd::cargo::cargo_bin_cmd!("tickmesh");
-        command.envs(variables.iter().copied());
-        let output = command.args(arguments.split_whitespace()).current_dir(self.0.path()).output().unwrap();
+        self.output(Command::new(BINARY).envs(variables.iter().copied()).args(arguments.split_whitespace()))
+    }
+
+    /// Runs a line of shell, with `tickmesh` on the path.
+    pub fn shell(&self, line: &str) -> Output {
+        let folder = Path::new(BINARY).parent().unwrap().display();
+        let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
+        self.output(Command::new("sh").args(["-c", line]).env("PATH", path))
+    }
+
+    /// The names at its top level, hidden ones too.
+    pub fn names(&self) -> BTreeSet<String> {
+        let entries = self.0.path().read_dir().unwrap();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    /// One that holds a copy of `tests/saved` and `tests/witnesses`.
+    pub fn with_saved_files() -> Sandbox {
+        let sandbox = Sandbox::new();
+        sandbox.shell(&format!("cp -R '{ROOT}/tests/saved/.' '{ROOT}/tests/witnesses/.' .")).exits(0);
+        sandbox
+    }
+
+    /// Death by a signal gives the code -1.
+    fn output(&self, command: &mut Command) -> Output {
+        let output = command.current_dir(self.0.path()).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Output {
-            code: output.status.code().unwrap(),
+            code: output.status.code().unwrap_or(-1),
             stdout: text(output.stdout),
             stderr: text(output.stderr),
         }
