@@ -20,9 +20,11 @@ void take_part(size_t rank, size_t ranks) {
   s4u::Mailbox *own = s4u::Mailbox::by_name(std::to_string(rank));
   s4u::Mailbox *next = s4u::Mailbox::by_name(std::to_string((rank + 1) % ranks));
   for (size_t step = 0; step < chunks * 2 * (ranks - 1); step++) {
-    // Detached, as nothing waits for a send: that saves a context switch for each message.
-    next->put_init(own, chunk_bytes / ranks)->detach();
-    own->get<s4u::Mailbox>();
+    // An asynchronous or a detached put, with a blocking get, measured no faster.
+    s4u::Mailbox *payload = nullptr;
+    const s4u::CommPtr received = own->get_async(&payload);
+    next->put(own, chunk_bytes / ranks);
+    received->wait();
   }
 }
 

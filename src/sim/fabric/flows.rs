@@ -55,7 +55,7 @@ struct Pool {
     /// Whether it was oversubscribed when rates were last worked out.
     tight: bool,
     /// The routes that have a load on it.
-    users: Vec<u32>,
+    users: SmallVec<[u32; 4]>,
     visited: bool,
     /// While sharing: the capacity not yet given out, and the crossings that wait for a rate.
     left: u64,
@@ -75,9 +75,15 @@ struct Class<T> {
     rate: u64,
     served: u128,
     since: Time,
-    flows: BinaryHeap<Flow<T>>,
+    flows: Queue<T>,
     changed: bool,
     visited: bool,
+}
+
+/// A route's flows. Most routes have one, which then costs no visit to another cache line.
+struct Queue<T> {
+    first: Option<Flow<T>>,
+    rest: BinaryHeap<Flow<T>>,
 }
 
 struct Flow<T> {
@@ -133,7 +139,7 @@ impl<T> Flows<T> {
             rate: 0,
             served: 0,
             since: Time::ZERO,
-            flows: BinaryHeap::new(),
+            flows: Queue { first: None, rest: BinaryHeap::new() },
             changed: false,
             visited: false,
         });
@@ -363,6 +369,32 @@ impl<T> Class<T> {
             0 | 1 => self.load,
             count => self.load / count as u64,
         }
+    }
+}
+
+impl<T> Queue<T> {
+    #[inline]
+    fn len(&self) -> usize {
+        usize::from(self.first.is_some()) + self.rest.len()
+    }
+
+    #[inline]
+    fn peek(&self) -> Option<&Flow<T>> {
+        self.first.as_ref()
+    }
+
+    #[inline]
+    fn push(&mut self, flow: Flow<T>) {
+        match &mut self.first {
+            None => self.first = Some(flow),
+            Some(first) if flow > *first => self.rest.push(std::mem::replace(first, flow)),
+            Some(_) => self.rest.push(flow),
+        }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Flow<T>> {
+        std::mem::replace(&mut self.first, if self.rest.is_empty() { None } else { self.rest.pop() })
     }
 }
 
