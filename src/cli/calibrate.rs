@@ -14,7 +14,7 @@ use crate::io::write_whole;
 use crate::model::{self, Model};
 use crate::report::{self, Page, accuracy};
 use crate::scenario::Scenario;
-use crate::trace::Trace;
+use crate::trace::{Source, Trace};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -84,6 +84,11 @@ impl Args {
             let mut page = Page::default();
             page.calibration(&calibration, &base);
             page.validations(&cases);
+            for trace in traces.iter().filter(|trace| trace.origin.source == Source::Measured) {
+                for note in &trace.notes {
+                    page.text(format!("note: {}: {note}", trace.name));
+                }
+            }
             page.text(format!(
                 "wrote {}; `tickmesh validate` on other runs shows how well it predicts",
                 self.output.display()

@@ -51,6 +51,27 @@ pub(super) fn trace(plan: &Plan, mut trace: Trace, events: &[Event]) -> Trace {
     trace
 }
 
+/// Says so if a run lost much of its time to stalls that no step of the protocol explains.
+pub(super) fn disturbance(trace: &Trace) -> Option<String> {
+    const STALL: Time = Time::from_us(500);
+    let mut rows: Vec<_> =
+        trace.rows.iter().map(|row| ((trace.tasks[row.task as usize].rank, row.core), row)).collect();
+    rows.sort_unstable_by_key(|&(core, row)| (core, row.start));
+    let lost = |rows: &[((u32, u32), &Row)]| {
+        let free = [Time::ZERO].into_iter().chain(rows.iter().map(|(_, row)| row.end));
+        let waits = rows.iter().zip(free).flat_map(|((_, row), free)| {
+            [row.start - free.max(row.dispatch.unwrap_or(row.start)), row.finish.unwrap_or(row.end) - row.end]
+        });
+        waits.filter(|&wait| wait > STALL).sum::<Time>()
+    };
+    let worst = rows.chunk_by(|a, b| a.0 == b.0).map(lost).max()?;
+    (worst * 5 > trace.makespan()?.length()).then(|| {
+        format!(
+            "a core stalled for {worst}, as when other programs share the device, so the times say little"
+        )
+    })
+}
+
 /// What is wrong with a run that did not complete every task.
 pub(super) fn failure(
     program: &Program,

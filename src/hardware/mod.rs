@@ -101,7 +101,9 @@ pub(crate) fn measure(
     let mut traces = Vec::new();
     for _ in 0..=options.repeats.max(1) {
         let run = device.run(&plan, options.timeout)?;
-        let trace = decode::trace(&plan, device.blank_trace(&plan), &run.events);
+        let mut trace = decode::trace(&plan, device.blank_trace(&plan), &run.events);
+        let disturbance = decode::disturbance(&trace);
+        trace.notes.extend(disturbance);
         let diagnostics = match decode::failure(program, &plan, &trace, &run.events, options.timeout) {
             Some(failure) => vec![failure],
             None => plan.values.verify(program, &run.memory),

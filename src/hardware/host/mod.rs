@@ -1,5 +1,6 @@
 //! The protocol on this machine's CPUs, with a thread for each scheduler and each worker.
 
+mod affinity;
 mod body;
 mod data;
 mod engine;
@@ -62,12 +63,11 @@ pub(super) fn run(plan: &Plan, timeout: Time, is_crowded: bool) -> Result<Run> {
         &Shared { plan, state, tensors, arrived: 0.into(), origin: Instant::now(), timeout_ns, is_crowded };
     let logs = thread::scope(|scope| -> std::io::Result<Vec<_>> {
         let spawn = |actor| thread::Builder::new().spawn_scoped(scope, move || act(shared, actor));
-        let others = (1..plan.machine.actors()).map(spawn).collect::<std::io::Result<Vec<_>>>()?;
-        let own = act(shared, 0);
-        let others = others
+        let actors = (0..plan.machine.actors()).map(spawn).collect::<std::io::Result<Vec<_>>>()?;
+        Ok(actors
             .into_iter()
-            .map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        Ok(others.chain([own]).collect())
+            .map(|actor| actor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect())
     });
     let logs =
         logs.map_err(|cause| Error::new("--device host", format!("cannot start a thread: {cause}")))?;
@@ -75,6 +75,9 @@ pub(super) fn run(plan: &Plan, timeout: Time, is_crowded: bool) -> Result<Run> {
 }
 
 fn act(shared: &Shared, actor: u32) -> Vec<Event> {
+    if !shared.is_crowded {
+        affinity::pin(actor);
+    }
     let (plan, machine) = (shared.plan, &shared.plan.machine);
     let (rank, nth) = (actor % machine.ranks, actor / machine.ranks);
     match nth.checked_sub(machine.schedulers) {
