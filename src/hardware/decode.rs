@@ -54,18 +54,22 @@ pub(super) fn trace(plan: &Plan, mut trace: Trace, events: &[Event]) -> Trace {
 /// Says so if a run lost much of its time to stalls that no step of the protocol explains.
 pub(super) fn disturbance(trace: &Trace) -> Option<String> {
     const STALL: Time = Time::from_us(500);
+    let makespan = trace.makespan()?;
     let mut rows: Vec<_> =
         trace.rows.iter().map(|row| ((trace.tasks[row.task as usize].rank, row.core), row)).collect();
     rows.sort_unstable_by_key(|&(core, row)| (core, row.start));
     let lost = |rows: &[((u32, u32), &Row)]| {
-        let free = [Time::ZERO].into_iter().chain(rows.iter().map(|(_, row)| row.end));
+        let free = [makespan.start].into_iter().chain(rows.iter().map(|(_, row)| row.end));
         let waits = rows.iter().zip(free).flat_map(|((_, row), free)| {
-            [row.start - free.max(row.dispatch.unwrap_or(row.start)), row.finish.unwrap_or(row.end) - row.end]
+            [
+                row.start - free.max(row.dispatch.unwrap_or(row.start)),
+                row.finish.unwrap_or(row.end).min(makespan.end) - row.end,
+            ]
         });
         waits.filter(|&wait| wait > STALL).sum::<Time>()
     };
     let worst = rows.chunk_by(|a, b| a.0 == b.0).map(lost).max()?;
-    (worst * 5 > trace.makespan()?.length()).then(|| {
+    (worst * 5 > makespan.length()).then(|| {
         format!(
             "a core stalled for {worst}, as when other programs share the device, so the times say little"
         )
