@@ -63,7 +63,7 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
         "all-reduce -p ranks=4",
         "links.topology=mesh collectives.algorithm=tree collectives.protocol=ll128 collectives.launch \
          ll.setup ll.step ll.payload=1 ll.channels=1 ll.channel_bandwidth=1MB/s ll.channel_share=1GiB \
-         ll.chunk=16 ll.rated_base ll.rated_step ll.rated_bandwidth=1MB/s ll128.rated_base=0 \
+         ll.chunk=1KiB ll.rated_base ll.rated_step ll.rated_bandwidth=1MB/s ll128.rated_base=0 \
          ll128.rated_step=0",
     ),
     ("remote-read", "links.bandwidth=1MB/s links.latency"),
@@ -82,24 +82,24 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
     ("own.json", "endpoints.own_access=true"),
     (
         "all-to-all -p ranks=4",
-        "collectives.peer collectives.peer_channels=1 collectives.peer_chunk=16 \
+        "collectives.peer collectives.peer_channels=1 collectives.peer_chunk=4KiB \
          collectives.peer_ll_limit=1GiB",
     ),
     (
         "all-reduce -p ranks=4 -p bytes=64MiB",
         "collectives.in_switch_ranks=1 ll128.rated_bandwidth=9TB/s simple.setup simple.step \
          simple.payload=1 simple.channels=1 simple.channel_bandwidth=1MB/s simple.channel_share=1GiB \
-         simple.chunk=16 simple.rated_base simple.rated_step simple.rated_bandwidth=1MB/s",
+         simple.chunk=64KiB simple.rated_base simple.rated_step simple.rated_bandwidth=1MB/s",
     ),
     (
         "all-reduce -p ranks=4 --set collectives.protocol=ll128",
         "ll128.setup ll128.step ll128.payload=1 ll128.channels=1 ll128.channel_bandwidth=1MB/s \
-         ll128.channel_share=1GiB ll128.chunk=16",
+         ll128.channel_share=1GiB ll128.chunk=1KiB",
     ),
     (
         "all-reduce -p bytes=64MiB",
         "in_switch.setup in_switch.step in_switch.payload=1 in_switch.channels=1 \
-         in_switch.channel_bandwidth=1MB/s in_switch.channel_share=1 in_switch.chunk=16 \
+         in_switch.channel_bandwidth=1MB/s in_switch.channel_share=1 in_switch.chunk=4KiB \
          in_switch.rated_base=1ms in_switch.rated_step=1ms in_switch.rated_bandwidth=1MB/s",
     ),
 ];
