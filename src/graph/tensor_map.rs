@@ -11,17 +11,25 @@ use smallvec::SmallVec;
 use crate::scenario::{Arg, Dep, Overlap, Role, Submit, TaskId, View};
 use crate::trace::RINGS;
 
-/// An entry's buffer, its first byte and a serial number, so that lookups are range queries.
-type Key = (u64, u64, u64);
+/// An entry's first byte and a serial number, so that lookups are range queries.
+type Key = (u64, u64);
 
 #[derive(Default)]
 pub(crate) struct TensorMap {
-    entries: BTreeMap<Key, (TaskId, View)>,
-    /// For each buffer with entries: how many, and the longest extent among them.
-    buffers: FxHashMap<u64, (u32, u64)>,
-    /// Each ring's entries, oldest first. Some may already be erased.
-    by_age: [VecDeque<(u32, Key)>; RINGS],
+    buffers: FxHashMap<u64, Buffer>,
+    /// Each ring's entries, oldest first: task, buffer and key. Some may already be erased.
+    by_age: [VecDeque<(u32, u64, Key)>; RINGS],
     serial: u64,
+    len: usize,
+}
+
+/// The entries of one buffer. Most have a single writer, which then needs no tree.
+#[derive(Default)]
+struct Buffer {
+    one: Option<(Key, (TaskId, View))>,
+    more: BTreeMap<Key, (TaskId, View)>,
+    /// The longest extent among `more`.
+    longest: u64,
 }
 
 fn is_recorded(arg: &Arg) -> bool {
@@ -34,16 +42,18 @@ fn is_looked_up(arg: &Arg) -> bool {
 
 impl TensorMap {
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.len
     }
 
     /// How many of a task's arguments the map works on, and how many of those it records.
     pub fn demand(submit: &Submit, inferred: bool) -> (u64, usize) {
-        let args = || submit.args.iter().filter(|_| inferred);
-        (
-            args().filter(|arg| is_recorded(arg) || is_looked_up(arg)).count() as u64,
-            args().filter(|arg| is_recorded(arg)).count(),
-        )
+        let count = |(used, recorded), arg| {
+            (
+                used + u64::from(is_recorded(arg) || is_looked_up(arg)),
+                recorded + usize::from(is_recorded(arg)),
+            )
+        };
+        if inferred { submit.args.iter().fold((0, 0), count) } else { (0, 0) }
     }
 
     /// Fills `deps` with a task's distinct producers: explicit ones, then those of its tensors.
@@ -54,7 +64,7 @@ impl TensorMap {
             deps.extend(arg.creator.map(|producer| Dep { producer, wait: true, retain: true }));
             if is_looked_up(arg) {
                 for key in self.look_up(&arg.view, deps).into_iter().filter(|_| arg.role == Role::InOut) {
-                    self.erase(key);
+                    self.erase(arg.view.buffer, key);
                 }
             }
         }
@@ -74,46 +84,56 @@ impl TensorMap {
         for arg in submit.args.iter().filter(|arg| inferred && is_recorded(arg)) {
             let extent = arg.view.extent();
             self.serial += 1;
-            let key = (arg.view.buffer, extent.start, self.serial);
-            self.entries.insert(key, (submit.id, arg.view));
-            self.by_age[submit.id.ring()].push_back((submit.id.local(), key));
-            let (count, longest) = self.buffers.entry(key.0).or_default();
-            (*count, *longest) = (*count + 1, (extent.end - extent.start).max(*longest));
+            self.len += 1;
+            let key = (extent.start, self.serial);
+            self.by_age[submit.id.ring()].push_back((submit.id.local(), arg.view.buffer, key));
+            let buffer = self.buffers.entry(arg.view.buffer).or_default();
+            if buffer.one.is_none() {
+                buffer.one = Some((key, (submit.id, arg.view)));
+            } else {
+                buffer.more.insert(key, (submit.id, arg.view));
+                buffer.longest = buffer.longest.max(extent.end - extent.start);
+            }
         }
     }
 
     /// Frees the entries of a ring's tasks below `watermark`.
+    #[inline]
     pub fn retire(&mut self, ring: usize, watermark: u32) {
-        while let Some((_, key)) = self.by_age[ring].pop_front_if(|(local, _)| *local < watermark) {
-            self.erase(key);
+        while let Some((_, buffer, key)) = self.by_age[ring].pop_front_if(|(local, ..)| *local < watermark) {
+            self.erase(buffer, key);
         }
     }
 
     /// Adds an edge from each overlapping writer, and returns the entries that `view` covers.
+    #[inline]
     fn look_up(&self, view: &View, deps: &mut Vec<Dep>) -> SmallVec<[Key; 2]> {
         let mut covered = SmallVec::new();
-        let Some(&(_, longest)) = self.buffers.get(&view.buffer) else { return covered };
-        let extent = view.extent();
-        let near = (view.buffer, (extent.start + 1).saturating_sub(longest), 0)..(view.buffer, extent.end, 0);
-        for (&key, (producer, written)) in self.entries.range(near) {
+        let Some(buffer) = self.buffers.get(&view.buffer) else { return covered };
+        let mut meet = |key: &Key, (producer, written): &(TaskId, View)| {
             match view.overlap(written) {
-                Overlap::None => continue,
+                Overlap::None => return,
                 Overlap::Partial => {}
-                Overlap::Covers => covered.push(key),
+                Overlap::Covers => covered.push(*key),
             }
             deps.push(Dep { producer: *producer, wait: true, retain: false });
+        };
+        buffer.one.iter().for_each(|(key, entry)| meet(key, entry));
+        if !buffer.more.is_empty() {
+            let extent = view.extent();
+            let near = ((extent.start + 1).saturating_sub(buffer.longest), 0)..(extent.end, 0);
+            buffer.more.range(near).for_each(|(key, entry)| meet(key, entry));
         }
         covered
     }
 
-    fn erase(&mut self, key: Key) {
-        if self.entries.remove(&key).is_some()
-            && let Some((count, _)) = self.buffers.get_mut(&key.0)
-        {
-            *count -= 1;
-            if *count == 0 {
-                self.buffers.remove(&key.0);
-            }
+    fn erase(&mut self, number: u64, key: Key) {
+        let Some(buffer) = self.buffers.get_mut(&number) else { return };
+        let was_there =
+            buffer.one.take_if(|one| one.0 == key).is_some() || buffer.more.remove(&key).is_some();
+        self.len -= usize::from(was_there);
+        if buffer.one.is_none() && buffer.more.is_empty() {
+            self.buffers.remove(&number);
         }
     }
 }

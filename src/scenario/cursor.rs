@@ -1,5 +1,6 @@
 //! Running a program for one rank, one orchestrator call at a time.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -148,8 +149,16 @@ impl Durations {
 }
 
 /// A variable's name and indices, packed for a quick hash.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Key(Symbol, u128);
+
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let rest = ((self.1 >> 64) as u64).rotate_left(16) ^ u64::from(self.0);
+        state.write_u64(self.1 as u64 ^ rest.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Allocation {
@@ -370,7 +379,7 @@ impl<'p> Cursor<'p> {
         Ok(arg)
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, index: &Expr) -> Result<i32, Fault> {
         Ok(index.within(&self.walker.variables, "an index", i32::MIN.into()..=i32::MAX.into())? as i32)
     }
@@ -388,31 +397,13 @@ impl<'p> Cursor<'p> {
 
     /// Adds an edge for each id that `dep` names, given its first `done` indices, whose ranges
     /// name `around` ids.
-    fn depend(
-        &mut self,
-        dep: &DepStep,
-        mut done: usize,
-        mut packed: u128,
-        around: usize,
-    ) -> Result<(), Fault> {
-        while let Some(subscript) = dep.id.indices.get(done) {
-            done += 1;
+    #[inline(always)]
+    fn depend(&mut self, dep: &DepStep, done: usize, mut packed: u128, around: usize) -> Result<(), Fault> {
+        for (position, subscript) in dep.id.indices.iter().enumerate().skip(done) {
             match subscript {
                 Subscript::At(index) => packed = pack(packed, self.index(index)?),
                 Subscript::Range(start, end) => {
-                    let bound =
-                        |given: &Option<Expr>| given.as_ref().map_or(Ok(0), |given| self.index(given));
-                    let range = bound(start)?..bound(end)?;
-                    let ids = range.len() * around;
-                    if ids > MAX_DEPS {
-                        return Err(Fault::new(
-                            dep.id.place,
-                            format!("a range names at most {} ids", count(MAX_DEPS as u64)),
-                        ));
-                    }
-                    return range
-                        .into_iter()
-                        .try_for_each(|index| self.depend(dep, done, pack(packed, index), ids));
+                    return self.depend_on_range(dep, [start, end], position + 1, packed, around);
                 }
             }
         }
@@ -420,15 +411,39 @@ impl<'p> Cursor<'p> {
         match self.ids.get(&key) {
             Some(&producer) => self.submit.deps.push(Dep { producer, wait: dep.wait, retain: dep.retain }),
             None if dep.optional => {}
-            None => {
-                let id = self.describe(key, &dep.id);
-                let cause = format!(
-                    "no earlier task has the id `{id}`; a task can wait only for earlier ones, so a graph cannot have a cycle"
-                );
-                return Err(Fault::new(dep.id.place, cause));
-            }
+            None => return Err(self.no_such_id(key, dep)),
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn depend_on_range(
+        &mut self,
+        dep: &DepStep,
+        [start, end]: [&Option<Expr>; 2],
+        done: usize,
+        packed: u128,
+        around: usize,
+    ) -> Result<(), Fault> {
+        let bound = |given: &Option<Expr>| given.as_ref().map_or(Ok(0), |given| self.index(given));
+        let mut range = bound(start)?..bound(end)?;
+        let ids = range.len() * around;
+        if ids > MAX_DEPS {
+            return Err(Fault::new(
+                dep.id.place,
+                format!("a range names at most {} ids", count(MAX_DEPS as u64)),
+            ));
+        }
+        range.try_for_each(|index| self.depend(dep, done, pack(packed, index), ids))
+    }
+
+    #[cold]
+    fn no_such_id(&self, key: Key, dep: &DepStep) -> Fault {
+        let id = self.describe(key, &dep.id);
+        let cause = format!(
+            "no earlier task has the id `{id}`; a task can wait only for earlier ones, so a graph cannot have a cycle"
+        );
+        Fault::new(dep.id.place, cause)
     }
 
     fn describe(&self, key: Key, variable: &Variable) -> String {

@@ -12,14 +12,59 @@ pub(crate) struct Expr {
     pub place: Place,
 }
 
+// A plain tag is quicker to test than one folded into a pointer.
 #[derive(Clone, Debug)]
+#[repr(u8)]
 pub(super) enum Node {
     Constant(i64),
     /// An index into the running program's variables.
     Variable(u32),
-    /// A first value and the operations on it, left to right. Most expressions are one such run.
+    /// A variable and simple steps on it, which is what most index arithmetic comes to.
+    Run(u32, Vec<Step>),
+    /// A first value and any operations on it, left to right.
     Chain(Box<Node>, Vec<(Operator, Node)>),
     If(Box<[Node; 3]>),
+}
+
+/// An operation that needs no call to evaluate its operand.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Step {
+    Add(i64),
+    AddVariable(u32),
+    Multiply(i64),
+    Mask(i64),
+    ShiftRight(u32),
+    /// By a positive constant.
+    Remainder(i64),
+}
+
+impl Step {
+    fn new(operator: Operator, operand: &Node) -> Option<Step> {
+        Some(match (operator, operand) {
+            (Operator::Add, &Node::Constant(b)) => Step::Add(b),
+            (Operator::Subtract, &Node::Constant(b @ 0..)) => Step::Add(-b),
+            (Operator::Add, &Node::Variable(slot)) => Step::AddVariable(slot),
+            (Operator::Multiply, &Node::Constant(b)) => Step::Multiply(b),
+            (Operator::Divide, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => {
+                Step::ShiftRight(b.ilog2())
+            }
+            (Operator::Remainder, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => Step::Mask(b - 1),
+            (Operator::Remainder, &Node::Constant(b @ 1..)) => Step::Remainder(b),
+            _ => return None,
+        })
+    }
+}
+
+#[inline(never)]
+fn run(slot: u32, steps: &[Step], variables: &[i64]) -> Option<i64> {
+    steps.iter().try_fold(*variables.get(slot as usize)?, |a, step| match *step {
+        Step::Add(b) => a.checked_add(b),
+        Step::AddVariable(slot) => a.checked_add(*variables.get(slot as usize)?),
+        Step::Multiply(b) => a.checked_mul(b),
+        Step::Mask(mask) => Some(a & mask),
+        Step::ShiftRight(bits) => Some(a >> bits),
+        Step::Remainder(b) => a.checked_rem_euclid(b),
+    })
 }
 
 impl Expr {
@@ -34,9 +79,9 @@ impl Expr {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, variables: &[i64]) -> Result<i64, Fault> {
-        self.node.value(variables).map_err(|trap| Fault::new(self.place, trap.cause()))
+        self.node.value(variables).map_err(|trap| self.fault(move || trap.cause().to_owned()))
     }
 
     /// The value of an expression that was compiled as a time.
@@ -44,15 +89,14 @@ impl Expr {
     pub fn time(&self, variables: &[i64]) -> Result<Time, Fault> {
         match self.value(variables)? {
             ps @ 0.. => Ok(Time(ps as u64)),
-            ps => Err(Fault::new(
-                self.place,
-                format!("a time cannot be negative, and this is -{}", Time(ps.unsigned_abs())),
-            )),
+            ps => Err(self.fault(move || {
+                format!("a time cannot be negative, and this is -{}", Time(ps.unsigned_abs()))
+            })),
         }
     }
 
     /// The value, which a message calls `what` if it lies outside `range`.
-    #[inline]
+    #[inline(always)]
     pub fn within(
         &self,
         variables: &[i64],
@@ -61,11 +105,17 @@ impl Expr {
     ) -> Result<i64, Fault> {
         match self.value(variables)? {
             value if range.contains(&value) => Ok(value),
-            value => Err(Fault::new(
-                self.place,
-                format!("{what} must be from {} to {}, and is {value}", range.start(), range.end()),
-            )),
+            value => Err(self.fault(move || {
+                format!("{what} must be from {} to {}, and is {value}", range.start(), range.end())
+            })),
         }
+    }
+
+    /// Keeps the wording of a message out of the hot path.
+    #[cold]
+    #[inline(never)]
+    fn fault(&self, cause: impl FnOnce() -> String) -> Fault {
+        Fault::new(self.place, cause())
     }
 }
 
@@ -87,27 +137,27 @@ impl Trap {
 impl Node {
     /// Folds constants. One that traps is left for run time, since its branch may never run.
     pub fn binary(operator: Operator, left: Node, right: Node) -> Node {
-        let step = match (operator, &left, &right) {
-            (_, Node::Constant(a), Node::Constant(b)) if let Ok(value) = apply(operator, *a, *b) => {
-                return Node::Constant(value);
+        let commutes = matches!(operator, Operator::Add | Operator::Multiply);
+        match (Step::new(operator, &right), left, right) {
+            (_, Node::Constant(a), Node::Constant(b)) if let Ok(value) = apply(operator, a, b) => {
+                Node::Constant(value)
             }
-            (Operator::Divide, _, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => {
-                (Operator::ShiftRight, Node::Constant(b.ilog2().into()))
-            }
-            (Operator::Remainder, _, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => {
-                (Operator::BitAnd, Node::Constant(b - 1))
-            }
-            (Operator::Add | Operator::Multiply, Node::Constant(_) | Node::Variable(_), Node::Chain(..)) => {
-                return Node::binary(operator, right, left);
-            }
-            _ => (operator, right),
-        };
-        match left {
-            Node::Chain(first, mut steps) => {
+            (Some(step), Node::Variable(slot), _) => Node::Run(slot, vec![step]),
+            (Some(step), Node::Run(slot, mut steps), _) => {
                 steps.push(step);
+                Node::Run(slot, steps)
+            }
+            (_, left @ Node::Constant(_), right @ Node::Variable(_))
+            | (
+                _,
+                left @ (Node::Constant(_) | Node::Variable(_)),
+                right @ (Node::Run(..) | Node::Chain(..)),
+            ) if commutes => Node::binary(operator, right, left),
+            (_, Node::Chain(first, mut steps), right) => {
+                steps.push((operator, right));
                 Node::Chain(first, steps)
             }
-            first => Node::Chain(Box::new(first), vec![step]),
+            (_, first, right) => Node::Chain(Box::new(first), vec![(operator, right)]),
         }
     }
 
@@ -124,6 +174,7 @@ impl Node {
         match self {
             Node::Constant(value) => Ok(*value),
             Node::Variable(slot) => Ok(variables[*slot as usize]),
+            Node::Run(slot, steps) => run(*slot, steps, variables).ok_or(Trap::Overflow),
             _ => self.compound(variables),
         }
     }

@@ -63,7 +63,8 @@ impl Parts {
 
     #[inline]
     pub fn count(self) -> u32 {
-        self.0.count_ones()
+        // Quicker than `count_ones` where the target has no instruction for it.
+        u32::from((self.0 & 1) + (self.0 >> 1 & 1) + (self.0 >> 2 & 1))
     }
 
     #[inline]

@@ -12,16 +12,21 @@ type Factory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
 /// Policies by name. The default has the built-in ones.
 #[derive(Clone)]
-pub struct Policies(Vec<(String, Factory)>);
+pub struct Policies {
+    all: Vec<(String, Factory)>,
+    /// The names that a user's crate has added or replaced.
+    added: Vec<String>,
+}
 
 impl Default for Policies {
     fn default() -> Policies {
-        Policies(Vec::new())
+        let built_in = Policies { all: Vec::new(), added: Vec::new() }
             .with("fifo", Fifo::default)
             .with("critical-path", CriticalPath::default)
             .with("local", Local::default)
             .with("stealing", Stealing::default)
-            .with("migrate", Migrating::default)
+            .with("migrate", Migrating::default);
+        Policies { added: Vec::new(), ..built_in }
     }
 }
 
@@ -32,19 +37,24 @@ impl Policies {
         name: &str,
         make: impl Fn() -> P + Send + Sync + 'static,
     ) -> Policies {
-        self.0.retain(|(known, _)| known != name);
-        self.0.push((name.to_owned(), Arc::new(move || Box::new(make()))));
+        self.added.push(name.to_owned());
+        self.all.retain(|(known, _)| known != name);
+        self.all.push((name.to_owned(), Arc::new(move || Box::new(make()))));
         self
     }
 
+    pub(crate) fn is_built_in(&self, name: &str) -> bool {
+        !self.added.iter().any(|added| added == name)
+    }
+
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(name, _)| name.as_str())
+        self.all.iter().map(|(name, _)| name.as_str())
     }
 
     /// A new instance of the model's policy.
     pub(crate) fn chosen_by(&self, model: &Model) -> Result<Box<dyn Policy>> {
         let name = &model.runtime.policy;
-        let found = self.0.iter().find(|(known, _)| known == name);
+        let found = self.all.iter().find(|(known, _)| known == name);
         found
             .map(|(_, make)| make())
             .ok_or_else(|| model.error("runtime.policy", unknown("policy", name, self.names())))

@@ -16,12 +16,11 @@ impl CoreSet {
         self.len
     }
 
+    /// Adds a core that is not a member, or removes one that is.
     #[inline]
     pub fn set(&mut self, core: u32, member: bool) {
-        let (word, bit) = (&mut self.words[core as usize / 64], core % 64);
-        let was = *word >> bit & 1;
-        *word ^= (was ^ u64::from(member)) << bit;
-        self.len = self.len + u32::from(member) - was as u32;
+        self.words[core as usize / 64] ^= 1 << (core % 64);
+        self.len = if member { self.len + 1 } else { self.len - 1 };
     }
 
     /// The members from `first` up, in order.

@@ -59,6 +59,8 @@ pub(super) struct Core {
     pub thread: usize,
     /// Its position in that thread's sweep.
     pub turn: u32,
+    /// Whether that thread has it among its polled, its idle and its open cores.
+    listed: [bool; 3],
     kind: CoreKind,
     part: usize,
 }
@@ -74,6 +76,7 @@ impl Core {
             last_end: Time::ZERO,
             thread: layout.owner(core).unwrap_or_default().into(),
             turn: 0,
+            listed: [false; 3],
             kind: layout.kind(core),
             part: layout.part(core),
         }
@@ -175,7 +178,7 @@ impl Runtime<'_> {
     /// Brings the owner's sets, and the time of the core's next news, in line with its slots.
     #[inline]
     pub(super) fn refresh(&mut self, index: u32, env: &Env) {
-        let core = &self.cores[index as usize];
+        let core = &mut self.cores[index as usize];
         let polled = core.running.as_ref().filter(|running| !running.is_gated());
         let thread = &mut self.threads[core.thread];
         thread.news[core.turn as usize] = match (polled, &core.pending) {
@@ -185,9 +188,17 @@ impl Runtime<'_> {
             (Some(running), None) if !core.acked && env.model.runtime.pending_slot => running.start,
             (Some(running), _) => running.fin,
         };
-        thread.polled.set(core.turn, polled.is_some());
-        thread.idle[core.kind as usize].set(index, core.is_idle());
-        thread.open[core.kind as usize].set(index, core.is_open());
+        let now = [polled.is_some(), core.is_idle(), core.is_open()];
+        let was = std::mem::replace(&mut core.listed, now);
+        if was[0] != now[0] {
+            thread.polled.set(core.turn, now[0]);
+        }
+        if was[1] != now[1] {
+            thread.idle[core.kind as usize].set(index, now[1]);
+        }
+        if was[2] != now[2] {
+            thread.open[core.kind as usize].set(index, now[2]);
+        }
     }
 
     /// Polls a core that has news. Returns the tasks of the blocks that it saw end.

@@ -18,6 +18,8 @@ const MIX_PARTS: [Parts; 4] = [Parts(0b011), Parts(0b101), Parts(0b110), Parts::
 pub(super) struct Queued {
     counts: [u32; Request::QUEUES],
     pub total: u32,
+    /// A bit for each queue that is not empty.
+    filled: u8,
 }
 
 impl Queued {
@@ -30,12 +32,14 @@ impl Queued {
     pub fn add(&mut self, queue: usize) {
         self.counts[queue] += 1;
         self.total += 1;
+        self.filled |= 1 << queue;
     }
 
     #[inline]
     pub fn remove(&mut self, queue: usize) {
         self.counts[queue] -= 1;
         self.total -= 1;
+        self.filled &= !(u8::from(self.counts[queue] == 0) << queue);
     }
 
     pub fn longest(&self) -> u32 {
@@ -44,7 +48,18 @@ impl Queued {
 
     #[inline]
     fn has(&self, shape: Shape) -> bool {
-        self.counts[policy::queue(shape, false)] + self.counts[policy::queue(shape, true)] > 0
+        self.filled & (1 << policy::queue(shape, false) | 1 << policy::queue(shape, true)) != 0
+    }
+
+    /// A bit for each of the set's twelve stages whose queue has a task. Odd threads take AIV first.
+    #[inline]
+    fn stages(&self, t: usize) -> u32 {
+        let (aic, aiv) = if t.is_multiple_of(2) { (1, 2) } else { (2, 1) };
+        let six = |sync_start: bool| {
+            let has = |shape: Shape| u32::from(self.filled >> policy::queue(shape, sync_start) & 1);
+            (has(Shape::Mix) | has(Shape::Aic) << aic | has(Shape::Aiv) << aiv) * 0b1001
+        };
+        six(true) | six(false) << 6
     }
 }
 
@@ -107,14 +122,21 @@ impl Runtime<'_> {
         if self.drain.is_some() && !self.is_resolver(t) {
             return self.join_drain(t, env);
         }
-        // Early staging waits until every ready queue is empty.
-        let stages = if self.ready.total > 0 { first..STAGES / 2 } else { first.max(STAGES / 2)..STAGES };
         let holds_back = env.model.runtime.early_when_idle
             && self.ready.total == 0
             && first < STAGES / 2
             && self.threads[t].position.progressed;
         if self.may_dispatch(t) && !holds_back {
-            for stage in stages {
+            // Early staging waits until every ready queue is empty.
+            let stages = if self.ready.total > 0 {
+                self.ready.stages(t)
+            } else {
+                self.early.stages(t) << (STAGES / 2)
+            };
+            let mut stages = stages & u32::MAX.unbounded_shl(first.into());
+            while stages != 0 {
+                let stage = stages.trailing_zeros() as u8;
+                stages &= stages - 1;
                 if let Some(cost) = self.offer(t, stage).and_then(|offer| self.batch(t, offer, env)) {
                     let thread = &mut self.threads[t];
                     (thread.stage, thread.position.progressed) = (Stage::Published(stage), true);
@@ -142,9 +164,10 @@ impl Runtime<'_> {
             _ => Shape::Aiv,
         };
         let queued = if early { &self.early } else { &self.ready };
-        if queued.len(policy::queue(shape, sync_start)) == 0
-            || (shape != Shape::Mix && queued.len(policy::queue(Shape::Mix, sync_start)) > 0)
-        {
+        let thread = &self.threads[t];
+        let is_full =
+            || (if pending { &thread.open } else { &thread.idle })[shape as usize].len() == 0 && !sync_start;
+        if shape != Shape::Mix && (is_full() || queued.len(policy::queue(Shape::Mix, sync_start)) > 0) {
             return None;
         }
         let slots = match (pending, sync_start) {
@@ -191,9 +214,11 @@ impl Runtime<'_> {
         }
     }
 
-    /// Lists those places, less the ones that the batch in hand has claimed.
+    /// Lists those places, less the ones that the batch in hand has claimed. For a policy that takes
+    /// the lowest, the first `needed` are enough.
     #[inline]
-    fn list_places(&self, t: usize, parts: Parts, slots: Slots, free: &mut Vec<u32>) {
+    fn list_places(&self, t: usize, parts: Parts, slots: Slots, needed: usize, free: &mut Vec<u32>) {
+        let needed = if self.takes_lowest { needed } else { usize::MAX };
         let (thread, shape) = (&self.threads[t], parts.shape());
         free.clear();
         if shape == Shape::Mix {
@@ -201,10 +226,10 @@ impl Runtime<'_> {
             return free.extend(self.free_clusters(t, parts, slots).filter(|cluster| !is_claimed(cluster)));
         }
         if slots != Slots::Pending {
-            free.extend(thread.idle[shape as usize].from(0));
+            thread.idle[shape as usize].from(0).take(needed).for_each(|core| free.push(core));
         }
         if slots != Slots::Idle {
-            free.extend(thread.open[shape as usize].from(0));
+            thread.open[shape as usize].from(0).take(needed).for_each(|core| free.push(core));
         }
     }
 
@@ -223,10 +248,10 @@ impl Runtime<'_> {
             return Some(context.pay(&mut env.meter, &env.model.policy));
         }
         let mut free = std::mem::take(&mut self.scratch);
-        let mut listed = None;
+        let (mut listed, needed) = (None, popped.iter().map(|entry| entry.blocks as usize).sum());
         popped.retain(|entry| {
             if listed.replace(entry.parts) != Some(entry.parts) {
-                self.list_places(t, entry.parts, offer.slots, &mut free);
+                self.list_places(t, entry.parts, offer.slots, needed, &mut free);
             }
             let is_left_over = free.is_empty();
             if !is_left_over && self.claim(t, entry, &mut free, &mut context, env) {
@@ -242,15 +267,15 @@ impl Runtime<'_> {
 
     #[inline]
     fn pop(&mut self, t: usize, offer: Offer, popped: &mut Vec<Ready>, context: &mut Context, env: &mut Env) {
-        let mut room = [0; 8];
-        let kinds = match offer.shape {
-            Shape::Aic => &[Parts::AIC][..],
-            Shape::Aiv => &[Parts::AIV],
-            Shape::Mix => &MIX_PARTS,
+        // Which kinds of block still have room, once so many tasks are popped.
+        let single = if offer.shape == Shape::Aic { Parts::AIC } else { Parts::AIV };
+        let mix = (offer.shape == Shape::Mix)
+            .then(|| MIX_PARTS.map(|parts| (parts, self.room(t, parts, offer.slots))));
+        let room = self.room(t, single, offer.slots);
+        let fitting = |taken: usize| {
+            let bit = |(parts, room): (Parts, u32)| u8::from(room as usize > taken) << parts.0;
+            mix.map_or(bit((single, room)), |mix| mix.into_iter().map(bit).sum())
         };
-        kinds
-            .iter()
-            .for_each(|&parts| room[usize::from(parts.0)] = self.room(t, parts, offer.slots) as usize);
         let queue = policy::queue(offer.shape, offer.sync_start);
         let (policy, queued): (&mut dyn Policy, _) = match offer.early {
             true => (&mut self.candidates, &mut self.early),
@@ -258,9 +283,7 @@ impl Runtime<'_> {
         };
         // A `sync_start` task is published on its own.
         while queued.len(queue) > 0 && (popped.is_empty() || !offer.sync_start) {
-            let fits = kinds
-                .iter()
-                .fold(0, |fits, parts| fits | u8::from(room[usize::from(parts.0)] > popped.len()) << parts.0);
+            let fits = fitting(popped.len());
             let request = Request { queue, pending: offer.slots == Slots::Pending, fits };
             let Some(entry) = (fits != 0).then(|| policy.pop(&request, context)).flatten() else { return };
             if !request.accepts(&entry) {
@@ -288,12 +311,13 @@ impl Runtime<'_> {
     ) -> bool {
         let (task, batch) = (&mut self.tasks[entry.id], &mut self.threads[t].batch);
         while task.blocks_left() > 0 && !free.is_empty() {
-            let choice = self.policy.place(entry, free, context);
+            let choice = if self.takes_lowest { 0 } else { self.policy.place(entry, free, context) };
             if choice >= free.len() {
                 self.blame_policy(&format!("chose place {choice} of a list of {}", free.len()), env);
                 return false;
             }
-            batch.claims.push((entry.id, task.next_block, free.remove(choice)));
+            let place = if free.len() == 1 { free.pop().unwrap_or_default() } else { free.remove(choice) };
+            batch.claims.push((entry.id, task.next_block, place));
             task.next_block += 1;
         }
         if task.blocks_left() == 0 {
@@ -307,7 +331,7 @@ impl Runtime<'_> {
         let (mut free, mut context) = (Vec::new(), self.context(Some(t)));
         if self.tasks[id].blocks_left() > 0 {
             let entry = self.tasks[id].entry(id);
-            self.list_places(t, entry.parts, slots, &mut free);
+            self.list_places(t, entry.parts, slots, usize::MAX, &mut free);
             self.claim(t, &entry, &mut free, &mut context, env);
         }
         let spent = context.pay(&mut env.meter, &env.model.policy);
@@ -317,7 +341,7 @@ impl Runtime<'_> {
     /// Posts a block that was taken back from other cores on this thread's first idle place.
     pub(super) fn repost(&mut self, t: usize, id: TaskId, block: u32, delay: Time, env: &mut Env) -> Time {
         let mut free = Vec::new();
-        self.list_places(t, self.tasks[id].parts, Slots::Idle, &mut free);
+        self.list_places(t, self.tasks[id].parts, Slots::Idle, 1, &mut free);
         self.threads[t].batch.claims.push((id, block, free[0]));
         self.publish_batch(t, false, delay, env)
     }

@@ -57,6 +57,8 @@ pub(super) struct Runtime<'a> {
     policy: Box<dyn Policy>,
     /// Whether the policy moves pending blocks to idle cores.
     migrates: bool,
+    /// Whether it is known to take the lowest free place, as every built-in one does.
+    takes_lowest: bool,
     /// How many tasks the policy holds.
     ready: Queued,
     /// Tasks that may be staged early, and how many.
@@ -104,6 +106,7 @@ impl<'a> Runtime<'a> {
             cores: (0..layout.cores()).map(|core| Core::new(&layout, core)).collect(),
 
             migrates: policy.migrates(),
+            takes_lowest: env.options.policies.is_built_in(&model.runtime.policy),
             policy,
             ready: Queued::default(),
             candidates: Fifo::default(),

@@ -364,7 +364,7 @@ impl<'a> Runtime<'a> {
     pub(super) fn reclaim(&mut self, ring: usize, env: &mut Env) {
         let mut moved = false;
         while let Some(task) = self.tasks.reclaim(ring) {
-            self.rings[ring].reclaim(&task);
+            self.rings[ring].reclaim(task);
             moved = true;
         }
         if moved {

@@ -1,6 +1,5 @@
 //! Live tasks. Each ring keeps its own in submission order, so an id is an index.
 
-use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use smallvec::SmallVec;
@@ -120,28 +119,62 @@ impl Task {
     }
 }
 
+/// One ring's tasks. A task's number, modulo the power of two of slots, is its place.
 #[derive(Default)]
-pub(super) struct Tasks {
-    rings: [VecDeque<Task>; RINGS],
-    /// The number of each ring's oldest task.
-    first: [u32; RINGS],
+struct Window {
+    slots: Vec<Task>,
+    /// The number of the oldest task, and how many are live.
+    first: u32,
+    live: u32,
 }
+
+impl Window {
+    #[inline]
+    fn slot(&self, local: u32) -> usize {
+        local as usize & self.slots.len().wrapping_sub(1)
+    }
+
+    #[inline]
+    fn holds(&self, local: u32) -> bool {
+        local.wrapping_sub(self.first) < self.live
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let old = self.slots.len();
+        let vacant = || Task::new(&Submit::default(), 0, Durations::default(), 0);
+        self.slots.resize_with((2 * old).max(8), vacant);
+        for local in self.first..self.first + self.live {
+            let new = self.slot(local);
+            self.slots.swap(local as usize & (old - 1), new);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tasks([Window; RINGS]);
 
 impl Tasks {
     #[inline]
     pub fn push(&mut self, ring: usize, task: Task) {
-        self.rings[ring].push_back(task);
+        let window = &mut self.0[ring];
+        if window.live as usize == window.slots.len() {
+            window.grow();
+        }
+        let slot = window.slot(window.first + window.live);
+        window.slots[slot] = task;
+        window.live += 1;
     }
 
     /// None once the task has been reclaimed.
     #[inline]
     pub fn get(&self, id: TaskId) -> Option<&Task> {
-        self.rings[id.ring()].get(id.local().wrapping_sub(self.first[id.ring()]) as usize)
+        self.0[id.ring()].holds(id.local()).then(|| &self[id])
     }
 
     #[inline]
     pub fn get_mut(&mut self, id: TaskId) -> Option<&mut Task> {
-        self.rings[id.ring()].get_mut(id.local().wrapping_sub(self.first[id.ring()]) as usize)
+        self.0[id.ring()].holds(id.local()).then(|| &mut self[id])
     }
 
     #[inline]
@@ -150,28 +183,35 @@ impl Tasks {
     }
 
     /// A ring's oldest task.
+    #[inline]
     pub fn head(&self, ring: usize) -> Option<(TaskId, &Task)> {
-        self.rings[ring].front().map(|task| (TaskId::new(ring, self.first[ring]), task))
+        let id = TaskId::new(ring, self.0[ring].first);
+        self.get(id).map(|task| (id, task))
     }
 
     /// Removes a ring's oldest task if it is consumed.
     #[inline]
-    pub fn reclaim(&mut self, ring: usize) -> Option<Task> {
-        let task = self.rings[ring].pop_front_if(|task| task.is_consumed())?;
-        self.first[ring] += 1;
+    pub fn reclaim(&mut self, ring: usize) -> Option<&Task> {
+        let window = &mut self.0[ring];
+        let task = window
+            .slots
+            .get(window.slot(window.first))
+            .filter(|task| window.live > 0 && task.is_consumed())?;
+        (window.first, window.live) = (window.first + 1, window.live - 1);
         Some(task)
     }
 
     pub fn clear(&mut self) {
-        for (tasks, first) in self.rings.iter_mut().zip(&mut self.first) {
-            *first += tasks.drain(..).len() as u32;
+        for window in &mut self.0 {
+            window.first += std::mem::take(&mut window.live);
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (TaskId, &Task)> {
-        (0..RINGS).flat_map(move |ring| {
-            (self.first[ring]..).map(move |local| TaskId::new(ring, local)).zip(&self.rings[ring])
-        })
+        let ids = |ring: usize| {
+            (self.0[ring].first..).take(self.0[ring].live as usize).map(move |local| TaskId::new(ring, local))
+        };
+        (0..RINGS).flat_map(ids).map(|id| (id, &self[id]))
     }
 }
 
@@ -180,13 +220,18 @@ impl Index<TaskId> for Tasks {
 
     #[inline]
     fn index(&self, id: TaskId) -> &Task {
-        self.get(id).expect("a task in use is live")
+        let window = &self.0[id.ring()];
+        debug_assert!(window.holds(id.local()), "a task in use is live");
+        &window.slots[window.slot(id.local())]
     }
 }
 
 impl IndexMut<TaskId> for Tasks {
     #[inline]
     fn index_mut(&mut self, id: TaskId) -> &mut Task {
-        self.get_mut(id).expect("a task in use is live")
+        let window = &mut self.0[id.ring()];
+        debug_assert!(window.holds(id.local()), "a task in use is live");
+        let slot = window.slot(id.local());
+        &mut window.slots[slot]
     }
 }
