@@ -107,6 +107,9 @@ fn a_replay_under_the_true_model_is_exact_and_a_wrong_one_says_where_it_parts() 
 fn the_base_model_is_never_overwritten() {
     let sandbox = recorded("-p layers=1");
     let before = sandbox.read("known.json");
-    sandbox.run("calibrate a.trace -m known.json -o known.json").exits(2).says(&["known.json", "base model"]);
+    sandbox
+        .run("calibrate a.trace -m known.json -o known.json")
+        .exits(2)
+        .says(&["known.json", "another name"]);
     assert_eq!(sandbox.read("known.json"), before);
 }
