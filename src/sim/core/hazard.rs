@@ -131,8 +131,9 @@ impl<'p> Machine<'p> {
         if site.is_tensor() && !block.body.written.iter().any(is_written) {
             return;
         }
-        let needs_fence =
-            site.space == Space::Shared && matches!(guard, Guard::Group { counter: STORE_GROUPS, .. });
+        let needs_fence = site.space == Space::Shared
+            && mode == Mode::Read
+            && matches!(guard, Guard::Group { counter: STORE_GROUPS, .. } | Guard::Barrier { .. });
         let (start, actor) = (view.extent().start, self.actor(id));
         let new = Access { view, start, mode, epoch, guard, issue, actor, is_premature: mode == Mode::Read };
         let task = self.tasks.get_mut(&(block.rank, block.task)).expect("a running block has its task");
@@ -187,7 +188,7 @@ impl<'p> Machine<'p> {
             places.trail(first.issue.step.place)
         );
         let fix = if lacks_fence {
-            "put a `fence` between the write and the TMA store".to_owned()
+            format!("put a `fence` between the write and `{}`", new.issue.step.label)
         } else {
             self.remedy(id, &first, &second)
         };

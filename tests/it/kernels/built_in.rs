@@ -117,6 +117,16 @@ fn deleting_any_one_wait_is_caught() {
 }
 
 #[test]
+fn deleting_the_fence_before_a_fabric_put_is_caught() {
+    for (name, fence) in
+        [("endpoint-multicast", "/kernels/exchange/body/1"), ("endpoint-ring-put", "/kernels/signal/body/1")]
+    {
+        assert_eq!(source(name).pointer(fence), Some(&json!({ "fence": true })));
+        assert!(!survives(source(name), fence, ""), "{name}");
+    }
+}
+
+#[test]
 fn deleting_any_one_wait_of_qwen3_is_caught() {
     let mut scenario = source("qwen3-decode");
     // One task for each body, where the whole graph would only repeat them.
