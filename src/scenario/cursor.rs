@@ -98,8 +98,6 @@ pub(crate) struct Submit {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arg {
     pub role: Role,
-    /// What the kernel calls it.
-    pub alias: Symbol,
     /// What the program calls its tensor.
     pub tensor: Symbol,
     pub view: View,
@@ -321,10 +319,9 @@ impl<'p> Cursor<'p> {
                 Allocation { view, creator, manual_dep, scope: (depth, self.scopes[depth]) },
             );
             self.submit.heap = self.submit.heap.saturating_add(view.bytes().next_multiple_of(HEAP_ALIGNMENT));
-            let (role, alias, tensor) = (Role::New, new.alias, new.variable.name);
+            let (role, tensor) = (Role::New, new.variable.name);
             self.submit.args.push(Arg {
                 role,
-                alias,
                 tensor,
                 view,
                 creator: None,
@@ -337,11 +334,11 @@ impl<'p> Cursor<'p> {
     }
 
     fn arg(&self, region: &Region) -> Result<Arg, Fault> {
-        let (role, alias, place) = (region.role, region.alias, region.place);
+        let (role, place) = (region.role, region.place);
         let mut arg = match &region.base {
             Base::External(index) => {
                 let &program::Tensor { name: tensor, view, manual_dep, .. } = &self.program.tensors[*index];
-                Arg { role, alias, tensor, view, creator: None, manual_dep, outlives_scope: false, place }
+                Arg { role, tensor, view, creator: None, manual_dep, outlives_scope: false, place }
             }
             Base::Allocated(variable) => {
                 let key = self.key(variable)?;
@@ -358,7 +355,6 @@ impl<'p> Cursor<'p> {
                 let outlives_scope = self.scopes.get(scope.0) != Some(&scope.1);
                 Arg {
                     role,
-                    alias,
                     tensor: variable.name,
                     view,
                     creator: Some(creator),

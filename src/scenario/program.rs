@@ -80,7 +80,6 @@ pub(crate) struct Tensor {
 #[derive(Debug)]
 pub(crate) struct Scope {
     pub name: Option<String>,
-    pub depth: u32,
     pub manual: bool,
     pub place: Place,
 }

@@ -152,7 +152,7 @@ fn each_illegal_use_is_diagnosed() {
             "endpoint_wrong_kind",
         ),
         (after_set_up(&[import(json!({ "kind": "multicast" }))]), "", "endpoint_wrong_kind"),
-        (after_set_up(&[join.clone()]), "", "endpoint_wrong_kind"),
+        (after_set_up(std::slice::from_ref(&join)), "", "endpoint_wrong_kind"),
         (after_set_up(&[put(json!({ "offset": "2MiB - 16" }))]), "", "endpoint_unbound"),
         (after_set_up(&[put(json!({ "offset": "4MiB" }))]), "", "endpoint_out_of_range"),
         (after_set_up(&[put(json!({ "offset": 8 }))]), "", "endpoint_alignment"),

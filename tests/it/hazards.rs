@@ -104,7 +104,7 @@ fn rounds_do_not_overlap() {
     let mut scenario = scenario(json!([{ "submit": "a", "out": "x" }, { "submit": "b", "in": "x" }]));
     scenario["rounds"] = json!(3);
     scenario["ranks"] = json!(2);
-    assert_eq!(found(&scenario), [json!(0); 0]);
+    assert_eq!(found(&scenario), Vec::<Value>::new());
 }
 
 #[test]

@@ -12,6 +12,9 @@ const TELLING: usize = 3;
 /// An overlapped orchestrator is often this many tasks ahead when the schedulers start.
 const FEW_TASKS: usize = 16;
 
+/// How many of a run's rows used a mechanism, given whether the recording has dispatch stamps.
+type Count<'a> = &'a dyn Fn(&Timeline, bool) -> usize;
+
 /// A device's model holds for the cores that it was measured with.
 pub(super) fn layout(traces: &[Trace], fit: &mut Fit) {
     let is_whole_device = |trace: &&Trace| trace.origin.source == Source::Measured && trace.layout.ranks == 1;
@@ -42,7 +45,7 @@ pub(super) fn detect(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) 
     let gated = |timeline: &Timeline, stamps: bool| {
         timeline.trace.rows.iter().filter(|row| stamps && timeline.is_gated(row)).count()
     };
-    let mechanisms: [(&str, &str, &dyn Fn(&Timeline, bool) -> usize); 2] = [
+    let mechanisms: [(&str, &str, Count); 2] = [
         ("runtime.pending_slot", "waited in a pending slot", &pending),
         ("runtime.early_dispatch", "were staged early", &gated),
     ];

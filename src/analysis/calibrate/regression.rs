@@ -95,12 +95,12 @@ fn fit_free<const N: usize>(
             normal.add(seen, weight / (noise * predicted(seen) * noise * predicted(seen)));
         }
         // A weak pull to the prior keeps costs that always come together from running apart.
-        for cost in 0..N {
-            let width = 2.0 * prior[cost].max(typical / 4.0);
+        for (cost, &time) in prior.iter().enumerate() {
+            let width = 2.0 * time.max(typical / 4.0);
             normal.add(
                 &Observation {
                     counts: std::array::from_fn(|other| f64::from(u8::from(other == cost))),
-                    time: prior[cost],
+                    time,
                 },
                 1.0 / (width * width),
             );

@@ -89,7 +89,7 @@ impl<'a> Search<'a> {
             replays,
             measured,
             models: replays.iter().map(|replay| replay.model(model)).collect::<Result<_>>()?,
-            groups: free.map(|keys| timed(&keys)).filter(|group| !group.is_empty()).collect(),
+            groups: free.map(timed).filter(|group| !group.is_empty()).collect(),
             budget: ROWS_PER_GENERATION / measured.iter().map(|profile| profile.rows).sum::<usize>().max(1),
             cushion: 2.0 * (model.scheduler.batch.mean + model.cores.start.mean).0.max(50_000) as f64,
         };

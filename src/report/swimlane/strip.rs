@@ -23,6 +23,9 @@ const DEEPEST: usize = 6;
 /// The share of a bin that must be busy for each opacity. The palest can still be seen.
 const SHADES: [(f32, f64); 5] = [(0.0, 0.24), (0.08, 0.42), (0.25, 0.6), (0.5, 0.8), (0.75, 1.0)];
 
+/// Columns of pixels, and their top row.
+type Stretch = (Range<i32>, i32);
+
 pub(super) struct Strip {
     pub line: Line,
     /// Its rows of pixels, once the panel is laid out.
@@ -135,7 +138,7 @@ impl Strip {
     }
 
     /// Stretches of bins that look alike, by paint and shade.
-    fn runs(&self, layer: &Layer, axis: &Axis) -> BTreeMap<(Paint, usize), Vec<(Range<i32>, i32)>> {
+    fn runs(&self, layer: &Layer, axis: &Axis) -> BTreeMap<(Paint, usize), Vec<Stretch>> {
         let look = |bin: &Bin| {
             let busy = bin.busy / self.line.lanes.len() as f32;
             bin.winner

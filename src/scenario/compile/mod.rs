@@ -64,7 +64,6 @@ struct Compiler<'a> {
     /// Ids and allocated tensors that any step sets, with how many indices each takes.
     ids: BTreeMap<&'a str, usize>,
     allocated: BTreeMap<&'a str, usize>,
-    depth: u32,
 }
 
 pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
@@ -83,7 +82,6 @@ pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
         bodies: Vec::new(),
         scopes: vec![Scope {
             name: Some("program".to_owned()),
-            depth: 0,
             manual: false,
             place: places.key(Place::ROOT, "program"),
         }],
@@ -102,7 +100,6 @@ pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
         kernels: BTreeMap::new(),
         ids: BTreeMap::new(),
         allocated: BTreeMap::new(),
-        depth: 0,
     };
     match compiler.all() {
         Ok(()) => Ok(Program { slots: compiler.names.slots, ..compiler.program }),
@@ -341,11 +338,9 @@ impl<'a> Compiler<'a> {
         let manual =
             manual.constant().ok_or_else(|| Fault::new(manual.place, "`manual` can use only parameters"))?
                 != 0;
-        self.depth += 1;
         self.program.code.act(Action::Open(self.program.scopes.len() as u32));
-        self.program.scopes.push(Scope { name: step.name.clone(), depth: self.depth, manual, place });
+        self.program.scopes.push(Scope { name: step.name.clone(), manual, place });
         self.block(steps, place, "scope")?;
-        self.depth -= 1;
         Ok(Action::Close)
     }
 

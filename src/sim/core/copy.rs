@@ -90,7 +90,8 @@ impl<'p> Machine<'p> {
             && env.model.local.latency.is_none()
         {
             let path = path(source.space, target.space, env);
-            return Ok(self.order(role, pipe, Job::Move(path.time(from.bytes())), step, env));
+            self.order(role, pipe, Job::Move(path.time(from.bytes())), step, env);
+            return Ok(());
         }
         let mut transfer = Transfer::new(source, target, copy.atomic);
         if copy.is_tma() {
@@ -102,11 +103,17 @@ impl<'p> Machine<'p> {
             let (Base::Buffer(buffer) | Base::Argument(buffer)) = base;
             match Form::choose(global, local, &self.block_of(role).body.buffers[buffer], copy.form) {
                 Ok(form) => transfer.form = Some(form),
-                Err(flaw) => return Ok(self.fail(role, step, flaw, env)),
+                Err(flaw) => {
+                    self.fail(role, step, flaw, env);
+                    return Ok(());
+                }
             }
         }
         let (guard, epochs) = match &copy.completion {
-            Completion::InOrder(pipe) => return Ok(self.order(role, *pipe, Job::Copy(transfer), step, env)),
+            Completion::InOrder(pipe) => {
+                self.order(role, *pipe, Job::Copy(transfer), step, env);
+                return Ok(());
+            }
             Completion::Barrier(barrier) => {
                 let number = barrier.number(self.variables(role))?;
                 let epoch = self.promise(Use { role, number, step }, to.bytes() as i64, env);
@@ -277,7 +284,8 @@ impl<'p> Machine<'p> {
                 if !own.orders.is_empty() {
                     own.copied_until = env.now;
                 }
-                return Ok(self.resume(thread, env));
+                self.resume(thread, env);
+                return Ok(());
             }
             Guard::Barrier { number, .. } => {
                 self.deliver(Use { role: thread, number, step }, to.view.bytes() as i64, env)

@@ -15,7 +15,7 @@ fn found(command: &str) -> Vec<Value> {
 #[track_caller]
 fn fails_until_repaired(workload: &str, kind: &str, parts: &[&str]) -> Value {
     let [_, checked] = ["run", "check"].map(|verb| {
-        assert_eq!(found(&format!("{verb} faults/{workload} -p repaired=true")), [json!(0); 0]);
+        assert_eq!(found(&format!("{verb} faults/{workload} -p repaired=true")), Vec::<Value>::new());
         first(&found(&format!("{verb} faults/{workload}")), kind, parts)
     });
     checked
@@ -59,7 +59,7 @@ fn parity_from_the_loop_index_reads_before_the_copy() {
         &["`tile[1]`", "`full[1]` with parity 0"],
     );
     first(&found("run faults/parity-from-index"), "wrong_value", &["`y[1, 0]`"]);
-    assert_eq!(found("check faults/parity-from-index -p repaired=true"), [json!(0); 0]);
+    assert_eq!(found("check faults/parity-from-index -p repaired=true"), Vec::<Value>::new());
 }
 
 /// <https://github.com/tile-ai/tilelang/pull/2674>

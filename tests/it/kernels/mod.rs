@@ -63,7 +63,7 @@ fn finds(scenario: &Value, kind: &str, parts: &[&str]) -> Value {
 
 #[track_caller]
 fn is_clean(scenario: &Value) {
-    assert_eq!(diagnostics(with_scenario(scenario, "check s.json --json")), [json!(0); 0]);
+    assert_eq!(diagnostics(with_scenario(scenario, "check s.json --json")), Vec::<Value>::new());
 }
 
 #[track_caller]

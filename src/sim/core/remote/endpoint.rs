@@ -185,7 +185,8 @@ impl<'p> Machine<'p> {
             HostCall::Destroy => registry.destroy(rank, id),
         };
         if let Err(misuse) = outcome {
-            return Ok(self.fail(role, step, about(name, id, misuse), env));
+            self.fail(role, step, about(name, id, misuse), env);
+            return Ok(());
         }
         let earliest = now + env.meter.pay(limits(env).call);
         let key =
@@ -310,7 +311,10 @@ impl<'p> Machine<'p> {
         let (data, counters) = match resolve(self.remote.endpoints.registry(env), id, &local, usage, counter)
         {
             Ok(extents) => extents,
-            Err(misuse) => return Ok(self.fail(role, step, about(&op.id, id, misuse), env)),
+            Err(misuse) => {
+                self.fail(role, step, about(&op.id, id, misuse), env);
+                return Ok(());
+            }
         };
         let site = |extent: &Extent| bound(extent.rank, extent.memory, env);
         let word = |extent: &Extent| Site {

@@ -83,7 +83,8 @@ impl<'p> Machine<'p> {
             );
             let refusal = Diagnostic::error("async_completion_invalid", cause)
                 .with("fix", "post one transfer for each row");
-            return Ok(self.fail(role, step, refusal, env));
+            self.fail(role, step, refusal, env);
+            return Ok(());
         }
         self.lane(role).walker.worked();
         let (is_get, reduce) = (op.is_get, op.reduce);
