@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::input::Setup;
-use super::study::{self, Answer, Runs};
+use super::study::{self, Answer, Runs, Tables};
 use super::{Status, output};
 use crate::analysis::study::bench::{self, Baseline, Entry, Results, Suite};
 use crate::analysis::study::compare::{Case, Criteria};
@@ -43,17 +43,13 @@ pub(super) struct Args {
     setup: Setup,
     #[command(flatten)]
     runs: Runs,
-    /// Writes the table as Markdown (.md) or JSON (.json)
-    #[arg(short, long = "output", value_name = "FILE")]
-    outputs: Vec<PathBuf>,
-    /// Prints one JSON object in place of the table
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    tables: Tables,
 }
 
 impl Args {
     pub fn run(self, policies: &Policies) -> Result<Status> {
-        self.outputs.iter().try_for_each(|path| Answer::check(path))?;
+        self.tables.check()?;
         self.save.as_deref().map_or(Ok(()), report::check_folder)?;
         let document = self.suite.as_deref().map_or(Ok(Suite::builtin()), Document::read)?;
         let suite = Suite::parse(&document)?;
@@ -68,7 +64,7 @@ impl Args {
         );
         let failed = fresh.is_none() || cases.iter().any(Case::is_slower);
         let mut answer = self.answer(&cases, seeds);
-        self.outputs.iter().try_for_each(|path| answer.write(path))?;
+        self.tables.write(&answer)?;
         match (&self.save, fresh.filter(|_| !failed)) {
             (Some(path), Some(fresh)) => {
                 fresh.write(path).map(|()| answer.page.text(format!("wrote {}", path.display())))?
@@ -76,7 +72,7 @@ impl Args {
             (Some(path), None) => answer.page.text(format!("{} is left as it was.", path.display())),
             (None, _) => {}
         }
-        answer.print(self.json)?;
+        answer.print(self.tables.json)?;
         Ok(Status::failed_if(failed))
     }
 
@@ -129,6 +125,10 @@ impl Args {
         let regressions = cases.iter().filter(|case| case.is_slower()).count() as u64;
         if self.baseline.is_some() {
             page.cases(cases);
+            page.text(format!(
+                "\"No change\" is surely within {}%; \"inconclusive\" may lie on either side of that.",
+                self.threshold
+            ));
             page.text(format!("{} of more than {}%", counted(regressions, "regression"), self.threshold));
         } else {
             page.samples(cases);

@@ -1,6 +1,6 @@
 //! What the commands that run many simulations share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
@@ -39,6 +39,27 @@ pub(super) struct Runs {
 impl Runs {
     pub fn seeds(self) -> Seeds {
         Seeds { first: self.seed, count: self.runs }
+    }
+}
+
+/// The flags that say where an [`Answer`] goes.
+#[derive(clap::Args)]
+pub(super) struct Tables {
+    /// Writes the tables as Markdown (.md) or JSON (.json)
+    #[arg(short, long = "output", value_name = "FILE")]
+    outputs: Vec<PathBuf>,
+    /// Prints one JSON object in place of the tables
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Tables {
+    pub fn check(&self) -> Result<()> {
+        self.outputs.iter().try_for_each(|path| Answer::check(path))
+    }
+
+    pub fn write(&self, answer: &Answer) -> Result<()> {
+        self.outputs.iter().try_for_each(|path| answer.write(path))
     }
 }
 

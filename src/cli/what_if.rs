@@ -1,12 +1,10 @@
 //! `tickmesh what-if`
 
-use std::path::PathBuf;
-
 use serde_json::json;
 
 use super::Status;
 use super::input::Setup;
-use super::study::{self, Answer, Runs};
+use super::study::{self, Answer, Runs, Tables};
 use crate::analysis::study::what_if::what_if;
 use crate::analysis::study::{Experiment, Seeds};
 use crate::error::Result;
@@ -29,17 +27,13 @@ pub(super) struct Args {
     setup: Setup,
     #[command(flatten)]
     runs: Runs,
-    /// Writes the tables as Markdown (.md) or JSON (.json)
-    #[arg(short, long = "output", value_name = "FILE")]
-    outputs: Vec<PathBuf>,
-    /// Prints one JSON object in place of the tables
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    tables: Tables,
 }
 
 impl Args {
     pub fn run(self, policies: &Policies) -> Result<Status> {
-        self.outputs.iter().try_for_each(|path| Answer::check(path))?;
+        self.tables.check()?;
         let experiments = self
             .workloads
             .iter()
@@ -70,8 +64,8 @@ impl Args {
         drop(bar);
         let answer =
             Answer { page, json: json!({ "seeds": seeds, "cases": cases, "diagnostics": failures }) };
-        self.outputs.iter().try_for_each(|path| answer.write(path))?;
-        answer.print(self.json)?;
+        self.tables.write(&answer)?;
+        answer.print(self.tables.json)?;
         Ok(Status::failed_if(!failures.is_empty()))
     }
 }

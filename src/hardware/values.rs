@@ -2,11 +2,8 @@
 
 use super::element;
 use super::plan::Tensors;
-use crate::scenario::{Contents, Dtype, Fault, Program, View};
+use crate::scenario::{Contents, Dtype, Fault, MAX_ELEMENTS, Program, View};
 use crate::trace::Diagnostic;
-
-/// The most elements of one formula or of a tensor that it reads. Each takes 8 bytes here.
-const MAX_ELEMENTS: u64 = 1 << 27;
 
 #[derive(Default)]
 pub(super) struct Values {

@@ -11,6 +11,9 @@ use crate::error::unknown;
 use crate::io::Place;
 use crate::trace::Diagnostic;
 
+/// The most elements whose values are worked out at once. Each takes 8 bytes, whatever its type.
+pub(crate) const MAX_ELEMENTS: u64 = 1 << 27;
+
 /// The names of an element's coordinates, outermost first.
 const COORDINATES: [&str; 6] = ["i0", "i1", "i2", "i3", "i4", "i5"];
 

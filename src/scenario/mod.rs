@@ -23,7 +23,7 @@ use include_dir::{Dir, include_dir};
 use crate::error::{Error, Result};
 use crate::io::{Document, Place};
 use crate::model::{Model, Origin, Override};
-pub(crate) use contents::Contents;
+pub(crate) use contents::{Contents, MAX_ELEMENTS};
 pub(crate) use cursor::{Arg, Cursor, Dep, Durations, Op, Submit, TaskId};
 pub(crate) use program::{Program, Role, Symbol};
 pub(crate) use view::{Dtype, Overlap, View};

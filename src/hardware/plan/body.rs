@@ -9,12 +9,12 @@ use crate::hardware::protocol::BlockEntry;
 use crate::io::Place;
 use crate::model::Space;
 use crate::scenario::Fault;
-use crate::scenario::body::{BarrierOp, Body, Call, Expr, Operation, Phase, Reach, Step, Walker};
+use crate::scenario::body::{
+    BarrierOp, Body, Call, Expr, MAX_BARRIER_COUNT, Operation, Phase, Reach, Step, Walker,
+};
 
 /// Each takes 128 bytes.
 const MAX_INSTRUCTIONS: usize = 1 << 21;
-/// An mbarrier's counts have 20 bits.
-const MAX_COUNT: i64 = (1 << 20) - 1;
 
 /// One run through a role's code, as far as it has been unrolled.
 pub(super) struct Lane<'a> {
@@ -147,8 +147,8 @@ impl<'p> Builder<'p> {
         step: &'p Step,
     ) -> Result<(), Fault> {
         let new = |op, count: i64| Instruction { barrier, count: count as u32, ..Instruction::new(op) };
-        let arrivals = |given: &Expr| given.within(variables, "an arrival count", 1..=MAX_COUNT);
-        let bytes = |given: &Expr| given.within(variables, "a byte count", 0..=MAX_COUNT);
+        let arrivals = |given: &Expr| given.within(variables, "an arrival count", 1..=MAX_BARRIER_COUNT);
+        let bytes = |given: &Expr| given.within(variables, "a byte count", 0..=MAX_BARRIER_COUNT);
         let token = || refusal(step.place, "a barrier's `token`", "name the phase by its `parity`");
         let instruction = match operation {
             BarrierOp::Init(count) => new(Op::Init, arrivals(count)?),

@@ -26,6 +26,9 @@ pub(crate) use tma::Form;
 /// The counter of TMA store groups, which every role has.
 pub(crate) const STORE_GROUPS: usize = 0;
 
+/// An mbarrier's counts have 20 bits, and its transaction count a sign as well.
+pub(crate) const MAX_BARRIER_COUNT: i64 = (1 << 20) - 1;
+
 /// The slot of `lane`, after those that every program has. A call's scalars follow it.
 const LANE: usize = super::program::BLOCKS + 1;
 

@@ -1,9 +1,6 @@
 //! An mbarrier's state and its transitions, as the PTX ISA gives them.
 
-use crate::scenario::body::Phase;
-
-/// Each count has 20 bits, and the transaction count a sign as well.
-const LIMIT: i64 = (1 << 20) - 1;
+use crate::scenario::body::{MAX_BARRIER_COUNT, Phase};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Mbarrier {
@@ -25,13 +22,13 @@ impl Mbarrier {
     /// Never completes a phase, even if it brings the count to zero.
     pub fn expect_tx(&mut self, bytes: i64) -> Outcome {
         within("a byte count", bytes, 0)?;
-        self.tx = within("the transaction count", self.tx + bytes, -LIMIT)?;
+        self.tx = within("the transaction count", self.tx + bytes, -MAX_BARRIER_COUNT)?;
         Ok(false)
     }
 
     pub fn complete_tx(&mut self, bytes: i64) -> Outcome {
         within("a byte count", bytes, 0)?;
-        self.tx = within("the transaction count", self.tx - bytes, -LIMIT)?;
+        self.tx = within("the transaction count", self.tx - bytes, -MAX_BARRIER_COUNT)?;
         Ok(self.check())
     }
 
@@ -73,11 +70,11 @@ impl Mbarrier {
 }
 
 fn within(what: &str, value: i64, least: i64) -> Result<i64, String> {
-    let fits = (least..=LIMIT).contains(&value);
+    let fits = (least..=MAX_BARRIER_COUNT).contains(&value);
     if fits {
         Ok(value)
     } else {
-        Err(format!("{what} is from {least} to {LIMIT}, and this makes it {value}"))
+        Err(format!("{what} is from {least} to {MAX_BARRIER_COUNT}, and this makes it {value}"))
     }
 }
 

@@ -6,11 +6,8 @@ use super::block::Site;
 use crate::engine::units::count;
 use crate::io::Place;
 use crate::model::Space;
-use crate::scenario::{Contents, Dtype, Fault, Program, View};
+use crate::scenario::{Contents, Dtype, Fault, MAX_ELEMENTS, Program, View};
 use crate::trace::Diagnostic;
-
-/// Each takes 8 bytes here, whatever its type.
-const MAX_ELEMENTS: u64 = 1 << 27;
 
 /// A tensor starts as zeros, and a buffer as NaNs, so that reading one too early shows.
 #[derive(Default)]

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::study::Setting;
+use crate::engine::Time;
 use crate::engine::units::{self, Dimension};
 use crate::error::{Error, Result};
 
@@ -56,7 +57,7 @@ fn range(first: &str, rest: &str) -> Result<Vec<String>, String> {
     let mut values = Vec::new();
     while value <= end {
         values.push(match dimension {
-            Dimension::Time => units::exact_time(crate::Time::from_ps(value)),
+            Dimension::Time => units::exact_time(Time::from_ps(value)),
             Dimension::Cycles => format!("{value}cycles"),
             Dimension::Hertz => format!("{value}Hz"),
             Dimension::Number if last.trim().ends_with('B') => units::exact_size(value),

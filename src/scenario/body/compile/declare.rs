@@ -4,7 +4,7 @@ use super::Compiler;
 use crate::engine::units::{count, size};
 use crate::io::Place;
 use crate::model::{Model, Space};
-use crate::scenario::body::{Barrier, Buffer, Expr, Fifo, Flag, Form, Pipe, Row, file};
+use crate::scenario::body::{Barrier, Buffer, Expr, Fifo, Flag, Form, MAX_BARRIER_COUNT, Pipe, Row, file};
 use crate::scenario::file::{Formula, On};
 use crate::scenario::{Dtype, Fault, View, syntax};
 use crate::trace::Diagnostic;
@@ -14,8 +14,6 @@ const MAX_BUFFERS: usize = 1024;
 /// Of barriers and of flags, with their stages. Every block makes its own.
 const MAX_MEMBERS: usize = 8192;
 const BARRIER_BYTES: u64 = 8;
-/// An mbarrier's counts have 20 bits.
-const MAX_ARRIVALS: i64 = (1 << 20) - 1;
 
 pub(super) fn space(buffer: &file::Buffer, on: On, model: &Model) -> Space {
     buffer.r#in.unwrap_or(match on {
@@ -47,7 +45,7 @@ impl Compiler<'_> {
             let first = self.body.barriers.last().map_or(0, |last| last.row.numbers().end);
             let row =
                 Row { name: name.clone(), stages: self.stages(&barrier.stages, place, "stages")?, first };
-            let arrivals = self.constant(&barrier.arrivals, place, "arrivals", 1..=MAX_ARRIVALS)?;
+            let arrivals = self.constant(&barrier.arrivals, place, "arrivals", 1..=MAX_BARRIER_COUNT)?;
             self.body.barriers.push(Barrier { row, arrivals });
         }
         for (name, flag) in &kernel.flags {
