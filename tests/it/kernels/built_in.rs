@@ -1,7 +1,6 @@
 //! The built-in scenarios check clean, and would not without any one of their waits or edges.
 
-use std::path::Path;
-
+use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::diagnostics;
@@ -45,12 +44,14 @@ fn small(name: &str) -> &'static str {
 
 #[test]
 fn every_scenario_outside_faults_checks_clean() {
-    let paths = Path::new(FOLDER).read_dir().unwrap().map(|entry| entry.unwrap().path());
-    for path in paths.filter(|path| path.is_file()) {
-        let name = path.file_stem().unwrap().to_str().unwrap();
+    let listed = tickmesh("list --json").exits(0).json();
+    let names = listed["scenarios"].as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap());
+    let names: Vec<_> = names.filter(|name| !name.starts_with("faults/")).collect();
+    assert!(names.contains(&"all-reduce") && names.contains(&"probes/tma"), "{names:?}");
+    names.par_iter().for_each(|name| {
         let found = diagnostics(tickmesh(&format!("check {name} {} --json", small(name))));
-        assert_eq!(found, [json!(0); 0], "{name}");
-    }
+        assert_eq!(found, Vec::<Value>::new(), "{name}");
+    });
 }
 
 #[test]
