@@ -28,6 +28,8 @@ const SCENARIO_LIMITS: [&str; 5] = [
     "hangs that need other kernel times, ring sizes or parameters",
     "races between ranks, in a run that hangs or stops",
 ];
+/// Without this, a replayed capture would seem to have been found free of races.
+const NO_REGIONS: &str = "races between tasks, since none names a region (a capture records none)";
 const SCHEDULE_LIMITS: [&str; 2] =
     ["loads that overwrite LDS too early", "pack instructions, LRA3 and LRB3, and reordered MFMAs"];
 
@@ -49,7 +51,7 @@ struct Checked {
     /// What was looked at, in words.
     extent: String,
     diagnostics: Vec<Diagnostic>,
-    limits: &'static [&'static str],
+    limits: Vec<&'static str>,
 }
 
 impl Args {
@@ -59,7 +61,7 @@ impl Args {
                 name: schedule.name().to_owned(),
                 extent: format!("{} in the main, NGL and NLL loops", schedule.checked()),
                 diagnostics: schedule.check(),
-                limits: &SCHEDULE_LIMITS,
+                limits: SCHEDULE_LIMITS.to_vec(),
             },
             None => self.scenario(policies)?,
         };
@@ -99,6 +101,8 @@ impl Args {
         diagnostics.sort_by_key(|found| !found.is_error());
         let extent =
             format!("{} with {}", counted(hazards.tasks, "task"), counted(hazards.accesses, "region"));
-        Ok(Checked { name: workload.program.name, extent, diagnostics, limits: &SCENARIO_LIMITS })
+        let limits =
+            (hazards.accesses == 0).then_some(NO_REGIONS).into_iter().chain(SCENARIO_LIMITS).collect();
+        Ok(Checked { name: workload.program.name, extent, diagnostics, limits })
     }
 }

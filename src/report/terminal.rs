@@ -18,7 +18,11 @@ pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<
     let measured = recorded.map(Summary::of);
     if outcome.failed() {
         let seed = runs.seed.map(|seed| format!(" with seed {seed}")).unwrap_or_default();
-        line(&mut text, "failed", format!("after {} of kernels{seed}", summary.makespan));
+        let when = match summary.makespan {
+            Time::ZERO => "before any kernel finished".to_owned(),
+            makespan => format!("after {makespan} of kernels"),
+        };
+        line(&mut text, "failed", when + &seed);
     } else {
         let beside = |predicted: Time, measured: Option<Time>| match measured {
             Some(measured) => {

@@ -61,7 +61,7 @@ impl Scenario {
         let path = Path::new(name_or_path);
         if !path.exists() {
             let hint = crate::error::unknown("scenario", name_or_path, builtin_names());
-            return Err(Error::new(name_or_path, format!("no such file, and {hint}")));
+            return Err(Error::new(name_or_path, format!("no such file, and {hint} (see `tickmesh list`)")));
         }
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         Scenario::new(&name, path.parent().unwrap_or(path).to_owned(), Document::read(path)?)

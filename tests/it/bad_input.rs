@@ -112,6 +112,7 @@ fn files_as_people_save_them_give_the_clean_result() {
 fn a_bad_flag_is_named() {
     for (flags, message) in [
         ("-p gruops=2", "-p gruops=2: unknown parameter `gruops`; did you mean `groups`?"),
+        ("-p schedulers=2", "(`runtime.schedulers` is a model key)"),
         ("-p groups=2us", "-p groups=2us: a time stands where a plain number is needed"),
         ("--set cores.cluster=2", "did you mean `cores.clusters`?"),
         ("--set schedulers=2", "did you mean `runtime.schedulers`?"),

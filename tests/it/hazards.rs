@@ -33,6 +33,14 @@ fn finds(program: Value, kinds: &[&str]) -> Vec<Value> {
 
 /// <https://github.com/hw-native-sys/simpler/issues/1306>
 #[test]
+fn a_graph_with_no_regions_is_not_called_free_of_races() {
+    tickmesh("check layered-dag -p tasks=10")
+        .exits(0)
+        .says(&["races between tasks, since none names a region"]);
+    assert!(!tickmesh("check vector-example").exits(0).stdout.contains("races between tasks"));
+}
+
+#[test]
 fn a_missing_write_after_read_edge_runs_but_does_not_check() {
     tickmesh("run faults/write-after-read").exits(0);
     let report = tickmesh("check faults/write-after-read --json").exits(1).json();

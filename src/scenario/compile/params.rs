@@ -45,10 +45,12 @@ pub(super) fn define(scenario: &Scenario, names: &mut Names, places: &mut Places
     }
     for (name, value) in &scenario.params {
         let Some(definition) = definitions.get_mut(name.as_str()) else {
-            return Err(Error::new(
-                format!("-p {name}={value}"),
-                unknown("parameter", name, definitions.keys()),
-            ));
+            let is_meant =
+                |key: &&str| *key == name || key.split_once('.').is_some_and(|(_, last)| last == name);
+            let key = crate::model::keys().map(|key| key.name).find(is_meant);
+            let hint = key.map(|key| format!(" (`{key}` is a model key)")).unwrap_or_default();
+            let cause = unknown("parameter", name, definitions.keys()) + &hint;
+            return Err(Error::new(format!("-p {name}={value}"), cause));
         };
         definition.default.get_or_insert(definition.text);
         definition.text = value;
