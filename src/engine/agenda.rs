@@ -7,20 +7,29 @@ use super::Time;
 /// That order does not depend on when a wake-up was set, so an actor that skips its idle steps
 /// wakes exactly where one that takes every step would.
 pub(crate) struct Agenda {
+    /// Each actor's time, if there are so few that a scan beats the tree, which is then empty.
+    few: [Time; FEW],
     /// Time in the high half and actor in the low half. Node 1 is the root; leaves come last.
     nodes: Vec<u128>,
     leaves: usize,
 }
 
+/// Enough for one device: its kernels, its schedulers and its orchestrator.
+const FEW: usize = 6;
+
 impl Agenda {
     pub fn new(actors: usize) -> Agenda {
-        let leaves = actors.next_power_of_two();
-        Agenda { nodes: vec![u128::MAX; 2 * leaves], leaves }
+        let leaves = if actors <= FEW { 0 } else { actors.next_power_of_two() };
+        Agenda { few: [Time::NEVER; FEW], nodes: vec![u128::MAX; 2 * leaves], leaves }
     }
 
     /// Replaces the actor's wake-up. [`Time::NEVER`] cancels it.
     #[inline]
     pub fn set(&mut self, actor: usize, at: Time) {
+        if self.leaves == 0 {
+            self.few[actor] = at;
+            return;
+        }
         let mut node = self.leaves + actor;
         let mut best = u128::from(at.0) << 64 | actor as u128;
         self.nodes[node] = best;
@@ -34,14 +43,20 @@ impl Agenda {
     /// The actor's wake-up.
     #[inline]
     pub fn get(&self, actor: usize) -> Time {
-        Time((self.nodes[self.leaves + actor] >> 64) as u64)
+        if self.leaves == 0 { self.few[actor] } else { Time((self.nodes[self.leaves + actor] >> 64) as u64) }
     }
 
     /// The earliest wake-up. It stays until that actor's next [`Agenda::set`].
     #[inline]
     pub fn first(&self) -> Option<(Time, usize)> {
-        let at = Time((self.nodes[1] >> 64) as u64);
-        (at != Time::NEVER).then_some((at, self.nodes[1] as u64 as usize))
+        let earlier = |best: (Time, usize), actor| {
+            std::hint::select_unpredictable(self.few[actor] < best.0, (self.few[actor], actor), best)
+        };
+        let (at, actor) = match self.nodes.get(1) {
+            None => (1..FEW).fold((self.few[0], 0), earlier),
+            Some(&root) => (Time((root >> 64) as u64), root as u64 as usize),
+        };
+        (at != Time::NEVER).then_some((at, actor))
     }
 }
 
@@ -51,15 +66,16 @@ mod tests {
 
     #[test]
     fn earlier_times_then_lower_actors_go_first() {
-        let mut agenda = Agenda::new(5);
-        for (actor, ps) in [(4, 7), (2, 9), (3, 7), (0, 8), (2, 1)] {
-            agenda.set(actor, Time(ps));
+        for mut agenda in [5, 50].map(Agenda::new) {
+            for (actor, ps) in [(4, 7), (2, 9), (3, 7), (0, 8), (2, 1)] {
+                agenda.set(actor, Time(ps));
+            }
+            let mut order = Vec::new();
+            while let Some((at, actor)) = agenda.first() {
+                order.push((at.0, actor));
+                agenda.set(actor, Time::NEVER);
+            }
+            assert_eq!(order, [(1, 2), (7, 3), (7, 4), (8, 0)]);
         }
-        let mut order = Vec::new();
-        while let Some((at, actor)) = agenda.first() {
-            order.push((at.0, actor));
-            agenda.set(actor, Time::NEVER);
-        }
-        assert_eq!(order, [(1, 2), (7, 3), (7, 4), (8, 0)]);
     }
 }

@@ -20,6 +20,8 @@ use crate::trace::{Parts, RINGS, TaskKind};
 
 const MAX_BLOCKS: i64 = 1 << 20;
 const MAX_TASKS: u32 = 1_000_000_000;
+/// Blocks of all of a rank's tasks together.
+const MAX_RUN_BLOCKS: u64 = 2_000_000_000;
 const MAX_DEPS: usize = 1 << 20;
 /// The runtime rounds each new tensor up to this.
 const HEAP_ALIGNMENT: u64 = 1024;
@@ -173,6 +175,7 @@ pub(crate) struct Cursor<'p> {
     ids: FxHashMap<Key, TaskId>,
     allocations: FxHashMap<Key, Allocation>,
     next_buffer: u64,
+    blocks: u64,
     next_local: [u32; RINGS],
     /// The serial numbers of the open scopes.
     scopes: Vec<u64>,
@@ -191,6 +194,7 @@ impl<'p> Cursor<'p> {
             ids: FxHashMap::default(),
             allocations: FxHashMap::default(),
             next_buffer: program.tensors.len() as u64,
+            blocks: 0,
             next_local: [0; RINGS],
             scopes: vec![0],
             opened: 0,
@@ -282,6 +286,13 @@ impl<'p> Cursor<'p> {
             Parts::default()
         };
         submit.blocks = step.blocks.within(variables, "`blocks`", 1..=MAX_BLOCKS)? as u32;
+        self.blocks += u64::from(submit.blocks);
+        if self.blocks > MAX_RUN_BLOCKS {
+            return Err(Fault::new(
+                step.place,
+                format!("the run went past the limit of {} blocks", count(MAX_RUN_BLOCKS)),
+            ));
+        }
         submit.sync_start = step.sync_start.value(variables)? != 0 && submit.blocks > 1;
         submit.early = step.early.value(variables)? != 0;
         submit.place = step.place;

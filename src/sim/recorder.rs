@@ -182,7 +182,7 @@ impl Recorder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn phase(&mut self, phase: Phase) {
         match phase.thread {
             Some(_) => self.scheduler_busy += phase.end - phase.start,

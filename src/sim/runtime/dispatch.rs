@@ -104,7 +104,7 @@ impl Runtime<'_> {
     }
 
     /// Whether a queued task might find a place on this thread, or its drain can end.
-    #[inline]
+    #[inline(always)]
     pub(super) fn may_dispatch(&self, t: usize) -> bool {
         if let Some(drain) = &self.drain {
             return !self.is_resolver(t) && self.has_room_for(drain);

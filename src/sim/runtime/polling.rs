@@ -80,7 +80,7 @@ impl Runtime<'_> {
     }
 
     /// Whether the rest of a pass might do anything. It may err towards yes.
-    #[inline]
+    #[inline(always)]
     fn has_work(&self, t: usize, env: &Env) -> bool {
         let thread = &self.threads[t];
         if !thread.holds.is_empty() {
@@ -98,6 +98,14 @@ impl Runtime<'_> {
     /// Wakes the sleeping threads that a change to the shared queues has given work.
     #[inline]
     pub(super) fn rouse_threads(&mut self, env: &mut Env) {
+        // The commonest change is a thread taking the last task, which gives no other any work.
+        let is_bare = self.ready.total == 0
+            && self.early.total == 0
+            && self.dummies.is_empty()
+            && self.unresolved.is_empty();
+        if is_bare && self.drain.is_none() && !self.migrates && !self.waits.has_met() && !self.has_wiring(0) {
+            return;
+        }
         for t in 0..self.threads.len() {
             let thread = &self.threads[t];
             // One whose alarm lies within its present pass will look at the queues in time.

@@ -30,6 +30,12 @@ fn repeat(times: &str, step: Value) -> Value {
 }
 
 #[test]
+fn ten_billion_blocks_are_refused() {
+    let program = json!([{ "scope": [repeat("1e4", json!({ "submit": "work", "blocks": "1e6" }))] }]);
+    capped(&holding(program), "run s.json").exits(2).says(&["s.json:1:", "2,000,000,000 blocks"]);
+}
+
+#[test]
 fn a_trillion_iterations_are_refused_however_they_are_written() {
     let work = json!({ "submit": "work" });
     for program in [
