@@ -10,7 +10,7 @@ fn workload() -> Value {
         (0..4).map(|k| (format!("k{k}"), json!({ "on": if k % 2 == 0 { "aiv" } else { "aic" } }))).collect();
     let submit = |k: u32| {
         json!({ "submit": format!("k{k}"), "id": format!("t[l, 4 * j + {k}]"), "after": format!("t[l - 1, 0:(l + j + {k}) % 5]?"),
-                "blocks": format!("1 + (l * 7 + j * 3 + {k}) % 4 * 3"), "time": format!("(4 + (l * 5 + j * 11 + {k}) % 13) * 1us") })
+                "blocks": format!("1 + (l * 7 + j * 3 + {k}) % 4 * 3"), "time": format!("(4 + (l * 5 + j * 11 + block + {k}) % 13) * 1us") })
     };
     json!({
         "version": 1, "model": "known.json", "params": { "layers": 8 }, "kernels": kernels,
@@ -98,6 +98,10 @@ fn a_replay_under_the_true_model_is_exact_and_a_wrong_one_says_where_it_parts() 
         sandbox.run(&format!("validate a.trace -m known.json --runs 1 --json {flags}")).exits(0).json()["cases"][0].take()
     };
     let exact = case("");
+    let busy = |workload: &str| {
+        sandbox.run(&format!("run {workload} -m known.json --json")).exits(0).json()["utilisation"].take()
+    };
+    assert!(!busy("a.trace").is_null() && busy("a.trace") == busy("s.json -p layers=3"));
     assert_eq!((&exact["predicted_ns"], &exact["parts_at"]), (&exact["measured_ns"], &Value::Null));
     let slow = case("--set scheduler.dispatch=3us");
     assert!(slow["error"].as_f64().unwrap() > 0.2 && slow["parts_at"]["task"].is_string(), "{slow}");

@@ -282,3 +282,16 @@ fn two_processes_write_the_same_bytes() {
     assert!(run(1) == run(1));
     assert_ne!(run(1).0, run(7).0);
 }
+
+#[test]
+fn a_block_takes_its_own_time_on_whichever_core_it_lands() {
+    for time in [json!(["1us", "7us"]), json!("1us + block * 6us"), json!({ "aiv": ["1us", "7us"] })] {
+        for sets in ["cores.clusters=1", "cores.clusters=2"] {
+            assert_eq!(
+                latency_us(json!([{ "submit": "v", "blocks": 2, "time": time }]), sets),
+                7.0,
+                "{time}"
+            );
+        }
+    }
+}

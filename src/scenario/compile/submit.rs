@@ -278,7 +278,7 @@ impl<'a> Compiler<'a> {
             }
         };
         // The program's own names win, so that a loop variable called `block` still works.
-        let by_block = !self.names.is_bound("block");
+        let sees_block = !self.names.is_bound("block");
         for (name, slot) in [("block", program::BLOCK), ("blocks", program::BLOCKS)] {
             if !self.names.is_bound(name) {
                 self.names.expose(name, slot as u32, Dimension::Number);
@@ -289,12 +289,15 @@ impl<'a> Compiler<'a> {
             Either::Short(list) => {
                 let mut times = self.times(list, parent, "time")?;
                 let varies =
-                    |text| by_block && syntax::expression(text).is_ok_and(|tree| tree.mentions("block"));
+                    |text| sees_block && syntax::expression(text).is_ok_and(|tree| tree.mentions("block"));
                 return Ok(match &list.items[..] {
                     [one] if !varies(&one.0) => Timing::Same(times.remove(0)),
-                    _ => Timing::ByBlock(Box::new(std::array::from_fn(|part| {
-                        if parts.0 >> part & 1 == 1 { times.clone() } else { Vec::new() }
-                    }))),
+                    _ => by_block(
+                        parts,
+                        std::array::from_fn(|part| {
+                            if parts.0 >> part & 1 == 1 { times.clone() } else { Vec::new() }
+                        }),
+                    ),
                 });
             }
         };
@@ -314,7 +317,7 @@ impl<'a> Compiler<'a> {
             Some(key) => {
                 Err(Fault::new(self.key(at, key), format!("`{kernel}` has no use for a time on `{key}`")))
             }
-            None => Ok(Timing::ByBlock(Box::new(times))),
+            None => Ok(by_block(parts, times)),
         }
     }
 
@@ -324,4 +327,12 @@ impl<'a> Compiler<'a> {
         }
         self.items(list, parent, key).into_iter().map(|(text, place)| self.names.time(text, place)).collect()
     }
+}
+
+/// An AIV task names one vector core, but its blocks run on either.
+fn by_block(parts: Parts, mut times: [Vec<Expr>; 3]) -> Timing {
+    if parts == Parts::AIV {
+        times[2] = times[1].clone();
+    }
+    Timing::ByBlock(Box::new(times))
 }
