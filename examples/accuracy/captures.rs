@@ -26,6 +26,9 @@ A replay takes the graph, the kernel times and the core layout, and never when o
 Each figure is the median makespan of `tickmesh validate`. Costs belong to a set-up, which is a runtime
 build and a profiling level: A is June 2026, B September, C October with the PMU on, and D November on
 a5 at level 1. The fork has a scheduler of its own, which tickmesh does not model.
+
+A prediction here used no cost from the capture that it predicts. But the mechanisms were chosen with all of
+these captures in view, so expect larger errors on a new one.
 ";
 
 const ACROSS: &str = "\
