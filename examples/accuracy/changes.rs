@@ -26,7 +26,8 @@ changes are beyond 2% on the same side. Anything else is a **miss**.
 const LIMITS: &str = "\
 - Threads contend only as `scheduler.contention` has it: a finish costs more while others are handling
   one. Queue operations and shared cache lines cost the same however many threads use them.
-- Handing a task to the resolver is free, so a chain does not pay for the extra hop.
+- Threads do not contend on fan-out lists, which is what a resolver saves. So giving up a scheduler for one
+  only loses here.
 - Thread-local buffers cost only their spills and the tasks that they keep from other threads. In `bgemm`
   and `alternating-matmul-add` the modelled orchestrator is busy for most of the run, which leaves a
   scheduler change little to gain.

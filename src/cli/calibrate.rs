@@ -121,12 +121,6 @@ fn extends(base: &str, output: &Path) -> Result<String> {
         return Ok(base.to_owned());
     }
     let base = Path::new(base).canonicalize().map_err(|cause| Error::new(base, cause))?;
-    if output.canonicalize().is_ok_and(|output| output == base) {
-        return Err(Error::new(
-            output.display(),
-            "this is the base model, which the new one will extend; write to another file",
-        ));
-    }
     let folder = output.with_file_name(".").canonicalize().unwrap_or_default();
     Ok(base.strip_prefix(folder).unwrap_or(&base).to_string_lossy().into_owned())
 }

@@ -117,3 +117,25 @@ fn the_base_model_is_never_overwritten() {
         .says(&["known.json", "another name"]);
     assert_eq!(sandbox.read("known.json"), before);
 }
+
+#[test]
+fn at_level_1_a_staged_row_is_no_evidence_of_a_slow_start() {
+    let link = json!({ "submit": "k", "id": "t", "after": "t?", "early": "i % 3 > 0" });
+    let chain = json!({ "version": 1, "kernels": { "k": { "on": "aiv", "time": "30us" } }, "program": [{ "for": "i", "to": 18, "do": [link] }] });
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("s.json", chain.to_string())
+        .run("run s.json --set cores.start=2us --set cores.clusters=1 --set runtime.schedulers=1 -o a.trace")
+        .exits(0);
+    let mut file: Value = serde_json::from_str(&sandbox.read("a.trace")).unwrap();
+    for row in file["trace"]["rows"].as_array_mut().unwrap() {
+        (row["receive"], row["finish"]) = (row["dispatch"].take(), Value::Null);
+    }
+    let found = sandbox
+        .write("a.trace", file.to_string())
+        .run("calibrate a.trace -o fit.json --json")
+        .exits(0)
+        .json();
+    assert_eq!(nanoseconds(&found["keys"]["cores.start"]), 2000.0);
+    assert_eq!(found["keys"]["runtime.early_dispatch"]["value"], true);
+}

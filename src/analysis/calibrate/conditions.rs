@@ -43,7 +43,12 @@ pub(super) fn detect(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) 
         timeline.runs.iter().filter(is_pending).count()
     };
     let gated = |timeline: &Timeline, stamps: bool| {
-        timeline.trace.rows.iter().filter(|row| stamps && timeline.is_gated(row)).count()
+        timeline
+            .trace
+            .rows
+            .iter()
+            .filter(|row| if stamps { timeline.is_gated(row) } else { timeline.came_early(row) })
+            .count()
     };
     let mechanisms: [(&str, &str, Count); 2] = [
         ("runtime.pending_slot", "waited in a pending slot", &pending),

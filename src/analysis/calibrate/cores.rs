@@ -7,9 +7,9 @@ use crate::engine::Time;
 
 pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     let gather = |time: &dyn Fn(&Run) -> Option<Time>| {
-        let ungated = timelines
-            .iter()
-            .flat_map(|timeline| timeline.runs.iter().filter(|run| !timeline.is_gated(run.row)));
+        let ungated = timelines.iter().flat_map(|timeline| {
+            timeline.runs.iter().filter(|run| !timeline.is_gated(run.row) && !timeline.came_early(run.row))
+        });
         regression::mean(&ungated.filter_map(time).map(|time| time.0 as f64).collect::<Vec<_>>())
     };
     // With no dispatch stamps, the core's own note of when it saw the task is the nearest thing.

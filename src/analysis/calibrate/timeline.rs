@@ -85,6 +85,14 @@ impl<'t> Timeline<'t> {
             .is_some_and(|(dispatch, resolved)| dispatch < resolved)
     }
 
+    /// Whether the row reached its core while a producer still ran, which shows without stamps too.
+    pub fn came_early(&self, row: &Row) -> bool {
+        row.receive
+            .or(row.dispatch)
+            .zip(self.ended[row.task as usize])
+            .is_some_and(|(came, ended)| came < ended)
+    }
+
     /// Whether any of these tasks is a dummy, whose completion leaves no stamp.
     pub fn has_dummy(&self, among: &[u32]) -> bool {
         among.iter().any(|&task| self.trace.tasks[task as usize].kind == TaskKind::Dummy)
