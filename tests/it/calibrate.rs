@@ -80,7 +80,8 @@ fn known_costs_are_recovered_and_predict_another_run() {
         .json()["cases"];
     assert_eq!([&cases[0]["fitted"], &cases[1]["fitted"]], [true, false]);
     let ratio = cases[1]["predicted_ns"].as_f64().unwrap() / cases[1]["measured_ns"].as_f64().unwrap();
-    assert!((ratio - 1.0).abs() < 0.04, "{ratio}");
+    // This schedule is chaotic: under the true model, 1 ns less for a poll moves it by 4.5%.
+    assert!((ratio - 1.0).abs() < 0.06, "{ratio}");
     assert!(sandbox.read("starts.svg").contains("prediction"));
 }
 
