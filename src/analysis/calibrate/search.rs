@@ -1,7 +1,7 @@
 //! Fitting by simulation, for the costs that a trace does not record.
 //!
 //! A schedule is chaotic, so the loss is jagged and a descent stops in the first pothole. The
-//! cross-entropy method follows the mean of the better half of a cloud of trials, which smooths it.
+//! cross-entropy method follows the mean of the best quarter of a cloud of trials, which smooths it.
 
 use rayon::prelude::*;
 
@@ -115,9 +115,10 @@ impl<'a> Search<'a> {
     /// Finds the best point, after dropping the groups that it turns out the data leave free.
     fn minimise(&mut self, progress: &(dyn Fn() + Sync)) -> Result<Point> {
         let mut best = self.evolve(progress)?;
+        let mut least = self.settled(&best)?.total();
         for index in (0..best.len()).rev() {
             let unmoved = moved(&best, index, -best[index]);
-            let gain = self.settled(&unmoved)?.total() - self.settled(&best)?.total();
+            let gain = self.settled(&unmoved)?.total() - least;
             // An orchestrator that keeps ahead leaves no mark, so the data may bound it on one side only.
             let is_free = match self.is_orchestration(index) {
                 true => gain < SIGNIFICANT,
@@ -126,6 +127,7 @@ impl<'a> Search<'a> {
             if is_free {
                 self.groups.remove(index);
                 best.remove(index);
+                least = self.settled(&best)?.total();
             }
         }
         Ok(best)

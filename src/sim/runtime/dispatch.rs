@@ -316,8 +316,7 @@ impl Runtime<'_> {
                 self.blame_policy(&format!("chose place {choice} of a list of {}", free.len()), env);
                 return false;
             }
-            let place = if free.len() == 1 { free.pop().unwrap_or_default() } else { free.remove(choice) };
-            batch.claims.push((entry.id, task.next_block, place));
+            batch.claims.push((entry.id, task.next_block, free.remove(choice)));
             task.next_block += 1;
         }
         if task.blocks_left() == 0 {
