@@ -32,25 +32,26 @@ impl Step<'_> {
 pub(crate) fn walk(program: &Program, rank: u32, mut visit: impl FnMut(&Step) -> Result<()>) -> Result<()> {
     let mut cursor = Cursor::new(program, rank);
     let mut order: [Vec<u32>; RINGS] = Default::default();
-    let (mut deps, mut manual, mut index) = (Vec::new(), vec![false], 0);
+    let (mut manual, mut index) = (vec![false], 0);
     loop {
         let mut map = TensorMap::default();
         while let Some(op) = cursor.next().map_err(|fault| program.error(fault))? {
-            let submit = &cursor.submit;
+            let round = cursor.round();
+            let submit = &mut cursor.submit;
             let inferred = manual.last() == Some(&false);
-            deps.clear();
             match op {
                 Op::Submit => {
-                    map.producers(submit, inferred, &mut deps);
+                    map.add_producers(submit, inferred);
                     map.record(submit, inferred);
                     order[submit.id.ring()].push(index);
                 }
-                Op::Access { .. } => map.writers(&submit.args[0], &mut deps),
+                Op::Access { .. } => map.add_writers(submit),
                 Op::Open(scope) => manual.push(program.scopes[scope as usize].manual),
                 Op::Close => drop(manual.pop()),
                 Op::Delay(_) | Op::Abort(..) => {}
             }
-            visit(&Step { op, round: cursor.round(), submit, deps: &deps, index, order: &order })?;
+            let deps = if matches!(op, Op::Submit | Op::Access { .. }) { &*submit.deps } else { &[] };
+            visit(&Step { op, round, submit, deps, index, order: &order })?;
             match op {
                 Op::Submit => index += 1,
                 Op::Abort(..) => return Ok(()),

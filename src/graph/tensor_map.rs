@@ -6,12 +6,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use crate::scenario::{Arg, Dep, Overlap, Role, Submit, TaskId, View};
+use crate::scenario::{Dep, Deps, Overlap, Role, Submit, TaskId, View};
 use crate::trace::RINGS;
 
-/// An entry's first byte and a serial number, so that lookups are range queries.
+/// An entry's first byte and its serial number, so that lookups are range queries.
 type Key = (u64, u64);
 
 #[derive(Default)]
@@ -26,18 +25,12 @@ pub(crate) struct TensorMap {
 /// The entries of one buffer. Most have a single writer, which then needs no tree.
 #[derive(Default)]
 struct Buffer {
-    one: Option<(Key, (TaskId, View))>,
+    /// The serial number of that one entry, or zero.
+    serial: u64,
+    one: (TaskId, View),
     more: BTreeMap<Key, (TaskId, View)>,
     /// The longest extent among `more`.
     longest: u64,
-}
-
-fn is_recorded(arg: &Arg) -> bool {
-    matches!(arg.role, Role::InOut | Role::Out) && !arg.manual_dep
-}
-
-fn is_looked_up(arg: &Arg) -> bool {
-    matches!(arg.role, Role::In | Role::InOut) && !arg.manual_dep
 }
 
 impl TensorMap {
@@ -45,109 +38,116 @@ impl TensorMap {
         self.len
     }
 
-    /// How many of a task's arguments the map works on, and how many of those it records.
-    pub fn demand(submit: &Submit, inferred: bool) -> (u64, usize) {
-        let count = |(used, recorded), arg| {
-            (
-                used + u64::from(is_recorded(arg) || is_looked_up(arg)),
-                recorded + usize::from(is_recorded(arg)),
-            )
-        };
-        if inferred { submit.args.iter().fold((0, 0), count) } else { (0, 0) }
+    /// Completes a task's edges: where they are `inferred`, with those that its tensors imply.
+    #[inline]
+    pub fn add_producers(&mut self, submit: &mut Submit, inferred: bool) {
+        if inferred && !submit.args.is_empty() {
+            self.infer(submit);
+        }
+        submit.deps.finish();
     }
 
-    /// Fills `deps` with a task's distinct producers: explicit ones, then those of its tensors.
-    #[inline]
-    pub fn producers(&mut self, submit: &Submit, inferred: bool, deps: &mut Vec<Dep>) {
-        deps.extend_from_slice(&submit.deps);
-        for arg in submit.args.iter().filter(|_| inferred) {
-            deps.extend(arg.creator.map(|producer| Dep { producer, wait: true, retain: true }));
-            if is_looked_up(arg) {
-                for key in self.look_up(&arg.view, deps).into_iter().filter(|_| arg.role == Role::InOut) {
-                    self.erase(arg.view.buffer, key);
-                }
+    #[inline(never)]
+    fn infer(&mut self, Submit { args, deps, .. }: &mut Submit) {
+        for arg in args {
+            if let Some(producer) = arg.creator {
+                deps.add(Dep { producer, wait: true, retain: true });
+            }
+            if arg.is_looked_up() {
+                self.look_up(&arg.view, arg.role == Role::InOut, deps);
             }
         }
-        merge(deps);
     }
 
-    /// Fills `deps` with the tasks that a scalar access waits for.
-    pub fn writers(&self, arg: &Arg, deps: &mut Vec<Dep>) {
-        deps.extend(arg.creator.map(|producer| Dep { producer, wait: true, retain: false }));
-        self.look_up(&arg.view, deps);
-        merge(deps);
+    /// Gives a scalar access an edge from each task that it waits for.
+    pub fn add_writers(&mut self, Submit { args, deps, .. }: &mut Submit) {
+        if let Some(producer) = args[0].creator {
+            deps.add(Dep { producer, wait: true, retain: false });
+        }
+        self.look_up(&args[0].view, false, deps);
+        deps.finish();
     }
 
     /// Records the regions that a task writes.
     #[inline]
     pub fn record(&mut self, submit: &Submit, inferred: bool) {
-        for arg in submit.args.iter().filter(|arg| inferred && is_recorded(arg)) {
-            let extent = arg.view.extent();
+        if inferred && submit.recorded > 0 {
+            self.insert(submit);
+        }
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, submit: &Submit) {
+        for arg in submit.args.iter().filter(|arg| arg.is_recorded()) {
             self.serial += 1;
             self.len += 1;
-            let key = (extent.start, self.serial);
-            self.by_age[submit.id.ring()].push_back((submit.id.local(), arg.view.buffer, key));
-            let buffer = self.buffers.entry(arg.view.buffer).or_default();
-            if buffer.one.is_none() {
-                buffer.one = Some((key, (submit.id, arg.view)));
+            let mut key = (0, self.serial);
+            let buffer = match self.buffers.get_mut(&arg.view.buffer) {
+                Some(buffer) => buffer,
+                None => self.buffers.entry(arg.view.buffer).or_default(),
+            };
+            if buffer.serial == 0 {
+                (buffer.serial, buffer.one) = (self.serial, (submit.id, arg.view));
             } else {
+                let extent = arg.view.extent();
+                key.0 = extent.start;
                 buffer.more.insert(key, (submit.id, arg.view));
                 buffer.longest = buffer.longest.max(extent.end - extent.start);
             }
+            self.by_age[submit.id.ring()].push_back((submit.id.local(), arg.view.buffer, key));
         }
     }
 
-    /// Frees the entries of a ring's tasks below `watermark`.
-    #[inline]
-    pub fn retire(&mut self, ring: usize, watermark: u32) {
-        while let Some((_, buffer, key)) = self.by_age[ring].pop_front_if(|(local, ..)| *local < watermark) {
-            self.erase(buffer, key);
-        }
+    /// Frees the entries of the tasks below each ring's watermark.
+    #[inline(never)]
+    pub fn retire(&mut self, watermarks: [u32; RINGS]) {
+        (0..RINGS).for_each(|ring| self.retire_ring(ring, watermarks[ring]));
     }
 
-    /// Adds an edge from each overlapping writer, and returns the entries that `view` covers.
-    #[inline]
-    fn look_up(&self, view: &View, deps: &mut Vec<Dep>) -> SmallVec<[Key; 2]> {
-        let mut covered = SmallVec::new();
-        let Some(buffer) = self.buffers.get(&view.buffer) else { return covered };
-        let mut meet = |key: &Key, (producer, written): &(TaskId, View)| {
-            match view.overlap(written) {
-                Overlap::None => return,
-                Overlap::Partial => {}
-                Overlap::Covers => covered.push(*key),
+    fn retire_ring(&mut self, ring: usize, watermark: u32) {
+        while let Some((_, number, key)) = self.by_age[ring].pop_front_if(|(local, ..)| *local < watermark) {
+            let Some(buffer) = self.buffers.get_mut(&number) else { continue };
+            if buffer.serial == key.1 {
+                buffer.serial = 0;
+            } else if buffer.more.is_empty() || buffer.more.remove(&key).is_none() {
+                continue;
             }
-            deps.push(Dep { producer: *producer, wait: true, retain: false });
-        };
-        buffer.one.iter().for_each(|(key, entry)| meet(key, entry));
-        if !buffer.more.is_empty() {
-            let extent = view.extent();
-            let near = ((extent.start + 1).saturating_sub(buffer.longest), 0)..(extent.end, 0);
-            buffer.more.range(near).for_each(|(key, entry)| meet(key, entry));
+            self.len -= 1;
+            if buffer.serial == 0 && buffer.more.is_empty() {
+                self.buffers.remove(&number);
+            }
         }
-        covered
     }
 
-    fn erase(&mut self, number: u64, key: Key) {
-        let Some(buffer) = self.buffers.get_mut(&number) else { return };
-        let was_there =
-            buffer.one.take_if(|one| one.0 == key).is_some() || buffer.more.remove(&key).is_some();
-        self.len -= usize::from(was_there);
-        if buffer.one.is_none() && buffer.more.is_empty() {
-            self.buffers.remove(&number);
+    /// Adds an edge from each overlapping writer. If the task `overwrites` the region, the entries
+    /// that it covers go. That never leaves a buffer empty for long, as the task is recorded next.
+    #[inline(always)]
+    fn look_up(&mut self, view: &View, overwrites: bool, deps: &mut Deps) {
+        if let Some(buffer) = self.buffers.get_mut(&view.buffer) {
+            self.len -= buffer.meet(view, overwrites, deps);
         }
     }
 }
 
-/// Leaves one edge per producer, with the flags of all.
-#[inline]
-fn merge(deps: &mut Vec<Dep>) {
-    deps.sort_unstable_by_key(|dep| dep.producer);
-    deps.dedup_by(|later, kept| {
-        let same = later.producer == kept.producer;
-        if same {
-            kept.wait |= later.wait;
-            kept.retain |= later.retain;
+impl Buffer {
+    /// Returns how many entries it erased.
+    fn meet(&mut self, view: &View, overwrites: bool, deps: &mut Deps) -> usize {
+        let mut is_erased = |&(producer, ref written): &(TaskId, View)| {
+            let overlap = view.overlap(written);
+            if overlap != Overlap::None {
+                deps.add(Dep { producer, wait: true, retain: false });
+            }
+            overwrites && overlap == Overlap::Covers
+        };
+        let mut erased = 0;
+        if self.serial != 0 && is_erased(&self.one) {
+            (self.serial, erased) = (0, 1);
         }
-        same
-    });
+        if !self.more.is_empty() {
+            let extent = view.extent();
+            let near = ((extent.start + 1).saturating_sub(self.longest), 0)..(extent.end, 0);
+            erased += self.more.extract_if(near, |_, entry| is_erased(entry)).count();
+        }
+        erased
+    }
 }

@@ -22,7 +22,7 @@ pub(crate) struct Key {
 
 /// A key's position in [`super::keys`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct KeyId(pub u16);
+pub(crate) struct KeyId(pub u8);
 
 /// Declares a section. `field: Type [1..=64]` bounds a count, and an `Option` may be left out.
 macro_rules! section {
@@ -90,7 +90,7 @@ impl<'a> Reader<'a> {
             return T::absent().ok_or_else(|| self.missing(key));
         };
         let context = Context {
-            key: KeyId(super::keys().position(|known| known.name == key).unwrap_or_default() as u16),
+            key: KeyId(super::keys().position(|known| known.name == key).unwrap_or_default() as u8),
             spread: entry.spread.unwrap_or_default(),
             range: range.unwrap_or(0..=u64::MAX),
             clocks: &self.clocks,

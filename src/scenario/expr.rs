@@ -19,52 +19,71 @@ pub(super) enum Node {
     Constant(i64),
     /// An index into the running program's variables.
     Variable(u32),
-    /// A variable and simple steps on it, which is what most index arithmetic comes to.
-    Run(u32, Vec<Step>),
+    Affine(Affine),
     /// A first value and any operations on it, left to right.
-    Chain(Box<Node>, Vec<(Operator, Node)>),
+    Chain(Box<(Node, Vec<(Operator, Node)>)>),
     If(Box<[Node; 3]>),
 }
 
-/// An operation that needs no call to evaluate its operand.
+/// `(variable * scale + other + offset) & mask`, which is what most index arithmetic comes to.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Step {
-    Add(i64),
-    AddVariable(u32),
-    Multiply(i64),
-    Mask(i64),
-    ShiftRight(u32),
-    /// By a positive constant.
-    Remainder(i64),
+pub(super) struct Affine {
+    variable: u32,
+    scale: i32,
+    /// A second variable, or [`Affine::NO_OTHER`].
+    other: u32,
+    offset: i32,
+    mask: i32,
 }
 
-impl Step {
-    fn new(operator: Operator, operand: &Node) -> Option<Step> {
-        Some(match (operator, operand) {
-            (Operator::Add, &Node::Constant(b)) => Step::Add(b),
-            (Operator::Subtract, &Node::Constant(b @ 0..)) => Step::Add(-b),
-            (Operator::Add, &Node::Variable(slot)) => Step::AddVariable(slot),
-            (Operator::Multiply, &Node::Constant(b)) => Step::Multiply(b),
-            (Operator::Divide, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => {
-                Step::ShiftRight(b.ilog2())
+impl Affine {
+    const NO_OTHER: u32 = u32::MAX;
+
+    /// `left operator right` in this form. Steps join only in its own order, so that it overflows
+    /// exactly where the expression as written would.
+    fn of(left: &Node, operator: Operator, right: &Node) -> Option<Affine> {
+        let left = match *left {
+            Node::Variable(variable) => {
+                Affine { variable, scale: 1, other: Self::NO_OTHER, offset: 0, mask: -1 }
             }
-            (Operator::Remainder, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => Step::Mask(b - 1),
-            (Operator::Remainder, &Node::Constant(b @ 1..)) => Step::Remainder(b),
+            Node::Affine(affine @ Affine { mask: -1, .. }) => affine,
+            _ => return None,
+        };
+        let is_product = left.offset == 0 && left.other == Self::NO_OTHER;
+        Some(match (operator, right) {
+            (Operator::Multiply, &Node::Constant(b)) if is_product && left.scale == 1 => {
+                Affine { scale: b.try_into().ok()?, ..left }
+            }
+            (Operator::Add, &Node::Variable(other)) if is_product => Affine { other, ..left },
+            (Operator::Add, &Node::Constant(b)) if left.offset == 0 => {
+                Affine { offset: b.try_into().ok()?, ..left }
+            }
+            (Operator::BitAnd, &Node::Constant(b)) => Affine { mask: b.try_into().ok()?, ..left },
             _ => return None,
         })
     }
+
+    #[inline(always)]
+    fn value(&self, variables: &[i64]) -> Option<i64> {
+        let mut value = variables[self.variable as usize].checked_mul(self.scale.into())?;
+        if let Some(&other) = variables.get(self.other as usize) {
+            value = value.checked_add(other)?;
+        }
+        Some(value.checked_add(self.offset.into())? & i64::from(self.mask))
+    }
 }
 
-#[inline(never)]
-fn run(slot: u32, steps: &[Step], variables: &[i64]) -> Option<i64> {
-    steps.iter().try_fold(*variables.get(slot as usize)?, |a, step| match *step {
-        Step::Add(b) => a.checked_add(b),
-        Step::AddVariable(slot) => a.checked_add(*variables.get(slot as usize)?),
-        Step::Multiply(b) => a.checked_mul(b),
-        Step::Mask(mask) => Some(a & mask),
-        Step::ShiftRight(bits) => Some(a >> bits),
-        Step::Remainder(b) => a.checked_rem_euclid(b),
-    })
+/// The same operation in a form that is quicker, or that more can join.
+fn reduce(operator: Operator, operand: Node) -> (Operator, Node) {
+    let (operator, b) = match (operator, &operand) {
+        (Operator::Subtract, &Node::Constant(b @ 0..)) => (Operator::Add, -b),
+        (Operator::Divide, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => {
+            (Operator::ShiftRight, b.ilog2().into())
+        }
+        (Operator::Remainder, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => (Operator::BitAnd, b - 1),
+        _ => return (operator, operand),
+    };
+    (operator, Node::Constant(b))
 }
 
 impl Expr {
@@ -82,6 +101,16 @@ impl Expr {
     #[inline(always)]
     pub fn value(&self, variables: &[i64]) -> Result<i64, Fault> {
         self.node.value(variables).map_err(|trap| self.fault(move || trap.cause().to_owned()))
+    }
+
+    /// The value, if it has one.
+    #[inline(always)]
+    pub(super) fn peek(&self, variables: &[i64]) -> Option<i64> {
+        if let Node::Affine(affine) = &self.node {
+            affine.value(variables)
+        } else {
+            self.node.value(variables).ok()
+        }
     }
 
     /// The value of an expression that was compiled as a time.
@@ -138,26 +167,23 @@ impl Node {
     /// Folds constants. One that traps is left for run time, since its branch may never run.
     pub fn binary(operator: Operator, left: Node, right: Node) -> Node {
         let commutes = matches!(operator, Operator::Add | Operator::Multiply);
-        match (Step::new(operator, &right), left, right) {
-            (_, Node::Constant(a), Node::Constant(b)) if let Ok(value) = apply(operator, a, b) => {
+        let (operator, right) = reduce(operator, right);
+        match (left, right) {
+            (Node::Constant(a), Node::Constant(b)) if let Ok(value) = apply(operator, a, b) => {
                 Node::Constant(value)
             }
-            (Some(step), Node::Variable(slot), _) => Node::Run(slot, vec![step]),
-            (Some(step), Node::Run(slot, mut steps), _) => {
-                steps.push(step);
-                Node::Run(slot, steps)
+            (left, right) if let Some(affine) = Affine::of(&left, operator, &right) => Node::Affine(affine),
+            (left @ Node::Constant(_), right @ Node::Variable(_))
+            | (left @ (Node::Constant(_) | Node::Variable(_)), right @ (Node::Affine(_) | Node::Chain(_)))
+                if commutes =>
+            {
+                Node::binary(operator, right, left)
             }
-            (_, left @ Node::Constant(_), right @ Node::Variable(_))
-            | (
-                _,
-                left @ (Node::Constant(_) | Node::Variable(_)),
-                right @ (Node::Run(..) | Node::Chain(..)),
-            ) if commutes => Node::binary(operator, right, left),
-            (_, Node::Chain(first, mut steps), right) => {
-                steps.push((operator, right));
-                Node::Chain(first, steps)
+            (Node::Chain(mut chain), right) => {
+                chain.1.push((operator, right));
+                Node::Chain(chain)
             }
-            (_, first, right) => Node::Chain(Box::new(first), vec![(operator, right)]),
+            (first, right) => Node::Chain(Box::new((first, vec![(operator, right)]))),
         }
     }
 
@@ -174,17 +200,20 @@ impl Node {
         match self {
             Node::Constant(value) => Ok(*value),
             Node::Variable(slot) => Ok(variables[*slot as usize]),
-            Node::Run(slot, steps) => run(*slot, steps, variables).ok_or(Trap::Overflow),
+            Node::Affine(affine) => affine.value(variables).ok_or(Trap::Overflow),
             _ => self.compound(variables),
         }
     }
 
     fn compound(&self, variables: &[i64]) -> Result<i64, Trap> {
         match self {
-            Node::Chain(first, steps) => {
+            Node::Chain(chain) => {
+                let (first, steps) = &**chain;
                 let mut value = first.value(variables)?;
                 for (operator, operand) in steps {
-                    value = apply(*operator, value, operand.value(variables)?)?;
+                    let operand =
+                        if let Node::Constant(b) = operand { *b } else { operand.value(variables)? };
+                    value = apply(*operator, value, operand)?;
                 }
                 Ok(value)
             }

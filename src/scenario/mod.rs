@@ -10,7 +10,9 @@ pub(crate) mod file;
 mod flow;
 mod names;
 mod program;
+mod submit;
 mod syntax;
+mod table;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -24,8 +26,9 @@ use crate::error::{Error, Result};
 use crate::io::{Document, Place};
 use crate::model::{Model, Origin, Override};
 pub(crate) use contents::{Contents, MAX_ELEMENTS};
-pub(crate) use cursor::{Arg, Cursor, Dep, Durations, Op, Submit, TaskId};
+pub(crate) use cursor::{Cursor, Op};
 pub(crate) use program::{Program, Role, Symbol};
+pub(crate) use submit::{Arg, Dep, Deps, Durations, Submit, TaskId};
 pub(crate) use view::{Dtype, Overlap, View};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");

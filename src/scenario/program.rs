@@ -5,7 +5,7 @@ use super::domain::Domain;
 use super::expr::Expr;
 use super::flow::Code;
 use super::syntax::Subscript;
-use super::{Contents, Dtype, Fault, View};
+use super::{Arg, Contents, Fault, View};
 use crate::engine::units::Dimension;
 use crate::error::Error;
 use crate::io::{Place, Places};
@@ -16,6 +16,7 @@ pub(crate) type Symbol = u32;
 
 /// The most indices that an id or an allocated tensor's name can carry.
 pub(super) const MAX_INDICES: usize = 4;
+pub(super) const MAX_BLOCKS: i64 = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Program {
@@ -111,33 +112,48 @@ pub(super) enum Action {
 pub(super) struct SubmitStep {
     pub kind: TaskKind,
     pub kernel: u32,
+    pub parts: Parts,
     pub id: Option<Variable>,
-    pub regions: Vec<Region>,
-    pub new: Vec<NewTensor>,
-    pub scalars: Vec<Scalar>,
-    pub deps: Vec<DepStep>,
-    pub blocks: Expr,
-    pub sync_start: Expr,
-    pub early: Expr,
-    pub when: Option<Expr>,
+    pub regions: Box<[Region]>,
+    pub new: Box<[NewTensor]>,
+    pub scalars: Box<[Scalar]>,
+    pub deps: Box<[DepStep]>,
+    pub grid: Grid,
+    pub when: Option<Box<Expr>>,
     pub timing: Timing,
     pub place: Place,
 }
 
+/// A task's blocks, and how they may start.
+#[derive(Debug)]
+pub(super) enum Grid {
+    Single {
+        early: bool,
+    },
+    /// `blocks`, `sync_start` and `early`.
+    Computed(Box<[Expr; 3]>),
+}
+
 /// A name with indices that the running program sets, such as `t[l % 2, j]`.
 #[derive(Debug)]
-pub(super) struct Variable {
+pub(super) struct Variable<I = Expr> {
     pub name: Symbol,
-    pub indices: Vec<Subscript<Expr>>,
+    pub indices: Box<[I]>,
     pub place: Place,
 }
 
 #[derive(Debug)]
 pub(super) struct DepStep {
-    pub id: Variable,
+    pub ids: Ids,
     pub optional: bool,
     pub wait: bool,
     pub retain: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Ids {
+    One(Variable),
+    Ranges(Variable<Subscript<Expr>>),
 }
 
 #[derive(Debug)]
@@ -152,7 +168,8 @@ pub(super) struct Region {
 
 #[derive(Debug)]
 pub(super) enum Base {
-    External(usize),
+    /// The argument, before its subscripts narrow it.
+    External(Box<Arg>),
     Allocated(Variable),
 }
 
@@ -160,9 +177,16 @@ pub(super) enum Base {
 pub(super) struct NewTensor {
     pub alias: Symbol,
     pub variable: Variable,
-    pub shape: Vec<Expr>,
-    pub dtype: Dtype,
-    pub manual_dep: bool,
+    /// The argument but for its buffer, and its share of the heap.
+    pub arg: Arg,
+    pub heap: u64,
+    /// A shape that only the run can work out, which replaces the argument's.
+    pub shape: Option<Vec<Expr>>,
+}
+
+/// What a new tensor takes from the heap, which rounds each up to 1 KiB.
+pub(super) fn heap_block(tensor: &View) -> u64 {
+    tensor.bytes().next_multiple_of(1024)
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use crate::model::{self, Basis, Cost, KeyId, Model};
 
 pub(crate) struct Meter {
     seed: Option<u64>,
-    used: Vec<bool>,
+    used: [bool; 1 << u8::BITS],
     /// A stream for each key, so that paying one cost more often leaves the others' draws alone.
     streams: Vec<Option<Box<Stream>>>,
 }
@@ -13,11 +13,10 @@ pub(crate) struct Meter {
 impl Meter {
     /// With no seed, every cost is its mean.
     pub fn new(seed: Option<u64>) -> Meter {
-        let keys = model::keys().count();
-        Meter { seed, used: vec![false; keys], streams: vec![None; keys] }
+        Meter { seed, used: [false; _], streams: vec![None; model::keys().count()] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pay(&mut self, cost: Cost) -> Time {
         self.note(cost.key);
         match self.seed {
@@ -27,13 +26,13 @@ impl Meter {
     }
 
     /// Pays a cost `count` times with one draw, as a batch meets one state of the caches.
-    #[inline]
+    #[inline(always)]
     pub fn pay_each(&mut self, cost: Cost, count: u64) -> Time {
         if count == 0 { Time::ZERO } else { self.pay(cost) * count }
     }
 
     /// Records that the result rests on a key.
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, key: KeyId) {
         self.used[usize::from(key.0)] = true;
     }
@@ -57,5 +56,13 @@ impl Meter {
             .filter(|(key, used)| **used && is_guess(key.name))
             .map(|(key, _)| key.name)
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_model_key_has_an_id_of_its_own() {
+        assert!(u8::try_from(crate::model::keys().count()).is_ok());
     }
 }

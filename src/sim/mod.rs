@@ -37,9 +37,9 @@ pub(crate) struct Options {
     pub dump: Vec<usize>,
     /// What the model's `runtime.policy` can name.
     pub policies: Policies,
-    /// Takes every poll as an event: the reference that skipping must equal.
+    /// Takes every poll as an event, and no short cut in dispatch: the reference that those must equal.
     #[cfg(test)]
-    pub naive_polling: bool,
+    pub naive: bool,
 }
 
 /// The result of one simulation, finished or not.

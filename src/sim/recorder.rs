@@ -8,10 +8,10 @@ use super::{Options, Outcome};
 use crate::engine::{Time, mix};
 use crate::model::{Model, RuntimeKind};
 use crate::scenario::body::Form;
-use crate::scenario::{Dep, Program, Submit, TaskId};
+use crate::scenario::{Program, Submit, TaskId};
 use crate::trace::{
-    self, Diagnostic, Edge, Interval, Origin, Phase, PhaseKind, RINGS, RingLevel, RingSample, RingUse, Row,
-    Source, Summary, Trace,
+    self, CoreKind, Diagnostic, Edge, Interval, Origin, Phase, PhaseKind, RINGS, RingLevel, RingSample,
+    RingUse, Row, Source, Summary, Trace,
 };
 
 /// The time that the orchestrator lost to one full ring that did drain.
@@ -108,19 +108,34 @@ impl Recorder {
         self.indices.get(rank as usize).map(|rings| rings[task.ring()][task.local() as usize])
     }
 
-    #[inline]
+    /// Changes a task's record, if there is a trace.
+    #[inline(always)]
+    fn amend(&mut self, rank: u32, task: TaskId, change: impl FnOnce(&mut trace::Task)) {
+        if self.trace.is_some() {
+            self.task(rank, task).map(change);
+        }
+    }
+
+    #[inline(never)]
     fn task(&mut self, rank: u32, task: TaskId) -> Option<&mut trace::Task> {
         let index = self.index(rank, task)?;
         self.trace.as_mut().map(|trace| &mut trace.tasks[index as usize])
     }
 
-    /// A task gets its slot, in a submit that began at `began`.
-    #[inline]
-    pub fn admitted(&mut self, rank: u32, submit: &Submit, deps: &[Dep], began: Time) {
-        let waits = deps.iter().filter(|dep| dep.wait);
+    /// A task that `waits` for so many others gets its slot, in a submit that began at `began`.
+    #[inline(always)]
+    pub fn admitted(&mut self, rank: u32, submit: &Submit, waits: u32, began: Time) {
         self.summary.tasks += 1;
-        self.summary.edges += waits.clone().count() as u64;
+        self.summary.edges += u64::from(waits);
         self.submitted[submit.kernel as usize] = true;
+        if self.trace.is_some() {
+            self.trace_task(rank, submit, began);
+        }
+    }
+
+    #[inline(never)]
+    fn trace_task(&mut self, rank: u32, submit: &Submit, began: Time) {
+        let waits = submit.deps.iter().filter(|dep| dep.wait);
         self.shed();
         let Some(trace) = &mut self.trace else { return };
         let (to, indices) = (trace.tasks.len() as u32, &mut self.indices[rank as usize]);
@@ -142,59 +157,68 @@ impl Recorder {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn submitted(&mut self, rank: u32, task: TaskId, now: Time) {
-        if let Some(trace::Task { submit: Some(submit), .. }) = self.task(rank, task) {
-            submit.end = now;
-        }
+        self.amend(rank, task, |task| {
+            task.submit = task.submit.map(|submit| Interval { end: now, ..submit })
+        });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn ready(&mut self, rank: u32, task: TaskId, now: Time) {
-        if let Some(task) = self.task(rank, task) {
-            task.ready = Some(now);
-        }
+        self.amend(rank, task, |task| task.ready = Some(now));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn completed(&mut self, rank: u32, task: TaskId, now: Time) {
         self.summary.latency = now;
-        if let Some(task) = self.task(rank, task) {
-            task.completed = Some(now);
+        self.amend(rank, task, |task| task.completed = Some(now));
+    }
+
+    /// A block has left a core of this kind. The row's own `task` is filled in here.
+    #[inline(always)]
+    pub fn row(&mut self, rank: u32, task: TaskId, kind: CoreKind, row: Row) {
+        self.summary.rows += 1;
+        self.summary.core_busy[kind as usize] += row.end - row.start;
+        self.kernels = self.kernels.hull(Interval { start: row.start, end: row.end });
+        let place = u64::from(rank) << 48 ^ u64::from(row.core) << 24 ^ u64::from(row.block);
+        self.digest = [task.wide(), place, row.start.0, row.end.0].into_iter().fold(self.digest, mix);
+        if self.trace.is_some() || self.tally.is_some() {
+            // Made here, so that a run with no trace never has to put the row in memory.
+            self.trace_row(rank, task, Row { task: 0, ..row });
         }
     }
 
-    /// A block has left a core. The row's own `task` is filled in here.
-    #[inline]
-    pub fn row(&mut self, rank: u32, task: TaskId, row: Row) {
-        self.summary.rows += 1;
+    #[inline(never)]
+    fn trace_row(&mut self, rank: u32, task: TaskId, row: Row) {
         if let Some(tally) = self.tally.as_mut().filter(|tally| !tally.communicators.contains(&(rank, task)))
         {
             tally.computes(rank, Interval { start: row.start, end: row.end });
         }
-        self.summary.core_busy[self.summary.layout.kind(row.core) as usize] += row.end - row.start;
-        self.kernels = self.kernels.hull(Interval { start: row.start, end: row.end });
-        let place = u64::from(rank) << 48 ^ u64::from(row.core) << 24 ^ u64::from(row.block);
-        self.digest = [task.wide(), place, row.start.0, row.end.0].into_iter().fold(self.digest, mix);
         if let (Some(task), Some(trace)) = (self.index(rank, task), &mut self.trace) {
             trace.rows.push(Row { task, ..row });
             self.shed();
         }
     }
 
+    /// A scheduler thread works for `cost`, on `count` rows or tasks.
     #[inline(always)]
-    pub fn phase(&mut self, phase: Phase) {
-        match phase.thread {
-            Some(_) => self.scheduler_busy += phase.end - phase.start,
-            None if phase.kind == PhaseKind::ScalarWait => {
-                self.summary.scalar_wait += phase.end - phase.start
-            }
-            None => {}
+    pub fn work(&mut self, rank: u32, thread: usize, kind: PhaseKind, start: Time, cost: Time, count: u32) {
+        self.scheduler_busy += cost;
+        if self.trace.is_some() && self.outline.is_none() {
+            self.phase(Phase { rank, thread: Some(thread as u16), kind, start, end: start + cost, count });
         }
-        if let Some(trace) = &mut self.trace
-            && phase.end > phase.start
-            && (self.outline.is_none() || phase.thread.is_none())
-        {
+    }
+
+    /// The orchestrator has waited for a scalar.
+    pub fn scalar_wait(&mut self, phase: Phase) {
+        self.summary.scalar_wait += phase.end - phase.start;
+        self.phase(phase);
+    }
+
+    #[inline(never)]
+    fn phase(&mut self, phase: Phase) {
+        if let Some(trace) = self.trace.as_mut().filter(|_| phase.end > phase.start) {
             self.thinning.phase(trace, phase);
         }
     }
@@ -217,7 +241,7 @@ impl Recorder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn level(&mut self, rank: u32, ring: usize, level: RingLevel, at: Time) {
         let peak = &mut self.summary.rings[ring].peak;
         *peak = peak.max(level);
@@ -228,15 +252,13 @@ impl Recorder {
 
     /// One run of the program's scope number `index` has ended.
     pub fn scope(&mut self, index: u32, run: trace::Scope) {
-        if self.trace.is_some() {
-            let total = self
-                .scopes
-                .entry((run.rank, index))
-                .or_insert(trace::Scope { stalled: Time::ZERO, ..run.clone() });
-            total.runs += 1;
-            (total.most, total.peak) = (total.most.max(run.most), total.peak.max(run.peak));
-            total.stalled += run.stalled;
-        }
+        let total = self
+            .scopes
+            .entry((run.rank, index))
+            .or_insert(trace::Scope { stalled: Time::ZERO, ..run.clone() });
+        total.runs += 1;
+        (total.most, total.peak) = (total.most.max(run.most), total.peak.max(run.peak));
+        total.stalled += run.stalled;
     }
 
     pub fn tma(&mut self, form: Form) {

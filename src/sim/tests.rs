@@ -191,7 +191,7 @@ proptest! {
     fn skipped_polling_equals_naive_polling(tasks in prop::collection::vec(task(), 1..30), model in machine(), seed in prop::option::of(0u64..9)) {
         // A lagging ring can wait 10 ms for its request, which is too many polls to take one by one.
         let model = model.set("rings.publish_every", "1").unwrap();
-        let [skipped, naive] = [false, true].map(|naive_polling| simulate(&tasks, &model, Options { seed, naive_polling, ..Options::default() }));
+        let [skipped, naive] = [false, true].map(|naive| simulate(&tasks, &model, Options { seed, naive, ..Options::default() }));
         assert_eq!(skipped.digest, naive.digest);
         assert_eq!(skipped.trace, naive.trace);
     }

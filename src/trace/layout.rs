@@ -54,17 +54,14 @@ impl Parts {
 
     #[inline]
     pub fn shape(self) -> Shape {
-        match self.0 {
-            0b001 => Shape::Aic,
-            0b010 | 0b100 => Shape::Aiv,
-            _ => Shape::Mix,
-        }
+        use Shape::{Aic, Aiv, Mix};
+        [Mix, Aic, Aiv, Mix, Aiv, Mix, Mix, Mix][usize::from(self.0 & 7)]
     }
 
     #[inline]
     pub fn count(self) -> u32 {
         // Quicker than `count_ones` where the target has no instruction for it.
-        u32::from((self.0 & 1) + (self.0 >> 1 & 1) + (self.0 >> 2 & 1))
+        [0, 1, 1, 2, 1, 2, 2, 3][usize::from(self.0 & 7)]
     }
 
     #[inline]

@@ -6,20 +6,37 @@ use super::Compiler;
 use crate::engine::units::{Dimension, counted};
 use crate::error::unknown;
 use crate::io::Place;
-use crate::scenario::Fault;
 use crate::scenario::body::{self, Signature};
 use crate::scenario::expr::Expr;
 use crate::scenario::file::{self, Either, List, Step, Times};
 use crate::scenario::names;
 use crate::scenario::program::{
-    self, Action, Base, DepStep, Kernel, MAX_INDICES, NewTensor, Region, Role, Scalar, SubmitStep, Timing,
-    Variable,
+    self, Action, Base, DepStep, Grid, Ids, Kernel, MAX_INDICES, NewTensor, Region, Role, Scalar, SubmitStep,
+    Timing, Variable,
 };
 use crate::scenario::syntax::{self, Reference, Subscript};
+use crate::scenario::{Arg, Fault, Symbol, View};
 use crate::trace::{Parts, TaskKind};
 
 fn reference(text: &str, place: Place) -> Result<Reference<'_>, Fault> {
     syntax::reference(text).map_err(|cause| Fault::new(place, cause))
+}
+
+type Subscripted = Variable<Subscript<Expr>>;
+
+/// A variable that is known to have no range among its indices.
+fn single(Variable { name, indices, place }: Subscripted) -> Variable {
+    let at = |subscript| if let Subscript::At(index) = subscript { Some(index) } else { None };
+    Variable { name, indices: indices.into_iter().filter_map(at).collect(), place }
+}
+
+fn ids(ids: Subscripted) -> Ids {
+    let has_range = ids.indices.iter().any(|subscript| matches!(subscript, Subscript::Range(..)));
+    if has_range { Ids::Ranges(ids) } else { Ids::One(single(ids)) }
+}
+
+fn whole(role: Role, tensor: Symbol, view: View, manual_dep: bool, place: Place) -> Arg {
+    Arg { role, tensor, view, creator: None, manual_dep, outlives_scope: false, place }
 }
 
 impl<'a> Compiler<'a> {
@@ -51,35 +68,40 @@ impl<'a> Compiler<'a> {
         ] {
             for (text, place) in self.items(list, place, key) {
                 let id = reference(text, place)?;
-                deps.push(DepStep { id: self.id(&id, true, place)?, optional: id.optional, wait, retain });
+                let ids = ids(self.id(&id, true, place)?);
+                deps.push(DepStep { ids, optional: id.optional, wait, retain });
             }
         }
         let id = step.id.as_ref().map(|text| {
             let place = self.key(place, "id");
-            self.id(&reference(text, place)?, false, place)
+            self.id(&reference(text, place)?, false, place).map(single)
         });
         let mut compiled = SubmitStep {
             kind,
             kernel,
+            parts: self.program.kernels[kernel as usize].parts,
             id: id.transpose()?,
-            regions,
+            regions: regions.into(),
             new: match &step.alloc {
-                Some(tensors) => self.new_tensors(tensors, place, "alloc")?,
-                None => self.new_tensors(&step.new, place, "new")?,
+                Some(tensors) => self.new_tensors(tensors, place, "alloc")?.into(),
+                None => self.new_tensors(&step.new, place, "new")?.into(),
             },
-            scalars: Vec::new(),
-            deps,
-            blocks: self.number(&step.blocks, 1, place, "blocks")?,
-            sync_start: self.number(&step.sync_start, 0, place, "sync_start")?,
-            early: self.number(&step.early, (kind == TaskKind::Allocation).into(), place, "early")?,
-            when: step.when.is_some().then(|| self.number(&step.when, 1, place, "when")).transpose()?,
+            scalars: Box::default(),
+            deps: deps.into(),
+            grid: self.grid(step, kind, place)?,
+            when: step
+                .when
+                .is_some()
+                .then(|| self.number(&step.when, 1, place, "when"))
+                .transpose()?
+                .map(Box::new),
             timing: Timing::None,
             place,
         };
         if kind == TaskKind::Kernel {
             let mark = self.names.mark();
-            compiled.scalars = self.scalars(step, place)?;
-            let parts = self.program.kernels[kernel as usize].parts;
+            compiled.scalars = self.scalars(step, place)?.into();
+            let parts = compiled.parts;
             compiled.timing = match self.body(step, name, parts, &compiled)? {
                 Some(body) => Timing::Body(body),
                 None => self.timing(step, name, parts, place)?,
@@ -87,6 +109,18 @@ impl<'a> Compiler<'a> {
             self.names.leave(mark);
         }
         Ok(Action::Submit(Box::new(compiled)))
+    }
+
+    fn grid(&mut self, step: &Step, kind: TaskKind, place: Place) -> Result<Grid, Fault> {
+        let grid = [
+            self.number(&step.blocks, 1, place, "blocks")?,
+            self.number(&step.sync_start, 0, place, "sync_start")?,
+            self.number(&step.early, (kind == TaskKind::Allocation).into(), place, "early")?,
+        ];
+        Ok(match grid.each_ref().map(Expr::constant) {
+            [Some(1), Some(_), Some(early)] => Grid::Single { early: early != 0 },
+            _ => Grid::Computed(Box::new(grid)),
+        })
     }
 
     fn kernel(&mut self, kind: TaskKind, name: &'a str, place: Place) -> Result<u32, Fault> {
@@ -127,7 +161,7 @@ impl<'a> Compiler<'a> {
         count: usize,
         ranges: bool,
         place: Place,
-    ) -> Result<Variable, Fault> {
+    ) -> Result<Subscripted, Fault> {
         let name = reference.name;
         let is_allowed = |subscript: &Subscript<_>| {
             matches!((subscript, ranges), (Subscript::At(_), _) | (Subscript::Range(_, Some(_)), true))
@@ -142,7 +176,7 @@ impl<'a> Compiler<'a> {
             )),
             Some(indices) if indices.iter().all(is_allowed) => Ok(Variable {
                 name: self.symbol(name),
-                indices: self.names.subscripts(indices, place)?,
+                indices: self.names.subscripts(indices, place)?.into(),
                 place,
             }),
             Some(_) if ranges => Err(Fault::new(place, "a range of ids needs its end, as in `t[0:4]`")),
@@ -150,7 +184,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn id(&mut self, id: &Reference, is_use: bool, place: Place) -> Result<Variable, Fault> {
+    fn id(&mut self, id: &Reference, is_use: bool, place: Place) -> Result<Subscripted, Fault> {
         match self.ids.get(id.name) {
             _ if id.alias.is_some() || (id.optional && !is_use) => {
                 Err(Fault::new(place, "an id is a name with optional indices, as in `t[i]`"))
@@ -172,8 +206,13 @@ impl<'a> Compiler<'a> {
         let region = reference(text, place)?;
         let (base, skipped) = match (self.external(region.name), self.allocated.get(region.name)) {
             _ if region.optional => return Err(Fault::new(place, "only an id can be marked with `?`")),
-            (Some(index), _) => (Base::External(index), 0),
-            (None, Some(&count)) => (Base::Allocated(self.variable(&region, count, false, place)?), count),
+            (Some(index), _) => {
+                let program::Tensor { name, view, manual_dep } = self.program.tensors[index];
+                (Base::External(Box::new(whole(role, name, view, manual_dep, place))), 0)
+            }
+            (None, Some(&count)) => {
+                (Base::Allocated(single(self.variable(&region, count, false, place)?)), count)
+            }
             (None, None) => {
                 let known =
                     self.file.tensors.keys().map(String::as_str).chain(self.allocated.keys().copied());
@@ -208,12 +247,19 @@ impl<'a> Compiler<'a> {
                     format!("`{}` is allocated with fewer subscripts elsewhere", new.name),
                 ));
             }
+            let alias = self.symbol(new.alias.unwrap_or(new.name));
+            let variable = single(self.variable(&new, self.allocated[new.name], false, place)?);
+            let shape = self.shape(tensor, place)?;
+            // A bad shape is left for run time, since its branch may never run.
+            let is_constant = shape.iter().all(|size| size.constant().is_some());
+            let known = is_constant.then(|| View::whole(0, tensor.dtype, &shape, &[], place).ok()).flatten();
+            let view = known.map_or_else(|| View::whole(0, tensor.dtype, &[], &[], place), Ok)?;
             compiled.push(NewTensor {
-                alias: self.symbol(new.alias.unwrap_or(new.name)),
-                variable: self.variable(&new, self.allocated[new.name], false, place)?,
-                shape: self.shape(tensor, place)?,
-                dtype: tensor.dtype,
-                manual_dep: tensor.manual_dep,
+                alias,
+                arg: whole(Role::New, variable.name, view, tensor.manual_dep, place),
+                variable,
+                heap: program::heap_block(&view),
+                shape: known.is_none().then_some(shape),
             });
         }
         Ok(compiled)

@@ -13,6 +13,16 @@ impl Fifo {
         self.0[queue].len()
     }
 
+    #[inline(always)]
+    pub fn push_back(&mut self, task: Ready) {
+        self.0[task.queue()].push_back(task);
+    }
+
+    #[inline(always)]
+    pub fn pop_front(&mut self, queue: usize) -> Option<Ready> {
+        self.0[queue].pop_front()
+    }
+
     pub fn remove(&mut self, queue: usize, task: TaskId) {
         self.0[queue].retain(|ready| ready.id != task);
     }
@@ -20,7 +30,7 @@ impl Fifo {
 
 impl Policy for Fifo {
     fn push(&mut self, task: Ready, _: &mut Context) {
-        self.0[task.queue()].push_back(task);
+        self.push_back(task);
     }
 
     fn pop(&mut self, request: &Request, _: &mut Context) -> Option<Ready> {

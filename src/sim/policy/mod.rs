@@ -80,13 +80,15 @@ impl Ready {
     }
 
     /// Its queue, below [`Request::QUEUES`]. Each shape has two: `sync_start` tasks wait apart.
+    #[inline]
     pub fn queue(&self) -> usize {
         queue(self.shape(), self.sync_start)
     }
 }
 
-pub(crate) fn queue(shape: Shape, sync_start: bool) -> usize {
-    shape as usize + 3 * usize::from(sync_start)
+#[inline]
+pub(crate) const fn queue(shape: Shape, sync_start: bool) -> usize {
+    shape as usize + 3 * sync_start as usize
 }
 
 /// A thread's offer of free places.

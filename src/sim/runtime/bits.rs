@@ -16,11 +16,38 @@ impl CoreSet {
         self.len
     }
 
-    /// Adds a core that is not a member, or removes one that is.
-    #[inline]
-    pub fn set(&mut self, core: u32, member: bool) {
+    /// Adds a core that is not a member.
+    #[inline(always)]
+    pub fn insert(&mut self, core: u32) {
+        debug_assert!(!self.contains(core));
+        self.words[core as usize / 64] |= 1 << (core % 64);
+        self.len += 1;
+    }
+
+    /// Removes a core that is one.
+    #[inline(always)]
+    pub fn remove(&mut self, core: u32) {
+        debug_assert!(self.contains(core));
         self.words[core as usize / 64] ^= 1 << (core % 64);
-        self.len = if member { self.len + 1 } else { self.len - 1 };
+        self.len -= 1;
+    }
+
+    pub fn set(&mut self, core: u32, member: bool) {
+        match (self.contains(core), member) {
+            (false, true) => self.insert(core),
+            (true, false) => self.remove(core),
+            _ => {}
+        }
+    }
+
+    fn contains(&self, core: u32) -> bool {
+        self.words[core as usize / 64] >> (core % 64) & 1 == 1
+    }
+
+    #[inline(always)]
+    pub fn first(&self) -> Option<u32> {
+        let index = self.words.iter().position(|&word| word != 0)?;
+        Some(index as u32 * 64 + self.words[index].trailing_zeros())
     }
 
     /// The members from `first` up, in order.

@@ -2,15 +2,17 @@
 
 use super::Runtime;
 use super::task::{State, TaskList};
+use super::thread::Stage;
 use crate::engine::Time;
 use crate::scenario::TaskId;
 use crate::sim::world::Env;
-use crate::trace::{Phase, PhaseKind, TaskKind};
+use crate::trace::{PhaseKind, TaskKind};
 
 /// A thread drops its tasks' holds when it has listed this many, even if it is busy.
 const MAX_LISTED: u32 = 256;
 
 /// A completed task's fan-out, part way through.
+#[derive(Default)]
 pub(super) struct Walk {
     consumers: TaskList,
     /// Whether the consumers had counted the task as launched.
@@ -21,39 +23,31 @@ pub(super) struct Walk {
 
 impl Runtime<'_> {
     /// Handles the one or two blocks that a poll of `core` saw end.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish_blocks(
         &mut self,
         t: usize,
         core: u32,
-        tasks: [Option<TaskId>; 2],
+        first: TaskId,
+        second: Option<TaskId>,
         env: &mut Env,
     ) -> Time {
         let costs = &env.model.scheduler;
-        let (mut cost, mut rows) = (costs.poll.mean, 0);
-        if !std::mem::replace(&mut self.cores[core as usize].has_finished, true) {
+        let (mut cost, core) = (costs.poll.mean, &mut self.cores[core as usize]);
+        let promoted = core.running.as_ref().filter(|slot| slot.is_gated()).map(|slot| slot.task);
+        if !core.has_finished {
+            core.has_finished = true;
             cost += env.meter.pay(costs.cold_core);
             if !std::mem::replace(&mut self.has_finished, true) {
                 cost += env.meter.pay(costs.cold_start);
             }
         }
-        for id in tasks.into_iter().flatten() {
-            rows += 1;
-            cost += env.meter.pay(costs.complete);
-            let task = &mut self.tasks[id];
-            task.rows_left -= 1;
-            let is_last = task.rows_left == 0;
-            if self.defer(id, is_last, env) || !is_last {
-                continue;
-            } else if self.layout.resolver {
-                self.unresolved.push_back(id);
-                self.version += 1;
-            } else {
-                self.threads[t].finished.insert(0, id);
-            }
+        cost += self.finish_block(t, first, env);
+        if let Some(second) = second {
+            cost += self.finish_block(t, second, env);
         }
-        if let Some(promoted) = self.cores[core as usize].running.filter(|slot| slot.is_gated()) {
-            cost += self.open_gates(promoted.task, env);
+        if let Some(promoted) = promoted {
+            cost += self.open_gates(promoted, env);
         }
         if costs.contention.mean > Time::ZERO {
             let others = self.threads.iter().filter(|other| other.completes_until > env.now).count();
@@ -61,79 +55,103 @@ impl Runtime<'_> {
             self.threads[t].completes_until = env.now + cost;
         }
         self.threads[t].position.progressed = true;
-        self.work(t, PhaseKind::Complete, cost, rows, env)
+        self.work(t, PhaseKind::Complete, cost, 1 + u32::from(second.is_some()), env)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn finish_block(&mut self, t: usize, id: TaskId, env: &mut Env) -> Time {
+        let task = &mut self.tasks[id];
+        task.rows_left -= 1;
+        let is_last = task.rows_left == 0;
+        if !self.defer(id, is_last, env) && is_last {
+            if self.layout.resolver {
+                self.unresolved.push_back(id);
+                self.version += 1;
+            } else {
+                self.threads[t].take_on(id, Stage::Poll);
+            }
+        }
+        env.meter.pay(env.model.scheduler.complete)
+    }
+
+    #[inline(always)]
     pub(super) fn mark_completed(&mut self, id: TaskId, env: &mut Env) {
-        self.tasks[id].state = State::Completed;
         self.unfinished -= 1;
         env.recorder.completed(self.rank, id, env.now);
         self.notify_orchestrator(env);
+        self.tasks[id].state = State::Completed;
     }
 
-    /// Completes a task and starts the walk over its consumers.
-    #[inline]
-    pub(super) fn complete(&mut self, t: usize, id: TaskId, env: &mut Env) -> Time {
+    /// Completes a thread's next finished task, and starts the walk over its consumers.
+    #[inline(always)]
+    pub(super) fn complete(&mut self, t: usize, env: &mut Env) -> Time {
+        let [id, next] = self.threads[t].finished;
+        let id = id.expect("a thread that completes has a task");
         self.mark_completed(id, env);
         let (task, thread) = (&mut self.tasks[id], &mut self.threads[t]);
-        let consumers = std::mem::take(&mut task.consumers);
-        let edges = consumers.len() as u32;
-        thread.walk = Some(Walk { consumers, was_launched: task.is_launched, began: env.now, edges });
+        let (walk, edges) = (&mut thread.walk, task.consumers.len() as u32);
+        std::mem::swap(&mut walk.consumers, &mut task.consumers);
+        (walk.was_launched, walk.began, walk.edges) = (task.is_launched, env.now, edges);
+        (thread.stage, thread.finished) = (Stage::Walk, [next, None]);
         if !self.on_host {
-            thread.holds.extend_from_slice(&task.producers);
+            // A call to copy so few would cost more than this loop.
+            task.producers.iter().for_each(|&producer| thread.holds.push(producer));
             thread.listed += u32::from(!task.producers.is_empty());
-            self.reclaim(id.ring(), env);
+            if task.is_consumed() {
+                self.reclaim(id.ring(), env);
+            }
         }
         let costs = &env.model.scheduler;
         env.meter.pay(costs.resolve) + env.meter.pay_each(costs.edge, edges.min(1).into())
     }
 
-    /// Tells the next consumer, newest first, that its producer is done.
-    #[inline]
-    pub(super) fn walk_edge(&mut self, t: usize, env: &mut Env) -> Time {
-        let Some(walk) = &mut self.threads[t].walk else { return Time::ZERO };
-        let (next, was_launched, is_last) =
-            (walk.consumers.pop(), walk.was_launched, walk.consumers.is_empty());
-        let (start, count) = (walk.began, walk.edges);
-        let cost = match next {
-            None => Time::ZERO,
-            Some(consumer) if self.on_host => self.examine(consumer, Some(t), env),
-            Some(consumer) => self.satisfy(consumer, was_launched, t, env),
-        };
-        if !is_last {
-            return cost + env.meter.pay(env.model.scheduler.edge);
+    /// Tells the consumers, newest first, that their producer is done, up to one that takes time.
+    #[inline(always)]
+    pub(super) fn walk(&mut self, t: usize, env: &mut Env) -> Time {
+        let mut cost = Time::ZERO;
+        while let walk = &mut self.threads[t].walk
+            && let Some(consumer) = walk.consumers.pop()
+        {
+            let (was_launched, is_last) = (walk.was_launched, walk.consumers.is_empty());
+            cost = match self.on_host {
+                true => self.examine(consumer, Some(t), env),
+                false => self.satisfy(consumer, was_launched, t, env),
+            };
+            if is_last {
+                break;
+            }
+            cost += env.meter.pay(env.model.scheduler.edge);
+            if cost > Time::ZERO || env.is_halted() {
+                return cost;
+            }
         }
-        self.threads[t].walk = None;
-        env.recorder.phase(Phase {
-            rank: self.rank,
-            thread: Some(t as u16),
-            kind: PhaseKind::Resolve,
-            start,
-            end: env.now + cost,
-            count,
-        });
-        if self.threads[t].listed < MAX_LISTED {
-            return cost;
+        let thread = &mut self.threads[t];
+        let Walk { began, edges, .. } = thread.walk;
+        env.recorder.work(self.rank, t, PhaseKind::Resolve, began, env.now + cost - began, edges);
+        if thread.listed >= MAX_LISTED {
+            return cost + self.release(t, cost, env);
         }
-        cost + self.release_after(t, cost, env)
+        thread.carry_on();
+        cost
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn satisfy(&mut self, id: TaskId, was_launched: bool, t: usize, env: &mut Env) -> Time {
         let task = &mut self.tasks[id];
         task.waiting -= 1;
         if task.waiting == 0 {
-            return env.meter.pay(env.model.scheduler.ready) + self.make_ready(id, Some(t), env);
+            return self.make_ready(id, Some(t), env) + env.meter.pay(env.model.scheduler.ready);
         } else if !was_launched {
             task.unlaunched -= 1;
-            self.offer_early(id);
+            if task.may_stage {
+                self.offer_early(id);
+            }
         }
         Time::ZERO
     }
 
     /// Queues a task whose producers are done, and returns what that costs beyond the edge.
-    #[inline]
+    #[inline(always)]
     pub(super) fn make_ready(&mut self, id: TaskId, thread: Option<usize>, env: &mut Env) -> Time {
         env.recorder.ready(self.rank, id, env.now);
         let task = &mut self.tasks[id];
@@ -148,38 +166,32 @@ impl Runtime<'_> {
         self.enqueue(id, thread, env)
     }
 
-    /// Starts dropping the holds that a thread has listed.
-    pub(super) fn release(&mut self, t: usize, env: &mut Env) -> Time {
-        self.release_after(t, Time::ZERO, env)
-    }
-
-    fn release_after(&mut self, t: usize, delay: Time, env: &mut Env) -> Time {
+    /// Starts dropping the holds that a thread has listed, after `delay`.
+    #[inline(never)]
+    pub(super) fn release(&mut self, t: usize, delay: Time, env: &mut Env) -> Time {
         let thread = &mut self.threads[t];
-        thread.is_releasing = true;
-        let (start, count) = (env.now + delay, thread.holds.len() as u32);
+        thread.stage = Stage::Release;
+        let count = thread.holds.len() as u32;
         let cost = env.meter.pay_each(env.model.scheduler.release, count.into());
-        env.recorder.phase(Phase {
-            rank: self.rank,
-            thread: Some(t as u16),
-            kind: PhaseKind::Release,
-            start,
-            end: start + cost,
-            count,
-        });
+        env.recorder.work(self.rank, t, PhaseKind::Release, env.now + delay, cost, count);
         cost
     }
 
     /// The newest go first, so the watermark can move only as the release ends.
+    #[inline(never)]
     pub(super) fn drop_holds(&mut self, t: usize, env: &mut Env) -> Time {
         let thread = &mut self.threads[t];
-        (thread.is_releasing, thread.listed) = (false, 0);
+        thread.listed = 0;
+        thread.carry_on();
         let mut rings = 0u8;
-        for producer in thread.holds.drain(..) {
+        for &producer in &thread.holds {
             self.tasks[producer].holds -= 1;
             rings |= 1 << producer.ring();
         }
-        for ring in (0..self.rings.len()).filter(|ring| rings >> ring & 1 == 1) {
-            self.reclaim(ring, env);
+        thread.holds.clear();
+        while rings != 0 {
+            self.reclaim(rings.trailing_zeros() as usize, env);
+            rings &= rings - 1;
         }
         self.notify_orchestrator(env);
         Time::ZERO

@@ -1,6 +1,7 @@
 //! A core's running and pending slots, and what a poll of its `COND` register can see.
 
 use super::Runtime;
+use super::task::Tasks;
 use crate::engine::Time;
 use crate::scenario::{Durations, TaskId};
 use crate::sim::core::Launch;
@@ -32,6 +33,7 @@ impl Slot {
         self.gate == Time::ZERO && (self.start == Time::NEVER || self.end != Time::NEVER)
     }
 
+    #[inline(always)]
     fn row(&self, core: u32, finish: Option<Time>) -> Row {
         Row {
             block: self.block,
@@ -59,8 +61,6 @@ pub(super) struct Core {
     pub thread: usize,
     /// Its position in that thread's sweep.
     pub turn: u32,
-    /// Whether that thread has it among its polled, its idle and its open cores.
-    listed: [bool; 3],
     kind: CoreKind,
     part: usize,
 }
@@ -76,7 +76,7 @@ impl Core {
             last_end: Time::ZERO,
             thread: layout.owner(core).unwrap_or_default().into(),
             turn: 0,
-            listed: [false; 3],
+
             kind: layout.kind(core),
             part: layout.part(core),
         }
@@ -92,11 +92,84 @@ impl Core {
     pub fn is_open(&self) -> bool {
         self.acked && self.pending.is_none()
     }
+
+    #[inline(always)]
+    fn is_polled(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| !running.is_gated())
+    }
+
+    /// The time from which a poll finds something new.
+    #[inline(always)]
+    fn news(&self, has_pending_slot: bool) -> Time {
+        match (&self.running, &self.pending) {
+            (None, _) => Time::NEVER,
+            // `COND` holds one value, so the pending block's ACK is what reports the running one.
+            (Some(_), Some(pending)) if !pending.is_gated() => pending.start,
+            (Some(running), None) if has_pending_slot && !self.acked => running.start,
+            (Some(running), _) => running.fin,
+        }
+    }
+
+    /// Works out a block's start and end, unless something holds it back. The core, which is
+    /// `index` of `rank`, is busy until `free`.
+    #[inline(always)]
+    fn schedule(
+        &mut self,
+        mut slot: Slot,
+        free: Time,
+        (rank, index): (u32, u32),
+        tasks: &Tasks,
+        env: &mut Env,
+    ) -> Slot {
+        if slot.start != Time::NEVER || slot.is_gated() || free == Time::NEVER {
+            return slot;
+        }
+        let (costs, meter) = (&env.model.cores, &mut env.meter);
+        slot.start = slot.dispatch + meter.pay(costs.start);
+        if !self.is_warm {
+            self.is_warm = true;
+            slot.start += meter.pay(costs.cold_start);
+        }
+        if slot.dispatch < free {
+            slot.start = slot.start.max(free + meter.pay(costs.pickup));
+        }
+        if slot.gate != Time::ZERO {
+            slot.start = slot.start.max(slot.gate + meter.pay(costs.gate));
+        }
+        let Slot { task, block, start, .. } = slot;
+        match &tasks[task].durations {
+            Durations::Body(call) => {
+                let (part, call) = (self.part, call.clone());
+                env.launches.push(Launch { rank, core: index, part, task, block, call, start });
+            }
+            times => {
+                slot.end = (start + times.get(block, self.part)).min(Time::LIMIT + Time(1));
+                slot.fin = slot.end + meter.pay(costs.finish);
+            }
+        }
+        slot
+    }
+
+    /// Empties the running slot if a poll can tell that its block has ended.
+    #[inline(always)]
+    fn take_ended(&mut self, rank: u32, index: u32, env: &mut Env) -> Option<TaskId> {
+        let running = self.running.as_ref()?;
+        if running.fin > env.now && self.pending.as_ref().is_none_or(|pending| pending.start > env.now) {
+            return None;
+        }
+        let task = running.task;
+        env.recorder.row(rank, task, self.kind, running.row(index, Some(env.now)));
+        (self.last_end, self.running) = (running.end, None);
+        if self.pending.is_some() {
+            self.running = self.pending.take();
+        }
+        Some(task)
+    }
 }
 
 impl Runtime<'_> {
-    /// Gives a core a block, which the core sees at `dispatch`.
-    #[inline]
+    /// Gives an idle or an open core a block, which the core sees at `dispatch`.
+    #[inline(always)]
     pub(super) fn post(
         &mut self,
         index: u32,
@@ -106,11 +179,23 @@ impl Runtime<'_> {
         gated: bool,
         env: &mut Env,
     ) {
-        let core = &mut self.cores[index as usize];
         let (gate, unknown) = (if gated { Time::NEVER } else { Time::ZERO }, Time::NEVER);
-        let slot = if core.is_idle() { &mut core.running } else { &mut core.pending };
-        *slot = Some(Slot { task, block, dispatch, gate, start: unknown, end: unknown, fin: unknown });
-        self.settle(index, env);
+        let slot = Slot { task, block, dispatch, gate, start: unknown, end: unknown, fin: unknown };
+        let core = &mut self.cores[index as usize];
+        let free = core.running.as_ref().map_or(core.last_end, |running| running.end);
+        let slot = core.schedule(slot, free, (self.rank, index), &self.tasks, env);
+        let thread = &mut self.threads[core.thread];
+        if core.is_idle() {
+            thread.idle[core.kind as usize].remove(index);
+            if !gated {
+                thread.polled.insert(core.turn);
+            }
+            core.running = Some(slot);
+        } else {
+            thread.open[core.kind as usize].remove(index);
+            core.pending = Some(slot);
+        }
+        thread.news[core.turn as usize] = core.news(env.model.runtime.pending_slot);
     }
 
     /// Opens the gate of `task` on a core, which may be another thread's.
@@ -140,85 +225,50 @@ impl Runtime<'_> {
         });
     }
 
-    /// Works out the start and end of each block that nothing holds back any more.
-    #[inline]
+    /// Schedules each of a core's blocks that nothing holds back any more.
     fn settle(&mut self, index: u32, env: &mut Env) {
-        let core = &mut self.cores[index as usize];
-        let (costs, meter) = (&env.model.cores, &mut env.meter);
-        let mut free = core.last_end;
-        for slot in [&mut core.running, &mut core.pending].into_iter().flatten() {
-            if slot.start == Time::NEVER && !slot.is_gated() && free != Time::NEVER {
-                slot.start = slot.dispatch + meter.pay(costs.start);
-                if !std::mem::replace(&mut core.is_warm, true) {
-                    slot.start += meter.pay(costs.cold_start);
-                }
-                if slot.dispatch < free {
-                    slot.start = slot.start.max(free + meter.pay(costs.pickup));
-                }
-                if slot.gate != Time::ZERO {
-                    slot.start = slot.start.max(slot.gate + meter.pay(costs.gate));
-                }
-                let Slot { task, block, start, .. } = *slot;
-                match &self.tasks[task].durations {
-                    Durations::Body(call) => {
-                        let (rank, part, call) = (self.rank, core.part, call.clone());
-                        env.launches.push(Launch { rank, core: index, part, task, block, call, start });
-                    }
-                    times => {
-                        slot.end = (start + times.get(block, core.part)).min(Time::LIMIT + Time(1));
-                        slot.fin = slot.end + meter.pay(costs.finish);
-                    }
-                }
-            }
-            free = slot.end;
+        let (core, place) = (&mut self.cores[index as usize], (self.rank, index));
+        if let Some(running) = core.running {
+            let running = core.schedule(running, core.last_end, place, &self.tasks, env);
+            core.running = Some(running);
+            core.pending = core.pending.map(|slot| core.schedule(slot, running.end, place, &self.tasks, env));
         }
         self.refresh(index, env);
     }
 
     /// Brings the owner's sets, and the time of the core's next news, in line with its slots.
-    #[inline]
     pub(super) fn refresh(&mut self, index: u32, env: &Env) {
-        let core = &mut self.cores[index as usize];
-        let polled = core.running.as_ref().filter(|running| !running.is_gated());
+        let core = &self.cores[index as usize];
         let thread = &mut self.threads[core.thread];
-        thread.news[core.turn as usize] = match (polled, &core.pending) {
-            (None, _) => Time::NEVER,
-            // `COND` holds one value, so the pending block's ACK is what reports the running one.
-            (Some(_), Some(pending)) if !pending.is_gated() => pending.start,
-            (Some(running), None) if !core.acked && env.model.runtime.pending_slot => running.start,
-            (Some(running), _) => running.fin,
-        };
-        let now = [polled.is_some(), core.is_idle(), core.is_open()];
-        let was = std::mem::replace(&mut core.listed, now);
-        if was[0] != now[0] {
-            thread.polled.set(core.turn, now[0]);
-        }
-        if was[1] != now[1] {
-            thread.idle[core.kind as usize].set(index, now[1]);
-        }
-        if was[2] != now[2] {
-            thread.open[core.kind as usize].set(index, now[2]);
-        }
+        thread.news[core.turn as usize] = core.news(env.model.runtime.pending_slot);
+        thread.polled.set(core.turn, core.is_polled());
+        thread.idle[core.kind as usize].set(index, core.is_idle());
+        thread.open[core.kind as usize].set(index, core.is_open());
     }
 
-    /// Polls a core that has news. Returns the tasks of the blocks that it saw end.
-    #[inline]
-    pub(super) fn read_core(&mut self, index: u32, env: &mut Env) -> [Option<TaskId>; 2] {
-        let core = &mut self.cores[index as usize];
-        let mut finished = [None; 2];
-        for task in &mut finished {
-            let is_overtaken = core.pending.as_ref().is_some_and(|pending| pending.start <= env.now);
-            let Some(running) = core.running.take_if(|running| is_overtaken || running.fin <= env.now) else {
-                break;
-            };
-            env.recorder.row(self.rank, running.task, running.row(index, Some(env.now)));
-            (core.running, core.last_end) = (core.pending.take(), running.end);
-            *task = Some(running.task);
+    /// Polls one of a thread's cores that has news. Returns the tasks of the blocks that it saw end.
+    #[inline(always)]
+    pub(super) fn read_core(&mut self, t: usize, index: u32, env: &mut Env) -> [Option<TaskId>; 2] {
+        let (core, thread) = (&mut self.cores[index as usize], &mut self.threads[t]);
+        let (was_open, has_pending_slot) = (core.is_open(), env.model.runtime.pending_slot);
+        let first = core.take_ended(self.rank, index, env);
+        let second = if first.is_some() { core.take_ended(self.rank, index, env) } else { None };
+        core.acked =
+            has_pending_slot && core.running.as_ref().is_some_and(|running| running.start <= env.now);
+        let (news, is_idle, is_polled) = (core.news(has_pending_slot), core.is_idle(), core.is_polled());
+        match (was_open, core.is_open()) {
+            (false, true) => thread.open[core.kind as usize].insert(index),
+            (true, false) => thread.open[core.kind as usize].remove(index),
+            _ => {}
         }
-        core.acked = env.model.runtime.pending_slot
-            && core.running.as_ref().is_some_and(|running| running.start <= env.now);
-        self.refresh(index, env);
-        finished
+        thread.news[core.turn as usize] = news;
+        if !is_polled {
+            thread.polled.remove(core.turn);
+        }
+        if is_idle {
+            thread.idle[core.kind as usize].insert(index);
+        }
+        [first, second]
     }
 
     /// Records the blocks that had started when the run stopped.
@@ -230,6 +280,7 @@ impl Runtime<'_> {
                 env.recorder.row(
                     self.rank,
                     slot.task,
+                    core.kind,
                     Slot { end: slot.end.min(env.now), ..slot }.row(index, None),
                 );
             }

@@ -73,8 +73,13 @@ impl Runtime<'_> {
     }
 
     /// Lists a task that has conditions, now that a block of it has ended. False if it has none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn defer(&mut self, task: TaskId, is_last_block: bool, env: &mut Env) -> bool {
+        !self.waits.waits.is_empty() && self.list_waiter(task, is_last_block, env)
+    }
+
+    #[inline(never)]
+    fn list_waiter(&mut self, task: TaskId, is_last_block: bool, env: &mut Env) -> bool {
         let Some(wait) = self.waits.waits.get_mut(&task) else { return false };
         self.waits.listed += u32::from(!std::mem::replace(&mut wait.is_listed, true));
         wait.is_kernel_done = is_last_block;

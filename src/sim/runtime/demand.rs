@@ -9,7 +9,7 @@ use super::orchestrator::Resource;
 use super::ring::POOL_RECLAIM_STEP;
 use super::submit::INLINE_EDGES;
 use crate::error::Error;
-use crate::graph::{self, TensorMap};
+use crate::graph;
 use crate::scenario::{Op, Program};
 use crate::trace::RINGS;
 
@@ -46,9 +46,8 @@ pub(super) fn demand(program: &Program, rank: u32, on_host: bool, ring: usize, r
                     Resource::Heap => step.submit.heap,
                     Resource::DepPool => step.deps.len() as u64,
                     Resource::SpillPool => step.deps.len().saturating_sub(INLINE_EDGES) as u64,
-                    Resource::TensorMap => {
-                        TensorMap::demand(step.submit, !scopes[scopes.len() - 1].0).1 as u64
-                    }
+                    Resource::TensorMap if scopes[scopes.len() - 1].0 => 0,
+                    Resource::TensorMap => step.submit.recorded.into(),
                 };
                 if scopes.iter().all(|scope| scope.1.is_none()) {
                     backlog = total - recent.front().unwrap_or(&total);

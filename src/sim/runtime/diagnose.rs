@@ -260,7 +260,7 @@ impl Runtime<'_> {
         let is_running = self.cores.iter().any(|core| core.running.is_some_and(|slot| !slot.is_gated()));
         let class = if is_running {
             "S1"
-        } else if self.ready.total > 0 {
+        } else if !self.ready.is_empty() {
             "S3"
         } else {
             "S4"
@@ -275,7 +275,7 @@ impl Runtime<'_> {
             cause += &format!(
                 "; policy `{}` holds {} and gives none to the idle cores",
                 env.model.runtime.policy,
-                counted(self.ready.total.into(), "ready task")
+                counted(self.ready.total().into(), "ready task")
             );
         }
         self.error("scheduler_timeout", &cause, task.place, env)

@@ -9,7 +9,7 @@ use super::thread::Stage;
 use crate::engine::Time;
 use crate::scenario::TaskId;
 use crate::sim::world::Env;
-use crate::trace::{Phase, PhaseKind};
+use crate::trace::PhaseKind;
 
 pub(super) struct Drain {
     pub task: TaskId,
@@ -29,11 +29,13 @@ impl Runtime<'_> {
         (0..self.threads.len()).map(|t| self.room(t, self.tasks[drain.task].parts, drain.slots)).sum()
     }
 
+    #[inline(never)]
     pub(super) fn has_room_for(&self, drain: &Drain) -> bool {
         self.places_for(drain) >= self.tasks[drain.task].blocks
     }
 
     /// Goes back to polling, or to the barrier. The last thread there has all fill their cores.
+    #[inline(never)]
     pub(super) fn join_drain(&mut self, t: usize, env: &mut Env) -> Time {
         let has_room = self.drain.as_ref().is_some_and(|drain| self.has_room_for(drain));
         let Some(mut drain) = self.drain.take_if(|_| has_room) else { return self.end_pass(t, env) };
@@ -41,20 +43,13 @@ impl Runtime<'_> {
         if drain.arrived.len() < self.layout.schedulers.into() {
             self.drain = Some(drain);
             self.threads[t].stage = Stage::Parked;
-            return Time::ZERO;
+            return Time::NEVER;
         }
         self.version += 1;
         let (barrier, mut own) = (env.meter.pay(env.model.scheduler.drain), Time::ZERO);
         drain.arrived.sort_unstable();
         for (peer, start) in drain.arrived {
-            env.recorder.phase(Phase {
-                rank: self.rank,
-                thread: Some(peer as u16),
-                kind: PhaseKind::Drain,
-                start,
-                end: env.now,
-                count: 1,
-            });
+            env.recorder.work(self.rank, peer, PhaseKind::Drain, start, env.now - start, 1);
             let cost = self.fill(peer, drain.task, drain.slots, barrier, env);
             let thread = &mut self.threads[peer];
             (thread.stage, thread.position.progressed) = (Stage::Published(u8::MAX), true);

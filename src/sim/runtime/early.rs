@@ -5,7 +5,7 @@ use super::cores::Slot;
 use super::task::State;
 use crate::engine::Time;
 use crate::scenario::TaskId;
-use crate::sim::policy::{self, Policy};
+use crate::sim::policy;
 use crate::sim::world::Env;
 
 /// A full queue of candidates drops the newcomer, which is then dispatched as usual.
@@ -13,9 +13,8 @@ const MAX_CANDIDATES: u32 = 256;
 
 impl Runtime<'_> {
     /// Makes a waiting task a candidate if all its producers allow it and are launched.
-    #[inline]
+    #[inline(never)]
     pub(super) fn offer_early(&mut self, id: TaskId) {
-        let mut context = self.context(None);
         let task = &mut self.tasks[id];
         if task.may_stage
             && task.unlaunched == 0
@@ -23,14 +22,15 @@ impl Runtime<'_> {
         {
             task.is_candidate = true;
             let entry = task.entry(id);
-            self.early.add(entry.queue());
-            self.candidates.push(entry, &mut context);
+            self.early.add(&entry);
+            self.candidates.push_back(entry);
             self.version += 1;
         }
     }
 
     /// Tells the consumers of an `early` task that all of it is under way, and returns the cost.
     /// A dummy has no blocks to publish, so it is under way once it is queued.
+    #[inline(never)]
     pub(super) fn launch(&mut self, id: TaskId, env: &mut Env) -> Time {
         let task = &mut self.tasks[id];
         if !task.early
@@ -51,12 +51,13 @@ impl Runtime<'_> {
     }
 
     /// A task that could be staged has become ready: its staged blocks start, and the rest queue.
+    #[inline(never)]
     pub(super) fn release_staged(&mut self, id: TaskId, thread: Option<usize>, env: &mut Env) -> Time {
         let task = &mut self.tasks[id];
         if std::mem::take(&mut task.is_candidate) {
             let queue = policy::queue(task.parts.shape(), task.sync_start);
             self.candidates.remove(queue, id);
-            self.early.remove(queue);
+            self.early.remove(queue, 1);
             self.version += 1;
         }
         let needs_queue = task.blocks_left() > 0 && self.drain.as_ref().is_none_or(|drain| drain.task != id);

@@ -9,19 +9,15 @@ use crate::engine::Time;
 use crate::graph::TensorMap;
 use crate::scenario::TaskId;
 use crate::sim::world::Env;
-use crate::trace::{Phase, PhaseKind};
+use crate::trace::PhaseKind;
 
-const MAX_PRODUCERS: u32 = 128;
+const MAX_PRODUCERS: usize = 128;
 
 impl Runtime<'_> {
     /// Stores a task's producers in the graph. False if the run has failed.
-    pub(super) fn list_producers(
-        &mut self,
-        id: TaskId,
-        edges: u32,
-        mut producers: TaskList,
-        env: &mut Env,
-    ) -> bool {
+    #[inline(never)]
+    pub(super) fn list_producers(&mut self, id: TaskId, env: &mut Env) -> bool {
+        let edges = self.live_producers().count();
         if edges > MAX_PRODUCERS {
             let cause = format!(
                 "{} has {edges} producers, and host_build_graph allows {MAX_PRODUCERS}; gather some behind a dummy",
@@ -30,6 +26,8 @@ impl Runtime<'_> {
             self.refuse("dep_pool_overflow", &cause, self.tasks[id].place, env);
             return false;
         }
+        let mut producers: TaskList =
+            self.live_producers().filter(|&id| !self.tasks.is_completed(id)).collect();
         producers.sort_unstable_by_key(|&producer| self.tasks[producer].order);
         self.tasks[id].producers = producers;
         true
@@ -38,19 +36,12 @@ impl Runtime<'_> {
     pub(super) fn upload(&mut self, env: &mut Env) -> Turn {
         let share = self.orchestrator.held.len().div_ceil(self.threads.len());
         let start = env.now + env.meter.pay(env.model.host.upload);
-        let end = start + env.meter.pay_each(env.model.host.boot_scan, share as u64);
-        for thread in 0..self.layout.threads() {
-            env.recorder.phase(Phase {
-                rank: self.rank,
-                thread: Some(thread),
-                kind: PhaseKind::Other,
-                start,
-                end,
-                count: share as u32,
-            });
+        let scan = env.meter.pay_each(env.model.host.boot_scan, share as u64);
+        for thread in 0..self.threads.len() {
+            env.recorder.work(self.rank, thread, PhaseKind::Other, start, scan, share as u32);
         }
         self.orchestrator.stage = Stage::Boot;
-        Turn::Spent(end - env.now)
+        Turn::Spent(start + scan - env.now)
     }
 
     /// Queues the roots, and sets every other task waiting.

@@ -21,6 +21,7 @@ impl Runtime<'_> {
 
     /// Takes over the block that has been pending longest among those that fit this thread's idle
     /// cores, and returns the cost.
+    #[inline(never)]
     pub(super) fn migrate(&mut self, t: usize, env: &mut Env) -> Option<Time> {
         let stranded = (0..self.layout.cores()).filter_map(|core| self.stranded(core, env.now));
         let fitting = stranded.filter(|(slot, _)| self.room(t, self.tasks[slot.task].parts, Slots::Idle) > 0);

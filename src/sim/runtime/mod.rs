@@ -4,6 +4,7 @@
 //! thread's next step comes that much later. Cores have no events: a timed kernel's start and end
 //! are known when it is posted, and a poll compares them with the clock.
 
+mod batch;
 mod bits;
 mod complete;
 mod cores;
@@ -31,7 +32,7 @@ use crate::engine::Time;
 use crate::error::Error;
 use crate::model::RuntimeKind;
 use crate::scenario::{Fault, TaskId};
-use crate::trace::{Layout, Phase, PhaseKind, RINGS};
+use crate::trace::{Layout, PhaseKind, RINGS};
 use cores::Core;
 use dispatch::Queued;
 use orchestrator::Orchestrator;
@@ -54,7 +55,9 @@ pub(super) struct Runtime<'a> {
     threads: Vec<Thread>,
     cores: Vec<Core>,
 
-    policy: Box<dyn Policy>,
+    /// None for the runtime's own, whose queues are `fifo`.
+    policy: Option<Box<dyn Policy>>,
+    fifo: Fifo,
     /// Whether the policy moves pending blocks to idle cores.
     migrates: bool,
     /// Whether it is known to take the lowest free place, as every built-in one does.
@@ -94,6 +97,7 @@ impl<'a> Runtime<'a> {
         let late = model.inject.lateness(rank);
         let start = late + if on_host { Time::ZERO } else { env.meter.pay(model.scheduler.start) };
         env.meter.note(model.scheduler.pass.key);
+        let is_built_in = env.options.policies.is_built_in(&model.runtime.policy);
         let mut runtime = Runtime {
             rank,
             first_actor,
@@ -106,8 +110,9 @@ impl<'a> Runtime<'a> {
             cores: (0..layout.cores()).map(|core| Core::new(&layout, core)).collect(),
 
             migrates: policy.migrates(),
-            takes_lowest: env.options.policies.is_built_in(&model.runtime.policy),
-            policy,
+            takes_lowest: is_built_in,
+            policy: (!is_built_in || model.runtime.policy != "fifo").then_some(policy),
+            fifo: Fifo::default(),
             ready: Queued::default(),
             candidates: Fifo::default(),
             early: Queued::default(),
@@ -135,7 +140,7 @@ impl<'a> Runtime<'a> {
     }
 
     /// Runs one of this rank's actors at the present instant.
-    #[inline]
+    #[inline(always)]
     pub fn wake(&mut self, actor: usize, env: &mut Env<'a>) -> Result<(), Fault> {
         let version = self.version;
         if actor < self.threads.len() {
@@ -177,16 +182,9 @@ impl<'a> Runtime<'a> {
     }
 
     /// Records that a thread works for `cost` from now, and returns the cost.
-    #[inline]
+    #[inline(always)]
     fn work(&self, thread: usize, kind: PhaseKind, cost: Time, count: u32, env: &mut Env) -> Time {
-        env.recorder.phase(Phase {
-            rank: self.rank,
-            thread: Some(thread as u16),
-            kind,
-            start: env.now,
-            end: env.now + cost,
-            count,
-        });
+        env.recorder.work(self.rank, thread, kind, env.now, cost, count);
         cost
     }
 }

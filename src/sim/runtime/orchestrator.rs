@@ -4,7 +4,7 @@ use super::Runtime;
 use super::task::State;
 use crate::engine::{Stream, Time};
 use crate::graph::TensorMap;
-use crate::scenario::{Cursor, Dep, Fault, Op, TaskId};
+use crate::scenario::{Cursor, Fault, Op, TaskId};
 use crate::sim::world::Env;
 use crate::trace::{self, Phase, PhaseKind, RINGS, RingLevel};
 
@@ -47,6 +47,8 @@ pub(super) enum Resource {
 /// What came of one stage.
 pub(super) enum Turn {
     Spent(Time),
+    /// Nothing happened, and the stage is still to run.
+    Again,
     Short(Resource),
     /// It waits for tasks to complete.
     Waits,
@@ -82,8 +84,11 @@ pub(super) struct Orchestrator<'a> {
     pub scopes: Vec<OpenScope>,
     /// The tasks of the open scopes, oldest first.
     pub held: Vec<TaskId>,
-    /// The producers of the task or the access in hand, and when that began.
-    pub deps: Vec<Dep>,
+    /// The ring that the innermost one uses.
+    ring: u8,
+    /// Whether a watermark has moved since the tensor map last freed entries.
+    pub may_retire: bool,
+    /// When the submit in hand began.
     pub began: Time,
     pub submitted: u32,
     /// For each kernel, whether it has been submitted before.
@@ -102,7 +107,8 @@ impl<'a> Orchestrator<'a> {
             tensor_map: TensorMap::default(),
             scopes: Vec::new(),
             held: Vec::new(),
-            deps: Vec::new(),
+            ring: 0,
+            may_retire: false,
             began: Time::ZERO,
             submitted: 0,
             is_warm: vec![false; env.program.kernels.len()],
@@ -129,53 +135,86 @@ impl<'a> Orchestrator<'a> {
 }
 
 impl<'a> Runtime<'a> {
+    /// Takes the orchestrator's turns until one of them ends later than now.
+    #[inline(never)]
     pub(super) fn orchestrate(&mut self, env: &mut Env<'a>) -> Result<(), Fault> {
+        // A submit's stages come in a row, as tests are cheaper than a jump for each.
         let wake = loop {
-            let turn = match self.orchestrator.stage {
-                Stage::Fetch => self.fetch(env)?,
-                Stage::Admit => self.admit(env),
-                Stage::Record => self.record(env),
-                Stage::Wire => self.wire(env),
-                Stage::Access { write } => self.access(write, env),
-                Stage::Close => self.close_scope(env),
-                Stage::Boot => self.boot(env),
-                Stage::RoundOver => self.next_round(env),
-                Stage::Ended => Turn::Stop,
-            };
-            let cost = match turn {
-                Turn::Spent(cost) => cost,
-                Turn::Short(resource) => match self.run_short(resource, env) {
-                    Some(wake) => break wake,
-                    None => continue,
-                },
-                Turn::Waits => {
-                    self.orchestrator.stall.get_or_insert(Stall {
-                        on: None,
-                        since: env.now,
-                        moved: env.now,
-                        head: None,
-                    });
-                    break Time::NEVER;
-                }
-                Turn::Stop => break Time::NEVER,
-            };
-            if self.orchestrator.stall.is_some() {
-                self.end_stall(env);
+            if self.orchestrator.stage == Stage::Wire
+                && let turn = self.wire(env)
+                && let Some(wake) = self.end_turn(turn, env)
+            {
+                break wake;
             }
-            if cost > Time::ZERO {
-                break env.now + cost;
+            if self.orchestrator.stage == Stage::Fetch
+                && let turn = self.fetch(env)?
+                && let Some(wake) = self.end_turn(turn, env)
+            {
+                break wake;
+            }
+            if self.orchestrator.stage == Stage::Admit
+                && let turn = self.admit(env)
+                && let Some(wake) = self.end_turn(turn, env)
+            {
+                break wake;
+            }
+            let turn = match self.orchestrator.stage {
+                Stage::Record => self.record(env),
+                _ => self.between_submits(env),
+            };
+            if let Some(wake) = self.end_turn(turn, env) {
+                break wake;
             }
         };
         env.agenda.set(self.orchestrator_actor(), wake);
         Ok(())
     }
 
-    /// The ring that the innermost scope uses.
-    #[inline]
-    pub(super) fn current_ring(&self) -> usize {
-        if self.on_host { 0 } else { self.orchestrator.scopes.len().saturating_sub(1).min(RINGS - 1) }
+    #[inline(never)]
+    fn between_submits(&mut self, env: &mut Env) -> Turn {
+        match self.orchestrator.stage {
+            Stage::Access { write } => self.access(write, env),
+            Stage::Close => self.close_scope(env),
+            Stage::Boot => self.boot(env),
+            Stage::RoundOver => self.next_round(env),
+            Stage::Ended => Turn::Stop,
+            Stage::Fetch | Stage::Admit | Stage::Record | Stage::Wire => Turn::Again,
+        }
     }
 
+    /// When the next turn comes; none for at once.
+    #[inline(always)]
+    fn end_turn(&mut self, turn: Turn, env: &mut Env) -> Option<Time> {
+        match turn {
+            Turn::Spent(cost) => {
+                if self.orchestrator.stall.is_some() {
+                    self.end_stall(env);
+                }
+                (cost > Time::ZERO).then(|| env.now + cost)
+            }
+            Turn::Again => None,
+            Turn::Short(resource) => self.run_short(resource, env),
+            Turn::Waits => {
+                let stall = Stall { on: None, since: env.now, moved: env.now, head: None };
+                self.orchestrator.stall.get_or_insert(stall);
+                Some(Time::NEVER)
+            }
+            Turn::Stop => Some(Time::NEVER),
+        }
+    }
+
+    /// The ring that the innermost scope uses.
+    #[inline(always)]
+    pub(super) fn current_ring(&self) -> usize {
+        usize::from(self.orchestrator.ring) % RINGS
+    }
+
+    fn choose_ring(&mut self) {
+        let depth = if self.on_host { 0 } else { self.orchestrator.scopes.len().saturating_sub(1) };
+        self.orchestrator.ring = depth.min(RINGS - 1) as u8;
+    }
+
+    #[inline(always)]
     fn fetch(&mut self, env: &mut Env<'a>) -> Result<Turn, Fault> {
         self.orchestrator.began = env.now;
         self.orchestrator.stage = match self.orchestrator.cursor.next()? {
@@ -192,9 +231,7 @@ impl<'a> Runtime<'a> {
                 ));
             }
             Some(Op::Access { write }) => {
-                let Orchestrator { tensor_map, cursor, deps, .. } = &mut self.orchestrator;
-                deps.clear();
-                tensor_map.writers(&cursor.submit.args[0], deps);
+                self.orchestrator.tensor_map.add_writers(&mut self.orchestrator.cursor.submit);
                 Stage::Access { write }
             }
             Some(Op::Close) | None => {
@@ -224,6 +261,7 @@ impl<'a> Runtime<'a> {
             );
         }
         self.orchestrator.open(index, scope.manual);
+        self.choose_ring();
         Turn::Spent(Time::ZERO)
     }
 
@@ -246,13 +284,16 @@ impl<'a> Runtime<'a> {
 
     /// Pops the innermost scope into the record.
     fn record_scope(&mut self, env: &mut Env) {
-        let ring = self.current_ring() as u8;
-        if let Some(OpenScope { index, took, peak, stalled, .. }) = self.orchestrator.scopes.pop() {
+        if let Some(OpenScope { index, took, peak, stalled, .. }) = self.orchestrator.scopes.pop()
+            && env.recorder.trace.is_some()
+        {
+            let (rank, ring) = (self.rank, self.orchestrator.ring);
             env.recorder.scope(
                 index,
-                trace::Scope { rank: self.rank, ring, most: took, peak, stalled, ..trace::Scope::default() },
+                trace::Scope { rank, ring, most: took, peak, stalled, ..trace::Scope::default() },
             );
         }
+        self.choose_ring();
     }
 
     pub(super) fn record_open_scopes(&mut self, env: &mut Env) {
@@ -293,7 +334,7 @@ impl<'a> Runtime<'a> {
                 .get(id)
                 .is_none_or(|task| task.state == State::Completed && (!write || task.holds == 0))
         };
-        self.orchestrator.deps.iter().map(|dep| dep.producer).find(|&id| !is_settled(id))
+        self.orchestrator.cursor.submit.deps.iter().map(|dep| dep.producer).find(|&id| !is_settled(id))
     }
 
     fn access(&mut self, write: bool, env: &mut Env) -> Turn {
@@ -306,6 +347,7 @@ impl<'a> Runtime<'a> {
 
     /// Blocks on a full ring, or fails if it can never drain. Returns when to look again unasked,
     /// or none to look again at once.
+    #[inline(never)]
     fn run_short(&mut self, resource: Resource, env: &mut Env) -> Option<Time> {
         if self.orchestrator.stall.is_some_and(|stall| stall.on != Some(resource)) {
             self.end_stall(env);
@@ -333,6 +375,7 @@ impl<'a> Runtime<'a> {
         Some(Time::NEVER)
     }
 
+    #[inline(never)]
     fn end_stall(&mut self, env: &mut Env) {
         let Some(stall) = self.orchestrator.stall.take() else { return };
         let ring = self.current_ring() as u32;
@@ -350,7 +393,7 @@ impl<'a> Runtime<'a> {
             Some(Resource::DepPool | Resource::SpillPool) => PhaseKind::PoolStall,
             Some(Resource::TensorMap) => PhaseKind::TensorMapStall,
             None => {
-                env.recorder.phase(phase(PhaseKind::ScalarWait));
+                env.recorder.scalar_wait(phase(PhaseKind::ScalarWait));
                 return self.check_patience(env.now - stall.since, TENSOR_TIMEOUT, "for a tensor", env);
             }
         };
@@ -360,25 +403,29 @@ impl<'a> Runtime<'a> {
     }
 
     /// Frees a ring's consumed tasks from its old end.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reclaim(&mut self, ring: usize, env: &mut Env) {
-        let mut moved = false;
+        if self.tasks.head(ring).is_some_and(|(_, task)| task.is_consumed()) {
+            self.advance_watermark(ring, env);
+        }
+    }
+
+    #[inline(never)]
+    fn advance_watermark(&mut self, ring: usize, env: &mut Env) {
         while let Some(task) = self.tasks.reclaim(ring) {
             self.rings[ring].reclaim(task);
-            moved = true;
         }
-        if moved {
-            if self.rings[ring].is_due() {
-                self.publish(ring, env);
-            }
-            if self.orchestrator.stall.is_some_and(|stall| stall.on.is_some()) {
-                env.agenda.set(self.orchestrator_actor(), env.now);
-            }
+        if self.rings[ring].is_due() {
+            self.publish(ring, env);
+        }
+        if self.orchestrator.stall.is_some_and(|stall| stall.on.is_some()) {
+            env.agenda.set(self.orchestrator_actor(), env.now);
         }
     }
 
     fn publish(&mut self, ring: usize, env: &mut Env) {
         self.rings[ring].publish();
+        self.orchestrator.may_retire = true;
         env.recorder.level(self.rank, ring, self.rings[ring].level(), env.now);
         let current = self.current_ring();
         let waits_here = |stall: &&mut Stall| {

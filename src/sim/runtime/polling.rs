@@ -5,6 +5,7 @@
 //! that will find something. Whoever changes its world first walks it up to the present.
 
 use super::Runtime;
+use super::thread::Thread;
 use crate::engine::Time;
 use crate::sim::world::Env;
 
@@ -18,15 +19,67 @@ pub(super) struct Position {
 }
 
 impl Position {
+    /// The turn after every core's.
+    const QUEUES: u32 = u32::MAX;
+
     #[inline]
     fn next_pass(at: Time) -> Position {
         Position { turn: 0, at, progressed: false }
     }
 }
 
+impl Thread {
+    /// The read that finds news in the rest of a pass, or else the look at the queues that ends it.
+    #[inline(always)]
+    fn sweep_from(&self, first: u32, mut at: Time, poll: Time) -> (u32, Time) {
+        if self.is_dense(poll) {
+            let found = self.news[first as usize..].iter().position(|&news| news <= at);
+            return (found.map_or(Position::QUEUES, |found| first + found as u32), at);
+        }
+        for turn in self.polled.from(first) {
+            if self.news[turn as usize] <= at {
+                return (turn, at);
+            }
+            at += poll;
+        }
+        (Position::QUEUES, at)
+    }
+
+    /// Whether it is quicker to look at every core's news than to pick out the polled ones.
+    #[inline(always)]
+    fn is_dense(&self, poll: Time) -> bool {
+        poll == Time::ZERO && self.news.len() <= 3 * self.polled.len() as usize
+    }
+
+    /// The first read that finds news, in idle passes of which the first starts at `at`.
+    #[inline(never)]
+    fn first_read_of_news(&self, mut at: Time, poll: Time, pass: Time) -> (u32, Time) {
+        let news = match self.is_dense(poll) {
+            true => self.news.iter().copied().fold(Time::NEVER, Time::min),
+            false => self.polled.from(0).map(|turn| self.news[turn as usize]).fold(Time::NEVER, Time::min),
+        };
+        if news == Time::NEVER {
+            return (0, Time::NEVER);
+        }
+        let period = self.period(poll, pass);
+        at += (news - at).0.checked_div(period.0).map_or(news - at, |passes| period * passes);
+        loop {
+            match self.sweep_from(0, at, poll) {
+                (Position::QUEUES, end) => at = end + pass,
+                found => return found,
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn period(&self, poll: Time, pass: Time) -> Time {
+        poll * self.polled.len().into() + pass
+    }
+}
+
 impl Runtime<'_> {
     /// Finds a sweeping thread's first step that matters, and returns its time.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_alarm(&mut self, t: usize, env: &Env) -> Time {
         let alarm = self.first_news(t, env);
         self.threads[t].alarm = Some(alarm);
@@ -38,45 +91,21 @@ impl Runtime<'_> {
         env.agenda.set(self.first_actor + t, at);
     }
 
-    #[inline]
+    #[inline(always)]
     fn first_news(&self, t: usize, env: &Env) -> Position {
         let (thread, costs) = (&self.threads[t], &env.model.scheduler);
         #[cfg(test)]
-        if env.options.naive_polling && !(self.is_done() && thread.holds.is_empty()) {
-            return thread.position;
+        if env.options.naive && !(self.is_done() && thread.holds.is_empty()) {
+            let turn = thread.polled.from(thread.position.turn).next().unwrap_or(Position::QUEUES);
+            return Position { turn, ..thread.position };
         }
-        // The read that finds news in the rest of a pass, or else when that pass's reads end.
-        let sweep = |mut position: Position| {
-            for turn in thread.polled.from(position.turn) {
-                if thread.news[turn as usize] <= position.at {
-                    return Ok(Position { turn, ..position });
-                }
-                position.at += costs.poll.mean;
-            }
-            Err(position.at)
+        let Position { turn, at, progressed } = thread.position;
+        let at = match thread.sweep_from(turn, at, costs.poll.mean) {
+            (Position::QUEUES, at) if !self.has_work(t, env) => at + costs.pass.mean,
+            (turn, at) => return Position { turn, at, progressed },
         };
-        let mut at = match sweep(thread.position) {
-            Ok(found) => return found,
-            Err(at) if self.has_work(t, env) => return Position { turn: u32::MAX, at, ..thread.position },
-            Err(at) => at + costs.pass.mean,
-        };
-        let news = thread.polled.from(0).map(|turn| thread.news[turn as usize]).min().unwrap_or(Time::NEVER);
-        if news == Time::NEVER {
-            return Position::next_pass(Time::NEVER);
-        }
-        let period = self.period(t, env);
-        at += (news - at).0.checked_div(period.0).map_or(news - at, |passes| period * passes);
-        loop {
-            match sweep(Position::next_pass(at)) {
-                Ok(found) => return found,
-                Err(end) => at = end + costs.pass.mean,
-            }
-        }
-    }
-
-    #[inline]
-    fn period(&self, t: usize, env: &Env) -> Time {
-        env.model.scheduler.poll.mean * self.threads[t].polled.len().into() + env.model.scheduler.pass.mean
+        let (turn, at) = thread.first_read_of_news(at, costs.poll.mean, costs.pass.mean);
+        Position { turn, at, progressed: false }
     }
 
     /// Whether the rest of a pass might do anything. It may err towards yes.
@@ -88,30 +117,18 @@ impl Runtime<'_> {
         } else if self.paused || thread.idle_at == Some(self.version) {
             return false;
         }
-        let has_dummy = || !self.dummies.is_empty() && !self.is_held_by_drain(t, env);
-        (self.resolves(t) && (has_dummy() || !self.unresolved.is_empty() || self.waits.has_met()))
-            || self.may_dispatch(t)
-            || self.has_wiring(t)
-            || self.may_migrate(t)
+        self.may_dispatch(t) || self.has_chores(t, env) || self.may_migrate(t)
     }
 
     /// Wakes the sleeping threads that a change to the shared queues has given work.
-    #[inline]
+    #[inline(never)]
     pub(super) fn rouse_threads(&mut self, env: &mut Env) {
-        // The commonest change is a thread taking the last task, which gives no other any work.
-        let is_bare = self.ready.total == 0
-            && self.early.total == 0
-            && self.dummies.is_empty()
-            && self.unresolved.is_empty();
-        if is_bare && self.drain.is_none() && !self.migrates && !self.waits.has_met() && !self.has_wiring(0) {
-            return;
-        }
         for t in 0..self.threads.len() {
-            let thread = &self.threads[t];
             // One whose alarm lies within its present pass will look at the queues in time.
-            let is_far = thread.alarm.is_some_and(|alarm| alarm.turn != u32::MAX);
+            let is_far = self.threads[t].alarm.is_some_and(|alarm| alarm.turn != Position::QUEUES);
             if is_far && self.has_work(t, env) {
-                self.disturb(t, env, |_, _| {});
+                self.catch_up(t, env);
+                self.sleep(t, env);
             }
         }
     }
@@ -129,8 +146,8 @@ impl Runtime<'_> {
 
     /// Moves a sleeping thread past the idle steps that it would have taken by now.
     fn catch_up(&mut self, t: usize, env: &Env) {
-        let (period, costs) = (self.period(t, env), &env.model.scheduler);
-        let thread = &mut self.threads[t];
+        let (thread, costs) = (&mut self.threads[t], &env.model.scheduler);
+        let period = thread.period(costs.poll.mean, costs.pass.mean);
         let position = &mut thread.position;
         if period == Time::ZERO {
             if position.at < env.now {

@@ -98,15 +98,18 @@ impl Ring {
         fits
     }
 
-    /// Whether the dependency pool has this many free entries, after reclaiming if it may.
+    /// Whether the dependency pool has this many free entries as it stands.
     #[inline]
+    pub fn fits_deps(&self, entries: u32) -> bool {
+        self.taken.deps - self.pooled.deps + u64::from(entries) <= self.dep_pool.into()
+    }
+
+    /// The same, after reclaiming if it must and may.
     pub fn has_deps(&mut self, entries: u32) -> bool {
-        let fits =
-            |ring: &Ring| ring.taken.deps - ring.pooled.deps + u64::from(entries) <= ring.dep_pool.into();
-        if !fits(self) && self.published.tasks - self.pooled.tasks >= POOL_RECLAIM_STEP {
+        if !self.fits_deps(entries) && self.published.tasks - self.pooled.tasks >= POOL_RECLAIM_STEP {
             self.pooled = self.published;
         }
-        fits(self)
+        self.fits_deps(entries)
     }
 
     #[inline]
@@ -146,10 +149,9 @@ impl Ring {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scenario::Submit;
 
     fn free(ring: &mut Ring, heap_end: u64, dep_entries: u32) {
-        ring.reclaim(&Task { dep_entries, ..Task::new(&Submit::default(), 0, Default::default(), heap_end) });
+        ring.reclaim(&Task { dep_entries, heap_end, ..Task::default() });
         ring.publish();
     }
 

@@ -2,11 +2,11 @@
 
 use super::Runtime;
 use super::orchestrator::{Orchestrator, Resource, Stage, Turn};
-use super::task::{State, Task, TaskList};
+use super::ring::Ring;
+use super::task::State;
 use crate::engine::{Stream, Time};
-use crate::graph::TensorMap;
 use crate::model::Wiring;
-use crate::scenario::{Durations, Submit};
+use crate::scenario::{Durations, Submit, TaskId};
 use crate::sim::world::Env;
 use crate::trace::{Shape, TaskKind};
 
@@ -17,8 +17,18 @@ pub(super) const INLINE_EDGES: usize = 64;
 
 impl Runtime<'_> {
     /// The checks that the runtime makes before it takes anything. False if the run has failed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn validate(&mut self, env: &mut Env) -> bool {
+        let submit = &self.orchestrator.cursor.submit;
+        let is_within_limits = submit.args.len() <= MAX_TENSORS && submit.scalars.len() <= MAX_SCALARS;
+        if !is_within_limits || submit.sync_start || submit.has_outlived {
+            self.inspect(env);
+        }
+        !env.is_halted()
+    }
+
+    #[inline(never)]
+    fn inspect(&self, env: &mut Env) {
         let submit = &self.orchestrator.cursor.submit;
         let (tensors, scalars) = (submit.args.len(), submit.scalars.len());
         let width = self.layout.clusters * if submit.parts.shape() == Shape::Aiv { 2 } else { 1 };
@@ -37,10 +47,10 @@ impl Runtime<'_> {
         {
             self.warn_outlived(arg, env);
         }
-        !env.is_halted()
     }
 
     /// Takes a slot and a heap block, and collects the producers.
+    #[inline(always)]
     pub(super) fn admit(&mut self, env: &mut Env) -> Turn {
         let index = self.current_ring();
         let (ring, bytes) = (&mut self.rings[index], self.orchestrator.cursor.submit.heap);
@@ -48,44 +58,42 @@ impl Runtime<'_> {
             return self.short(Resource::Window, env);
         }
         let Some(heap_end) = ring.take(bytes) else { return self.short(Resource::Heap, env) };
-        let inferred = !self.orchestrator.scope().manual;
+        let scope = self.orchestrator.scope();
+        (scope.took.tasks, scope.took.heap) = (scope.took.tasks + 1, scope.took.heap + bytes);
+        let inferred = !scope.manual;
         self.retire_entries();
-        let Orchestrator { cursor, tensor_map, deps, noise, began, submitted, held, .. } =
-            &mut self.orchestrator;
+        let Orchestrator { cursor, tensor_map, noise, began, submitted, held, .. } = &mut self.orchestrator;
+        tensor_map.add_producers(&mut cursor.submit, inferred);
         let submit = &cursor.submit;
-        deps.clear();
-        tensor_map.producers(submit, inferred, deps);
-        env.recorder.admitted(self.rank, submit, deps, *began);
-        let durations = match noise {
-            Some(stream) if submit.kind == TaskKind::Kernel => jitter(submit, stream, env.model.noise.kernel),
-            _ => submit.durations.clone(),
-        };
-        let mut task = Task::new(submit, *submitted, durations, heap_end);
-        let mut live = 0usize;
-        for dep in deps.iter().filter(|_| !self.on_host) {
-            // A consumed producer gives no edge.
-            let Some(producer) = self.tasks.get_mut(dep.producer).filter(|producer| !producer.is_consumed())
-            else {
-                continue;
-            };
-            live += 1;
-            if dep.retain {
-                producer.holds += 1;
-                task.producers.push(dep.producer);
+        let task = self.tasks.push(submit.id.ring());
+        task.reset(submit, *submitted, heap_end);
+        if let Some(stream) = noise.as_mut().filter(|_| submit.kind == TaskKind::Kernel) {
+            task.durations = jitter(submit, stream, env.model.noise.kernel);
+        }
+        let (mut waits, mut live) = (0, 0usize);
+        for dep in submit.deps.iter() {
+            waits += u32::from(dep.wait);
+            if let Some(producer) = self.tasks.unconsumed(dep.producer).filter(|_| !self.on_host) {
+                live += 1;
+                if dep.retain {
+                    producer.holds += 1;
+                    self.tasks[submit.id].producers.push(dep.producer);
+                }
             }
         }
-        task.spill_entries = live.saturating_sub(INLINE_EDGES) as u32;
-        self.tasks.push(submit.id.ring(), task);
+        if live > INLINE_EDGES {
+            self.tasks[submit.id].spill_entries = (live - INLINE_EDGES) as u32;
+        }
+        env.recorder.admitted(self.rank, submit, waits, *began);
         held.push(submit.id);
         *submitted = submitted.wrapping_add(1);
         self.unfinished += 1;
-        let took = &mut self.orchestrator.scope().took;
-        (took.tasks, took.heap) = (took.tasks + 1, took.heap + bytes);
         self.orchestrator.stage = Stage::Record;
         Turn::Spent(Time::ZERO)
     }
 
     /// The host reclaims nothing, and a scope that fills the window cannot wait for itself.
+    #[inline(never)]
     fn short(&mut self, resource: Resource, env: &mut Env) -> Turn {
         let window = self.rings[self.current_ring()].window;
         if self.on_host
@@ -98,34 +106,36 @@ impl Runtime<'_> {
         Turn::Short(resource)
     }
 
-    #[inline]
+    #[inline(always)]
     fn retire_entries(&mut self) {
-        if self.orchestrator.tensor_map.len() > 0 && !self.on_host {
-            for (index, ring) in self.rings.iter().enumerate() {
-                self.orchestrator.tensor_map.retire(index, ring.watermark());
-            }
+        if self.orchestrator.may_retire {
+            self.orchestrator.may_retire = false;
+            self.orchestrator.tensor_map.retire(self.rings.each_ref().map(Ring::watermark));
         }
     }
 
     /// Spills edges and records the written regions, then pays for the whole submit.
+    #[inline(always)]
     pub(super) fn record(&mut self, env: &mut Env) -> Turn {
-        let (ring, inferred) = (self.current_ring(), !self.orchestrator.scope().manual);
-        let (tensors, entries) = TensorMap::demand(&self.orchestrator.cursor.submit, inferred);
+        let (ring, submit) = (self.current_ring(), &self.orchestrator.cursor.submit);
+        let (mut tensors, mut entries) = (submit.mapped, submit.recorded as usize);
+        if tensors > 0 && self.orchestrator.scope().manual {
+            (tensors, entries) = (0, 0);
+        }
         if entries > 0 {
             self.retire_entries();
             if self.orchestrator.tensor_map.len() + entries > env.model.rings.tensor_map as usize {
                 return self.short(Resource::TensorMap, env);
             }
         }
-        let Orchestrator { cursor, tensor_map, deps, is_warm, .. } = &mut self.orchestrator;
-        if deps.len() > INLINE_EDGES
-            && !self.rings[ring].take_spills(self.tasks[cursor.submit.id].spill_entries)
-        {
+        let Orchestrator { cursor, tensor_map, is_warm, .. } = &mut self.orchestrator;
+        let deps = cursor.submit.deps.len();
+        if deps > INLINE_EDGES && !self.rings[ring].take_spills(self.tasks[cursor.submit.id].spill_entries) {
             return Turn::Short(Resource::SpillPool);
         }
-        tensor_map.record(&cursor.submit, inferred);
+        tensor_map.record(&cursor.submit, entries > 0);
         let (costs, meter) = (&env.model.orchestrator, &mut env.meter);
-        let wired = if env.model.runtime.wiring == Wiring::Orchestrator { deps.len() as u64 } else { 0 };
+        let wired = if env.model.runtime.wiring == Wiring::Orchestrator { deps as u64 } else { 0 };
         let cost = match cursor.submit.kind {
             _ if self.on_host => meter.pay(env.model.host.submit),
             TaskKind::Allocation => meter.pay(costs.alloc),
@@ -133,7 +143,7 @@ impl Runtime<'_> {
                 let is_cold = !std::mem::replace(&mut is_warm[cursor.submit.kernel as usize], true);
                 meter.pay(costs.submit)
                     + meter.pay_each(costs.cold_submit, is_cold.into())
-                    + meter.pay_each(costs.tensor, tensors)
+                    + meter.pay_each(costs.tensor, tensors.into())
                     + meter.pay_each(costs.edge, wired)
             }
         };
@@ -141,46 +151,68 @@ impl Runtime<'_> {
         Turn::Spent(cost)
     }
 
-    /// Queues the task, or joins the fan-out lists of its unfinished producers.
-    pub(super) fn wire(&mut self, env: &mut Env) -> Turn {
-        let (id, ring) = (self.orchestrator.cursor.submit.id, self.current_ring());
-        let (mut edges, mut unfinished, mut unlaunched, mut all_early) = (0, TaskList::new(), 0, true);
-        for dep in self.orchestrator.deps.iter().filter(|dep| dep.wait) {
-            let Some(producer) = self.tasks.get(dep.producer).filter(|producer| !producer.is_consumed())
-            else {
-                continue;
-            };
-            edges += 1;
+    /// The producers that the task in hand waits for, unless they are consumed.
+    pub(super) fn live_producers(&self) -> impl Iterator<Item = TaskId> {
+        let waits = self.orchestrator.cursor.submit.deps.iter().filter(|dep| dep.wait);
+        waits.map(|dep| dep.producer).filter(|&id| self.tasks.get(id).is_some_and(|task| !task.is_consumed()))
+    }
+
+    /// Whether a pool that is nearly full will do. The runtime asks it for an entry for every live
+    /// producer, though it takes only those of the unfinished ones.
+    #[inline(never)]
+    fn has_pool_room(&mut self) -> bool {
+        let (ring, edges) = (self.current_ring(), self.live_producers().count() as u32);
+        self.live_producers().all(|id| self.tasks.is_completed(id)) || self.rings[ring].has_deps(edges)
+    }
+
+    /// Joins the fan-out lists of the unfinished producers, or queues the task if there are none.
+    #[inline(always)]
+    fn join_producers(&mut self, id: TaskId, env: &mut Env) -> Time {
+        let (mut waiting, mut unlaunched, mut all_early) = (0, 0, true);
+        for dep in self.orchestrator.cursor.submit.deps.iter().filter(|dep| dep.wait) {
+            let Some(producer) = self.tasks.unconsumed(dep.producer) else { continue };
             all_early &= producer.early;
             if producer.state != State::Completed {
-                unfinished.push(dep.producer);
+                waiting += 1;
                 unlaunched += u32::from(!producer.is_launched);
+                producer.consumers.push(id);
             }
         }
-        let (waiting, mut cost) = (unfinished.len() as u32, Time::ZERO);
         let hands_over = env.model.runtime.wiring == Wiring::Scheduler;
-        if self.orchestrator.cursor.submit.kind == TaskKind::Allocation {
+        if waiting == 0 && !hands_over {
+            return self.make_ready(id, None, env);
+        }
+        self.rings[self.current_ring()].take_deps(waiting);
+        self.orchestrator.scope().took.deps += waiting;
+        let task = &mut self.tasks[id];
+        (task.waiting, task.dep_entries, task.unlaunched) = (waiting, waiting, unlaunched);
+        let may_stage = all_early
+            && task.kind == TaskKind::Kernel
+            && !task.is_predicated
+            && env.model.runtime.early_dispatch;
+        task.may_stage = may_stage;
+        if hands_over {
+            self.hand_over(id);
+        }
+        if may_stage {
+            self.offer_early(id);
+        }
+        Time::ZERO
+    }
+
+    /// Ends a submit, by putting its task in the graph.
+    #[inline(always)]
+    pub(super) fn wire(&mut self, env: &mut Env) -> Turn {
+        let (ring, submit) = (self.current_ring(), &self.orchestrator.cursor.submit);
+        let (id, mut cost) = (submit.id, Time::ZERO);
+        if submit.kind == TaskKind::Allocation {
             self.mark_completed(id, env);
         } else if self.on_host {
-            if !self.list_producers(id, edges, unfinished, env) {
+            if !self.list_producers(id, env) {
                 return Turn::Stop;
             }
-        } else if waiting == 0 && !hands_over {
-            cost = self.make_ready(id, None, env);
-        } else if waiting == 0 || self.rings[ring].has_deps(edges) {
-            self.rings[ring].take_deps(waiting);
-            self.orchestrator.scope().took.deps += waiting;
-            unfinished.iter().for_each(|&producer| self.tasks[producer].consumers.push(id));
-            let task = &mut self.tasks[id];
-            (task.waiting, task.dep_entries, task.unlaunched) = (waiting, waiting, unlaunched);
-            task.may_stage = all_early
-                && task.kind == TaskKind::Kernel
-                && !task.is_predicated
-                && env.model.runtime.early_dispatch;
-            if hands_over {
-                self.hand_over(id);
-            }
-            self.offer_early(id);
+        } else if self.rings[ring].fits_deps(submit.deps.len() as u32) || self.has_pool_room() {
+            cost = self.join_producers(id, env);
         } else {
             return Turn::Short(Resource::DepPool);
         }
@@ -195,6 +227,7 @@ impl Runtime<'_> {
 }
 
 /// A task's times with noise. The cores of one block share a draw, as they work in step.
+#[inline(never)]
 fn jitter(submit: &Submit, stream: &mut Stream, spread: f64) -> Durations {
     match submit.durations {
         // A body's noise is that of the costs that it pays.

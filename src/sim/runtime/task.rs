@@ -11,15 +11,17 @@ use crate::trace::{Parts, RINGS, TaskKind};
 
 pub(super) type TaskList = SmallVec<[TaskId; 4]>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum State {
     /// Some producer is unfinished. It may be staged on cores all the same.
+    #[default]
     Waiting,
     /// Queued or running.
     Ready,
     Completed,
 }
 
+#[derive(Default)]
 pub(super) struct Task {
     pub state: State,
     pub kind: TaskKind,
@@ -61,51 +63,40 @@ pub(super) struct Task {
 }
 
 impl Task {
-    #[inline]
-    pub fn new(submit: &Submit, order: u32, durations: Durations, heap_end: u64) -> Task {
-        Task {
-            state: State::Waiting,
-            kind: submit.kind,
-            parts: submit.parts,
-            sync_start: submit.sync_start,
-            early: submit.early,
-            may_stage: false,
-            is_candidate: false,
-            is_gated: false,
-            is_launched: false,
-            is_predicated: submit.predicated,
-            in_open_scope: true,
-            kernel: submit.kernel,
-            order,
-            place: submit.place,
-            waiting: 0,
-            unlaunched: 0,
-            holds: 0,
-            blocks: submit.blocks,
-            next_block: 0,
-            rows_left: submit.blocks * submit.parts.count(),
-            durations,
-            consumers: TaskList::new(),
-            producers: TaskList::new(),
-            heap_end,
-            dep_entries: 0,
-            spill_entries: 0,
+    /// Makes a slot a new task's. Its lists keep their memory.
+    #[inline(always)]
+    pub fn reset(&mut self, submit: &Submit, order: u32, heap_end: u64) {
+        self.state = State::Waiting;
+        (self.kind, self.parts, self.kernel, self.place) =
+            (submit.kind, submit.parts, submit.kernel, submit.place);
+        (self.sync_start, self.early, self.is_predicated) =
+            (submit.sync_start, submit.early, submit.predicated);
+        (self.may_stage, self.is_candidate, self.is_gated, self.is_launched) = (false, false, false, false);
+        (self.in_open_scope, self.order, self.heap_end) = (true, order, heap_end);
+        (self.waiting, self.unlaunched, self.holds, self.dep_entries, self.spill_entries) = (0, 0, 0, 0, 0);
+        (self.blocks, self.next_block, self.rows_left) =
+            (submit.blocks, 0, submit.blocks * submit.parts.count());
+        match (&mut self.durations, &submit.durations) {
+            (Durations::Same(old), Durations::Same(time)) => *old = *time,
+            (old, durations) => *old = durations.clone(),
         }
+        self.consumers.clear();
+        self.producers.clear();
     }
 
     /// Whether nothing needs its slot or its heap any more.
-    #[inline]
+    #[inline(always)]
     pub fn is_consumed(&self) -> bool {
         self.state == State::Completed && self.holds == 0 && !self.in_open_scope
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn blocks_left(&self) -> u32 {
         self.blocks - self.next_block
     }
 
     /// Its entry for a queue. It must have a block left.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, id: TaskId) -> Ready {
         let time = self.durations.get(self.next_block, self.parts.0.trailing_zeros() as usize);
         Ready {
@@ -129,12 +120,12 @@ struct Window {
 }
 
 impl Window {
-    #[inline]
+    #[inline(always)]
     fn slot(&self, local: u32) -> usize {
         local as usize & self.slots.len().wrapping_sub(1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn holds(&self, local: u32) -> bool {
         local.wrapping_sub(self.first) < self.live
     }
@@ -142,8 +133,7 @@ impl Window {
     #[cold]
     fn grow(&mut self) {
         let old = self.slots.len();
-        let vacant = || Task::new(&Submit::default(), 0, Durations::default(), 0);
-        self.slots.resize_with((2 * old).max(8), vacant);
+        self.slots.resize_with((2 * old).max(8), Task::default);
         for local in self.first..self.first + self.live {
             let new = self.slot(local);
             self.slots.swap(local as usize & (old - 1), new);
@@ -155,42 +145,49 @@ impl Window {
 pub(super) struct Tasks([Window; RINGS]);
 
 impl Tasks {
-    #[inline]
-    pub fn push(&mut self, ring: usize, task: Task) {
+    /// The slot of a ring's next task, for the caller to fill.
+    #[inline(always)]
+    pub fn push(&mut self, ring: usize) -> &mut Task {
         let window = &mut self.0[ring];
         if window.live as usize == window.slots.len() {
             window.grow();
         }
         let slot = window.slot(window.first + window.live);
-        window.slots[slot] = task;
         window.live += 1;
+        &mut window.slots[slot]
     }
 
     /// None once the task has been reclaimed.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: TaskId) -> Option<&Task> {
         self.0[id.ring()].holds(id.local()).then(|| &self[id])
     }
 
-    #[inline]
-    pub fn get_mut(&mut self, id: TaskId) -> Option<&mut Task> {
+    #[inline(always)]
+    fn get_mut(&mut self, id: TaskId) -> Option<&mut Task> {
         self.0[id.ring()].holds(id.local()).then(|| &mut self[id])
     }
 
-    #[inline]
+    /// None once the task is consumed, when it gives no edge any more.
+    #[inline(always)]
+    pub fn unconsumed(&mut self, id: TaskId) -> Option<&mut Task> {
+        self.get_mut(id).filter(|task| !task.is_consumed())
+    }
+
+    #[inline(always)]
     pub fn is_completed(&self, id: TaskId) -> bool {
         self.get(id).is_none_or(|task| task.state == State::Completed)
     }
 
     /// A ring's oldest task.
-    #[inline]
+    #[inline(always)]
     pub fn head(&self, ring: usize) -> Option<(TaskId, &Task)> {
         let id = TaskId::new(ring, self.0[ring].first);
         self.get(id).map(|task| (id, task))
     }
 
     /// Removes a ring's oldest task if it is consumed.
-    #[inline]
+    #[inline(always)]
     pub fn reclaim(&mut self, ring: usize) -> Option<&Task> {
         let window = &mut self.0[ring];
         let task = window
@@ -218,7 +215,7 @@ impl Tasks {
 impl Index<TaskId> for Tasks {
     type Output = Task;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, id: TaskId) -> &Task {
         let window = &self.0[id.ring()];
         debug_assert!(window.holds(id.local()), "a task in use is live");
@@ -227,7 +224,7 @@ impl Index<TaskId> for Tasks {
 }
 
 impl IndexMut<TaskId> for Tasks {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, id: TaskId) -> &mut Task {
         let window = &mut self.0[id.ring()];
         debug_assert!(window.holds(id.local()), "a task in use is live");

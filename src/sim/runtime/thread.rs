@@ -1,16 +1,15 @@
 //! A scheduler thread's loop: poll the busy cores, then do what the shared queues ask.
 
-use smallvec::SmallVec;
-
 use super::Runtime;
+use super::batch::Batch;
 use super::bits::CoreSet;
 use super::complete::Walk;
-use super::dispatch::Batch;
+use super::dispatch::Slots;
 use super::polling::Position;
 use crate::engine::Time;
 use crate::scenario::TaskId;
 use crate::sim::world::Env;
-use crate::trace::{Layout, PhaseKind};
+use crate::trace::{Layout, PhaseKind, Shape};
 
 const DUMMIES_PER_PASS: u8 = 8;
 
@@ -29,10 +28,16 @@ pub(super) enum Stage {
     /// At the barrier of a drain.
     Parked,
     EndOfPass,
+    /// It breaks off its pass for these: completing a task, walking its fan-out, and dropping holds.
+    Complete,
+    Walk,
+    Release,
 }
 
 pub(super) struct Thread {
     pub stage: Stage,
+    /// Where it goes on with a pass that it has broken off.
+    pub resume: Stage,
     /// Its next step in the sweep over its cores.
     pub position: Position,
     /// While it skips idle steps: the first one that matters.
@@ -48,13 +53,13 @@ pub(super) struct Thread {
     /// Its idle cores and those with an open pending slot, by [`crate::trace::CoreKind`].
     pub idle: [CoreSet; 2],
     pub open: [CoreSet; 2],
-    /// Tasks that it is about to complete, last first, and the fan-out walk under way.
-    pub finished: SmallVec<[TaskId; 2]>,
-    pub walk: Option<Walk>,
-    /// The holds of its completed tasks, how many tasks those are, and whether it is dropping them.
+    /// Tasks that it is about to complete, and the latest fan-out walk.
+    pub finished: [Option<TaskId>; 2],
+    pub walk: Walk,
+    /// The holds of its completed tasks, and how many tasks those are.
     pub holds: Vec<TaskId>,
     pub listed: u32,
-    pub is_releasing: bool,
+
     pub batch: Batch,
     /// The end of its latest handling of a finish, during which it slows the others'.
     pub completes_until: Time,
@@ -65,6 +70,7 @@ impl Thread {
         let (none, sweep) = (CoreSet::new(layout.cores()), layout.sweep(thread));
         Thread {
             stage: Stage::Poll,
+            resume: Stage::Poll,
             position: Position { turn: 0, at: start, progressed: false },
             alarm: None,
             idle_at: None,
@@ -74,87 +80,86 @@ impl Thread {
             polled: CoreSet::new(sweep.len() as u32),
             news: vec![Time::NEVER; sweep.len()],
             sweep,
-            finished: SmallVec::new(),
-            walk: None,
+            finished: [None; 2],
+            walk: Walk::default(),
             holds: Vec::new(),
             listed: 0,
-            is_releasing: false,
+
             batch: Batch::default(),
             completes_until: Time::ZERO,
         }
     }
 
-    #[inline]
-    fn is_sweeping(&self) -> bool {
-        self.stage == Stage::Poll && self.walk.is_none() && self.finished.is_empty() && !self.is_releasing
+    /// Its idle cores or its open ones, for a block of one core.
+    #[inline(always)]
+    pub fn places(&self, shape: Shape, slots: Slots) -> &CoreSet {
+        &(if slots == Slots::Pending { &self.open } else { &self.idle })[shape as usize]
+    }
+
+    /// Has it complete a task, before it goes on from `resume`.
+    #[inline(always)]
+    pub fn take_on(&mut self, task: TaskId, resume: Stage) {
+        self.finished[usize::from(self.finished[0].is_some())] = Some(task);
+        (self.stage, self.resume) = (Stage::Complete, resume);
+    }
+
+    /// Goes on to the next task to complete, or else back to its pass.
+    #[inline(always)]
+    pub fn carry_on(&mut self) {
+        self.stage = if self.finished[0].is_some() { Stage::Complete } else { self.resume };
     }
 }
 
 impl Runtime<'_> {
     /// Takes a thread's steps until one of them ends later than now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_thread(&mut self, t: usize, env: &mut Env) {
         loop {
-            let thread = &mut self.threads[t];
-            let cost = if let Some(alarm) = thread.alarm.take() {
-                thread.position = alarm;
-                self.poll(t, env)
-            } else if thread.walk.is_some() {
-                self.walk_edge(t, env)
-            } else if thread.is_releasing {
-                self.drop_holds(t, env)
-            } else if let Some(task) = thread.finished.pop() {
-                self.complete(t, task, env)
-            } else {
-                self.step(t, env)
+            let cost = match self.threads[t].stage {
+                Stage::Poll => self.poll(t, env),
+                Stage::Complete => self.complete(t, env),
+                Stage::Walk => self.walk(t, env),
+                Stage::Release => self.drop_holds(t, env),
+                Stage::Collect => self.collect(t, env),
+                Stage::Dummies(left) => self.complete_dummy(t, left, env),
+                Stage::Dispatch(stage) => self.dispatch(t, stage, env),
+                Stage::Published(stage) => self.published(t, stage, env),
+                Stage::Parked | Stage::EndOfPass => self.end_pass(t, env),
             };
             let thread = &mut self.threads[t];
-            let next = if thread.is_sweeping() {
-                thread.position.at = env.now + cost;
-                self.set_alarm(t, env)
-            } else if thread.stage == Stage::Parked {
-                Time::NEVER
-            } else {
-                env.now + cost
-            };
+            let mut next = env.now + cost;
+            if thread.stage == Stage::Poll {
+                thread.position.at = next;
+                next = self.set_alarm(t, env);
+            }
             if next > env.now || env.is_halted() {
                 return env.agenda.set(self.first_actor + t, next);
             }
         }
     }
 
-    /// Reads the next core, or moves on to the rest of the pass after the last.
-    #[inline]
+    /// Reads the core that the alarm was set for, or moves on to the rest of the pass.
+    #[inline(always)]
     fn poll(&mut self, t: usize, env: &mut Env) -> Time {
         let thread = &mut self.threads[t];
-        let Some(turn) = thread.polled.from(thread.position.turn).next() else {
-            thread.stage = if self.paused { Stage::EndOfPass } else { Stage::Collect };
-            return self.step(t, env);
+        let Position { turn, progressed, .. } = thread.alarm.take().unwrap_or(thread.position);
+        thread.position.progressed = progressed;
+        let Some(&core) = thread.sweep.get(turn as usize) else {
+            return if self.paused { self.end_pass(t, env) } else { self.collect(t, env) };
         };
         thread.position.turn = turn + 1;
-        let core = thread.sweep[turn as usize];
         let poll = env.model.scheduler.poll;
         env.meter.note(poll.key);
+        #[cfg(test)]
         if thread.news[turn as usize] > env.now {
             return poll.mean;
         }
         thread.idle_at = None;
         // A drain waits for the places that this may free.
         self.version += u64::from(self.drain.is_some());
-        match self.read_core(core, env) {
+        match self.read_core(t, core, env) {
             [None, _] => poll.mean,
-            tasks => self.finish_blocks(t, core, tasks, env),
-        }
-    }
-
-    #[inline]
-    fn step(&mut self, t: usize, env: &mut Env) -> Time {
-        match self.threads[t].stage {
-            Stage::Collect => self.collect(t, env),
-            Stage::Dummies(left) => self.complete_dummy(t, left, env),
-            Stage::Dispatch(stage) => self.dispatch(t, stage, env),
-            Stage::Published(stage) => self.published(t, stage, env),
-            Stage::Poll | Stage::Parked | Stage::EndOfPass => self.end_pass(t, env),
+            [Some(first), second] => self.finish_blocks(t, core, first, second, env),
         }
     }
 
@@ -170,22 +175,35 @@ impl Runtime<'_> {
         self.drain.is_some() && !self.is_resolver(t) && !env.model.runtime.control_before_drain
     }
 
-    #[inline]
-    fn collect(&mut self, t: usize, env: &mut Env) -> Time {
-        if self.has_wiring(t) {
-            return self.wire_next(t, env);
-        } else if self.resolves(t) {
-            if let Some(task) = self.unresolved.pop_front() {
-                return self.take_on(t, task, PhaseKind::Resolve, Time::ZERO, env);
-            } else if let Some((task, conditions)) = self.waits.pop_met() {
-                let cost = env.meter.pay_each(env.model.scheduler.async_poll, conditions);
-                return self.take_on(t, task, PhaseKind::AsyncPoll, cost, env);
-            }
-        }
-        self.complete_dummy(t, DUMMIES_PER_PASS, env)
+    /// Whether a thread has tasks to wire or to complete, other than those that it polls.
+    #[inline(always)]
+    pub(super) fn has_chores(&self, t: usize, env: &Env) -> bool {
+        let has_dummy = || !self.dummies.is_empty() && !self.is_held_by_drain(t, env);
+        ((has_dummy() || !self.unresolved.is_empty() || self.waits.has_met()) && self.resolves(t))
+            || self.has_wiring(t)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn collect(&mut self, t: usize, env: &mut Env) -> Time {
+        if self.has_chores(t, env) { self.do_chore(t, env) } else { self.dispatch(t, 0, env) }
+    }
+
+    #[inline(never)]
+    fn do_chore(&mut self, t: usize, env: &mut Env) -> Time {
+        self.threads[t].stage = Stage::Collect;
+        if self.has_wiring(t) {
+            self.wire_next(t, env)
+        } else if let Some(task) = self.unresolved.pop_front() {
+            self.take_on(t, task, PhaseKind::Resolve, Time::ZERO, env)
+        } else if let Some((task, conditions)) = self.waits.pop_met() {
+            let cost = env.meter.pay_each(env.model.scheduler.async_poll, conditions);
+            self.take_on(t, task, PhaseKind::AsyncPoll, cost, env)
+        } else {
+            self.complete_dummy(t, DUMMIES_PER_PASS, env)
+        }
+    }
+
+    #[inline(never)]
     fn complete_dummy(&mut self, t: usize, left: u8, env: &mut Env) -> Time {
         let may = left > 0 && self.resolves(t) && !self.is_held_by_drain(t, env);
         let Some(task) = self.dummies.pop_front_if(|_| may) else { return self.dispatch(t, 0, env) };
@@ -197,19 +215,18 @@ impl Runtime<'_> {
     /// Has a thread complete a task, after `cost`.
     fn take_on(&mut self, t: usize, task: TaskId, kind: PhaseKind, cost: Time, env: &mut Env) -> Time {
         let thread = &mut self.threads[t];
-        thread.finished.push(task);
+        thread.take_on(task, thread.stage);
         thread.position.progressed = true;
         self.work(t, kind, cost, 1, env)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_pass(&mut self, t: usize, env: &mut Env) -> Time {
         let thread = &mut self.threads[t];
         if !thread.position.progressed {
             if !thread.holds.is_empty() {
-                thread.stage = Stage::EndOfPass;
-                thread.position.progressed = true;
-                return self.release(t, env);
+                (thread.resume, thread.position.progressed) = (Stage::EndOfPass, true);
+                return self.release(t, Time::ZERO, env);
             }
             thread.idle_at = Some(self.version);
         }

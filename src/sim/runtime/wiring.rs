@@ -20,7 +20,7 @@ impl Runtime<'_> {
         let task = &mut self.tasks[id];
         task.may_stage &= task.waiting > 0;
         (task.waiting, task.unlaunched) = (task.waiting + 1, task.unlaunched + 1);
-        self.unwired.tasks.push_back((id, self.orchestrator.deps.len() as u64));
+        self.unwired.tasks.push_back((id, self.orchestrator.cursor.submit.deps.len() as u64));
         self.version += 1;
     }
 

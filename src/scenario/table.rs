@@ -1,0 +1,176 @@
+//! What a running program has named with indices, such as the task of `t[l % 2, j]`.
+//!
+//! Indices are nearly always small and dense, so each name has an array that grows to fit them.
+//! Those that would leave it mostly empty go to a hash map.
+
+use rustc_hash::FxHashMap;
+
+use super::Fault;
+use super::expr::Expr;
+use super::program::{MAX_INDICES, Symbol, Variable};
+
+/// An array may have this many cells for each value, or else [`SMALL`] cells.
+const SLACK: usize = 4;
+const SMALL: usize = 64;
+
+/// The values of a name's indices. Those that it does not have are zero.
+pub(super) type Key = [i32; MAX_INDICES];
+
+struct Table<T> {
+    /// The array's size along each index. It holds every key that fits them.
+    sizes: [u32; MAX_INDICES],
+    cells: Vec<Option<T>>,
+    others: FxHashMap<Key, T>,
+    len: usize,
+}
+
+impl<T: Copy> Table<T> {
+    fn new(sizes: [u32; MAX_INDICES]) -> Table<T> {
+        let cells = vec![None; sizes.iter().product::<u32>() as usize];
+        Table { sizes, cells, others: FxHashMap::default(), len: 0 }
+    }
+
+    /// None for an index that is outside the array, or that has no value.
+    #[inline(always)]
+    fn cell(&self, indices: impl Iterator<Item = Option<i64>>) -> Option<usize> {
+        let mut cell = 0;
+        for (index, &size) in indices.zip(&self.sizes) {
+            let index = index? as u64;
+            if index >= size.into() {
+                return None;
+            }
+            cell = cell * size as usize + index as usize;
+        }
+        Some(cell)
+    }
+
+    fn cell_of(&self, key: Key) -> Option<usize> {
+        self.cell(key.into_iter().map(|index| Some(index.into())))
+    }
+
+    fn get(&self, key: Key) -> Option<&T> {
+        self.cell_of(key).map_or_else(|| self.others.get(&key), |cell| self.cells[cell].as_ref())
+    }
+
+    fn put(&mut self, key: Key, value: T) {
+        let old = match self.cell_of(key) {
+            Some(cell) => self.cells[cell].replace(value),
+            None => self.others.insert(key, value),
+        };
+        self.len += usize::from(old.is_none());
+    }
+
+    fn grow_to_fit(&mut self, key: Key) {
+        let sizes: [u32; MAX_INDICES] = std::array::from_fn(|axis| {
+            self.sizes[axis]
+                .max((key[axis] as u32).saturating_add(1).checked_next_power_of_two().unwrap_or(!0))
+        });
+        let cells = sizes.iter().try_fold(1u32, |cells, &size| cells.checked_mul(size));
+        if sizes == self.sizes || cells.is_none_or(|cells| cells as usize > SMALL.max(SLACK * self.len)) {
+            return;
+        }
+        let old = std::mem::replace(self, Table::new(sizes));
+        for (mut cell, value) in (0..).zip(old.cells) {
+            let mut key = Key::default();
+            for (index, size) in key.iter_mut().zip(old.sizes).rev() {
+                (*index, cell) = ((cell % size) as i32, cell / size);
+            }
+            value.into_iter().for_each(|value| self.put(key, value));
+        }
+        old.others.into_iter().for_each(|(key, value)| self.put(key, value));
+    }
+}
+
+/// A table for each name, by its symbol.
+pub(super) struct Tables<T>(Vec<Option<Box<Table<T>>>>);
+
+impl<T: Copy> Tables<T> {
+    pub fn new() -> Tables<T> {
+        Tables(Vec::new())
+    }
+
+    #[inline(always)]
+    pub fn get(&self, variable: &Variable, variables: &[i64]) -> Result<Option<&T>, Fault> {
+        if let Some(Some(table)) = self.0.get(variable.name as usize)
+            && let Some(cell) = table.cell(variable.indices.iter().map(|index| index.peek(variables)))
+        {
+            return Ok(table.cells[cell].as_ref());
+        }
+        Ok(self.by_key(variable.name, key(variable, variables)?))
+    }
+
+    #[inline(never)]
+    pub fn by_key(&self, name: Symbol, key: Key) -> Option<&T> {
+        self.0.get(name as usize)?.as_ref()?.get(key)
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, variable: &Variable, variables: &[i64], value: T) -> Result<(), Fault> {
+        if let Some(Some(table)) = self.0.get_mut(variable.name as usize)
+            && let Some(cell) = table.cell(variable.indices.iter().map(|index| index.peek(variables)))
+        {
+            table.len += usize::from(table.cells[cell].is_none());
+            table.cells[cell] = Some(value);
+        } else {
+            self.set_by_key(variable.name, key(variable, variables)?, value);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn set_by_key(&mut self, name: Symbol, key: Key, value: T) {
+        self.0.resize_with(self.0.len().max(name as usize + 1), || None);
+        let table = self.0[name as usize].get_or_insert_with(|| Box::new(Table::new([1; MAX_INDICES])));
+        table.grow_to_fit(key);
+        table.put(key, value);
+    }
+}
+
+pub(super) fn index(index: &Expr, variables: &[i64]) -> Result<i32, Fault> {
+    Ok(index.within(variables, "an index", i32::MIN.into()..=i32::MAX.into())? as i32)
+}
+
+#[inline(never)]
+pub(super) fn key(variable: &Variable, variables: &[i64]) -> Result<Key, Fault> {
+    let mut key = Key::default();
+    for (value, given) in key.iter_mut().zip(&variable.indices) {
+        *value = index(given, variables)?;
+    }
+    Ok(key)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::io::Place;
+
+    fn named(indices: &[i32]) -> Variable {
+        let indices = indices.iter().map(|&index| Expr::fixed(index.into(), Place::ROOT)).collect();
+        Variable { name: 2, indices, place: Place::ROOT }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 64, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_table_is_a_map_and_stays_small(
+            count in 0..=MAX_INDICES,
+            keys in prop::collection::vec(prop::array::uniform4(prop_oneof![30 => 0..3, 9 => -1..40, 1 => any::<i32>()]), 1..300),
+        ) {
+            let (mut tables, mut map) = (Tables::new(), BTreeMap::new());
+            for (value, key) in keys.iter().enumerate().filter(|(value, _)| value % 3 != 1) {
+                tables.set(&named(&key[..count]), &[], value).unwrap();
+                map.insert(&key[..count], value);
+            }
+            for key in &keys {
+                assert_eq!(tables.get(&named(&key[..count]), &[]).unwrap(), map.get(&key[..count]));
+            }
+            assert!(tables.0[2].as_ref().unwrap().cells.len() <= SMALL.max(SLACK * map.len()));
+        }
+    }
+}
