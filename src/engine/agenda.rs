@@ -12,6 +12,8 @@ pub(crate) struct Agenda {
     /// Time in the high half and actor in the low half. Node 1 is the root; leaves come last.
     nodes: Vec<u128>,
     leaves: usize,
+    /// The earliest wake-up.
+    first: (Time, usize),
 }
 
 /// Enough for one device: its kernels, its schedulers and its orchestrator.
@@ -20,16 +22,53 @@ const FEW: usize = 6;
 impl Agenda {
     pub fn new(actors: usize) -> Agenda {
         let leaves = if actors <= FEW { 0 } else { actors.next_power_of_two() };
-        Agenda { few: [Time::NEVER; FEW], nodes: vec![u128::MAX; 2 * leaves], leaves }
+        Agenda {
+            few: [Time::NEVER; FEW],
+            nodes: vec![u128::MAX; 2 * leaves],
+            leaves,
+            first: (Time::NEVER, 0),
+        }
     }
 
     /// Replaces the actor's wake-up. [`Time::NEVER`] cancels it.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, actor: usize, at: Time) {
-        if self.leaves == 0 {
-            self.few[actor] = at;
-            return;
+        if self.leaves > 0 {
+            return self.climb(actor, at);
         }
+        self.few[actor] = at;
+        if actor == self.first.1 {
+            self.rescan();
+        } else if at < self.first.0 || at == self.first.0 && actor < self.first.1 {
+            self.first = (at, actor);
+        }
+    }
+
+    /// Says that the first actor is running, and will set its wake-up. Where that is cheap, it is
+    /// cancelled meanwhile, so that [`Agenda::horizon`] tells how long the others stay asleep.
+    #[inline(always)]
+    pub fn start_first(&mut self) {
+        if self.leaves == 0 {
+            self.few[self.first.1] = Time::NEVER;
+            self.scan();
+        }
+    }
+
+    #[inline(never)]
+    fn rescan(&mut self) {
+        self.scan();
+    }
+
+    #[inline(always)]
+    fn scan(&mut self) {
+        let earlier = |best: (Time, usize), actor| {
+            std::hint::select_unpredictable(self.few[actor] < best.0, (self.few[actor], actor), best)
+        };
+        self.first = (1..FEW).fold((self.few[0], 0), earlier);
+    }
+
+    #[inline(never)]
+    fn climb(&mut self, actor: usize, at: Time) {
         let mut node = self.leaves + actor;
         let mut best = u128::from(at.0) << 64 | actor as u128;
         self.nodes[node] = best;
@@ -38,6 +77,7 @@ impl Agenda {
             node /= 2;
             self.nodes[node] = best;
         }
+        self.first = (Time((best >> 64) as u64), best as u64 as usize);
     }
 
     /// The actor's wake-up.
@@ -49,14 +89,13 @@ impl Agenda {
     /// The earliest wake-up. It stays until that actor's next [`Agenda::set`].
     #[inline]
     pub fn first(&self) -> Option<(Time, usize)> {
-        let earlier = |best: (Time, usize), actor| {
-            std::hint::select_unpredictable(self.few[actor] < best.0, (self.few[actor], actor), best)
-        };
-        let (at, actor) = match self.nodes.get(1) {
-            None => (1..FEW).fold((self.few[0], 0), earlier),
-            Some(&root) => (Time((root >> 64) as u64), root as u64 as usize),
-        };
-        (at != Time::NEVER).then_some((at, actor))
+        (self.first.0 != Time::NEVER).then_some(self.first)
+    }
+
+    /// No actor wakes before this.
+    #[inline(always)]
+    pub fn horizon(&self) -> Time {
+        self.first.0
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 
-use crate::scenario::{Dep, Deps, Overlap, Role, Submit, TaskId, View};
+use crate::scenario::{Arg, Dep, Deps, Overlap, Role, Submit, TaskId, View};
 use crate::trace::RINGS;
 
 /// An entry's first byte and its serial number, so that lookups are range queries.
@@ -20,6 +20,8 @@ pub(crate) struct TensorMap {
     by_age: [VecDeque<(u32, u64, Key)>; RINGS],
     serial: u64,
     len: usize,
+    /// The [`sign`] of every tensor that has been recorded. Most are only read, and need no lookup.
+    written: u64,
 }
 
 /// The entries of one buffer. Most have a single writer, which then needs no tree.
@@ -31,6 +33,12 @@ struct Buffer {
     more: BTreeMap<Key, (TaskId, View)>,
     /// The longest extent among `more`.
     longest: u64,
+}
+
+/// One bit, which all views of a buffer share: by name if it is allocated, and else by number.
+#[inline(always)]
+fn sign(arg: &Arg) -> u64 {
+    1 << (if arg.creator.is_some() { !arg.tensor } else { arg.view.buffer as u32 } % 64)
 }
 
 impl TensorMap {
@@ -53,7 +61,7 @@ impl TensorMap {
             if let Some(producer) = arg.creator {
                 deps.add(Dep { producer, wait: true, retain: true });
             }
-            if arg.is_looked_up() {
+            if self.written & sign(arg) != 0 && arg.is_looked_up() {
                 self.look_up(&arg.view, arg.role == Role::InOut, deps);
             }
         }
@@ -79,6 +87,7 @@ impl TensorMap {
     #[inline(never)]
     fn insert(&mut self, submit: &Submit) {
         for arg in submit.args.iter().filter(|arg| arg.is_recorded()) {
+            self.written |= sign(arg);
             self.serial += 1;
             self.len += 1;
             let mut key = (0, self.serial);

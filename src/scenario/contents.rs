@@ -121,7 +121,7 @@ fn one(
     let tensor = tensors().position(|name| name == region.name);
     let tensor = tensor.ok_or_else(|| Fault::new(place, unknown("tensor", region.name, tensors())))?;
     let mut view = program.tensors[tensor].view;
-    view.slice(region.name, &params.subscripts(&region.subscripts, place)?, &[], place)?;
+    view.slice(|| region.name, &params.subscripts(&region.subscripts, place)?, &[], place)?;
     if list.items.is_empty() {
         return Err(Fault::new(place, "the list of values is empty"));
     }

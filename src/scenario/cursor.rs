@@ -114,7 +114,7 @@ impl<'p> Cursor<'p> {
                 Op::Close
             }
             Action::Access(region) => {
-                self.take_args(std::slice::from_ref(region))?;
+                self.take_args(std::slice::from_ref(&**region))?;
                 self.submit.deps.clear();
                 self.submit.place = region.place;
                 Op::Access { write: region.role == Role::InOut }
@@ -170,6 +170,10 @@ impl<'p> Cursor<'p> {
             submit.scalars.push((scalar.name, variables[scalar.slot as usize], scalar.dimension));
         }
         variables[program::BLOCKS] = submit.blocks.into();
+        if let (Timing::Same(time), Durations::Same(old)) = (&step.timing, &mut submit.durations) {
+            *old = time.time(variables)?;
+            return Ok(());
+        }
         submit.durations = match &step.timing {
             Timing::Same(time) => Durations::Same(time.time(variables)?),
             Timing::None => Durations::default(),
@@ -232,7 +236,7 @@ impl<'p> Cursor<'p> {
             };
             if !region.subscripts.is_empty() {
                 arg.view.slice(
-                    self.program.symbol(arg.tensor),
+                    || self.program.symbol(arg.tensor),
                     &region.subscripts,
                     variables,
                     region.place,

@@ -20,6 +20,8 @@ pub(super) enum Node {
     /// An index into the running program's variables.
     Variable(u32),
     Affine(Affine),
+    /// Whether a variable has this value.
+    Equals(u32, i64),
     /// A first value and any operations on it, left to right.
     Chain(Box<(Node, Vec<(Operator, Node)>)>),
     If(Box<[Node; 3]>),
@@ -100,21 +102,31 @@ impl Expr {
 
     #[inline(always)]
     pub fn value(&self, variables: &[i64]) -> Result<i64, Fault> {
-        self.node.value(variables).map_err(|trap| self.fault(move || trap.cause().to_owned()))
+        self.node.value(variables).ok_or_else(|| self.trap(variables))
     }
 
-    /// The value, if it has one.
+    /// The value, if it has one. This form suits an index.
     #[inline(always)]
     pub(super) fn peek(&self, variables: &[i64]) -> Option<i64> {
         if let Node::Affine(affine) = &self.node {
             affine.value(variables)
         } else {
-            self.node.value(variables).ok()
+            self.node.value(variables)
         }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn trap(&self, variables: &[i64]) -> Fault {
+        let cause = match self.node.divides_by_zero(variables) {
+            true => "division by zero",
+            false => "the result does not fit in a 64-bit integer",
+        };
+        Fault::new(self.place, cause)
+    }
+
     /// The value of an expression that was compiled as a time.
-    #[inline]
+    #[inline(always)]
     pub fn time(&self, variables: &[i64]) -> Result<Time, Fault> {
         match self.value(variables)? {
             ps @ 0.. => Ok(Time(ps as u64)),
@@ -148,30 +160,16 @@ impl Expr {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Trap {
-    DivisionByZero,
-    Overflow,
-}
-
-impl Trap {
-    fn cause(self) -> &'static str {
-        match self {
-            Trap::DivisionByZero => "division by zero",
-            Trap::Overflow => "the result does not fit in a 64-bit integer",
-        }
-    }
-}
-
 impl Node {
     /// Folds constants. One that traps is left for run time, since its branch may never run.
     pub fn binary(operator: Operator, left: Node, right: Node) -> Node {
         let commutes = matches!(operator, Operator::Add | Operator::Multiply);
         let (operator, right) = reduce(operator, right);
         match (left, right) {
-            (Node::Constant(a), Node::Constant(b)) if let Ok(value) = apply(operator, a, b) => {
+            (Node::Constant(a), Node::Constant(b)) if let Some(value) = apply(operator, a, b) => {
                 Node::Constant(value)
             }
+            (Node::Variable(slot), Node::Constant(b)) if operator == Operator::Equal => Node::Equals(slot, b),
             (left, right) if let Some(affine) = Affine::of(&left, operator, &right) => Node::Affine(affine),
             (left @ Node::Constant(_), right @ Node::Variable(_))
             | (left @ (Node::Constant(_) | Node::Variable(_)), right @ (Node::Affine(_) | Node::Chain(_)))
@@ -195,44 +193,67 @@ impl Node {
         }
     }
 
+    /// None on an overflow or a division by zero.
     #[inline(always)]
-    fn value(&self, variables: &[i64]) -> Result<i64, Trap> {
+    fn value(&self, variables: &[i64]) -> Option<i64> {
         match self {
-            Node::Constant(value) => Ok(*value),
-            Node::Variable(slot) => Ok(variables[*slot as usize]),
-            Node::Affine(affine) => affine.value(variables).ok_or(Trap::Overflow),
-            _ => self.compound(variables),
+            Node::Constant(value) => Some(*value),
+            Node::Variable(slot) => Some(variables[*slot as usize]),
+            Node::Affine(affine) => affine.value(variables),
+            Node::Equals(slot, value) => Some((variables[*slot as usize] == *value).into()),
+            Node::Chain(chain) => run(&chain.0, &chain.1, variables),
+            Node::If(parts) => choose(parts, variables),
         }
     }
 
-    fn compound(&self, variables: &[i64]) -> Result<i64, Trap> {
+    /// Whether that is why it has no value.
+    fn divides_by_zero(&self, variables: &[i64]) -> bool {
         match self {
             Node::Chain(chain) => {
                 let (first, steps) = &**chain;
-                let mut value = first.value(variables)?;
-                for (operator, operand) in steps {
-                    let operand =
-                        if let Node::Constant(b) = operand { *b } else { operand.value(variables)? };
-                    value = apply(*operator, value, operand)?;
+                let Some(mut value) = first.value(variables) else { return first.divides_by_zero(variables) };
+                for &(operator, ref operand) in steps {
+                    let Some(b) = operand.value(variables) else { return operand.divides_by_zero(variables) };
+                    // No other operation fails on a zero.
+                    let Some(result) = apply(operator, value, b) else { return b == 0 };
+                    value = result;
                 }
-                Ok(value)
+                false
             }
-            Node::If(parts) => parts[if parts[0].value(variables)? != 0 { 1 } else { 2 }].value(variables),
-            leaf => leaf.value(variables),
+            Node::If(parts) => {
+                let failed =
+                    parts[0].value(variables).map_or(0, |condition| if condition != 0 { 1 } else { 2 });
+                parts[failed].divides_by_zero(variables)
+            }
+            _ => false,
         }
     }
 }
 
+#[inline(never)]
+fn run(first: &Node, steps: &[(Operator, Node)], variables: &[i64]) -> Option<i64> {
+    let mut value = first.value(variables)?;
+    for (operator, operand) in steps {
+        let operand = if let Node::Constant(b) = operand { *b } else { operand.value(variables)? };
+        value = apply(*operator, value, operand)?;
+    }
+    Some(value)
+}
+
+#[inline(never)]
+fn choose([condition, then, otherwise]: &[Node; 3], variables: &[i64]) -> Option<i64> {
+    (if condition.value(variables)? != 0 { then } else { otherwise }).value(variables)
+}
+
 #[inline(always)]
-fn apply(operator: Operator, a: i64, b: i64) -> Result<i64, Trap> {
+fn apply(operator: Operator, a: i64, b: i64) -> Option<i64> {
     let shift = || u32::try_from(b).ok().filter(|&bits| bits < 64);
-    let result = match operator {
+    match operator {
         Operator::Add => a.checked_add(b),
         Operator::Subtract => a.checked_sub(b),
         Operator::Multiply => a.checked_mul(b),
-        Operator::Divide | Operator::Remainder | Operator::CeilDivide if b == 0 => {
-            return Err(Trap::DivisionByZero);
-        }
+        Operator::Divide if a >= 0 && b > 0 => Some(a / b),
+        Operator::Remainder if a >= 0 && b > 0 => Some(a % b),
         // Rounding down keeps `(i - 1) % n` a valid index when `i` is 0.
         Operator::Divide => {
             a.checked_div(b).map(|quotient| quotient - i64::from(a % b != 0 && (a < 0) != (b < 0)))
@@ -261,6 +282,5 @@ fn apply(operator: Operator, a: i64, b: i64) -> Result<i64, Trap> {
         Operator::AtHertz => {
             i64::try_from(Hertz(b as u64).time(a.unsigned_abs()).0).ok().map(|ps| ps * a.signum())
         }
-    };
-    result.ok_or(Trap::Overflow)
+    }
 }

@@ -19,14 +19,14 @@ const MAX_KERNEL_ITERATIONS: i64 = 50_000_000;
 const MAX_IDLE_ITERATIONS: u32 = 20_000_000;
 
 #[derive(Debug)]
+#[repr(u8)]
 enum Instruction<A> {
     Act(A),
     Let(u32, Expr),
     /// A loop has three variables in a row: its counter, its end, and its nest's iterations.
     Enter {
         counter: u32,
-        from: Expr,
-        to: Expr,
+        bounds: Box<[Expr; 2]>,
         outer: Option<u32>,
         exit: usize,
     },
@@ -97,7 +97,7 @@ impl<A> Code<A> {
         names.slots += 2;
         let outer = self.loops.last().copied();
         self.loops.push(counter);
-        Ok(self.open(Instruction::Enter { counter, from, to, outer, exit: 0 }, mark))
+        Ok(self.open(Instruction::Enter { counter, bounds: Box::new([from, to]), outer, exit: 0 }, mark))
     }
 
     pub(super) fn open_branch(&mut self, names: &Names, condition: Expr) -> Open {
@@ -113,8 +113,12 @@ impl<A> Code<A> {
 
     pub(super) fn close(&mut self, names: &mut Names, open: Open) {
         names.leave(open.names);
-        if let Instruction::Enter { counter, ref to, .. } = self.instructions[open.at] {
-            self.instructions.push(Instruction::Repeat { counter, body: open.at + 1, place: to.place });
+        if let Instruction::Enter { counter, ref bounds, .. } = self.instructions[open.at] {
+            self.instructions.push(Instruction::Repeat {
+                counter,
+                body: open.at + 1,
+                place: bounds[1].place,
+            });
             self.loops.pop();
         }
         let end = self.instructions.len();
@@ -163,49 +167,48 @@ impl Walker {
     }
 
     /// Runs up to the next action; none at the end.
-    #[inline]
+    #[inline(always)]
     pub fn next<'c, A>(&mut self, code: &'c Code<A>) -> Result<Option<&'c A>, Fault> {
-        while let Some(instruction) = code.instructions.get(self.next) {
-            self.next += 1;
+        let mut next = self.next;
+        while let Some(instruction) = code.instructions.get(next) {
+            next += 1;
+            let variables = &mut self.variables[..];
             match instruction {
-                Instruction::Act(action) => return Ok(Some(action)),
-                Instruction::Let(slot, value) => {
-                    self.variables[*slot as usize] = value.value(&self.variables)?
+                Instruction::Act(action) => {
+                    self.next = next;
+                    return Ok(Some(action));
                 }
-                Instruction::Jump(target) => self.next = *target,
+                Instruction::Let(slot, value) => variables[*slot as usize] = value.value(variables)?,
+                Instruction::Jump(target) => next = *target,
                 Instruction::Unless(condition, target) => {
-                    if condition.value(&self.variables)? == 0 {
-                        self.next = *target;
+                    if condition.value(variables)? == 0 {
+                        next = *target;
                     }
                 }
-                Instruction::Enter { counter, from, to, outer, exit } => {
-                    if !self.enter(*counter as usize, from, to, *outer)? {
-                        self.next = *exit;
+                Instruction::Enter { counter, bounds, outer, exit } => {
+                    if !self.enter(*counter as usize, bounds, *outer)? {
+                        next = *exit;
                     }
                 }
                 Instruction::Repeat { counter, body, place } => {
-                    let counter = *counter as usize;
-                    self.variables[counter] += 1;
-                    if self.variables[counter] < self.variables[counter + 1] {
-                        self.next = *body;
+                    let (counter, end) = (*counter as usize, variables[*counter as usize + 1]);
+                    variables[counter] += 1;
+                    if variables[counter] < end {
+                        next = *body;
                     }
                     self.idle += 1;
                     if self.idle > MAX_IDLE_ITERATIONS {
-                        let limit = count(MAX_IDLE_ITERATIONS.into());
-                        return Err(Fault::new(
-                            *place,
-                            format!(
-                                "this loop went past the limit of {limit} iterations in a row without any work"
-                            ),
-                        ));
+                        return Err(endless(*place));
                     }
                 }
             }
         }
+        self.next = next;
         Ok(None)
     }
 
-    fn enter(&mut self, counter: usize, from: &Expr, to: &Expr, outer: Option<u32>) -> Result<bool, Fault> {
+    #[inline(never)]
+    fn enter(&mut self, counter: usize, [from, to]: &[Expr; 2], outer: Option<u32>) -> Result<bool, Fault> {
         let (first, end) = (from.value(&self.variables)?, to.value(&self.variables)?);
         let around = outer.map_or(self.repeats, |outer| self.variables[outer as usize + 2]);
         let nest = end.saturating_sub(first).saturating_mul(around);
@@ -224,4 +227,13 @@ impl Walker {
         self.variables[counter..counter + 3].copy_from_slice(&[first, end, nest]);
         Ok(first < end)
     }
+}
+
+#[cold]
+fn endless(place: Place) -> Fault {
+    let limit = count(MAX_IDLE_ITERATIONS.into());
+    Fault::new(
+        place,
+        format!("this loop went past the limit of {limit} iterations in a row without any work"),
+    )
 }

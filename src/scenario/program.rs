@@ -98,12 +98,13 @@ pub(crate) enum Role {
 }
 
 #[derive(Debug)]
+#[repr(u8)]
 pub(super) enum Action {
     Submit(Box<SubmitStep>),
     Open(u32),
     Close,
     /// A scalar read, or a write if the region's role is `InOut`.
-    Access(Region),
+    Access(Box<Region>),
     Delay(Expr),
     Abort(String, Place),
 }
@@ -199,6 +200,7 @@ pub(super) struct Scalar {
 }
 
 #[derive(Debug)]
+#[repr(u8)]
 pub(super) enum Timing {
     /// It runs on no core.
     None,

@@ -130,18 +130,23 @@ impl Deps {
 
     #[inline(always)]
     pub fn add(&mut self, dep: Dep) {
-        if self.0.last().is_none_or(|last| last.producer < dep.producer) || self.0.len() >= Self::SHORT {
-            return self.0.push(dep);
-        } else if let Some(known) = self.0.iter_mut().find(|known| known.producer == dep.producer) {
-            return known.merge(dep);
-        }
         self.0.push(dep);
-        let mut at = self.0.len() - 1;
-        while at > 0 && self.0[at - 1].producer > dep.producer {
-            self.0[at] = self.0[at - 1];
+        let list = &mut self.0[..];
+        if list.len() > Self::SHORT {
+            return;
+        }
+        let mut at = list.len() - 1;
+        while let Some(&before) =
+            list.get(at.wrapping_sub(1)).filter(|before| before.producer >= dep.producer)
+        {
+            if before.producer == dep.producer {
+                list[at - 1].merge(dep);
+                self.0.remove(at);
+                return;
+            }
+            (list[at], list[at - 1]) = (before, dep);
             at -= 1;
         }
-        self.0[at] = dep;
     }
 
     /// Must follow the last [`Deps::add`].
@@ -174,7 +179,7 @@ impl std::ops::Deref for Deps {
 pub(crate) enum Durations {
     Same(Time),
     /// By block, then by core of the cluster.
-    ByBlock(Arc<[[Time; 3]]>),
+    ByBlock(Arc<Vec<[Time; 3]>>),
     /// Only running the kernel's body can tell. Until then they count as zero.
     Body(Arc<Call>),
 }

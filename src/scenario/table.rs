@@ -30,22 +30,26 @@ impl<T: Copy> Table<T> {
         Table { sizes, cells, others: FxHashMap::default(), len: 0 }
     }
 
-    /// None for an index that is outside the array, or that has no value.
+    /// One more index's step towards a cell. None if it is outside the array.
     #[inline(always)]
-    fn cell(&self, indices: impl Iterator<Item = Option<i64>>) -> Option<usize> {
+    fn step(&self, cell: usize, axis: usize, index: i64) -> Option<usize> {
+        let size = self.sizes[axis] as usize;
+        ((index as u64) < size as u64).then(|| cell * size + index as usize)
+    }
+
+    /// None also if an index has no value.
+    #[inline(always)]
+    fn cell(&self, indices: &[Expr], variables: &[i64]) -> Option<usize> {
         let mut cell = 0;
-        for (index, &size) in indices.zip(&self.sizes) {
-            let index = index? as u64;
-            if index >= size.into() {
-                return None;
-            }
-            cell = cell * size as usize + index as usize;
+        for axis in 0..MAX_INDICES {
+            let Some(index) = indices.get(axis) else { break };
+            cell = self.step(cell, axis, index.peek(variables)?)?;
         }
         Some(cell)
     }
 
     fn cell_of(&self, key: Key) -> Option<usize> {
-        self.cell(key.into_iter().map(|index| Some(index.into())))
+        (0..MAX_INDICES).try_fold(0, |cell, axis| self.step(cell, axis, key[axis].into()))
     }
 
     fn get(&self, key: Key) -> Option<&T> {
@@ -92,7 +96,7 @@ impl<T: Copy> Tables<T> {
     #[inline(always)]
     pub fn get(&self, variable: &Variable, variables: &[i64]) -> Result<Option<&T>, Fault> {
         if let Some(Some(table)) = self.0.get(variable.name as usize)
-            && let Some(cell) = table.cell(variable.indices.iter().map(|index| index.peek(variables)))
+            && let Some(cell) = table.cell(&variable.indices, variables)
         {
             return Ok(table.cells[cell].as_ref());
         }
@@ -107,10 +111,12 @@ impl<T: Copy> Tables<T> {
     #[inline(always)]
     pub fn set(&mut self, variable: &Variable, variables: &[i64], value: T) -> Result<(), Fault> {
         if let Some(Some(table)) = self.0.get_mut(variable.name as usize)
-            && let Some(cell) = table.cell(variable.indices.iter().map(|index| index.peek(variables)))
+            && let Some(cell) = table.cell(&variable.indices, variables)
         {
-            table.len += usize::from(table.cells[cell].is_none());
-            table.cells[cell] = Some(value);
+            let cell = &mut table.cells[cell];
+            let is_new = cell.is_none();
+            *cell = Some(value);
+            table.len += usize::from(is_new);
         } else {
             self.set_by_key(variable.name, key(variable, variables)?, value);
         }

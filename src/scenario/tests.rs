@@ -54,7 +54,7 @@ fn elements(text: &str) -> Option<u64> {
     let shape = ["4", "6"].map(|size| names.number(size, at).unwrap());
     let mut view = View::whole(0, Dtype::U8, &shape, &[], at).unwrap();
     let subscripts = names.subscripts(&syntax::reference(text).ok()?.subscripts, at).ok()?;
-    view.slice("t", &subscripts, &[1], at).ok().map(|()| view.elements())
+    view.slice(|| "t", &subscripts, &[1], at).ok().map(|()| view.elements())
 }
 
 const SOUP: &str = r"(x|[0-9]{1,20}|[-+*/%<>=!&|^(),.:?_e \[\]é²]|us|cycles|KiB|min\(|if\(){0,12}";

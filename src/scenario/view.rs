@@ -117,50 +117,35 @@ impl View {
     }
 
     /// Narrows the view, whose name is for messages. Indices count from its own corner.
-    pub(super) fn slice(
+    #[inline(always)]
+    pub(super) fn slice<'n>(
         &mut self,
-        name: &str,
+        name: impl Fn() -> &'n str,
         subscripts: &[Subscript<Expr>],
         variables: &[i64],
         place: Place,
     ) -> Result<(), Fault> {
-        let indexed = self.indexed;
-        let mut free = (0..usize::from(self.count)).filter(|axis| indexed >> axis & 1 == 0);
+        let mut free = !self.indexed & ((1 << self.count) - 1);
         for (position, subscript) in subscripts.iter().enumerate() {
-            let Some(number) = free.next() else {
-                return Err(Fault::new(
-                    place,
-                    format!(
-                        "too many indices: `{name}` takes {position}, and this gives {}",
-                        subscripts.len()
-                    ),
-                ));
+            let Some(axis) = self.axes.get_mut(free.trailing_zeros() as usize) else {
+                return Err(too_many_indices(name(), position, subscripts.len(), place));
             };
-            let axis = &mut self.axes[number];
             let extent = i64::from(axis.end - axis.start);
-            let bound = |given: &Option<Expr>, default| {
-                given.as_ref().map_or(Ok(default), |given| given.value(variables))
-            };
             let (start, end) = match subscript {
                 Subscript::At(index) => {
-                    self.indexed |= 1 << number;
+                    self.indexed |= free & free.wrapping_neg();
                     index.value(variables).map(|index| (index, index.saturating_add(1)))?
                 }
-                Subscript::Range(start, end) => (bound(start, 0)?, bound(end, extent)?),
+                Subscript::Range(start, end) => (
+                    if let Some(start) = start { start.value(variables)? } else { 0 },
+                    if let Some(end) = end { end.value(variables)? } else { extent },
+                ),
             };
             if start < 0 || end > extent || start >= end {
-                let what = if matches!(subscript, Subscript::At(_)) {
-                    format!("index {start}")
-                } else {
-                    format!("slice {start}:{end}")
-                };
-                let how = if start < 0 || end > extent { "out of range" } else { "empty" };
-                return Err(Fault::new(
-                    place,
-                    format!("{what} is {how}: axis {position} of `{name}` has size {extent}"),
-                ));
+                return Err(misfit(name(), position, subscript, start..end, extent, place));
             }
             (axis.start, axis.end) = (axis.start + start as u32, axis.start + end as u32);
+            free &= free - 1;
         }
         Ok(())
     }
@@ -190,6 +175,8 @@ impl View {
     pub fn overlap(&self, other: &View) -> Overlap {
         if self.buffer != other.buffer {
             return Overlap::None;
+        } else if (self.dtype, self.axes()) == (other.dtype, other.axes()) {
+            return Overlap::Covers;
         }
         let pairs = || self.axes().iter().zip(other.axes());
         if self.dtype != other.dtype
@@ -207,6 +194,28 @@ impl View {
             Overlap::Partial
         }
     }
+}
+
+#[cold]
+fn too_many_indices(name: &str, takes: usize, given: usize, place: Place) -> Fault {
+    Fault::new(place, format!("too many indices: `{name}` takes {takes}, and this gives {given}"))
+}
+
+#[cold]
+fn misfit(
+    name: &str,
+    axis: usize,
+    subscript: &Subscript<Expr>,
+    Range { start, end }: Range<i64>,
+    size: i64,
+    place: Place,
+) -> Fault {
+    let what = match subscript {
+        Subscript::At(_) => format!("index {start}"),
+        Subscript::Range(..) => format!("slice {start}:{end}"),
+    };
+    let how = if start < 0 || end > size { "out of range" } else { "empty" };
+    Fault::new(place, format!("{what} is {how}: axis {axis} of `{name}` has size {size}"))
 }
 
 /// Prints the subscripts alone, as `[3, 0:64]`, and nothing for a whole tensor.

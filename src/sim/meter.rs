@@ -19,10 +19,7 @@ impl Meter {
     #[inline(always)]
     pub fn pay(&mut self, cost: Cost) -> Time {
         self.note(cost.key);
-        match self.seed {
-            Some(seed) if cost.spread > 0.0 => self.draw(seed, cost),
-            _ => cost.mean,
-        }
+        if self.seed.is_some() { self.draw(cost.mean, cost.spread, cost.key) } else { cost.mean }
     }
 
     /// Pays a cost `count` times with one draw, as a batch meets one state of the caches.
@@ -37,14 +34,17 @@ impl Meter {
         self.used[usize::from(key.0)] = true;
     }
 
+    /// Takes the parts of a cost one by one, so that they can stay in registers.
     #[cold]
-    fn draw(&mut self, seed: u64, cost: Cost) -> Time {
-        let stream = self.streams[usize::from(cost.key.0)].get_or_insert_with(|| {
+    #[inline(never)]
+    fn draw(&mut self, mean: Time, spread: f32, key: KeyId) -> Time {
+        let Some(seed) = self.seed.filter(|_| spread > 0.0) else { return mean };
+        let stream = self.streams[usize::from(key.0)].get_or_insert_with(|| {
             // Keyed by name, so that a new model key changes no existing stream.
-            let name = model::keys().nth(cost.key.0.into()).map_or("", |key| key.name);
+            let name = model::keys().nth(key.0.into()).map_or("", |key| key.name);
             Box::new(Stream::named(seed, name, 0))
         });
-        cost.mean.scaled(stream.factor(cost.spread.into()))
+        mean.scaled(stream.factor(spread.into()))
     }
 
     /// The keys that were used and are guesses. A cost of zero assumes nothing.

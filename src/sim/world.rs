@@ -51,6 +51,17 @@ impl Env<'_> {
         self.halted
     }
 
+    /// Moves the clock on to an actor's next step, if nothing else can happen before or with it.
+    #[inline(always)]
+    pub fn run_ahead(&mut self, actor: usize, at: Time) -> bool {
+        let is_next =
+            at < self.agenda.horizon() && at <= Time::LIMIT && self.launches.is_empty() && !self.halted;
+        if is_next {
+            (self.now, self.turn) = (at, actor);
+        }
+        is_next
+    }
+
     /// Adds a warning, unless one of its kind is there already.
     #[cold]
     pub fn warn_once(&mut self, kind: &str, warning: impl FnOnce(&Env) -> Diagnostic) {
@@ -129,6 +140,7 @@ impl<'a> World<'a> {
             env.turn = if at > env.now { actor } else { env.turn.max(actor) };
             env.now = at;
             if actor != MACHINE {
+                env.agenda.start_first();
                 let (rank, actor) = self.actors[actor - 1];
                 self.ranks[rank as usize].wake(actor as usize, env)?;
             }
@@ -140,6 +152,7 @@ impl<'a> World<'a> {
     }
 
     /// Lets the machine run if it `is_due`, and passes on what it and the runtimes have to tell.
+    #[inline(never)]
     fn run_machine(&mut self, is_due: bool) -> Result<(), Fault> {
         let env = &mut self.env;
         while is_due && let Some(signal) = self.machine.advance(env)? {
@@ -157,6 +170,7 @@ impl<'a> World<'a> {
     }
 
     /// Nothing more can happen. Polling costs no events, so a deadlock and a livelock both end here.
+    #[inline(never)]
     fn conclude(&mut self) -> Result<(), Fault> {
         let env = &mut self.env;
         let hangs = self.machine.stuck_posts(&self.ranks, env);

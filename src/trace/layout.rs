@@ -60,8 +60,8 @@ impl Parts {
 
     #[inline]
     pub fn count(self) -> u32 {
-        // Quicker than `count_ones` where the target has no instruction for it.
-        [0, 1, 1, 2, 1, 2, 2, 3][usize::from(self.0 & 7)]
+        // A digit for each value. That is quicker than `count_ones` where the target has no instruction for it.
+        0x3221_2110 >> (4 * (self.0 & 7)) & 3
     }
 
     #[inline]

@@ -38,7 +38,7 @@ pub(crate) struct Symmetric {
 impl Symmetric {
     pub fn view(&self, variables: &[i64]) -> Result<View, Fault> {
         let mut view = self.whole;
-        view.slice(&self.name, &self.subscripts, variables, self.place)?;
+        view.slice(|| &self.name, &self.subscripts, variables, self.place)?;
         Ok(view)
     }
 }

@@ -174,7 +174,7 @@ impl Operand {
         if self.subscripts.is_empty() {
             Ok(())
         } else {
-            view.slice(&self.name, &self.subscripts, variables, self.place)
+            view.slice(|| &self.name, &self.subscripts, variables, self.place)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! From a finished block to ready consumers: completion, the fan-out walk, and late release.
 
 use super::Runtime;
-use super::task::{State, TaskList};
+use super::task::State;
 use super::thread::Stage;
 use crate::engine::Time;
 use crate::scenario::TaskId;
@@ -14,7 +14,8 @@ const MAX_LISTED: u32 = 256;
 /// A completed task's fan-out, part way through.
 #[derive(Default)]
 pub(super) struct Walk {
-    consumers: TaskList,
+    /// Those still to be told.
+    consumers: Vec<TaskId>,
     /// Whether the consumers had counted the task as launched.
     was_launched: bool,
     began: Time,
@@ -79,7 +80,8 @@ impl Runtime<'_> {
         self.unfinished -= 1;
         env.recorder.completed(self.rank, id, env.now);
         self.notify_orchestrator(env);
-        self.tasks[id].state = State::Completed;
+        let task = &mut self.tasks[id];
+        (task.state, task.pins) = (State::Completed, task.pins - 1);
     }
 
     /// Completes a thread's next finished task, and starts the walk over its consumers.
@@ -90,11 +92,12 @@ impl Runtime<'_> {
         self.mark_completed(id, env);
         let (task, thread) = (&mut self.tasks[id], &mut self.threads[t]);
         let (walk, edges) = (&mut thread.walk, task.consumers.len() as u32);
-        std::mem::swap(&mut walk.consumers, &mut task.consumers);
+        // A call to copy so few would cost more than these loops.
+        task.consumers.iter().for_each(|&consumer| walk.consumers.push(consumer));
+        task.consumers.clear();
         (walk.was_launched, walk.began, walk.edges) = (task.is_launched, env.now, edges);
         (thread.stage, thread.finished) = (Stage::Walk, [next, None]);
         if !self.on_host {
-            // A call to copy so few would cost more than this loop.
             task.producers.iter().for_each(|&producer| thread.holds.push(producer));
             thread.listed += u32::from(!task.producers.is_empty());
             if task.is_consumed() {
@@ -185,7 +188,7 @@ impl Runtime<'_> {
         thread.carry_on();
         let mut rings = 0u8;
         for &producer in &thread.holds {
-            self.tasks[producer].holds -= 1;
+            self.tasks[producer].pins -= 1;
             rings |= 1 << producer.ring();
         }
         thread.holds.clear();

@@ -195,7 +195,7 @@ impl Runtime<'_> {
             thread.open[core.kind as usize].remove(index);
             core.pending = Some(slot);
         }
-        thread.news[core.turn as usize] = core.news(env.model.runtime.pending_slot);
+        thread.set_news(core.turn, core.news(env.model.runtime.pending_slot));
     }
 
     /// Opens the gate of `task` on a core, which may be another thread's.
@@ -240,7 +240,7 @@ impl Runtime<'_> {
     pub(super) fn refresh(&mut self, index: u32, env: &Env) {
         let core = &self.cores[index as usize];
         let thread = &mut self.threads[core.thread];
-        thread.news[core.turn as usize] = core.news(env.model.runtime.pending_slot);
+        thread.set_news(core.turn, core.news(env.model.runtime.pending_slot));
         thread.polled.set(core.turn, core.is_polled());
         thread.idle[core.kind as usize].set(index, core.is_idle());
         thread.open[core.kind as usize].set(index, core.is_open());
@@ -261,7 +261,7 @@ impl Runtime<'_> {
             (true, false) => thread.open[core.kind as usize].remove(index),
             _ => {}
         }
-        thread.news[core.turn as usize] = news;
+        thread.set_news(core.turn, news);
         if !is_polled {
             thread.polled.remove(core.turn);
         }

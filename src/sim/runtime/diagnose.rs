@@ -200,7 +200,7 @@ impl Runtime<'_> {
             .find(|(_, core)| core.running.is_some_and(|slot| slot.task == id && !slot.is_gated()));
         match (task.state, running, self.waits.unmet(id)) {
             (State::Completed, ..) => {
-                format!("is held by {}", counted(task.holds.into(), "unfinished consumer"))
+                format!("is held by {}", counted(task.holds().into(), "unfinished consumer"))
             }
             (State::Waiting, ..) => match self.unfinished_producer(id) {
                 Some(producer) => format!("waits for {}", self.name(producer, env)),

@@ -139,19 +139,21 @@ impl<'a> Runtime<'a> {
         Ok(runtime)
     }
 
-    /// Runs one of this rank's actors at the present instant.
+    /// Runs one of this rank's actors at the present instant, and on until another's turn comes.
     #[inline(always)]
     pub fn wake(&mut self, actor: usize, env: &mut Env<'a>) -> Result<(), Fault> {
-        let version = self.version;
-        if actor < self.threads.len() {
-            self.run_thread(actor, env);
-        } else {
-            self.orchestrate(env)?;
+        loop {
+            let version = self.version;
+            let next =
+                if actor < self.threads.len() { self.run_thread(actor, env) } else { self.orchestrate(env)? };
+            if self.version != version && self.has_shared_work() {
+                self.rouse_threads(env);
+            }
+            if !env.run_ahead(self.first_actor + actor, next) {
+                env.agenda.set(self.first_actor + actor, next);
+                return Ok(());
+            }
         }
-        if self.version != version {
-            self.rouse_threads(env);
-        }
-        Ok(())
     }
 
     pub fn is_done(&self) -> bool {

@@ -90,6 +90,8 @@ pub(super) struct Orchestrator<'a> {
     pub may_retire: bool,
     /// When the submit in hand began.
     pub began: Time,
+    /// How many of its producers were not consumed when it got its slot.
+    pub live_edges: usize,
     pub submitted: u32,
     /// For each kernel, whether it has been submitted before.
     pub is_warm: Vec<bool>,
@@ -110,6 +112,7 @@ impl<'a> Orchestrator<'a> {
             ring: 0,
             may_retire: false,
             began: Time::ZERO,
+            live_edges: 0,
             submitted: 0,
             is_warm: vec![false; env.program.kernels.len()],
             noise: seed.map(|seed| Box::new(Stream::named(seed, "kernels", rank.into()))),
@@ -135,9 +138,9 @@ impl<'a> Orchestrator<'a> {
 }
 
 impl<'a> Runtime<'a> {
-    /// Takes the orchestrator's turns until one of them ends later than now.
+    /// Takes the orchestrator's turns until one of them ends later than now, and returns when.
     #[inline(never)]
-    pub(super) fn orchestrate(&mut self, env: &mut Env<'a>) -> Result<(), Fault> {
+    pub(super) fn orchestrate(&mut self, env: &mut Env<'a>) -> Result<Time, Fault> {
         // A submit's stages come in a row, as tests are cheaper than a jump for each.
         let wake = loop {
             if self.orchestrator.stage == Stage::Wire
@@ -166,8 +169,7 @@ impl<'a> Runtime<'a> {
                 break wake;
             }
         };
-        env.agenda.set(self.orchestrator_actor(), wake);
-        Ok(())
+        Ok(wake)
     }
 
     #[inline(never)]
@@ -270,7 +272,8 @@ impl<'a> Runtime<'a> {
         self.record_scope(env);
         if !self.on_host {
             for task in self.orchestrator.held.drain(first..) {
-                self.tasks[task].in_open_scope = false;
+                let task = &mut self.tasks[task];
+                (task.in_open_scope, task.pins) = (false, task.pins - 1);
             }
             self.reclaim(ring, env);
         }
@@ -332,7 +335,7 @@ impl<'a> Runtime<'a> {
         let is_settled = |id| {
             self.tasks
                 .get(id)
-                .is_none_or(|task| task.state == State::Completed && (!write || task.holds == 0))
+                .is_none_or(|task| task.state == State::Completed && (!write || task.holds() == 0))
         };
         self.orchestrator.cursor.submit.deps.iter().map(|dep| dep.producer).find(|&id| !is_settled(id))
     }

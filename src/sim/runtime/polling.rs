@@ -51,13 +51,39 @@ impl Thread {
         poll == Time::ZERO && self.news.len() <= 3 * self.polled.len() as usize
     }
 
+    /// The time of the earliest news on any of its cores.
+    #[inline(always)]
+    fn earliest(&mut self, poll: Time) -> Time {
+        self.earliest.unwrap_or_else(|| self.find_earliest(poll))
+    }
+
+    #[inline(never)]
+    fn find_earliest(&mut self, poll: Time) -> Time {
+        let earliest = match self.is_dense(poll) {
+            // A plain `min` is compiled to vector code that is three times as slow without SSE4.
+            true => self.news.iter().min_by_key(|news| **news).copied(),
+            false => self.polled.from(0).map(|turn| self.news[turn as usize]).min(),
+        };
+        *self.earliest.insert(earliest.unwrap_or(Time::NEVER))
+    }
+
+    /// [`Thread::sweep_from`] its position, by arithmetic where a whole pass will find nothing.
+    #[inline(always)]
+    fn rest_of_pass(&mut self, poll: Time) -> (u32, Time) {
+        let Position { turn, at, .. } = self.position;
+        if turn == 0
+            && let end = at + poll * self.polled.len().into()
+            && self.earliest(poll) > end
+        {
+            return (Position::QUEUES, end);
+        }
+        self.sweep_from(turn, at, poll)
+    }
+
     /// The first read that finds news, in idle passes of which the first starts at `at`.
     #[inline(never)]
-    fn first_read_of_news(&self, mut at: Time, poll: Time, pass: Time) -> (u32, Time) {
-        let news = match self.is_dense(poll) {
-            true => self.news.iter().copied().fold(Time::NEVER, Time::min),
-            false => self.polled.from(0).map(|turn| self.news[turn as usize]).fold(Time::NEVER, Time::min),
-        };
+    fn first_read_of_news(&mut self, mut at: Time, poll: Time, pass: Time) -> (u32, Time) {
+        let news = self.earliest(poll);
         if news == Time::NEVER {
             return (0, Time::NEVER);
         }
@@ -81,31 +107,42 @@ impl Runtime<'_> {
     /// Finds a sweeping thread's first step that matters, and returns its time.
     #[inline(always)]
     pub(super) fn set_alarm(&mut self, t: usize, env: &Env) -> Time {
-        let alarm = self.first_news(t, env);
-        self.threads[t].alarm = Some(alarm);
-        alarm.at
+        let (thread, costs) = (&mut self.threads[t], &env.model.scheduler);
+        #[cfg(test)]
+        if env.options.naive
+            && !(self.unfinished == 0 && self.orchestrator.has_ended() && thread.holds.is_empty())
+        {
+            let turn = thread.polled.from(thread.position.turn).next().unwrap_or(Position::QUEUES);
+            return thread.alarm.insert(Position { turn, ..thread.position }).at;
+        }
+        let (turn, at) = thread.rest_of_pass(costs.poll.mean);
+        let is_near = turn != Position::QUEUES || self.has_work(t, env);
+        let thread = &mut self.threads[t];
+        if is_near {
+            thread.alarm = Some(Position { turn, at, ..thread.position });
+            return at;
+        }
+        thread.look = at;
+        let (turn, at) = thread.first_read_of_news(at + costs.pass.mean, costs.poll.mean, costs.pass.mean);
+        thread.alarm = Some(Position { turn, at, progressed: false });
+        at
     }
 
+    #[inline(never)]
     pub(super) fn sleep(&mut self, t: usize, env: &mut Env) {
+        self.threads[t].look = Time::NEVER;
         let at = self.set_alarm(t, env);
         env.agenda.set(self.first_actor + t, at);
     }
 
+    /// Whether there is anything that some thread might take on.
     #[inline(always)]
-    fn first_news(&self, t: usize, env: &Env) -> Position {
-        let (thread, costs) = (&self.threads[t], &env.model.scheduler);
-        #[cfg(test)]
-        if env.options.naive && !(self.is_done() && thread.holds.is_empty()) {
-            let turn = thread.polled.from(thread.position.turn).next().unwrap_or(Position::QUEUES);
-            return Position { turn, ..thread.position };
-        }
-        let Position { turn, at, progressed } = thread.position;
-        let at = match thread.sweep_from(turn, at, costs.poll.mean) {
-            (Position::QUEUES, at) if !self.has_work(t, env) => at + costs.pass.mean,
-            (turn, at) => return Position { turn, at, progressed },
-        };
-        let (turn, at) = thread.first_read_of_news(at, costs.poll.mean, costs.pass.mean);
-        Position { turn, at, progressed: false }
+    pub(super) fn has_shared_work(&self) -> bool {
+        !self.ready.is_empty()
+            || !self.early.is_empty()
+            || self.drain.is_some()
+            || self.migrates
+            || self.has_any_chore()
     }
 
     /// Whether the rest of a pass might do anything. It may err towards yes.
@@ -117,7 +154,7 @@ impl Runtime<'_> {
         } else if self.paused || thread.idle_at == Some(self.version) {
             return false;
         }
-        self.may_dispatch(t) || self.has_chores(t, env) || self.may_migrate(t)
+        self.has_shared_work() && (self.may_dispatch(t) || self.has_chores(t, env) || self.may_migrate(t))
     }
 
     /// Wakes the sleeping threads that a change to the shared queues has given work.
@@ -125,12 +162,39 @@ impl Runtime<'_> {
     pub(super) fn rouse_threads(&mut self, env: &mut Env) {
         for t in 0..self.threads.len() {
             // One whose alarm lies within its present pass will look at the queues in time.
-            let is_far = self.threads[t].alarm.is_some_and(|alarm| alarm.turn != Position::QUEUES);
-            if is_far && self.has_work(t, env) {
-                self.catch_up(t, env);
-                self.sleep(t, env);
+            if self.threads[t].look != Time::NEVER && self.has_work(t, env) {
+                self.rouse(t, env);
             }
         }
+    }
+
+    /// Has a thread that sleeps through whole passes wake for its next look at the queues.
+    #[inline(always)]
+    fn rouse(&mut self, t: usize, env: &mut Env) {
+        let present = self.present(t, env);
+        let (thread, costs) = (&mut self.threads[t], &env.model.scheduler);
+        let period = thread.period(costs.poll.mean, costs.pass.mean);
+        let passes = ((present - thread.look).0 + period.0).saturating_sub(1).checked_div(period.0);
+        let at = passes.map(|passes| std::mem::replace(&mut thread.look, Time::NEVER) + period * passes);
+        match (at, &mut thread.alarm) {
+            (Some(at), Some(alarm)) if at > alarm.at => {}
+            (Some(at), Some(alarm)) if at < alarm.at => {
+                *alarm = Position {
+                    turn: Position::QUEUES,
+                    at,
+                    progressed: passes == Some(0) && thread.position.progressed,
+                };
+                env.agenda.set(self.first_actor + t, at);
+            }
+            // Steps that take no time are told apart only by walking through them.
+            _ => self.disturb(t, env, |_, _| {}),
+        }
+    }
+
+    /// The time of a thread's earliest step that has not had its turn yet.
+    #[inline(always)]
+    fn present(&self, t: usize, env: &Env) -> Time {
+        env.now + Time((self.first_actor + t < env.turn).into())
     }
 
     /// Applies a change that a thread's polls could notice, and sets its alarm anew.
@@ -145,7 +209,9 @@ impl Runtime<'_> {
     }
 
     /// Moves a sleeping thread past the idle steps that it would have taken by now.
+    #[inline(never)]
     fn catch_up(&mut self, t: usize, env: &Env) {
+        let present = self.present(t, env);
         let (thread, costs) = (&mut self.threads[t], &env.model.scheduler);
         let period = thread.period(costs.poll.mean, costs.pass.mean);
         let position = &mut thread.position;
@@ -155,7 +221,6 @@ impl Runtime<'_> {
             }
             return;
         }
-        let present = env.now + Time((self.first_actor + t < env.turn).into());
         if position.at + period < present {
             position.at += period * ((present - position.at - Time(1)).0 / period.0);
             position.progressed = false;

@@ -1,5 +1,7 @@
 //! One ring's task window, heap and pools: taken at the new end, reclaimed in order from the old.
 
+use std::collections::VecDeque;
+
 use super::task::Task;
 use crate::model::Model;
 use crate::trace::RingLevel;
@@ -13,7 +15,6 @@ struct Mark {
     tasks: u32,
     heap: u64,
     deps: u64,
-    spills: u64,
 }
 
 pub(super) struct Ring {
@@ -29,6 +30,9 @@ pub(super) struct Ring {
     published: Mark,
     /// The watermark when the dependency pool last reclaimed.
     pooled: Mark,
+    /// For each task with spilled edges that the orchestrator has not seen go: its number, and how many.
+    spills: VecDeque<(u32, u32)>,
+    spilled: u64,
 }
 
 impl Ring {
@@ -44,6 +48,8 @@ impl Ring {
             reclaimed: start,
             published: start,
             pooled: start,
+            spills: VecDeque::new(),
+            spilled: 0,
         }
     }
 
@@ -92,9 +98,16 @@ impl Ring {
         Some(self.taken.heap)
     }
 
+    /// Takes entries for the newest task, if they fit.
     pub fn take_spills(&mut self, entries: u32) -> bool {
-        let fits = self.taken.spills - self.published.spills + u64::from(entries) <= self.spill_pool.into();
-        self.taken.spills += if fits { entries.into() } else { 0 };
+        while let Some((_, freed)) = self.spills.pop_front_if(|(task, _)| *task < self.published.tasks) {
+            self.spilled -= u64::from(freed);
+        }
+        let fits = self.spilled + u64::from(entries) <= self.spill_pool.into();
+        if fits {
+            self.spilled += u64::from(entries);
+            self.spills.push_back((self.taken.tasks - 1, entries));
+        }
         fits
     }
 
@@ -121,7 +134,7 @@ impl Ring {
     pub fn reclaim(&mut self, task: &Task) {
         self.reclaimed.tasks += 1;
         self.reclaimed.deps += u64::from(task.dep_entries);
-        self.reclaimed.spills += u64::from(task.spill_entries);
+
         if task.heap_end != 0 {
             self.reclaimed.heap = task.heap_end;
         }

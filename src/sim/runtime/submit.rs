@@ -3,7 +3,7 @@
 use super::Runtime;
 use super::orchestrator::{Orchestrator, Resource, Stage, Turn};
 use super::ring::Ring;
-use super::task::State;
+use super::task::{State, TaskList};
 use crate::engine::{Stream, Time};
 use crate::model::Wiring;
 use crate::scenario::{Durations, Submit, TaskId};
@@ -62,27 +62,27 @@ impl Runtime<'_> {
         (scope.took.tasks, scope.took.heap) = (scope.took.tasks + 1, scope.took.heap + bytes);
         let inferred = !scope.manual;
         self.retire_entries();
-        let Orchestrator { cursor, tensor_map, noise, began, submitted, held, .. } = &mut self.orchestrator;
+        let Orchestrator { cursor, tensor_map, noise, began, submitted, held, live_edges, .. } =
+            &mut self.orchestrator;
         tensor_map.add_producers(&mut cursor.submit, inferred);
         let submit = &cursor.submit;
-        let task = self.tasks.push(submit.id.ring());
-        task.reset(submit, *submitted, heap_end);
-        if let Some(stream) = noise.as_mut().filter(|_| submit.kind == TaskKind::Kernel) {
-            task.durations = jitter(submit, stream, env.model.noise.kernel);
-        }
-        let (mut waits, mut live) = (0, 0usize);
+        let (mut waits, mut retained) = (0, TaskList::new());
+        *live_edges = 0;
         for dep in submit.deps.iter() {
             waits += u32::from(dep.wait);
             if let Some(producer) = self.tasks.unconsumed(dep.producer).filter(|_| !self.on_host) {
-                live += 1;
+                *live_edges += 1;
                 if dep.retain {
-                    producer.holds += 1;
-                    self.tasks[submit.id].producers.push(dep.producer);
+                    producer.pins += 1;
+                    retained.push(dep.producer);
                 }
             }
         }
-        if live > INLINE_EDGES {
-            self.tasks[submit.id].spill_entries = (live - INLINE_EDGES) as u32;
+        let task = self.tasks.push(submit.id.ring());
+        task.reset(submit, *submitted, heap_end);
+        task.producers = retained;
+        if let Some(stream) = noise.as_mut().filter(|_| submit.kind == TaskKind::Kernel) {
+            task.durations = jitter(submit, stream, env.model.noise.kernel);
         }
         env.recorder.admitted(self.rank, submit, waits, *began);
         held.push(submit.id);
@@ -128,9 +128,9 @@ impl Runtime<'_> {
                 return self.short(Resource::TensorMap, env);
             }
         }
-        let Orchestrator { cursor, tensor_map, is_warm, .. } = &mut self.orchestrator;
+        let Orchestrator { cursor, tensor_map, is_warm, live_edges, .. } = &mut self.orchestrator;
         let deps = cursor.submit.deps.len();
-        if deps > INLINE_EDGES && !self.rings[ring].take_spills(self.tasks[cursor.submit.id].spill_entries) {
+        if *live_edges > INLINE_EDGES && !self.rings[ring].take_spills((*live_edges - INLINE_EDGES) as u32) {
             return Turn::Short(Resource::SpillPool);
         }
         tensor_map.record(&cursor.submit, entries > 0);
@@ -238,7 +238,7 @@ fn jitter(submit: &Submit, stream: &mut Stream, spread: f64) -> Durations {
                 let factor = stream.factor(spread);
                 std::array::from_fn(|part| submit.durations.get(block, part).scaled(factor))
             };
-            Durations::ByBlock((0..submit.blocks).map(block).collect())
+            Durations::ByBlock((0..submit.blocks).map(block).collect::<Vec<_>>().into())
         }
     }
 }

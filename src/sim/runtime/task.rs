@@ -21,15 +21,25 @@ pub(super) enum State {
     Completed,
 }
 
+// What each edge touches comes first, to share a cache line.
 #[derive(Default)]
+#[repr(C, align(64))]
 pub(super) struct Task {
+    pub id: TaskId,
+    /// What keeps its slot and its heap: being unfinished, its open scope, and each consumer that retains it.
+    pub pins: u32,
+    /// Producers that are not completed, and those of them that are not launched.
+    pub waiting: u32,
+    pub unlaunched: u32,
     pub state: State,
     pub kind: TaskKind,
     pub parts: Parts,
     pub sync_start: bool,
     /// Whether it lets its consumers be staged early.
     pub early: bool,
-    /// Whether all its producers let it be.
+    pub is_predicated: bool,
+    pub in_open_scope: bool,
+    /// Whether all its producers let it be staged early.
     pub may_stage: bool,
     /// Whether it is in the queue of candidates for that.
     pub is_candidate: bool,
@@ -37,20 +47,12 @@ pub(super) struct Task {
     pub is_gated: bool,
     /// Whether its consumers know that all its blocks are under way.
     pub is_launched: bool,
-    pub is_predicated: bool,
-    pub in_open_scope: bool,
-    pub kernel: u32,
     /// Its position in the rank's order of submission.
     pub order: u32,
-    pub place: Place,
-    /// Producers that are not completed, and those of them that are not launched.
-    pub waiting: u32,
-    pub unlaunched: u32,
-    /// Consumers that retain it.
-    pub holds: u32,
     pub blocks: u32,
     pub next_block: u32,
     pub rows_left: u32,
+    pub kernel: u32,
     pub durations: Durations,
     /// Oldest first. The fan-out walk starts from the newest.
     pub consumers: TaskList,
@@ -59,35 +61,38 @@ pub(super) struct Task {
     /// Where its heap block ends; 0 if it has none.
     pub heap_end: u64,
     pub dep_entries: u32,
-    pub spill_entries: u32,
+    pub place: Place,
 }
 
 impl Task {
-    /// Makes a slot a new task's. Its lists keep their memory.
+    /// Makes a slot a new task's. The caller sets `producers`, and completion has emptied `consumers`.
     #[inline(always)]
     pub fn reset(&mut self, submit: &Submit, order: u32, heap_end: u64) {
-        self.state = State::Waiting;
-        (self.kind, self.parts, self.kernel, self.place) =
-            (submit.kind, submit.parts, submit.kernel, submit.place);
+        (self.id, self.state, self.in_open_scope, self.pins) = (submit.id, State::Waiting, true, 2);
+        (self.kind, self.parts, self.kernel) = (submit.kind, submit.parts, submit.kernel);
         (self.sync_start, self.early, self.is_predicated) =
             (submit.sync_start, submit.early, submit.predicated);
         (self.may_stage, self.is_candidate, self.is_gated, self.is_launched) = (false, false, false, false);
-        (self.in_open_scope, self.order, self.heap_end) = (true, order, heap_end);
-        (self.waiting, self.unlaunched, self.holds, self.dep_entries, self.spill_entries) = (0, 0, 0, 0, 0);
+        (self.order, self.heap_end) = (order, heap_end);
+        (self.waiting, self.unlaunched, self.dep_entries, self.place) = (0, 0, 0, submit.place);
         (self.blocks, self.next_block, self.rows_left) =
             (submit.blocks, 0, submit.blocks * submit.parts.count());
         match (&mut self.durations, &submit.durations) {
             (Durations::Same(old), Durations::Same(time)) => *old = *time,
             (old, durations) => *old = durations.clone(),
         }
-        self.consumers.clear();
-        self.producers.clear();
+        debug_assert!(self.consumers.is_empty());
     }
 
     /// Whether nothing needs its slot or its heap any more.
     #[inline(always)]
     pub fn is_consumed(&self) -> bool {
-        self.state == State::Completed && self.holds == 0 && !self.in_open_scope
+        self.pins == 0
+    }
+
+    /// How many consumers retain it.
+    pub fn holds(&self) -> u32 {
+        self.pins - u32::from(self.state != State::Completed) - u32::from(self.in_open_scope)
     }
 
     #[inline(always)]
@@ -163,15 +168,12 @@ impl Tasks {
         self.0[id.ring()].holds(id.local()).then(|| &self[id])
     }
 
-    #[inline(always)]
-    fn get_mut(&mut self, id: TaskId) -> Option<&mut Task> {
-        self.0[id.ring()].holds(id.local()).then(|| &mut self[id])
-    }
-
     /// None once the task is consumed, when it gives no edge any more.
     #[inline(always)]
     pub fn unconsumed(&mut self, id: TaskId) -> Option<&mut Task> {
-        self.get_mut(id).filter(|task| !task.is_consumed())
+        let window = &mut self.0[id.ring()];
+        let slot = window.slot(id.local());
+        window.slots.get_mut(slot).filter(|task| task.id == id && !task.is_consumed())
     }
 
     #[inline(always)]

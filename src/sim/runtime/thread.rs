@@ -42,6 +42,8 @@ pub(super) struct Thread {
     pub position: Position,
     /// While it skips idle steps: the first one that matters.
     pub alarm: Option<Position>,
+    /// If that lies in a later pass: when the present one looks at the queues. Or else never.
+    pub look: Time,
     /// The runtime's version when a pass last found nothing to do.
     pub idle_at: Option<u64>,
     pub clusters: Vec<u32>,
@@ -50,6 +52,8 @@ pub(super) struct Thread {
     pub sweep: Vec<u32>,
     pub polled: CoreSet,
     pub news: Vec<Time>,
+    /// The least of those, if it is known.
+    pub earliest: Option<Time>,
     /// Its idle cores and those with an open pending slot, by [`crate::trace::CoreKind`].
     pub idle: [CoreSet; 2],
     pub open: [CoreSet; 2],
@@ -73,6 +77,8 @@ impl Thread {
             resume: Stage::Poll,
             position: Position { turn: 0, at: start, progressed: false },
             alarm: None,
+            look: Time::NEVER,
+            earliest: None,
             idle_at: None,
             clusters: (0..layout.clusters).filter(|&cluster| layout.owner(cluster) == Some(thread)).collect(),
             idle: [none.clone(), none.clone()],
@@ -88,6 +94,11 @@ impl Thread {
             batch: Batch::default(),
             completes_until: Time::ZERO,
         }
+    }
+
+    #[inline(always)]
+    pub fn set_news(&mut self, turn: u32, at: Time) {
+        (self.news[turn as usize], self.earliest) = (at, None);
     }
 
     /// Its idle cores or its open ones, for a block of one core.
@@ -111,9 +122,9 @@ impl Thread {
 }
 
 impl Runtime<'_> {
-    /// Takes a thread's steps until one of them ends later than now.
+    /// Takes a thread's steps until one of them ends later than now, and returns when.
     #[inline(always)]
-    pub(super) fn run_thread(&mut self, t: usize, env: &mut Env) {
+    pub(super) fn run_thread(&mut self, t: usize, env: &mut Env) -> Time {
         loop {
             let cost = match self.threads[t].stage {
                 Stage::Poll => self.poll(t, env),
@@ -133,7 +144,7 @@ impl Runtime<'_> {
                 next = self.set_alarm(t, env);
             }
             if next > env.now || env.is_halted() {
-                return env.agenda.set(self.first_actor + t, next);
+                return next;
             }
         }
     }
@@ -143,7 +154,7 @@ impl Runtime<'_> {
     fn poll(&mut self, t: usize, env: &mut Env) -> Time {
         let thread = &mut self.threads[t];
         let Position { turn, progressed, .. } = thread.alarm.take().unwrap_or(thread.position);
-        thread.position.progressed = progressed;
+        (thread.position.progressed, thread.look) = (progressed, Time::NEVER);
         let Some(&core) = thread.sweep.get(turn as usize) else {
             return if self.paused { self.end_pass(t, env) } else { self.collect(t, env) };
         };
@@ -173,6 +184,11 @@ impl Runtime<'_> {
     #[inline]
     pub(super) fn is_held_by_drain(&self, t: usize, env: &Env) -> bool {
         self.drain.is_some() && !self.is_resolver(t) && !env.model.runtime.control_before_drain
+    }
+
+    #[inline(always)]
+    pub(super) fn has_any_chore(&self) -> bool {
+        !self.dummies.is_empty() || !self.unresolved.is_empty() || self.waits.has_met() || self.has_wiring(0)
     }
 
     /// Whether a thread has tasks to wire or to complete, other than those that it polls.
