@@ -96,7 +96,9 @@ impl TensorMap {
                 None => self.buffers.entry(arg.view.buffer).or_default(),
             };
             if buffer.serial == 0 {
-                (buffer.serial, buffer.one) = (self.serial, (submit.id, arg.view));
+                buffer.serial = self.serial;
+                buffer.one.0 = submit.id;
+                buffer.one.1 = arg.view;
             } else {
                 let extent = arg.view.extent();
                 key.0 = extent.start;

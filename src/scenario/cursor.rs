@@ -97,13 +97,16 @@ impl<'p> Cursor<'p> {
     /// The next call; none at the end of the round.
     #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Op<'p>>, Fault> {
-        let Some(action) = self.walker.next(&self.program.code)? else { return Ok(None) };
-        Ok(Some(match action {
-            Action::Submit(step) => {
-                self.walker.worked();
-                self.fill(step)?;
-                Op::Submit
-            }
+        match self.walker.next(&self.program.code)? {
+            Some(Action::Submit(step)) => self.fill(step).map(|()| Some(Op::Submit)),
+            action => action.map(|action| self.act(action)).transpose(),
+        }
+    }
+
+    #[inline(never)]
+    fn act(&mut self, action: &'p Action) -> Result<Op<'p>, Fault> {
+        Ok(match action {
+            Action::Submit(step) => self.fill(step).map(|()| Op::Submit)?,
             Action::Open(scope) => {
                 self.opened += 1;
                 self.scopes.push(self.opened);
@@ -121,11 +124,12 @@ impl<'p> Cursor<'p> {
             }
             Action::Delay(time) => Op::Delay(time.time(&self.walker.variables)?),
             Action::Abort(message, place) => Op::Abort(message, *place),
-        }))
+        })
     }
 
     #[inline(always)]
     fn fill(&mut self, step: &SubmitStep) -> Result<(), Fault> {
+        self.walker.worked();
         let ring = (self.scopes.len() - 1).min(RINGS - 1);
         let id = TaskId::new(ring, self.next_local[ring]);
         self.next_local[ring] += 1;

@@ -1,9 +1,12 @@
 //! Checked expressions, and their evaluation.
 
+mod fused;
+
 use super::Fault;
 use super::syntax::Operator;
 use crate::engine::{Hertz, Time};
 use crate::io::Place;
+use fused::{Affine, Fused, reduce};
 
 /// An integer expression whose names are resolved and whose constants are folded.
 #[derive(Clone, Debug)]
@@ -23,69 +26,15 @@ pub(super) enum Node {
     /// Whether a variable has this value.
     Equals(u32, i64),
     /// A first value and any operations on it, left to right.
-    Chain(Box<(Node, Vec<(Operator, Node)>)>),
+    Chain(Box<(Node, Vec<Step>)>),
     If(Box<[Node; 3]>),
 }
 
-/// `(variable * scale + other + offset) & mask`, which is what most index arithmetic comes to.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Affine {
-    variable: u32,
-    scale: i32,
-    /// A second variable, or [`Affine::NO_OTHER`].
-    other: u32,
-    offset: i32,
-    mask: i32,
-}
-
-impl Affine {
-    const NO_OTHER: u32 = u32::MAX;
-
-    /// `left operator right` in this form. Steps join only in its own order, so that it overflows
-    /// exactly where the expression as written would.
-    fn of(left: &Node, operator: Operator, right: &Node) -> Option<Affine> {
-        let left = match *left {
-            Node::Variable(variable) => {
-                Affine { variable, scale: 1, other: Self::NO_OTHER, offset: 0, mask: -1 }
-            }
-            Node::Affine(affine @ Affine { mask: -1, .. }) => affine,
-            _ => return None,
-        };
-        let is_product = left.offset == 0 && left.other == Self::NO_OTHER;
-        Some(match (operator, right) {
-            (Operator::Multiply, &Node::Constant(b)) if is_product && left.scale == 1 => {
-                Affine { scale: b.try_into().ok()?, ..left }
-            }
-            (Operator::Add, &Node::Variable(other)) if is_product => Affine { other, ..left },
-            (Operator::Add, &Node::Constant(b)) if left.offset == 0 => {
-                Affine { offset: b.try_into().ok()?, ..left }
-            }
-            (Operator::BitAnd, &Node::Constant(b)) => Affine { mask: b.try_into().ok()?, ..left },
-            _ => return None,
-        })
-    }
-
-    #[inline(always)]
-    fn value(&self, variables: &[i64]) -> Option<i64> {
-        let mut value = variables[self.variable as usize].checked_mul(self.scale.into())?;
-        if let Some(&other) = variables.get(self.other as usize) {
-            value = value.checked_add(other)?;
-        }
-        Some(value.checked_add(self.offset.into())? & i64::from(self.mask))
-    }
-}
-
-/// The same operation in a form that is quicker, or that more can join.
-fn reduce(operator: Operator, operand: Node) -> (Operator, Node) {
-    let (operator, b) = match (operator, &operand) {
-        (Operator::Subtract, &Node::Constant(b @ 0..)) => (Operator::Add, -b),
-        (Operator::Divide, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => {
-            (Operator::ShiftRight, b.ilog2().into())
-        }
-        (Operator::Remainder, &Node::Constant(b @ 1..)) if b.count_ones() == 1 => (Operator::BitAnd, b - 1),
-        _ => return (operator, operand),
-    };
-    (operator, Node::Constant(b))
+#[derive(Clone, Debug)]
+#[repr(u8)]
+pub(super) enum Step {
+    Fused(Fused),
+    Any(Operator, Node),
 }
 
 impl Expr {
@@ -177,11 +126,20 @@ impl Node {
             {
                 Node::binary(operator, right, left)
             }
-            (Node::Chain(mut chain), right) => {
-                chain.1.push((operator, right));
+            (left, right) => {
+                let mut chain =
+                    if let Node::Chain(chain) = left { chain } else { Box::new((left, Vec::new())) };
+                if let Some(Step::Fused(last)) = chain.1.last_mut()
+                    && let Some(longer) = last.then(operator, &right)
+                {
+                    *last = longer;
+                } else {
+                    chain.1.push(
+                        Fused::NOTHING.then(operator, &right).map_or(Step::Any(operator, right), Step::Fused),
+                    );
+                }
                 Node::Chain(chain)
             }
-            (first, right) => Node::Chain(Box::new((first, vec![(operator, right)]))),
         }
     }
 
@@ -200,9 +158,18 @@ impl Node {
             Node::Constant(value) => Some(*value),
             Node::Variable(slot) => Some(variables[*slot as usize]),
             Node::Affine(affine) => affine.value(variables),
-            Node::Equals(slot, value) => Some((variables[*slot as usize] == *value).into()),
+            _ => self.compound(variables),
+        }
+    }
+
+    // With more than three cases, a `match` becomes a jump through a table, which is slower.
+    #[inline(never)]
+    fn compound(&self, variables: &[i64]) -> Option<i64> {
+        match self {
+            Node::Equals(slot, value) => Some((*variables.get(*slot as usize)? == *value).into()),
             Node::Chain(chain) => run(&chain.0, &chain.1, variables),
             Node::If(parts) => choose(parts, variables),
+            _ => None,
         }
     }
 
@@ -211,14 +178,16 @@ impl Node {
         match self {
             Node::Chain(chain) => {
                 let (first, steps) = &**chain;
-                let Some(mut value) = first.value(variables) else { return first.divides_by_zero(variables) };
-                for &(operator, ref operand) in steps {
-                    let Some(b) = operand.value(variables) else { return operand.divides_by_zero(variables) };
+                let done =
+                    (0..steps.len()).take_while(|&done| run(first, &steps[..done], variables).is_some());
+                match done.last().map(|failed| &steps[failed]) {
+                    None => first.divides_by_zero(variables),
+                    Some(Step::Fused(_)) => false,
                     // No other operation fails on a zero.
-                    let Some(result) = apply(operator, value, b) else { return b == 0 };
-                    value = result;
+                    Some(Step::Any(_, operand)) => operand
+                        .value(variables)
+                        .map_or_else(|| operand.divides_by_zero(variables), |b| b == 0),
                 }
-                false
             }
             Node::If(parts) => {
                 let failed =
@@ -231,13 +200,11 @@ impl Node {
 }
 
 #[inline(never)]
-fn run(first: &Node, steps: &[(Operator, Node)], variables: &[i64]) -> Option<i64> {
-    let mut value = first.value(variables)?;
-    for (operator, operand) in steps {
-        let operand = if let Node::Constant(b) = operand { *b } else { operand.value(variables)? };
-        value = apply(*operator, value, operand)?;
-    }
-    Some(value)
+fn run(first: &Node, steps: &[Step], variables: &[i64]) -> Option<i64> {
+    steps.iter().try_fold(first.value(variables)?, |value, step| match step {
+        Step::Fused(fused) => fused.apply(value),
+        Step::Any(operator, operand) => apply(*operator, value, operand.value(variables)?),
+    })
 }
 
 #[inline(never)]
@@ -245,7 +212,7 @@ fn choose([condition, then, otherwise]: &[Node; 3], variables: &[i64]) -> Option
     (if condition.value(variables)? != 0 { then } else { otherwise }).value(variables)
 }
 
-#[inline(always)]
+#[inline(never)]
 fn apply(operator: Operator, a: i64, b: i64) -> Option<i64> {
     let shift = || u32::try_from(b).ok().filter(|&bits| bits < 64);
     match operator {

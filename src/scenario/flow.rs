@@ -18,11 +18,18 @@ const MAX_KERNEL_ITERATIONS: i64 = 50_000_000;
 /// The most iterations in a row that do nothing. Past it, a loop is taken to be endless.
 const MAX_IDLE_ITERATIONS: u32 = 20_000_000;
 
+// Two enums of three cases each are told apart by tests, and one of five by a slower jump table.
 #[derive(Debug)]
 #[repr(u8)]
 enum Instruction<A> {
     Act(A),
     Let(u32, Expr),
+    Control(Control),
+}
+
+#[derive(Debug)]
+#[repr(u8)]
+enum Control {
     /// A loop has three variables in a row: its counter, its end, and its nest's iterations.
     Enter {
         counter: u32,
@@ -36,7 +43,6 @@ enum Instruction<A> {
         place: Place,
     },
     Unless(Expr, usize),
-    Jump(usize),
 }
 
 #[derive(Debug)]
@@ -97,41 +103,37 @@ impl<A> Code<A> {
         names.slots += 2;
         let outer = self.loops.last().copied();
         self.loops.push(counter);
-        Ok(self.open(Instruction::Enter { counter, bounds: Box::new([from, to]), outer, exit: 0 }, mark))
+        Ok(self.open(Control::Enter { counter, bounds: Box::new([from, to]), outer, exit: 0 }, mark))
     }
 
     pub(super) fn open_branch(&mut self, names: &Names, condition: Expr) -> Open {
-        self.open(Instruction::Unless(condition, 0), names.mark())
+        self.open(Control::Unless(condition, 0), names.mark())
     }
 
     /// Ends a branch's `do` and starts its `else`.
     pub(super) fn open_else(&mut self, names: &mut Names, branch: Open) -> Open {
-        let otherwise = self.open(Instruction::Jump(0), branch.names);
+        let otherwise = self.open(Control::Unless(Expr::fixed(0, Place::ROOT), 0), branch.names);
         self.close(names, branch);
         otherwise
     }
 
     pub(super) fn close(&mut self, names: &mut Names, open: Open) {
         names.leave(open.names);
-        if let Instruction::Enter { counter, ref bounds, .. } = self.instructions[open.at] {
-            self.instructions.push(Instruction::Repeat {
-                counter,
-                body: open.at + 1,
-                place: bounds[1].place,
-            });
+        if let Instruction::Control(Control::Enter { counter, ref bounds, .. }) = self.instructions[open.at] {
+            let repeat = Control::Repeat { counter, body: open.at + 1, place: bounds[1].place };
+            self.instructions.push(Instruction::Control(repeat));
             self.loops.pop();
         }
         let end = self.instructions.len();
-        if let Instruction::Enter { exit: target, .. }
-        | Instruction::Unless(_, target)
-        | Instruction::Jump(target) = &mut self.instructions[open.at]
+        if let Instruction::Control(Control::Enter { exit: target, .. } | Control::Unless(_, target)) =
+            &mut self.instructions[open.at]
         {
             *target = end;
         }
     }
 
-    fn open(&mut self, instruction: Instruction<A>, names: Mark) -> Open {
-        self.instructions.push(instruction);
+    fn open(&mut self, control: Control, names: Mark) -> Open {
+        self.instructions.push(Instruction::Control(control));
         Open { at: self.instructions.len() - 1, names }
     }
 }
@@ -179,18 +181,18 @@ impl Walker {
                     return Ok(Some(action));
                 }
                 Instruction::Let(slot, value) => variables[*slot as usize] = value.value(variables)?,
-                Instruction::Jump(target) => next = *target,
-                Instruction::Unless(condition, target) => {
+
+                Instruction::Control(Control::Unless(condition, target)) => {
                     if condition.value(variables)? == 0 {
                         next = *target;
                     }
                 }
-                Instruction::Enter { counter, bounds, outer, exit } => {
+                Instruction::Control(Control::Enter { counter, bounds, outer, exit }) => {
                     if !self.enter(*counter as usize, bounds, *outer)? {
                         next = *exit;
                     }
                 }
-                Instruction::Repeat { counter, body, place } => {
+                Instruction::Control(Control::Repeat { counter, body, place }) => {
                     let (counter, end) = (*counter as usize, variables[*counter as usize + 1]);
                     variables[counter] += 1;
                     if variables[counter] < end {

@@ -55,7 +55,8 @@ impl Parts {
     #[inline]
     pub fn shape(self) -> Shape {
         use Shape::{Aic, Aiv, Mix};
-        [Mix, Aic, Aiv, Mix, Aiv, Mix, Mix, Mix][usize::from(self.0 & 7)]
+        static SHAPES: [Shape; 8] = [Mix, Aic, Aiv, Mix, Aiv, Mix, Mix, Mix];
+        SHAPES[usize::from(self.0 & 7)]
     }
 
     #[inline]

@@ -23,7 +23,7 @@ impl Position {
     const QUEUES: u32 = u32::MAX;
 
     #[inline]
-    fn next_pass(at: Time) -> Position {
+    pub fn next_pass(at: Time) -> Position {
         Position { turn: 0, at, progressed: false }
     }
 }
@@ -108,23 +108,25 @@ impl Runtime<'_> {
     #[inline(always)]
     pub(super) fn set_alarm(&mut self, t: usize, env: &Env) -> Time {
         let (thread, costs) = (&mut self.threads[t], &env.model.scheduler);
+        thread.is_asleep = true;
         #[cfg(test)]
         if env.options.naive
             && !(self.unfinished == 0 && self.orchestrator.has_ended() && thread.holds.is_empty())
         {
             let turn = thread.polled.from(thread.position.turn).next().unwrap_or(Position::QUEUES);
-            return thread.alarm.insert(Position { turn, ..thread.position }).at;
+            thread.alarm = Position { turn, ..thread.position };
+            return thread.alarm.at;
         }
         let (turn, at) = thread.rest_of_pass(costs.poll.mean);
         let is_near = turn != Position::QUEUES || self.has_work(t, env);
         let thread = &mut self.threads[t];
         if is_near {
-            thread.alarm = Some(Position { turn, at, ..thread.position });
+            thread.alarm = Position { turn, at, ..thread.position };
             return at;
         }
         thread.look = at;
         let (turn, at) = thread.first_read_of_news(at + costs.pass.mean, costs.poll.mean, costs.pass.mean);
-        thread.alarm = Some(Position { turn, at, progressed: false });
+        thread.alarm = Position { turn, at, progressed: false };
         at
     }
 
@@ -176,10 +178,10 @@ impl Runtime<'_> {
         let period = thread.period(costs.poll.mean, costs.pass.mean);
         let passes = ((present - thread.look).0 + period.0).saturating_sub(1).checked_div(period.0);
         let at = passes.map(|passes| std::mem::replace(&mut thread.look, Time::NEVER) + period * passes);
-        match (at, &mut thread.alarm) {
-            (Some(at), Some(alarm)) if at > alarm.at => {}
-            (Some(at), Some(alarm)) if at < alarm.at => {
-                *alarm = Position {
+        match at {
+            Some(at) if at > thread.alarm.at => {}
+            Some(at) if at < thread.alarm.at => {
+                thread.alarm = Position {
                     turn: Position::QUEUES,
                     at,
                     progressed: passes == Some(0) && thread.position.progressed,
@@ -200,7 +202,7 @@ impl Runtime<'_> {
     /// Applies a change that a thread's polls could notice, and sets its alarm anew.
     #[inline]
     pub(super) fn disturb(&mut self, t: usize, env: &mut Env, change: impl FnOnce(&mut Self, &mut Env)) {
-        if self.threads[t].alarm.is_none() {
+        if !self.threads[t].is_asleep {
             return change(self, env);
         }
         self.catch_up(t, env);

@@ -40,8 +40,9 @@ pub(super) struct Thread {
     pub resume: Stage,
     /// Its next step in the sweep over its cores.
     pub position: Position,
-    /// While it skips idle steps: the first one that matters.
-    pub alarm: Option<Position>,
+    /// Whether it is skipping idle steps, and the first one that matters.
+    pub is_asleep: bool,
+    pub alarm: Position,
     /// If that lies in a later pass: when the present one looks at the queues. Or else never.
     pub look: Time,
     /// The runtime's version when a pass last found nothing to do.
@@ -75,8 +76,9 @@ impl Thread {
         Thread {
             stage: Stage::Poll,
             resume: Stage::Poll,
-            position: Position { turn: 0, at: start, progressed: false },
-            alarm: None,
+            position: Position::next_pass(start),
+            is_asleep: false,
+            alarm: Position::next_pass(start),
             look: Time::NEVER,
             earliest: None,
             idle_at: None,
@@ -125,18 +127,21 @@ impl Runtime<'_> {
     /// Takes a thread's steps until one of them ends later than now, and returns when.
     #[inline(always)]
     pub(super) fn run_thread(&mut self, t: usize, env: &mut Env) -> Time {
+        // The steps that a finish brings come in a row, as tests are cheaper than a jump for each.
         loop {
-            let cost = match self.threads[t].stage {
-                Stage::Poll => self.poll(t, env),
-                Stage::Complete => self.complete(t, env),
-                Stage::Walk => self.walk(t, env),
-                Stage::Release => self.drop_holds(t, env),
-                Stage::Collect => self.collect(t, env),
-                Stage::Dummies(left) => self.complete_dummy(t, left, env),
-                Stage::Dispatch(stage) => self.dispatch(t, stage, env),
-                Stage::Published(stage) => self.published(t, stage, env),
-                Stage::Parked | Stage::EndOfPass => self.end_pass(t, env),
-            };
+            let mut cost = Time::ZERO;
+            match self.threads[t].stage {
+                Stage::Poll => cost = self.poll(t, env),
+                Stage::Complete | Stage::Walk => {}
+                _ => cost = self.step(t, env),
+            }
+            let goes_on = |cost, env: &Env| cost == Time::ZERO && !env.is_halted();
+            if goes_on(cost, env) && self.threads[t].stage == Stage::Complete {
+                cost = self.complete(t, env);
+            }
+            if goes_on(cost, env) && self.threads[t].stage == Stage::Walk {
+                cost = self.walk(t, env);
+            }
             let thread = &mut self.threads[t];
             let mut next = env.now + cost;
             if thread.stage == Stage::Poll {
@@ -149,12 +154,24 @@ impl Runtime<'_> {
         }
     }
 
+    #[inline(never)]
+    fn step(&mut self, t: usize, env: &mut Env) -> Time {
+        match self.threads[t].stage {
+            Stage::Published(stage) => self.published(t, stage, env),
+            Stage::Release => self.drop_holds(t, env),
+            Stage::Collect => self.collect(t, env),
+            Stage::Dummies(left) => self.complete_dummy(t, left, env),
+            Stage::Dispatch(stage) => self.dispatch(t, stage, env),
+            _ => self.end_pass(t, env),
+        }
+    }
+
     /// Reads the core that the alarm was set for, or moves on to the rest of the pass.
     #[inline(always)]
     fn poll(&mut self, t: usize, env: &mut Env) -> Time {
         let thread = &mut self.threads[t];
-        let Position { turn, progressed, .. } = thread.alarm.take().unwrap_or(thread.position);
-        (thread.position.progressed, thread.look) = (progressed, Time::NEVER);
+        let Position { turn, progressed, .. } = thread.alarm;
+        (thread.is_asleep, thread.position.progressed, thread.look) = (false, progressed, Time::NEVER);
         let Some(&core) = thread.sweep.get(turn as usize) else {
             return if self.paused { self.end_pass(t, env) } else { self.collect(t, env) };
         };
