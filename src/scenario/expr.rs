@@ -178,15 +178,13 @@ impl Node {
         match self {
             Node::Chain(chain) => {
                 let (first, steps) = &**chain;
-                let done =
-                    (0..steps.len()).take_while(|&done| run(first, &steps[..done], variables).is_some());
-                match done.last().map(|failed| &steps[failed]) {
-                    None => first.divides_by_zero(variables),
-                    Some(Step::Fused(_)) => false,
+                let Some(first) = first.value(variables) else { return first.divides_by_zero(variables) };
+                match steps.iter().try_fold(first, |value, step| step.apply(value, variables).ok_or(step)) {
                     // No other operation fails on a zero.
-                    Some(Step::Any(_, operand)) => operand
-                        .value(variables)
-                        .map_or_else(|| operand.divides_by_zero(variables), |b| b == 0),
+                    Err(Step::Any(_, b)) => {
+                        b.value(variables).map_or_else(|| b.divides_by_zero(variables), |b| b == 0)
+                    }
+                    _ => false,
                 }
             }
             Node::If(parts) => {
@@ -199,12 +197,19 @@ impl Node {
     }
 }
 
+impl Step {
+    #[inline(always)]
+    fn apply(&self, value: i64, variables: &[i64]) -> Option<i64> {
+        match self {
+            Step::Fused(fused) => fused.apply(value),
+            Step::Any(operator, operand) => apply(*operator, value, operand.value(variables)?),
+        }
+    }
+}
+
 #[inline(never)]
 fn run(first: &Node, steps: &[Step], variables: &[i64]) -> Option<i64> {
-    steps.iter().try_fold(first.value(variables)?, |value, step| match step {
-        Step::Fused(fused) => fused.apply(value),
-        Step::Any(operator, operand) => apply(*operator, value, operand.value(variables)?),
-    })
+    steps.iter().try_fold(first.value(variables)?, |value, step| step.apply(value, variables))
 }
 
 #[inline(never)]

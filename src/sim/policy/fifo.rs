@@ -13,14 +13,8 @@ impl Fifo {
         self.0[queue].len()
     }
 
-    #[inline(always)]
     pub fn push_back(&mut self, task: Ready) {
         self.0[task.queue()].push_back(task);
-    }
-
-    #[inline(always)]
-    pub fn pop_front(&mut self, queue: usize) -> Option<Ready> {
-        self.0[queue].pop_front()
     }
 
     pub fn remove(&mut self, queue: usize, task: TaskId) {

@@ -70,8 +70,7 @@ impl Runtime<'_> {
         self.version += 1;
         for _ in 0..count {
             let thread = &mut self.threads[t];
-            let (Some(core), Some(Ready { id, .. })) =
-                (thread.places(shape, slots).first(), self.fifo.pop_front(queue))
+            let (Some(core), Some(id)) = (thread.places(shape, slots).first(), self.fifo[queue].pop_front())
             else {
                 break;
             };
@@ -129,16 +128,21 @@ impl Runtime<'_> {
             mix.map_or(bit((single, room)), |mix| mix.into_iter().map(bit).sum())
         };
         let queue = policy::queue(offer.shape, offer.sync_start);
-        let (policy, queued): (&mut dyn Policy, _) = match &mut self.policy {
-            _ if offer.early => (&mut self.candidates, &mut self.early),
-            Some(policy) => (&mut **policy, &mut self.ready),
-            None => (&mut self.fifo, &mut self.ready),
-        };
+        let queued = if offer.early { &mut self.early } else { &mut self.ready };
         // A `sync_start` task is published on its own.
         while queued.len(queue) > 0 && (popped.is_empty() || !offer.sync_start) {
             let fits = fitting(popped.len());
             let request = Request { queue, pending: offer.slots == Slots::Pending, fits };
-            let Some(entry) = (fits != 0).then(|| policy.pop(&request, context)).flatten() else { return };
+            let entry = match &mut self.policy {
+                _ if fits == 0 => None,
+                _ if offer.early => self.candidates.pop(&request, context),
+                Some(policy) => policy.pop(&request, context),
+                None => {
+                    let entry = |id: TaskId| self.tasks[id].entry(id);
+                    self.fifo[queue].pop_front_if(|id| request.accepts(&entry(*id))).map(entry)
+                }
+            };
+            let Some(entry) = entry else { return };
             if !request.accepts(&entry) {
                 let cause =
                     format!("gave {} for a request that does not accept it", self.name(entry.id, env));

@@ -98,8 +98,9 @@ impl Runtime<'_> {
         (walk.was_launched, walk.began, walk.edges) = (task.is_launched, env.now, edges);
         (thread.stage, thread.finished) = (Stage::Walk, [next, None]);
         if !self.on_host {
-            task.producers.iter().for_each(|&producer| thread.holds.push(producer));
-            thread.listed += u32::from(!task.producers.is_empty());
+            let producers = &task.producers[..];
+            thread.listed += u32::from(!producers.is_empty());
+            producers.iter().for_each(|&producer| thread.holds.push(producer));
             if task.is_consumed() {
                 self.reclaim(id.ring(), env);
             }

@@ -4,7 +4,7 @@ use super::Runtime;
 use super::thread::Stage;
 use crate::engine::Time;
 use crate::scenario::TaskId;
-use crate::sim::policy::{self, Ready, Request};
+use crate::sim::policy::{self, Request};
 use crate::sim::world::Env;
 use crate::trace::{Parts, Shape};
 
@@ -33,11 +33,10 @@ impl Queued {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, task: &Ready) {
-        let queue = task.queue();
+    pub fn add(&mut self, queue: usize, blocks: u32) {
         self.counts[queue] += 1;
         self.filled |= 1 << queue;
-        if task.blocks > 1 {
+        if blocks > 1 {
             self.wide |= 1 << queue;
         }
     }
@@ -136,13 +135,14 @@ impl Runtime<'_> {
     /// Hands a ready task to the policy, and returns what the policy spent.
     #[inline(always)]
     pub(super) fn enqueue(&mut self, id: TaskId, thread: Option<usize>, env: &mut Env) -> Time {
-        let entry = self.tasks[id].entry(id);
-        self.ready.add(&entry);
+        let task = &self.tasks[id];
+        let queue = task.queue();
+        self.ready.add(queue, task.blocks_left());
         self.version += 1;
         if self.policy.is_some() {
             return self.tell_policy(id, thread, env);
         }
-        self.fifo.push_back(entry);
+        self.fifo[queue].push_back(id);
         Time::ZERO
     }
 

@@ -5,7 +5,6 @@ use super::cores::Slot;
 use super::task::State;
 use crate::engine::Time;
 use crate::scenario::TaskId;
-use crate::sim::policy;
 use crate::sim::world::Env;
 
 /// A full queue of candidates drops the newcomer, which is then dispatched as usual.
@@ -16,13 +15,10 @@ impl Runtime<'_> {
     #[inline(never)]
     pub(super) fn offer_early(&mut self, id: TaskId) {
         let task = &mut self.tasks[id];
-        if task.may_stage
-            && task.unlaunched == 0
-            && self.early.len(policy::queue(task.parts.shape(), task.sync_start)) < MAX_CANDIDATES
-        {
+        if task.may_stage && task.unlaunched == 0 && self.early.len(task.queue()) < MAX_CANDIDATES {
             task.is_candidate = true;
             let entry = task.entry(id);
-            self.early.add(&entry);
+            self.early.add(entry.queue(), entry.blocks);
             self.candidates.push_back(entry);
             self.version += 1;
         }
@@ -55,7 +51,7 @@ impl Runtime<'_> {
     pub(super) fn release_staged(&mut self, id: TaskId, thread: Option<usize>, env: &mut Env) -> Time {
         let task = &mut self.tasks[id];
         if std::mem::take(&mut task.is_candidate) {
-            let queue = policy::queue(task.parts.shape(), task.sync_start);
+            let queue = task.queue();
             self.candidates.remove(queue, id);
             self.early.remove(queue, 1);
             self.version += 1;

@@ -26,7 +26,7 @@ mod wiring;
 
 use std::collections::VecDeque;
 
-use super::policy::{Context, Fifo, Graph, Policy};
+use super::policy::{Context, Fifo, Graph, Policy, Request};
 use super::world::Env;
 use crate::engine::Time;
 use crate::error::Error;
@@ -57,7 +57,7 @@ pub(super) struct Runtime<'a> {
 
     /// None for the runtime's own, whose queues are `fifo`.
     policy: Option<Box<dyn Policy>>,
-    fifo: Fifo,
+    fifo: [VecDeque<TaskId>; Request::QUEUES],
     /// Whether the policy moves pending blocks to idle cores.
     migrates: bool,
     /// Whether it is known to take the lowest free place, as every built-in one does.
@@ -112,7 +112,7 @@ impl<'a> Runtime<'a> {
             migrates: policy.migrates(),
             takes_lowest: is_built_in,
             policy: (!is_built_in || model.runtime.policy != "fifo").then_some(policy),
-            fifo: Fifo::default(),
+            fifo: Default::default(),
             ready: Queued::default(),
             candidates: Fifo::default(),
             early: Queued::default(),

@@ -28,6 +28,18 @@ impl Position {
     }
 }
 
+/// The least of many times, unless all are far beyond any run's end. Read as floats, their bits
+/// keep their order, and every processor can compare several floats at once.
+fn least(times: &[Time]) -> Option<Time> {
+    let lower = |least: f64, other: f64| if other < least { other } else { least };
+    let (chunks, rest) = times.as_chunks::<8>();
+    let lanes = chunks.iter().fold([f64::INFINITY; 8], |lanes, chunk| {
+        std::array::from_fn(|lane| lower(lanes[lane], f64::from_bits(chunk[lane].0)))
+    });
+    let least = rest.iter().map(|time| f64::from_bits(time.0)).chain(lanes).fold(f64::INFINITY, lower);
+    (least.is_finite() && least.is_sign_positive()).then(|| Time(least.to_bits()))
+}
+
 impl Thread {
     /// The read that finds news in the rest of a pass, or else the look at the queues that ends it.
     #[inline(always)]
@@ -59,11 +71,8 @@ impl Thread {
 
     #[inline(never)]
     fn find_earliest(&mut self, poll: Time) -> Time {
-        let earliest = match self.is_dense(poll) {
-            // A plain `min` is compiled to vector code that is three times as slow without SSE4.
-            true => self.news.iter().min_by_key(|news| **news).copied(),
-            false => self.polled.from(0).map(|turn| self.news[turn as usize]).min(),
-        };
+        let quick = self.is_dense(poll).then(|| least(&self.news)).flatten();
+        let earliest = quick.or_else(|| self.polled.from(0).map(|turn| self.news[turn as usize]).min());
         *self.earliest.insert(earliest.unwrap_or(Time::NEVER))
     }
 
@@ -233,5 +242,28 @@ impl Runtime<'_> {
                 None => Position::next_pass(position.at + costs.pass.mean),
             };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_time_is_exact_or_left_to_the_slow_way() {
+        for length in 1..30 {
+            for place in 0..length {
+                let with = |ps| {
+                    least(
+                        &(0..length)
+                            .map(|at| if at == place { Time(ps) } else { Time::NEVER })
+                            .collect::<Vec<_>>(),
+                    )
+                };
+                assert_eq!([0, 1, 1 << 62].map(with), [0, 1, 1 << 62].map(|ps| Some(Time(ps))));
+                assert_eq!([1 << 63, u64::MAX - (1 << 60), u64::MAX].map(with), [None; 3]);
+            }
+        }
+        assert_eq!(least(&[9, 3, (1 << 53) + 1, 4, 5, 6, 7, 8, 2, 11].map(Time)), Some(Time(2)));
     }
 }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::io::Place;
 use crate::scenario::{Durations, Submit, TaskId};
-use crate::sim::policy::Ready;
+use crate::sim::policy::{self, Ready};
 use crate::trace::{Parts, RINGS, TaskKind};
 
 pub(super) type TaskList = SmallVec<[TaskId; 4]>;
@@ -98,6 +98,11 @@ impl Task {
     #[inline(always)]
     pub fn blocks_left(&self) -> u32 {
         self.blocks - self.next_block
+    }
+
+    #[inline(always)]
+    pub fn queue(&self) -> usize {
+        policy::queue(self.parts.shape(), self.sync_start)
     }
 
     /// Its entry for a queue. It must have a block left.
