@@ -6,8 +6,7 @@ use super::body::Call;
 use super::expr::Expr;
 use super::flow::Walker;
 use super::program::{
-    self, Action, Base, DepStep, Grid, Ids, MAX_BLOCKS, NewTensor, Region, SubmitStep, Symbol, Timing,
-    Variable,
+    self, Action, Base, DepStep, Grid, Ids, MAX_BLOCKS, NewTensor, Region, SubmitStep, Timing, Variable,
 };
 use super::syntax::Subscript;
 use super::table::{self, Key, Tables};
