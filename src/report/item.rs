@@ -35,6 +35,11 @@ impl Lane {
             _ => None,
         }
     }
+
+    /// What a rank's lanes are sorted by. A core's pipes come straight after it.
+    pub fn order(self, trace: &Trace) -> (Option<u32>, Lane) {
+        (self.core(trace), self)
+    }
 }
 
 /// A bar, as an index into the trace: small enough to sort by the million.
@@ -122,13 +127,13 @@ impl Item {
     }
 }
 
-/// Sorts items by rank and lane. A core's pipes come straight after it.
+/// Sorts items by rank and lane.
 pub(super) fn by_lane(trace: &Trace, items: impl Iterator<Item = Item>) -> Vec<((u32, Lane), Vec<Item>)> {
     let mut lanes: FxHashMap<(u32, Lane), Vec<Item>> = FxHashMap::default();
     for item in items {
         lanes.entry(item.place(trace)).or_default().push(item);
     }
     let mut lanes: Vec<_> = lanes.into_iter().collect();
-    lanes.sort_unstable_by_key(|&((rank, lane), _)| (rank, lane.core(trace), lane));
+    lanes.sort_unstable_by_key(|&((rank, lane), _)| (rank, lane.order(trace)));
     lanes
 }

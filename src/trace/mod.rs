@@ -140,12 +140,21 @@ impl Task {
 
 /// Names a task id, those of `host_build_graph`'s sub-tasks and parameters too.
 pub(crate) fn task_label(id: u64) -> String {
+    match label_parts(id) {
+        (Some((outer, high)), letter, index) => format!("{outer}{high}{letter}{index}"),
+        (None, letter, index) => format!("{letter}{index}"),
+    }
+}
+
+/// A label's letters and numbers: its ring or parent, if it names one, and then its own.
+#[inline]
+pub(crate) fn label_parts(id: u64) -> (Option<(char, u64)>, char, u32) {
     let (high, index) = (id >> 32 & 0xf_ffff, id as u32);
     match (id >> 62, high) {
-        (1, parent) => format!("g{parent}t{index}"),
-        (2, _) => format!("p{index}"),
-        (_, 0) => format!("t{index}"),
-        (_, ring) => format!("r{ring}t{index}"),
+        (1, parent) => (Some(('g', parent)), 't', index),
+        (2, _) => (None, 'p', index),
+        (_, 0) => (None, 't', index),
+        (_, ring) => (Some(('r', ring)), 't', index),
     }
 }
 

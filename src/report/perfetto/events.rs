@@ -1,11 +1,12 @@
 //! Chrome's trace-event JSON, spelt by hand: a large run has tens of millions of events.
 
 use std::io;
-use std::sync::mpsc::SyncSender;
 
 use serde_json::{Value, json};
 
+use super::pieces::Pieces;
 use crate::engine::Time;
+use crate::trace::label_parts;
 
 /// Perfetto keeps nanoseconds. Rounding both ends of a slice, and never its length, keeps
 /// neighbours from overlapping.
@@ -20,20 +21,29 @@ pub(super) struct Thread {
     pub tid: u32,
 }
 
-/// How many bytes are sent at a time.
-const PIECE: usize = 1 << 18;
+/// Text as a JSON string, so that a name is escaped once and not in each of its slices.
+pub(super) struct Quoted(String);
 
+impl Quoted {
+    pub fn new(text: &str) -> Quoted {
+        Quoted(json!(text).to_string())
+    }
+}
+
+/// Categories, keys, and the names of counters and arrows are our own words, and need no escaping.
+///
+/// The small methods are always inlined, so that a fixed text is copied with no call.
 pub(super) struct Events {
-    out: SyncSender<Vec<u8>>,
+    out: Pieces,
     buffer: Vec<u8>,
-    separator: &'static str,
+    is_first: bool,
     arrows: u64,
 }
 
 impl Events {
-    pub fn new(out: SyncSender<Vec<u8>>, about: &Value) -> Events {
+    pub fn new(out: Pieces, about: &Value) -> Events {
         let opening = format!(r#"{{"displayTimeUnit":"ns","otherData":{about},"traceEvents":["#);
-        Events { out, buffer: opening.into_bytes(), separator: "\n", arrows: 0 }
+        Events { out, buffer: opening.into_bytes(), is_first: true, arrows: 0 }
     }
 
     /// Names a `process` or a `thread`, and sorts it by its id.
@@ -45,79 +55,121 @@ impl Events {
         Ok(())
     }
 
-    /// Starts a slice. Follow it with any [`Events::arg`]s and then [`Events::close`].
-    pub fn slice(&mut self, on: Thread, category: &str, name: &str, start: u64, end: u64) -> io::Result<()> {
+    /// Starts a slice, of the task with this id if any. Follow it with any [`Events::arg`]s and
+    /// then [`Events::close`].
+    pub fn slice(
+        &mut self,
+        on: Thread,
+        category: &str,
+        name: &Quoted,
+        (start, end): (u64, u64),
+        task: Option<u64>,
+    ) -> io::Result<&mut Self> {
         self.open("X", on)?.raw(r#","ts":"#).micros(start).raw(r#","dur":"#).micros(end - start);
-        self.raw(r#","cat":""#).raw(category).raw(r#"","name":"#);
-        serde_json::to_writer(&mut self.buffer, name)?;
-        self.raw(r#","args":{"#);
-        Ok(())
+        self.raw(r#","cat":""#).raw(category).raw(r#"","name":"#).raw(&name.0).raw(r#","args":{"#);
+        if let Some((outer, letter, index)) = task.map(label_parts) {
+            self.raw(r#""task":""#);
+            if let Some((letter, number)) = outer {
+                self.letter(letter).number(number);
+            }
+            self.letter(letter).number(index.into()).raw("\"");
+        }
+        Ok(self)
     }
 
-    /// Starts a sample of a counter whose name needs no escaping, and goes on like a slice.
-    pub fn counter(&mut self, on: Thread, name: &str, at: u64) -> io::Result<()> {
-        self.open("C", on)?.raw(r#","ts":"#).micros(at).raw(r#","name":""#).raw(name).raw(r#"","args":{"#);
-        Ok(())
+    /// Starts a sample of a counter, and goes on like a slice.
+    pub fn counter(&mut self, on: Thread, name: &str, at: u64) -> io::Result<&mut Self> {
+        self.open("C", on)?.raw(r#","ts":"#).micros(at);
+        Ok(self.raw(r#","name":""#).raw(name).raw(r#"","args":{"#))
     }
 
-    pub fn arg(&mut self, key: &str, value: impl serde::Serialize) -> io::Result<()> {
-        let opening = if self.buffer.ends_with(b"{") { "\"" } else { ",\"" };
-        self.raw(opening).raw(key).raw("\":");
-        Ok(serde_json::to_writer(&mut self.buffer, &value)?)
+    #[inline(always)]
+    pub fn arg(&mut self, key: &str, value: impl Into<u64>) -> &mut Self {
+        if !self.buffer.ends_with(b"{") {
+            self.raw(",");
+        }
+        self.raw("\"").raw(key).raw("\":").number(value.into())
     }
 
+    #[inline(always)]
     pub fn close(&mut self) {
         self.raw("}}");
     }
 
     /// An arrow between the slices at two points, unless it would run backwards.
+    #[inline(always)]
     pub fn arrow(&mut self, name: &str, from: (Thread, u64), to: (Thread, u64)) -> io::Result<()> {
-        if from.1 > to.1 {
-            return Ok(());
-        }
-        self.arrows += 1;
-        let id = self.arrows;
-        for (phase, (on, at), ending) in [("s", from, "\"}"), ("f", to, r#"","bp":"e"}"#)] {
-            self.open(phase, on)?.raw(r#","ts":"#).micros(at).raw(r#","id":"#).number(id);
-            self.raw(r#","cat":"flow","name":""#).raw(name).raw(ending);
+        if from.1 <= to.1 {
+            self.arrows += 1;
+            let mut id = itoa::Buffer::new();
+            let id = id.format(self.arrows);
+            self.arrow_end("s", name, id, from)?.raw("\"}");
+            self.arrow_end("f", name, id, to)?.raw(r#"","bp":"e"}"#);
         }
         Ok(())
     }
 
+    #[inline(always)]
+    fn arrow_end(
+        &mut self,
+        phase: &str,
+        name: &str,
+        id: &str,
+        (on, at): (Thread, u64),
+    ) -> io::Result<&mut Self> {
+        self.open(phase, on)?.raw(r#","ts":"#).micros(at).raw(r#","id":"#).raw(id);
+        Ok(self.raw(r#","cat":"flow","name":""#).raw(name))
+    }
+
     pub fn finish(mut self) -> io::Result<()> {
         self.raw("\n]}\n");
-        self.send()
+        self.out.send(self.buffer)
     }
 
-    fn send(&mut self) -> io::Result<()> {
-        let piece = std::mem::replace(&mut self.buffer, Vec::with_capacity(PIECE + 1024));
-        self.out.send(piece).map_err(io::Error::other)
-    }
-
+    #[inline(always)]
     fn open(&mut self, phase: &str, on: Thread) -> io::Result<&mut Self> {
-        if self.buffer.len() > PIECE {
-            self.send()?;
+        self.out.offer(&mut self.buffer)?;
+        if !std::mem::take(&mut self.is_first) {
+            self.raw(",");
         }
-        let separator = std::mem::replace(&mut self.separator, ",\n");
-        self.raw(separator).raw(r#"{"ph":""#).raw(phase).raw(r#"","pid":"#).number(on.pid.into());
+        self.raw("\n{\"ph\":\"").raw(phase).raw(r#"","pid":"#).number(on.pid.into());
         Ok(self.raw(r#","tid":"#).number(on.tid.into()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn raw(&mut self, text: &str) -> &mut Self {
         self.buffer.extend_from_slice(text.as_bytes());
         self
     }
 
-    #[inline]
-    fn number(&mut self, number: u64) -> &mut Self {
-        self.raw(itoa::Buffer::new().format(number))
-    }
-
-    #[inline]
-    fn micros(&mut self, nanos: u64) -> &mut Self {
-        let digit = |unit: u64| b'0' + (nanos / unit % 10) as u8;
-        self.number(nanos / 1000).buffer.extend_from_slice(&[b'.', digit(100), digit(10), digit(1)]);
+    #[inline(always)]
+    fn letter(&mut self, letter: char) -> &mut Self {
+        self.buffer.push(letter as u8);
         self
     }
+
+    /// Most numbers here are tracks, counts and lengths of a digit or two.
+    #[inline(always)]
+    fn number(&mut self, number: u64) -> &mut Self {
+        match number {
+            0..10 => self.buffer.push(digit(number)),
+            10..100 => self.buffer.extend_from_slice(&[digit(number / 10), digit(number)]),
+            _ => _ = self.raw(itoa::Buffer::new().format(number)),
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn micros(&mut self, nanos: u64) -> &mut Self {
+        let rest = nanos % 1000;
+        self.number(nanos / 1000);
+        self.buffer.extend_from_slice(&[b'.', digit(rest / 100), digit(rest / 10), digit(rest)]);
+        self
+    }
+}
+
+/// The last decimal digit.
+#[inline(always)]
+fn digit(number: u64) -> u8 {
+    b'0' + (number % 10) as u8
 }

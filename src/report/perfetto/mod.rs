@@ -1,21 +1,24 @@
 //! A run as a trace for ui.perfetto.dev, with dependency arrows and counters.
 
 mod events;
+mod lanes;
+mod pieces;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::ops::Range;
-use std::sync::mpsc::{self, SyncSender};
 
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::item::{Item, Lane, by_lane};
+use super::item::{Item, Lane};
 use super::levels::Levels;
-use crate::trace::{CoreKind, Interval, RingLevel, Trace, task_label};
-use events::{Events, Thread, nanos};
+use crate::trace::{CoreKind, Phase, PhaseKind, RingLevel, Trace, Transfer};
+use events::{Events, Quoted, Thread, nanos};
+use lanes::{Bars, Run};
+use pieces::Pieces;
 
 /// The groups of tracks that each rank has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,19 +42,17 @@ impl Process {
 
 /// One thread spells the events while this one writes them: a long run makes a gigabyte.
 pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
-    let (sender, pieces) = mpsc::sync_channel(8);
-    std::thread::scope(|scope| {
-        let spelling = scope.spawn(|| spell(trace, sender));
-        pieces.into_iter().try_for_each(|piece| out.write_all(&piece))?;
-        spelling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    pieces::relay(out, |pieces| spell(trace, pieces))
 }
 
-fn spell(trace: &Trace, out: SyncSender<Vec<u8>>) -> io::Result<()> {
+fn spell(trace: &Trace, out: Pieces) -> io::Result<()> {
     let about = json!({"workload": trace.name, "origin": trace.origin, "notes": trace.notes});
     let mut export = Export {
         trace,
         events: Events::new(out, &about),
+        kernels: trace.kernels.iter().map(|name| Quoted::new(name)).collect(),
+        labels: trace.labels.iter().map(|name| Quoted::new(name)).collect(),
+        phases: BTreeMap::new(),
         threads: 0,
         row_threads: vec![0; trace.rows.len()],
         transfer_threads: vec![0; trace.transfers.len()],
@@ -68,6 +69,9 @@ fn spell(trace: &Trace, out: SyncSender<Vec<u8>>) -> io::Result<()> {
 struct Export<'a> {
     trace: &'a Trace,
     events: Events,
+    kernels: Vec<Quoted>,
+    labels: Vec<Quoted>,
+    phases: BTreeMap<PhaseKind, Quoted>,
     threads: u32,
     /// Where each row and transfer was put, for the arrows.
     row_threads: Vec<u32>,
@@ -100,7 +104,7 @@ impl Export<'_> {
 
     fn lanes(&mut self) -> io::Result<()> {
         let trace = self.trace;
-        for ((rank, lane), items) in by_lane(trace, Item::all(trace)) {
+        for ((rank, lane), bars) in lanes::lanes(trace) {
             let (process, name) = match (lane, lane.core(trace)) {
                 (Lane::Orchestrator | Lane::Thread(_), _) => (Process::Runtime, lane.name(trace)),
                 (Lane::Track(_), Some(core)) => {
@@ -109,86 +113,93 @@ impl Export<'_> {
                 (_, Some(_)) => (Process::Cores, lane.name(trace)),
                 (_, None) => (Process::Fabric, lane.name(trace)),
             };
-            self.lane(rank, process, &name, items.iter().map(|&item| (item.interval(trace), item)))?;
-            let held = items.iter().filter_map(|&item| {
-                let Item::Row(row) = item else { return None };
-                let row = &trace.rows[row as usize];
-                Some((Interval { start: row.dispatch?, end: row.finish?.max(row.dispatch?) }, item))
-            });
-            self.lane(rank, Process::Slots, &name, held)?;
+            match bars {
+                Bars::Items(items) => {
+                    let bars = items.iter().map(|&item| {
+                        let at = item.interval(trace);
+                        let nested = matches!(item, Item::Phase(_)) && item.paint(trace).is_nested();
+                        ((nanos(at.start), nanos(at.end)), nested, item)
+                    });
+                    self.lane(process.pid(rank), &name, bars, Self::item)?;
+                }
+                Bars::Runs(runs) => {
+                    let ran = runs.iter().map(|run| (run.ran, false, run));
+                    self.lane(process.pid(rank), &name, ran, Self::kernel)?;
+                    let held = runs.iter().filter_map(|run| Some((run.held?, false, run)));
+                    self.lane(Process::Slots.pid(rank), &name, held, Self::slot)?;
+                }
+            }
         }
         Ok(())
     }
 
     /// Perfetto drops a slice that partly overlaps another, so those go to tracks of their own.
-    fn lane(
+    /// A bar is its times, whether it may nest in another, and what `slice` needs to write it.
+    fn lane<T>(
         &mut self,
-        rank: u32,
-        process: Process,
+        pid: u32,
         name: &str,
-        bars: impl Iterator<Item = (Interval, Item)>,
+        mut bars: impl Iterator<Item = ((u64, u64), bool, T)> + Clone,
+        slice: impl Fn(&mut Self, Thread, (u64, u64), T) -> io::Result<()>,
     ) -> io::Result<()> {
-        let is_nested = |item| matches!(item, Item::Phase(_)) && item.paint(self.trace).is_nested();
-        let mut bars: Vec<_> =
-            bars.map(|(at, item)| (nanos(at.start), is_nested(item), nanos(at.end), item)).collect();
-        bars.sort_by_key(|&(start, nested, end, _)| (start, nested, Reverse(end)));
-        let mut threads: Vec<Thread> = Vec::new();
-        let mut tracks = Levels::default();
-        let trace = self.trace;
-        for bars in bars.chunks(64) {
-            // A lane's tasks lie far apart in memory. Looking several up at once overlaps the cache misses.
-            let look_up =
-                |item: Item| (item.name(trace), item.task(trace).map(|task| trace.tasks[task as usize].id));
-            let names: Vec<_> = bars.iter().map(|bar| look_up(bar.3)).collect();
-            for (&(start, nested, end, item), names) in bars.iter().zip(names) {
-                let track = tracks.place(start, end, nested);
-                if track == threads.len() {
-                    let name = if track == 0 { name.to_owned() } else { format!("{name} ({})", track + 1) };
-                    threads.push(self.thread(process.pid(rank), &name)?);
-                }
-                self.slice(threads[track], process, item, names, start..end)?;
+        let (mut threads, mut tracks) = (Vec::new(), Levels::default());
+        let write = |((start, end), nested, bar)| {
+            let track = tracks.place(start, end, nested);
+            if track == threads.len() {
+                let name = if track == 0 { name.to_owned() } else { format!("{name} ({})", track + 1) };
+                threads.push(self.thread(pid, &name)?);
             }
+            slice(self, threads[track], (start, end), bar)
+        };
+        let key = |&((start, end), nested, _): &((u64, u64), bool, T)| (start, nested, Reverse(end));
+        // A simulated lane is mostly in order already, and then needs no copy.
+        if bars.clone().map(|bar| key(&bar)).is_sorted() {
+            return bars.try_for_each(write);
         }
+        let mut bars: Vec<_> = bars.collect();
+        bars.sort_by_key(key);
+        bars.into_iter().try_for_each(write)
+    }
+
+    fn kernel(&mut self, on: Thread, time: (u64, u64), run: &Run) -> io::Result<()> {
+        self.row_threads[run.row as usize] = on.tid;
+        let name = &self.kernels[run.kernel as usize];
+        self.events.slice(on, "kernel", name, time, Some(run.task))?.arg("block", run.block).close();
         Ok(())
     }
 
-    fn slice(
-        &mut self,
-        on: Thread,
-        process: Process,
-        item: Item,
-        (name, task): (&str, Option<u64>),
-        time: Range<u64>,
-    ) -> io::Result<()> {
-        let trace = self.trace;
-        let category = match item {
-            Item::Row(_) if process == Process::Slots => "slot",
-            Item::Row(_) => "kernel",
-            Item::Phase(_) => "phase",
-            Item::Transfer(_) => "transfer",
-            Item::Submit(_) | Item::Span(_) => item.paint(trace).name(trace),
+    fn slot(&mut self, on: Thread, time: (u64, u64), run: &Run) -> io::Result<()> {
+        self.events.slice(on, "slot", &self.kernels[run.kernel as usize], time, Some(run.task))?.close();
+        Ok(())
+    }
+
+    fn item(&mut self, on: Thread, time: (u64, u64), item: Item) -> io::Result<()> {
+        let (trace, events) = (self.trace, &mut self.events);
+        let task = item.task(trace).map(|task| trace.tasks[task as usize].id);
+        let slice = match item {
+            Item::Submit(index) => {
+                let name = &self.kernels[trace.tasks[index as usize].kernel as usize];
+                events.slice(on, item.paint(trace).name(trace), name, time, task)?
+            }
+            Item::Span(index) => {
+                let name = &self.labels[trace.spans[index as usize].label as usize];
+                events.slice(on, item.paint(trace).name(trace), name, time, task)?
+            }
+            Item::Phase(index) => {
+                let Phase { kind, count, .. } = trace.phases[index as usize];
+                let name = self.phases.entry(kind).or_insert_with(|| Quoted::new(kind.name()));
+                let key = if kind.is_ring_stall() { "ring" } else { "count" };
+                events.slice(on, "phase", name, time, task)?.arg(key, count)
+            }
+            Item::Transfer(index) => {
+                self.transfer_threads[index as usize] = on.tid;
+                let Transfer { label, bytes, to_rank, .. } = trace.transfers[index as usize];
+                events.slice(on, "transfer", &self.labels[label as usize], time, task)?;
+                events.arg("bytes", bytes).arg("to_rank", to_rank)
+            }
+            Item::Row(_) => unreachable!("a core's lane holds runs"),
         };
-        self.events.slice(on, category, name, time.start, time.end)?;
-        if let Some(task) = task {
-            self.events.arg("task", task_label(task))?;
-        }
-        match item {
-            Item::Row(row) if process == Process::Cores => {
-                self.row_threads[row as usize] = on.tid;
-                self.events.arg("block", trace.rows[row as usize].block)?;
-            }
-            Item::Phase(phase) => {
-                let phase = &trace.phases[phase as usize];
-                self.events.arg(if phase.kind.is_ring_stall() { "ring" } else { "count" }, phase.count)?;
-            }
-            Item::Transfer(transfer) => {
-                self.transfer_threads[transfer as usize] = on.tid;
-                self.events.arg("bytes", trace.transfers[transfer as usize].bytes)?;
-                self.events.arg("to_rank", trace.transfers[transfer as usize].to_rank)?;
-            }
-            _ => {}
-        }
-        self.events.close();
+        slice.close();
         Ok(())
     }
 
@@ -234,9 +245,8 @@ impl Export<'_> {
             };
             threads.insert(transfer.to_rank, to);
             let (start, end) = (nanos(transfer.start), nanos(transfer.end));
-            self.events.slice(to, "arrival", &self.trace.labels[transfer.label as usize], end, end)?;
-            self.events.arg("from_rank", transfer.from_rank)?;
-            self.events.close();
+            self.events.slice(to, "arrival", &self.labels[transfer.label as usize], (end, end), None)?;
+            self.events.arg("from_rank", transfer.from_rank).close();
             let from =
                 Thread { pid: Process::Fabric.pid(transfer.from_rank), tid: self.transfer_threads[index] };
             self.events.arrow("transfer", (from, start.midpoint(end)), (to, end))?;
@@ -252,10 +262,8 @@ impl Export<'_> {
             if std::mem::replace(level, sample.level) != sample.level {
                 let on = Thread { pid: Process::Runtime.pid(sample.rank.into()), tid: 0 };
                 self.events.counter(on, name, nanos(sample.at))?;
-                self.events.arg("tasks", level.tasks)?;
-                self.events.arg("heap bytes", level.heap)?;
-                self.events.arg("dependencies", level.deps)?;
-                self.events.close();
+                self.events.arg("tasks", level.tasks).arg("heap bytes", level.heap);
+                self.events.arg("dependencies", level.deps).close();
             }
         }
         Ok(())
@@ -263,23 +271,24 @@ impl Export<'_> {
 
     fn core_counters(&mut self) -> io::Result<()> {
         let Trace { rows, tasks, layout, .. } = self.trace;
-        let mut changes: Vec<(u32, CoreKind, u64, i8)> = Vec::with_capacity(2 * rows.len());
+        // Twice the time, and one more for an end: plain numbers sort quickest.
+        let mut counters: BTreeMap<(u32, CoreKind), Vec<u64>> = BTreeMap::new();
         for row in rows {
-            let (rank, kind) = (tasks[row.task as usize].rank, layout.kind(row.core));
-            changes.extend([(rank, kind, nanos(row.start), 1), (rank, kind, nanos(row.end), -1)]);
+            let changes = counters.entry((tasks[row.task as usize].rank, layout.kind(row.core))).or_default();
+            changes.extend([2 * nanos(row.start), 2 * nanos(row.end.max(row.start)) + 1]);
         }
-        changes.sort_unstable();
-        // Every start has its end, so the count is back at zero when the next counter begins.
-        let mut busy = 0;
-        for instant in changes.chunk_by(|a, b| (a.0, a.1, a.2) == (b.0, b.1, b.2)) {
-            let (rank, kind, at, _) = instant[0];
-            let change: i64 = instant.iter().map(|change| i64::from(change.3)).sum();
-            busy += change;
-            if change != 0 {
-                let name = if layout.unit.is_some() { "cores" } else { layout.kind_name(kind) };
-                self.events.counter(Thread { pid: Process::Cores.pid(rank), tid: 0 }, name, at)?;
-                self.events.arg("busy", busy)?;
-                self.events.close();
+        for ((rank, kind), mut changes) in counters {
+            let on = Thread { pid: Process::Cores.pid(rank), tid: 0 };
+            let name = if layout.unit.is_some() { "cores" } else { layout.kind_name(kind) };
+            changes.sort_unstable();
+            let mut busy = 0_u64;
+            for instant in changes.chunk_by(|a, b| a / 2 == b / 2) {
+                let ends: u64 = instant.iter().map(|change| change % 2).sum();
+                let starts = instant.len() as u64 - ends;
+                if starts != ends {
+                    busy = busy + starts - ends;
+                    self.events.counter(on, name, instant[0] / 2)?.arg("busy", busy).close();
+                }
             }
         }
         Ok(())
