@@ -101,15 +101,17 @@ impl Builder<'_> {
     fn tasks(&mut self, order: &Order, graph: Option<&Graph>) -> Result<(), String> {
         let mut listed: Vec<Option<&Listed>> = vec![None; order.ids.len()];
         for task in graph.iter().flat_map(|graph| &graph.tasks) {
-            listed[order.index[&task.task_id] as usize] = Some(task);
+            listed[order.index(task.task_id) as usize] = Some(task);
         }
         let mut is_relay = vec![false; order.ids.len()];
-        let dummies = self.run.dummies.iter().map(|dummy| order.index[&dummy.0]);
+        let dummies = self.run.dummies.iter().map(|dummy| order.index(dummy.0));
         dummies.chain(order.edges.iter().map(|edge| edge.to)).for_each(|task| is_relay[task as usize] = true);
         let mut rows: Vec<(u32, &CoreRow)> =
-            self.run.rows.iter().map(|row| (order.index[&row.task], row)).collect();
+            self.run.rows.iter().map(|row| (order.index(row.task), row)).collect();
         rows.sort_by_key(|&(task, row)| (task, row.core, row.turn));
         let mut groups = rows.chunk_by(|a, b| a.0 == b.0).peekable();
+        self.trace.tasks.reserve_exact(order.ids.len());
+        self.trace.rows.reserve_exact(rows.len());
         let has_list = graph.is_some_and(|graph| !graph.tasks.is_empty());
         for (index, (id, listed)) in order.ids.iter().zip(listed).enumerate() {
             let rows = groups.next_if(|rows| rows[0].0 as usize == index).unwrap_or_default();
@@ -211,14 +213,14 @@ impl Builder<'_> {
     fn threads(&mut self, order: &Order) {
         for submit in &self.run.submits {
             let Some(step) = submit.span.map(|(start, end)| self.clock.span(start, end)) else { continue };
-            let task = &mut self.trace.tasks[order.index[&submit.task] as usize];
+            let task = &mut self.trace.tasks[order.index(submit.task) as usize];
             task.submit = Some(task.submit.map_or(step, |steps| steps.hull(step)));
             if task.kind == TaskKind::Allocation {
                 task.completed = task.completed.max(Some(step.end));
             }
         }
         for (id, stamp) in &self.run.dummies {
-            self.trace.tasks[order.index[id] as usize].completed = Some(self.clock.at(*stamp));
+            self.trace.tasks[order.index(*id) as usize].completed = Some(self.clock.at(*stamp));
         }
         for phase in &self.run.phases {
             let Interval { start, end } = self.clock.span(phase.start, phase.end);
@@ -291,6 +293,9 @@ fn joint_name(mut names: Vec<String>, unnamed: &str) -> String {
 /// Numbers a task's blocks in dispatch order, or by start where dispatches were not recorded.
 /// The cores of a MIX block start at different times, so it is the nth row on each core of a cluster.
 fn number_blocks(layout: &Layout, parts: Parts, rows: &[(u32, &CoreRow)]) -> Vec<u32> {
+    if rows.len() == 1 {
+        return vec![0];
+    }
     let mut visits = Vec::with_capacity(rows.len());
     for on_core in rows.chunk_by(|a, b| a.1.core == b.1.core) {
         let core = on_core[0].1.core;

@@ -8,12 +8,14 @@ mod cores;
 mod deps;
 mod fields;
 mod folder;
+mod groups;
 mod merged;
 mod order;
 mod ranks;
 mod records;
 mod replay;
 mod run;
+mod serials;
 #[cfg(test)]
 mod tests;
 

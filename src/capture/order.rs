@@ -2,32 +2,39 @@
 //!
 //! No time is consulted, so the order cannot leak into a replay when anything ran.
 
-use rustc_hash::FxHashMap;
-
 use super::deps::Graph;
 use super::fields::Id;
+use super::groups::Groups;
 use super::run::{HOST_BUILD_GRAPH, Run};
+use super::serials::Serials;
 use crate::trace::{Edge, RINGS, task_label};
 
 /// Every task of a run, in submit order.
 pub(super) struct Order {
     pub ids: Vec<Id>,
-    pub index: FxHashMap<Id, u32>,
+    index: Serials,
     /// Distinct, forward, and sorted by consumer.
     pub edges: Vec<Edge>,
     /// Whether the capture stated an order at all.
     pub is_stated: bool,
 }
 
+impl Order {
+    /// Where a task that the run or its graph names stands in `ids`.
+    pub fn index(&self, id: Id) -> u32 {
+        self.index.get((), id.0).expect("every id that a file names is ordered")
+    }
+}
+
 #[derive(Default)]
 struct Nodes {
     ids: Vec<Id>,
-    index: FxHashMap<Id, u32>,
+    index: Serials,
 }
 
 impl Nodes {
     fn add(&mut self, id: Id) -> u32 {
-        *self.index.entry(id).or_insert_with(|| {
+        *self.index.slot((), id.0).get_or_insert_with(|| {
             self.ids.push(id);
             self.ids.len() as u32 - 1
         })
@@ -73,10 +80,12 @@ pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
     let mut position = vec![0; ids.len()];
     (0..).zip(&order).for_each(|(at, &node)| position[node as usize] = at);
     nodes.index.values_mut().for_each(|node| *node = position[*node as usize]);
-    for edge in &mut edges {
-        *edge = Edge { from: position[edge.from as usize], to: position[edge.to as usize] };
+    let moved = edges.iter().map(|edge| (position[edge.to as usize], position[edge.from as usize]));
+    let producers = Groups::new(ids.len(), moved).sorted_by(|&producer| producer);
+    edges.clear();
+    for to in 0..ids.len() as u32 {
+        edges.extend(producers.get(to).iter().map(|&from| Edge { from, to }));
     }
-    edges.sort_unstable_by_key(|edge| (edge.to, edge.from));
     edges.dedup();
     Ok(Order { ids, index: nodes.index, edges, is_stated: stated > 0 })
 }
@@ -88,7 +97,7 @@ fn stated(run: &Run, graph: Option<&Graph>) -> Nodes {
     let mut nodes = Nodes::default();
     submits.iter().for_each(|submit| _ = nodes.add(submit.task));
     let listed = graph.map_or(&[][..], |graph| &graph.tasks);
-    if !listed.iter().all(|task| nodes.index.contains_key(&task.task_id)) {
+    if !listed.iter().all(|task| nodes.index.get((), task.task_id.0).is_some()) {
         nodes = Nodes::default();
         listed.iter().for_each(|task| _ = nodes.add(task.task_id));
     }
@@ -117,26 +126,25 @@ fn after_producers(ids: &[Id], roots: &[u32], edges: &[Edge]) -> (Vec<u32>, Opti
         Open,
         Done,
     }
-    let mut edges = edges.to_vec();
-    edges.sort_unstable_by_key(|edge| (edge.to, ids[edge.from as usize]));
-    let mut next = vec![edges.len(); ids.len()];
-    edges.iter().enumerate().rev().for_each(|(at, edge)| next[edge.to as usize] = at);
+    let producers = Groups::new(ids.len(), edges.iter().map(|edge| (edge.to, edge.from)))
+        .sorted_by(|&producer| ids[producer as usize]);
+    let mut visited = vec![0_u32; ids.len()];
     let (mut marks, mut order, mut path, mut cycle) =
         (vec![Mark::New; ids.len()], Vec::new(), Vec::new(), None);
     for &root in roots {
         path.extend((marks[root as usize] == Mark::New).then_some(root));
         while let Some(&node) = path.last() {
             marks[node as usize] = Mark::Open;
-            let Some(edge) = edges.get(next[node as usize]).filter(|edge| edge.to == node) else {
+            let Some(&producer) = producers.get(node).get(visited[node as usize] as usize) else {
                 marks[node as usize] = Mark::Done;
                 order.extend(path.pop());
                 continue;
             };
-            next[node as usize] += 1;
-            match marks[edge.from as usize] {
-                Mark::New => path.push(edge.from),
+            visited[node as usize] += 1;
+            match marks[producer as usize] {
+                Mark::New => path.push(producer),
                 Mark::Open if cycle.is_none() => {
-                    let members = path.iter().skip_while(|&&member| member != edge.from);
+                    let members = path.iter().skip_while(|&&member| member != producer);
                     cycle = Some(members.map(|&member| ids[member as usize]).collect());
                 }
                 _ => {}

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::cores::{self, Cores, MAX_CORES};
 use super::fields::{Columns, Id};
 use super::run::{CoreRow, HOST_BUILD_GRAPH, Kernel, Run, Tick, from_us};
+use super::serials::Serials;
 use crate::engine::units::counted;
 use crate::engine::{Hertz, Time};
 use crate::error::{Error, Result};
@@ -196,8 +196,7 @@ impl File<'_> {
     fn arrays(&self) -> Result<Runs, Refusal> {
         let (clock, cores) = (Some(self.metadata.clock()?), self.metadata.cores()?);
         let mut runs = BTreeMap::new();
-        let mut joins = FxHashMap::default();
-        joins.reserve(self.aicore_tasks.len());
+        let mut joins = Serials::default();
         for (index, row) in self.aicore_tasks.iter().enumerate() {
             let refuse = |cause: String| Err((format!("aicore_tasks[{index}]"), cause));
             let ([core, task, turn, start, end], [setup, epoch]) = (row.fixed, row.optional);
@@ -213,7 +212,7 @@ impl File<'_> {
                 return refuse("the row has a negative time".into());
             } else if end < start {
                 return refuse("the row ends before it starts".into());
-            } else if joins.insert((epoch, core, turn), run.rows.len()).is_some() {
+            } else if joins.slot((epoch, core), turn).replace(run.rows.len() as u32).is_some() {
                 return refuse(format!("core {core} has two rows with `reg_task_id` {turn} in one run"));
             }
             run.rows.push(CoreRow {
@@ -238,7 +237,8 @@ impl File<'_> {
             let [dispatch, finish] =
                 [dispatch, finish].map(|stamp| Some(stamp as Tick).filter(|&stamp| stamp > 0));
             run.saw(dispatch.unwrap_or(0));
-            let Some(row) = joins.get(&(epoch, core, turn)).map(|&row| &mut run.rows[row]) else { continue };
+            let Some(row) = joins.get((epoch, core), turn) else { continue };
+            let row = &mut run.rows[row as usize];
             if row.dispatch.is_some() {
                 let cause =
                     format!("core {core} has two scheduler rows with `reg_task_id` {turn} in one run");

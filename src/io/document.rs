@@ -3,12 +3,14 @@
 //! Comments and trailing commas are accepted. A place is kept as a path, and becomes a line and
 //! a column only when a message needs one.
 
+use std::panic::UnwindSafe;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{ParseOptions, ast};
+use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Number, Value};
 
@@ -22,18 +24,27 @@ const MAX_DEPTH: usize = 320;
 #[derive(Clone, Debug)]
 pub(crate) struct Document {
     name: Arc<str>,
-    text: Arc<str>,
+    text: Arc<LazyLock<String, Writer>>,
 }
 
-#[derive(Clone, Debug)]
-enum Segment {
-    Key(Box<str>),
-    Index(usize),
+type Writer = Box<dyn FnOnce() -> String + Send + UnwindSafe>;
+
+/// One step of a path. `K` is a key, or its number.
+#[derive(Clone, Copy, Debug)]
+enum Segment<K> {
+    Key(K),
+    Index(u32),
 }
 
 impl Document {
     pub fn new(name: &str, text: &str) -> Document {
-        Document { name: name.into(), text: text.into() }
+        let text = text.to_owned();
+        Document::deferred(name, || text)
+    }
+
+    /// A document that is written only if something, such as a message, needs its text.
+    pub fn deferred(name: &str, write: impl FnOnce() -> String + Send + UnwindSafe + 'static) -> Document {
+        Document { name: name.into(), text: Arc::new(LazyLock::new(Box::new(write))) }
     }
 
     pub fn read(path: &Path) -> Result<Document> {
@@ -75,8 +86,8 @@ impl Document {
     pub fn typed<T: DeserializeOwned>(&self, value: Value) -> Result<T> {
         serde_path_to_error::deserialize(value).map_err(|error| {
             let path = error.path().iter().filter_map(|segment| match segment {
-                serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
-                serde_path_to_error::Segment::Map { key } => Some(Segment::Key(key.as_str().into())),
+                serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index as u32)),
+                serde_path_to_error::Segment::Map { key } => Some(Segment::Key(key.as_str())),
                 _ => None,
             });
             Error::new(self.describe(&path.collect::<Vec<_>>()), plain_words(&error.inner().to_string()))
@@ -90,7 +101,7 @@ impl Document {
 
     /// `file:line:column (a.b)` for the value that `keys` lead to.
     pub fn locate(&self, keys: &[&str]) -> String {
-        self.describe(&keys.iter().map(|&key| Segment::Key(key.into())).collect::<Vec<_>>())
+        self.describe(&keys.iter().map(|&key| Segment::Key(key)).collect::<Vec<_>>())
     }
 
     fn tree(&self) -> Result<ast::Value<'_>> {
@@ -161,7 +172,7 @@ impl Document {
     }
 
     /// Follows `path` as far as the file has it.
-    fn describe(&self, path: &[Segment]) -> String {
+    fn describe(&self, path: &[Segment<&str>]) -> String {
         let tree = self.tree().ok();
         let mut node = tree.as_ref();
         let mut offset = node.map_or(0, Ranged::start);
@@ -171,7 +182,7 @@ impl Document {
                     .and_then(|node| node.as_object()?.get(key))
                     .map(|property| (&property.value, property.range.start)),
                 Segment::Index(index) => node
-                    .and_then(|node| node.as_array()?.elements.get(*index))
+                    .and_then(|node| node.as_array()?.elements.get(*index as usize))
                     .map(|element| (element, element.start())),
             };
             node = next.map(|(node, _)| node);
@@ -185,7 +196,7 @@ impl Document {
     }
 }
 
-fn trail(path: &[Segment]) -> String {
+fn trail(path: &[Segment<&str>]) -> String {
     let parts = path.iter().enumerate().map(|(position, segment)| match segment {
         Segment::Key(key) if position == 0 => key.to_string(),
         Segment::Key(key) => format!(".{key}"),
@@ -211,7 +222,10 @@ pub(crate) struct Place(u32);
 pub(crate) struct Places {
     document: Document,
     /// Each place's parent and its step from there. `Place(n)` is at `n - 1`.
-    nodes: Vec<(Place, Segment)>,
+    nodes: Vec<(Place, Segment<u32>)>,
+    /// Each key once, since a long program has millions of places and few keys.
+    keys: Vec<Box<str>>,
+    key_numbers: FxHashMap<Box<str>, u32>,
 }
 
 impl Place {
@@ -221,16 +235,20 @@ impl Place {
 
 impl Places {
     pub fn new(document: Document) -> Places {
-        Places { document, nodes: Vec::new() }
+        Places { document, nodes: Vec::new(), keys: Vec::new(), key_numbers: FxHashMap::default() }
     }
 
     pub fn key(&mut self, parent: Place, key: &str) -> Place {
-        self.nodes.push((parent, Segment::Key(key.into())));
+        let number = self.key_numbers.get(key).copied().unwrap_or_else(|| {
+            self.keys.push(key.into());
+            *self.key_numbers.entry(key.into()).or_insert(self.keys.len() as u32 - 1)
+        });
+        self.nodes.push((parent, Segment::Key(number)));
         Place(self.nodes.len() as u32)
     }
 
     pub fn index(&mut self, parent: Place, index: usize) -> Place {
-        self.nodes.push((parent, Segment::Index(index)));
+        self.nodes.push((parent, Segment::Index(index as u32)));
         Place(self.nodes.len() as u32)
     }
 
@@ -244,12 +262,15 @@ impl Places {
         trail(&self.path(place))
     }
 
-    fn path(&self, mut place: Place) -> Vec<Segment> {
+    fn path(&self, mut place: Place) -> Vec<Segment<&str>> {
         let mut path = Vec::new();
         while place != Place::ROOT {
-            let (parent, segment) = &self.nodes[place.0 as usize - 1];
-            path.push(segment.clone());
-            place = *parent;
+            let (parent, segment) = self.nodes[place.0 as usize - 1];
+            path.push(match segment {
+                Segment::Key(number) => Segment::Key(&*self.keys[number as usize]),
+                Segment::Index(index) => Segment::Index(index),
+            });
+            place = parent;
         }
         path.reverse();
         path

@@ -8,8 +8,8 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::Dtype;
 use super::body::file as body;
+use super::{Dtype, Steps};
 
 pub(crate) const VERSION: u64 = 1;
 
@@ -80,7 +80,7 @@ pub(crate) struct ScenarioFile {
     pub expect: BTreeMap<String, List>,
     #[serde(default)]
     pub kernels: BTreeMap<String, Kernel>,
-    pub program: Vec<Step>,
+    pub program: Steps,
 }
 
 /// A parameter with a description, or with named choices.
@@ -188,7 +188,7 @@ optional_keys! {
         /// Runs `do` unless this is 0, and otherwise `else`.
         r#if: Option<Formula>,
         /// Runs these steps one scope deeper.
-        scope: Option<Vec<Step>>,
+        scope: Option<Steps>,
         /// Gives names to values, for the following steps of this block.
         r#let: Option<BTreeMap<String, Formula>>,
         /// Reads a scalar, after waiting for this region's producers.
@@ -233,8 +233,8 @@ optional_keys! {
         from: Option<Formula>,
         /// The value before which a loop stops.
         to: Option<Formula>,
-        r#do: Option<Vec<Step>>,
-        r#else: Option<Vec<Step>>,
+        r#do: Option<Steps>,
+        r#else: Option<Steps>,
         /// Turns off dependency inference in a scope.
         manual: Option<Formula>,
         /// What reports call a scope.

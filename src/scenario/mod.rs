@@ -9,7 +9,9 @@ mod expr;
 pub(crate) mod file;
 mod flow;
 mod names;
+pub(crate) mod plain;
 mod program;
+mod steps;
 mod submit;
 mod syntax;
 mod table;
@@ -28,6 +30,7 @@ use crate::model::{Model, Origin, Override};
 pub(crate) use contents::{Contents, MAX_ELEMENTS};
 pub(crate) use cursor::{Cursor, Op};
 pub(crate) use program::{Program, Role, Symbol};
+pub(crate) use steps::{Generator, Steps};
 pub(crate) use submit::{Arg, Dep, Deps, Durations, Submit, TaskId};
 pub(crate) use view::{Dtype, Overlap, View};
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
@@ -16,19 +17,19 @@ const BLOCKS: [&str; 8] = ["set", "params", "tensors", "kernels", "program", "sc
 impl Scenario {
     /// A generated scenario. Its text reads back as the same file.
     pub(crate) fn from_file(name: &str, file: ScenarioFile) -> Scenario {
-        let mut text = Vec::new();
-        let lines = Lines { is_block: true, ..Lines::default() };
-        file.serialize(&mut Serializer::with_formatter(&mut text, lines)).expect("every key is a string");
-        text.push(b'\n');
-        let document = Document::new(name, &String::from_utf8_lossy(&text));
-        Scenario {
-            name: name.to_owned(),
-            folder: PathBuf::new(),
-            document,
-            file: file.into(),
-            params: Vec::new(),
-        }
+        let file = Arc::new(file);
+        let shared = Arc::clone(&file);
+        let document = Document::deferred(name, move || text(&shared));
+        Scenario { name: name.to_owned(), folder: PathBuf::new(), document, file, params: Vec::new() }
     }
+}
+
+fn text(file: &ScenarioFile) -> String {
+    let mut text = Vec::new();
+    let lines = Lines { is_block: true, ..Lines::default() };
+    file.serialize(&mut Serializer::with_formatter(&mut text, lines)).expect("every key is a string");
+    text.push(b'\n');
+    String::from_utf8(text).expect("JSON is UTF-8")
 }
 
 #[derive(Default)]

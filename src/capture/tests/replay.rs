@@ -6,8 +6,9 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 use crate::capture::scenario;
 use crate::graph;
-use crate::scenario::{Op, Scenario};
-use crate::trace::{Layout, Parts, Row, Task};
+use crate::io::Place;
+use crate::scenario::{Op, Scenario, Submit};
+use crate::trace::{Edge, Layout, Parts, Row, Task, TaskKind};
 
 /// A task's ring, its kernels, its blocks' lengths and a mask of its producers.
 type Spec = (u64, [i32; 3], Vec<u64>, u16);
@@ -49,17 +50,29 @@ fn invent(specs: &[Spec], pauses: &[u64], first_cluster: u32) -> Folder {
     capture(&file, &json!({"tasks": tasks, "edges": links}))
 }
 
-/// Runs the text of a trace's replay, and compares what it submits with the trace.
+/// Runs a trace's replay and the text of it, and compares what they submit with the trace.
 fn assert_replays(trace: &Trace) -> Scenario {
     let made = scenario(trace).unwrap();
     let read = Scenario::parse("replay", made.text()).unwrap();
     assert_eq!(read.file(), made.file());
-    let program = read.compile(&read.model().unwrap()).unwrap();
+    assert_eq!(calls(&made, trace), calls(&read, trace));
+    read
+}
+
+/// The orchestrator's calls, in words, once they are seen to match the trace.
+fn calls(replay: &Scenario, trace: &Trace) -> Vec<String> {
+    let program = replay.compile(&replay.model().unwrap()).unwrap();
+    let mut calls: Vec<String> =
+        (0..program.scopes.len() as u32).map(|scope| program.scope_name(scope)).collect();
+    calls.push(format!("{:?}", program.kernels));
     let (mut submits, mut found) = (Vec::new(), Vec::new());
     for rank in 0..program.ranks {
         let first = submits.len() as u32;
         let visit = |step: &graph::Step| {
+            calls.push(format!("{:?}", step.op));
             if let Op::Submit = step.op {
+                let unplaced = Submit { place: Place::ROOT, ..step.submit.clone() };
+                calls.push(format!("{}: {unplaced:?}", program.places.trail(step.submit.place)));
                 submits.push(step.submit.clone());
                 found.extend(
                     step.deps.iter().map(|dep| (first + step.index_of(dep.producer), first + step.index)),
@@ -78,7 +91,7 @@ fn assert_replays(trace: &Trace) -> Scenario {
         let part = if submit.parts == Parts::AIV { 1 } else { trace.layout.part(row.core) };
         assert_eq!(submit.durations.get(row.block, part), row.end - row.start);
     }
-    read
+    calls
 }
 
 proptest! {
@@ -117,6 +130,26 @@ fn each_rank_replays_its_own_tasks() {
 }
 
 #[test]
+fn dummies_allocations_and_flags_replay_as_their_text_does() {
+    let task = |local, kind, kernel| Task { id: id(1, local), kind, kernel, blocks: 1, ..Task::default() };
+    let work =
+        Task { parts: Parts::AIV, blocks: 2, sync_start: true, early: true, ..task(2, TaskKind::Kernel, 2) };
+    let trace = Trace {
+        layout: Layout { ranks: 1, clusters: 1, ..Layout::default() },
+        kernels: ["alloc", "relay", "work"].map(String::from).into(),
+        tasks: vec![
+            task(0, TaskKind::Allocation, 0),
+            Task { early: true, ..task(1, TaskKind::Dummy, 1) },
+            work,
+            task(3, TaskKind::Dummy, 2),
+        ],
+        edges: [(0, 1), (0, 2), (1, 2), (0, 3), (2, 3)].map(|(from, to)| Edge { from, to }).into(),
+        ..Trace::default()
+    };
+    assert_replays(&trace);
+}
+
+#[test]
 fn a_block_with_no_row_takes_the_mean_of_the_others() {
     let mut task = listed(0, [0, -1, -1]);
     task["block_num"] = 3.into();
@@ -139,6 +172,6 @@ fn a_long_run_closes_its_scopes_and_enlarges_the_ring_that_cannot_drain() {
     let replay = scenario(&trace).unwrap();
     assert_eq!(replay.model().unwrap().rings.task_window, [32_768, 16_384, 16_384, 16_384]);
     let scopes: Vec<usize> =
-        replay.file().program.iter().filter_map(|step| Some(step.scope.as_ref()?.len())).collect();
+        replay.file().program.iter().filter_map(|step| Some(step.scope.as_ref()?.iter().count())).collect();
     assert_eq!(scopes, [1024; 16]);
 }

@@ -1,6 +1,7 @@
 //! From a scenario file to a checked program.
 
 mod params;
+mod plain;
 mod submit;
 
 use std::collections::BTreeMap;
@@ -9,8 +10,9 @@ use super::expr::Expr;
 use super::file::{self, Formula, On, ScenarioFile, Step};
 use super::flow::Code;
 use super::names::Names;
+use super::plain::ID;
 use super::program::{self, Action, Kernel, Program, Role, Scope, Symbol, Tensor};
-use super::{Fault, Scenario, View, body, contents, syntax};
+use super::{Fault, Scenario, Steps, View, body, contents, syntax};
 use crate::engine::units::Dimension;
 use crate::error::{Result, unknown};
 use crate::io::{Place, Places};
@@ -286,7 +288,11 @@ impl<'a> Compiler<'a> {
     }
 
     /// Notes every id and allocated tensor first: in a loop, a use can stand above its definition.
-    fn declare(&mut self, steps: &'a [Step]) {
+    fn declare(&mut self, steps: &'a Steps) {
+        let Steps::Listed(steps) = steps else {
+            self.ids.entry(ID).or_insert(1);
+            return;
+        };
         for step in steps {
             let tensors = step.new.keys().chain(step.alloc.iter().flat_map(BTreeMap::keys));
             for tensor in tensors.filter_map(|text| syntax::reference(text).ok()) {
@@ -301,11 +307,16 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn block(&mut self, steps: &'a [Step], parent: Place, key: &str) -> Result<(), Fault> {
+    fn block(&mut self, steps: &'a Steps, parent: Place, key: &str) -> Result<(), Fault> {
         let (at, mark) = (self.key(parent, key), self.names.mark());
-        for (index, step) in steps.iter().enumerate() {
-            let place = self.program.places.index(at, index);
-            self.step(step, place)?;
+        match steps {
+            Steps::Generated(generator) => self.plain(generator.steps(), at),
+            Steps::Listed(steps) => {
+                for (index, step) in steps.iter().enumerate() {
+                    let place = self.program.places.index(at, index);
+                    self.step(step, place)?;
+                }
+            }
         }
         self.names.leave(mark);
         Ok(())
@@ -333,15 +344,19 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn scope(&mut self, step: &'a Step, steps: &'a [Step], place: Place) -> Result<Action, Fault> {
+    fn scope(&mut self, step: &'a Step, steps: &'a Steps, place: Place) -> Result<Action, Fault> {
         let manual = self.number(&step.manual, 0, place, "manual")?;
         let manual =
             manual.constant().ok_or_else(|| Fault::new(manual.place, "`manual` can use only parameters"))?
                 != 0;
-        self.program.code.act(Action::Open(self.program.scopes.len() as u32));
-        self.program.scopes.push(Scope { name: step.name.clone(), manual, place });
+        self.open(Scope { name: step.name.clone(), manual, place });
         self.block(steps, place, "scope")?;
         Ok(Action::Close)
+    }
+
+    fn open(&mut self, scope: Scope) {
+        self.program.code.act(Action::Open(self.program.scopes.len() as u32));
+        self.program.scopes.push(scope);
     }
 
     fn repeat(&mut self, step: &'a Step, name: &str, place: Place) -> Result<(), Fault> {

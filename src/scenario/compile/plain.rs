@@ -1,0 +1,107 @@
+//! Plain steps, compiled to what their spelt forms would give.
+
+use std::ops::Range;
+
+use super::Compiler;
+use crate::engine::Time;
+use crate::io::Place;
+use crate::scenario::expr::Expr;
+use crate::scenario::file::Either;
+use crate::scenario::plain::{BlockTimes, ID, Plain, PlainSteps, PlainTask, Work};
+use crate::scenario::program::{Action, DepStep, Grid, Ids, Kernel, Scope, SubmitStep, Timing, Variable};
+use crate::scenario::syntax::Subscript;
+use crate::trace::{Parts, TaskKind};
+
+impl<'a> Compiler<'a> {
+    /// `list` is the place of the list that holds the steps.
+    pub(super) fn plain(&mut self, steps: PlainSteps<'a>, list: Place) {
+        for (index, step) in steps.enumerate() {
+            let place = self.program.places.index(list, index);
+            let action = match step {
+                Plain::Task(task) => Action::Submit(Box::new(self.plain_task(&task, place))),
+                Plain::Scope(steps) => {
+                    self.open(Scope { name: None, manual: false, place });
+                    let list = self.key(place, "scope");
+                    self.plain(steps, list);
+                    Action::Close
+                }
+            };
+            self.program.code.act(action);
+        }
+    }
+
+    /// Only a range of ids can fail at run time, so nothing else gets a place of its own.
+    fn plain_task(&mut self, task: &PlainTask<'a>, place: Place) -> SubmitStep {
+        let (kind, name) = task.work.identity();
+        let kernel = *self.kernels.entry((kind == TaskKind::Kernel, name)).or_insert_with(|| {
+            self.program.kernels.push(Kernel {
+                name: name.to_owned(),
+                parts: Parts::default(),
+                assumed: false,
+            });
+            self.program.kernels.len() as u32 - 1
+        });
+        let parts = self.program.kernels[kernel as usize].parts;
+        let (grid, timing) = match &task.work {
+            Work::Allocation => (Grid::Single { early: true }, Timing::None),
+            &Work::Dummy { early, .. } => (Grid::Single { early }, Timing::None),
+            &Work::Kernel { blocks: ..=1, early, ref time, .. } => {
+                (Grid::Single { early }, timing(time, parts, place))
+            }
+            &Work::Kernel { blocks, sync_start, early, ref time, .. } => {
+                let grid =
+                    [blocks.into(), sync_start.into(), early.into()].map(|value| Expr::fixed(value, place));
+                (Grid::Computed(Box::new(grid)), timing(time, parts, place))
+            }
+        };
+        SubmitStep {
+            kind,
+            kernel,
+            parts,
+            id: task.id.map(|id| self.plain_id(id, place)),
+            regions: Box::default(),
+            new: Box::default(),
+            scalars: Box::default(),
+            deps: (0..task.after.len()).map(|nth| self.plain_dep(&task.after, nth, place)).collect(),
+            grid,
+            when: None,
+            timing,
+            place,
+        }
+    }
+
+    fn plain_id(&mut self, id: u32, place: Place) -> Variable {
+        Variable { name: self.symbol(ID), indices: Box::new([Expr::fixed(id.into(), place)]), place }
+    }
+
+    fn plain_dep(&mut self, after: &[Range<u32>], nth: usize, step: Place) -> DepStep {
+        let Range { start, end } = after[nth];
+        let ids = if start + 1 == end {
+            Ids::One(self.plain_id(start, step))
+        } else {
+            let list = self.key(step, "after");
+            let place = if after.len() == 1 { list } else { self.program.places.index(list, nth) };
+            let [start, end] = [start, end].map(|id| Some(Expr::fixed(id.into(), place)));
+            Ids::Ranges(Variable {
+                name: self.symbol(ID),
+                indices: Box::new([Subscript::Range(start, end)]),
+                place,
+            })
+        };
+        DepStep { ids, optional: false, wait: true, retain: true }
+    }
+}
+
+fn timing(time: &Either<BlockTimes, Vec<(usize, BlockTimes)>>, parts: Parts, place: Place) -> Timing {
+    let fixed = |time: &Time| Expr::fixed(time.ps().cast_signed(), place);
+    let mut by_core: [Vec<Expr>; 3] = Default::default();
+    let mut set = |part: usize, times: &BlockTimes| by_core[part] = times.iter().map(fixed).collect();
+    match time {
+        Either::Short(times) if times.len() == 1 => return Timing::Same(fixed(&times[0])),
+        // An AIV task names one vector core, but its blocks run on either.
+        Either::Short(times) if parts == Parts::AIV => (1..=2).for_each(|part| set(part, times)),
+        Either::Short(times) => parts.iter().for_each(|part| set(part, times)),
+        Either::Object(cores) => cores.iter().for_each(|(part, times)| set(*part, times)),
+    }
+    Timing::ByBlock(Box::new(by_core))
+}
