@@ -71,8 +71,8 @@ class Bench:
             f"run layered-dag --model {model} --set cores.clusters=36 -p tasks={tasks} {more}"
         )
 
-    def measure(self, commands: dict[str, Command]) -> list[Cost]:
-        costs = measure(commands, self.runs, self.scratch)
+    def measure(self, commands: dict[str, Command], seconds: float = 30) -> list[Cost]:
+        costs = measure(commands, self.runs, 0 if self.quick else seconds, self.scratch)
         self.costs |= costs
         return list(costs.values())
 
@@ -109,7 +109,8 @@ def task_graph(bench: Bench) -> None:
             f"{work}: tickmesh, `a2a3`": bench.dag("a2a3", tasks),
             f"{work}: tickmesh, `a2a3`, to Perfetto": bench.dag("a2a3", tasks, "-o trace.json"),
             f"{work}: tickmesh, `a2a3`, to PNG": bench.dag("a2a3", tasks, "-o lanes.png"),
-        }
+        },
+        seconds=120,
     )
     if any(peer.result != bare.result for peer in (simcore, simgrid, simpy)):
         sys.exit(f"the peers' schedules differ: {[peer.result for peer in (bare, simcore, simgrid, simpy)]}")
@@ -200,7 +201,9 @@ def report(bench: Bench) -> str:
     measured = [
         [
             name,
+            str(cost.runs),
             f"{cost.cpu:.3f}",
+            f"{cost.median_cpu:.3f}",
             f"{cost.wall:.3f}",
             f"{cost.mib:.0f}",
             f"{cost.result['makespan_ns']:,.0f}" if "makespan_ns" in cost.result else "",
@@ -212,14 +215,15 @@ def report(bench: Bench) -> str:
     return template.format(
         warning=warning if bench.quick else "",
         verdicts=table(["Work", "Target", "Measured", "Verdict"], bench.verdicts),
-        runs=bench.runs,
         cores=os.cpu_count(),
         cpu=cpu,
         rustc=output("rustc", "--version").split(" (")[0],
         gcc=output("g++", "-dumpfullversion"),
         python=platform.python_version(),
         simgrid=output(BUILD / "simgrid_dag", "--version").partition(" version ")[2].split()[0],
-        measurements=table(["Command", "CPU, s", "Wall, s", "MiB", "Makespan, ns"], measured),
+        measurements=table(
+            ["Command", "Runs", "CPU, s", "Median CPU, s", "Wall, s", "MiB", "Makespan, ns"], measured
+        ),
     )
 
 
@@ -229,7 +233,7 @@ def main() -> None:
         "--quick", action="store_true", help="print a report of small sizes, to test the set-up"
     )
     parser.add_argument(
-        "--runs", type=int, choices=range(1, 100), metavar="N", help="per command (default: 3)"
+        "--runs", type=int, choices=range(1, 100), metavar="N", help="at least (default: 3)"
     )
     parser.add_argument(
         "--tickmesh", type=Path, metavar="BINARY", help="use this in place of a release build"

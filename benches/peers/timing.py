@@ -2,6 +2,7 @@
 
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -12,6 +13,9 @@ from typing import Any
 
 Command = Sequence[str | Path]
 
+# A shared machine has slow spells of many seconds, so quick commands get more rounds to outlast them.
+MAX_ROUNDS = 200
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -21,6 +25,8 @@ class Cost:
     wall: float
     mib: float
     result: dict[str, Any]
+    median_cpu: float
+    runs: int
 
 
 def _cpu_of_children() -> float:
@@ -37,22 +43,30 @@ def _once(command: Command, scratch: Path) -> Cost:
     cpu, wall = _cpu_of_children() - cpu, time.perf_counter() - wall
     if done.returncode != 0:
         sys.exit(f"{' '.join(map(str, command))} exited with {done.returncode}:\n{done.stderr}{done.stdout}")
-    return Cost(cpu, wall, int(peak.read_text()) / 1024, json.loads(done.stdout))
+    return Cost(cpu, wall, int(peak.read_text()) / 1024, json.loads(done.stdout), cpu, 1)
 
 
-def measure(commands: Mapping[str, Command], runs: int, scratch: Path) -> dict[str, Cost]:
-    """Give each command's best times and worst memory. They take turns, to share any slow spell."""
+def measure(commands: Mapping[str, Command], runs: int, seconds: float, scratch: Path) -> dict[str, Cost]:
+    """Give each command's best times and worst memory, over `runs` rounds or as many as fill `seconds`.
+
+    They take turns, to share any slow spell, and all run equally often.
+    """
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
-    for run in range(runs):
+    end = time.perf_counter() + seconds
+    for run in range(MAX_ROUNDS):
+        if run >= runs and time.perf_counter() >= end:
+            break
         for name, command in commands.items():
             costs[name].append(_once(command, scratch))
-            print(f"{run + 1}/{runs}  {costs[name][-1].cpu:8.3f} s  {name}", file=sys.stderr)
+            print(f"{run + 1:3}  {costs[name][-1].cpu:8.3f} s  {name}", file=sys.stderr)
     return {
         name: Cost(
             cpu=min(cost.cpu for cost in seen),
             wall=min(cost.wall for cost in seen),
             mib=max(cost.mib for cost in seen),
             result=seen[0].result,
+            median_cpu=statistics.median(cost.cpu for cost in seen),
+            runs=len(seen),
         )
         for name, seen in costs.items()
     }

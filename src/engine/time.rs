@@ -130,6 +130,12 @@ pub(crate) struct Hertz(pub u64);
 impl Hertz {
     /// The length of `cycles`, to the nearest picosecond.
     pub fn time(self, cycles: u64) -> Time {
+        // A division in 128 bits is a slow call, and few lengths need one.
+        if let Some(scaled) =
+            cycles.checked_mul(PS_PER_SECOND as u64).and_then(|ps| ps.checked_add(self.0 / 2))
+        {
+            return Time(scaled / self.0);
+        }
         let hertz = u128::from(self.0);
         let ps = (u128::from(cycles) * PS_PER_SECOND + hertz / 2) / hertz;
         Time(u64::try_from(ps).unwrap_or(u64::MAX))
@@ -144,6 +150,7 @@ mod tests {
     fn cycles_round_to_the_nearest_picosecond() {
         assert_eq!(Hertz(1_800_000_000).time(1800), Time::from_us(1));
         assert_eq!(Hertz(1_850_000_000).time(1), Time(541));
+        assert_eq!(Hertz(1_850_000_000).time(1_850_000_001), Time(1_000_000_000_541));
     }
 
     #[test]

@@ -181,7 +181,7 @@ impl<'p> Cursor<'p> {
             Timing::Same(time) => Durations::Same(time.time(variables)?),
             Timing::None => Durations::default(),
             Timing::ByBlock(times) => by_block(times, submit.blocks as usize, variables)?,
-            Timing::Body(body) => call(*body, submit, variables),
+            &Timing::Body { index, in_loop } => call(index, in_loop, submit, &self.walker),
         };
         Ok(())
     }
@@ -346,12 +346,13 @@ fn describe<I>(program: &Program, variable: &Variable<I>, key: Key) -> String {
 }
 
 #[inline(never)]
-fn call(body: u32, submit: &Submit, variables: &[i64]) -> Durations {
+fn call(body: u32, in_loop: Option<u32>, submit: &Submit, walker: &Walker) -> Durations {
     Durations::Body(Arc::new(Call {
         body,
         args: submit.args.iter().map(|arg| (arg.tensor, arg.view)).collect(),
         scalars: submit.scalars.iter().map(|scalar| scalar.1).collect(),
-        round: variables[program::ROUND] as u32,
+        round: walker.variables[program::ROUND] as u32,
+        tasks: in_loop.map_or(1, |_| walker.runs_of(in_loop)),
         blocks: submit.blocks,
         sync_start: submit.sync_start,
     }))

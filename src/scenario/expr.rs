@@ -217,7 +217,7 @@ fn choose([condition, then, otherwise]: &[Node; 3], variables: &[i64]) -> Option
     (if condition.value(variables)? != 0 { then } else { otherwise }).value(variables)
 }
 
-#[inline(never)]
+#[inline]
 fn apply(operator: Operator, a: i64, b: i64) -> Option<i64> {
     let shift = || u32::try_from(b).ok().filter(|&bits| bits < 64);
     match operator {

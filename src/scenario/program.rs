@@ -47,6 +47,15 @@ impl Program {
         self.places.error(fault.0.0, fault.0.1)
     }
 
+    /// How many tasks, and blocks of them on cores, a run that finishes has at the least.
+    pub fn least_tasks_and_rows(&self) -> u64 {
+        let each = self.code.at_least(|action| match action {
+            Action::Submit(step) => 1 + u64::from(step.kind == TaskKind::Kernel && step.when.is_none()),
+            _ => 0,
+        });
+        each.saturating_mul(u64::from(self.ranks) * u64::from(self.rounds))
+    }
+
     /// Whether any kernel reaches other ranks.
     pub fn communicates(&self) -> bool {
         self.bodies.iter().any(|body| body.communicates)
@@ -208,8 +217,8 @@ pub(super) enum Timing {
     Same(Expr),
     /// For each core of the cluster, one time or a list with one per block.
     ByBlock(Box<[Vec<Expr>; 3]>),
-    /// As long as the body with this index takes.
-    Body(u32),
+    /// As long as the body with this index takes. The step runs in each iteration of `in_loop`.
+    Body { index: u32, in_loop: Option<u32> },
 }
 
 /// The variables that every program has, in the order of their slots.

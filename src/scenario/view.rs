@@ -154,6 +154,7 @@ impl View {
         &self.axes[..usize::from(self.count)]
     }
 
+    #[inline]
     pub fn elements(&self) -> u64 {
         self.axes().iter().map(|axis| u64::from(axis.end - axis.start)).product()
     }

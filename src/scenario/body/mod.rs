@@ -188,6 +188,8 @@ pub(crate) struct Call {
     pub args: Box<[(Symbol, View)]>,
     pub scalars: Box<[i64]>,
     pub round: u32,
+    /// How many tasks its `submit` step is set to make, on all ranks and in all rounds.
+    pub tasks: i64,
     pub blocks: u32,
     pub sync_start: bool,
 }
@@ -195,7 +197,8 @@ pub(crate) struct Call {
 impl Body {
     /// The start of one lane's run through a role.
     pub fn walker(&self, call: &Call, rank: u32, block: u32, lane: u32) -> Walker {
-        let mut walker = Walker::in_kernel(self.slots, i64::from(call.blocks) * i64::from(self.lanes()));
+        let mut walker =
+            Walker::in_kernel(self.slots, i64::from(call.blocks) * i64::from(self.lanes()), call.tasks);
         walker.variables[..=LANE]
             .copy_from_slice(&[rank, call.round, block, call.blocks, lane].map(i64::from));
         walker.variables[LANE + 1..][..call.scalars.len()].copy_from_slice(&call.scalars);

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use super::Compiler;
+use super::submit::by_block;
 use crate::engine::Time;
 use crate::io::Place;
 use crate::scenario::expr::Expr;
 use crate::scenario::file::Either;
 use crate::scenario::plain::{BlockTimes, ID, Plain, PlainSteps, PlainTask, Work};
-use crate::scenario::program::{Action, DepStep, Grid, Ids, Kernel, Scope, SubmitStep, Timing, Variable};
+use crate::scenario::program::{Action, DepStep, Grid, Ids, Scope, SubmitStep, Timing, Variable};
 use crate::scenario::syntax::Subscript;
-use crate::trace::{Parts, TaskKind};
+use crate::trace::Parts;
 
 impl<'a> Compiler<'a> {
     /// `list` is the place of the list that holds the steps.
@@ -33,14 +34,7 @@ impl<'a> Compiler<'a> {
     /// Only a range of ids can fail at run time, so nothing else gets a place of its own.
     fn plain_task(&mut self, task: &PlainTask<'a>, place: Place) -> SubmitStep {
         let (kind, name) = task.work.identity();
-        let kernel = *self.kernels.entry((kind == TaskKind::Kernel, name)).or_insert_with(|| {
-            self.program.kernels.push(Kernel {
-                name: name.to_owned(),
-                parts: Parts::default(),
-                assumed: false,
-            });
-            self.program.kernels.len() as u32 - 1
-        });
+        let kernel = self.kernel_number(kind, name);
         let parts = self.program.kernels[kernel as usize].parts;
         let (grid, timing) = match &task.work {
             Work::Allocation => (Grid::Single { early: true }, Timing::None),
@@ -98,10 +92,8 @@ fn timing(time: &Either<BlockTimes, Vec<(usize, BlockTimes)>>, parts: Parts, pla
     let mut set = |part: usize, times: &BlockTimes| by_core[part] = times.iter().map(fixed).collect();
     match time {
         Either::Short(times) if times.len() == 1 => return Timing::Same(fixed(&times[0])),
-        // An AIV task names one vector core, but its blocks run on either.
-        Either::Short(times) if parts == Parts::AIV => (1..=2).for_each(|part| set(part, times)),
         Either::Short(times) => parts.iter().for_each(|part| set(part, times)),
         Either::Object(cores) => cores.iter().for_each(|(part, times)| set(*part, times)),
     }
-    Timing::ByBlock(Box::new(by_core))
+    by_block(parts, by_core)
 }

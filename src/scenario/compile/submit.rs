@@ -103,7 +103,10 @@ impl<'a> Compiler<'a> {
             compiled.scalars = self.scalars(step, place)?.into();
             let parts = compiled.parts;
             compiled.timing = match self.body(step, name, parts, &compiled)? {
-                Some(body) => Timing::Body(body),
+                Some(index) => Timing::Body {
+                    index,
+                    in_loop: self.program.code.sure_loop().filter(|_| step.when.is_none()),
+                },
                 None => self.timing(step, name, parts, place)?,
             };
             self.names.leave(mark);
@@ -124,21 +127,25 @@ impl<'a> Compiler<'a> {
     }
 
     fn kernel(&mut self, kind: TaskKind, name: &'a str, place: Place) -> Result<u32, Fault> {
-        let key = (kind == TaskKind::Kernel, name);
-        match self.kernels.get(&key) {
-            Some(&kernel) => Ok(kernel),
-            None if key.0 => {
-                Err(Fault::new(self.key(place, "submit"), unknown("kernel", name, self.file.kernels.keys())))
-            }
-            None => {
-                self.program.kernels.push(Kernel {
-                    name: name.to_owned(),
-                    parts: Parts::default(),
-                    assumed: false,
-                });
-                Ok(*self.kernels.entry(key).or_insert(self.program.kernels.len() as u32 - 1))
-            }
+        if kind == TaskKind::Kernel && !self.kernels.contains_key(&(true, name)) {
+            return Err(Fault::new(
+                self.key(place, "submit"),
+                unknown("kernel", name, self.file.kernels.keys()),
+            ));
         }
+        Ok(self.kernel_number(kind, name))
+    }
+
+    /// The name of a dummy or an allocation is added at its first use.
+    pub(super) fn kernel_number(&mut self, kind: TaskKind, name: &'a str) -> u32 {
+        *self.kernels.entry((kind == TaskKind::Kernel, name)).or_insert_with(|| {
+            self.program.kernels.push(Kernel {
+                name: name.to_owned(),
+                parts: Parts::default(),
+                assumed: false,
+            });
+            self.program.kernels.len() as u32 - 1
+        })
     }
 
     fn items(&mut self, list: &'a List, parent: Place, key: &str) -> Vec<(&'a str, Place)> {
@@ -376,7 +383,7 @@ impl<'a> Compiler<'a> {
 }
 
 /// An AIV task names one vector core, but its blocks run on either.
-fn by_block(parts: Parts, mut times: [Vec<Expr>; 3]) -> Timing {
+pub(super) fn by_block(parts: Parts, mut times: [Vec<Expr>; 3]) -> Timing {
     if parts == Parts::AIV {
         times[2] = times[1].clone();
     }

@@ -9,8 +9,16 @@ pub(super) struct Epoch {
 }
 
 /// The latest known event of each agent, in the order of the agents. Empty in a run with no checks.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Clock(Vec<Epoch>);
+
+// Every order and every signal carries a copy, which without checks should cost nothing.
+impl Clone for Clock {
+    #[inline(always)]
+    fn clone(&self) -> Clock {
+        Clock(if self.0.is_empty() { Vec::new() } else { self.0.clone() })
+    }
+}
 
 impl Clock {
     pub fn get(&self, agent: u32) -> u32 {

@@ -24,12 +24,15 @@ const MAX_SETS: usize = 1 << 16;
 pub(super) struct Flag {
     sets: VecDeque<Clock>,
     pub taken: u32,
+    /// How many threads are blocked on it.
+    waiters: u32,
 }
 
 impl Flag {
     /// One core's flags.
     pub fn all(body: &Body) -> Vec<Flag> {
-        let new = |set: bool| Flag { sets: set.then(Clock::default).into_iter().collect(), taken: 0 };
+        let new =
+            |set: bool| Flag { sets: set.then(Clock::default).into_iter().collect(), taken: 0, waiters: 0 };
         body.flags.iter().flat_map(|flag| flag.row.numbers().map(|_| new(flag.set))).collect()
     }
 }
@@ -56,7 +59,7 @@ impl<'p> Machine<'p> {
         step: &Step,
     ) -> Result<(), Fault> {
         let thread = &self.threads[id];
-        let sets = &mut self.blocks[thread.block].cores[part].flags[number].sets;
+        let Flag { sets, waiters, .. } = &mut self.blocks[thread.block].cores[part].flags[number];
         if sets.len() >= MAX_SETS {
             let limit = count(MAX_SETS as u64);
             return Err(Fault::new(
@@ -65,10 +68,32 @@ impl<'p> Machine<'p> {
             ));
         }
         sets.push_back(thread.clock.clone());
-        self.nudge(id, |wait| wait == Wait::Flag { part, number });
+        if *waiters > 0 {
+            self.nudge(id, |wait| wait == Wait::Flag { part, number });
+        }
         Ok(())
     }
 
+    pub(super) fn wait_for_flag(
+        &mut self,
+        id: ThreadId,
+        part: usize,
+        number: usize,
+        step: &'p Step,
+        env: &Env,
+    ) {
+        self.blocks[self.threads[id].block].cores[part].flags[number].waiters += 1;
+        self.block_on(id, Wait::Flag { part, number }, step, env);
+    }
+
+    /// Whether a blocked thread finds its flag set.
+    pub(super) fn end_flag_wait(&mut self, id: ThreadId, part: usize, number: usize) -> bool {
+        let is_taken = self.take_flag(id, part, number);
+        self.blocks[self.threads[id].block].cores[part].flags[number].waiters -= u32::from(is_taken);
+        is_taken
+    }
+
+    #[inline(always)]
     pub(super) fn take_flag(&mut self, id: ThreadId, part: usize, number: usize) -> bool {
         let thread = &mut self.threads[id];
         let flag = &mut self.blocks[thread.block].cores[part].flags[number];

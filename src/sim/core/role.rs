@@ -61,9 +61,10 @@ impl<'p> Machine<'p> {
         is_fetching
     }
 
-    /// None for a pipe, and at a role's end.
+    /// None at a role's end.
     pub(super) fn next_step(&mut self, id: ThreadId) -> Result<Option<&'p Step>, Fault> {
-        self.threads[id].lane.as_mut().map_or(Ok(None), |lane| lane.walker.next(&lane.role.code))
+        let lane = self.lane(id);
+        lane.walker.next(&lane.role.code)
     }
 
     pub(super) fn execute(&mut self, id: ThreadId, step: &'p Step, env: &mut Env<'p>) -> Result<(), Fault> {

@@ -137,12 +137,11 @@ impl<'p> Machine<'p> {
         id
     }
 
+    /// Sets an idle thread going.
     fn activate(&mut self, id: ThreadId) {
-        if matches!(self.threads[id].state, State::Idle) {
-            self.threads[id].state = State::Ready;
-            self.core_of(id).active += 1;
-            self.ready.push_back(id);
-        }
+        self.threads[id].state = State::Ready;
+        self.core_of(id).active += 1;
+        self.ready.push_back(id);
     }
 
     /// Runs a thread as far as it gets at this instant.
@@ -155,34 +154,37 @@ impl<'p> Machine<'p> {
                         break;
                     }
                 }
-                State::Ready => match thread.orders.pop_front() {
-                    Some(order) => self.perform(id, order, env)?,
-                    None if self.fetch(id, env) => {}
-                    None => match self.next_step(id)? {
-                        Some(step) => self.execute(id, step, env)?,
-                        None => self.rest(id, env),
-                    },
-                },
+                State::Ready if !thread.orders.is_empty() => self.perform(id, env)?,
+                State::Ready if thread.lane.is_none() => self.rest(id, env),
+                State::Ready => {
+                    if !self.fetch(id, env) {
+                        match self.next_step(id)? {
+                            Some(step) => self.execute(id, step, env)?,
+                            None => self.rest(id, env),
+                        }
+                    }
+                }
             }
         }
         Ok(())
     }
 
-    fn perform(&mut self, id: ThreadId, order: Order<'p>, env: &mut Env<'p>) -> Result<(), Fault> {
+    /// Carries out a thread's next order.
+    #[inline(always)]
+    fn perform(&mut self, id: ThreadId, env: &mut Env<'p>) -> Result<(), Fault> {
         let thread = &mut self.threads[id];
-        thread.clock.join(&order.clock);
+        let Some(Order { job, issue, clock }) = thread.orders.pop_front() else { return Ok(()) };
+        thread.clock.join(&clock);
         if thread.orders.len() == QUEUE / 2 {
             self.nudge(id, |wait| wait == Wait::Queue(id));
         }
-        match order.job {
-            Job::Copy(transfer) => self.copy_in_order(id, transfer, order.issue, env),
-            Job::Move(time) => self.take_time(id, time, order.issue.step, env),
-            Job::Work(labour) => self.labour(id, labour, order.issue, env)?,
-            Job::Set { part, number } => self.set_flag(id, part, number, order.issue.step)?,
+        match job {
+            Job::Copy(transfer) => self.copy_in_order(id, transfer, issue, env),
+            Job::Move(time) => self.take_time(id, time, issue.step, env),
+            Job::Work(labour) => self.labour(id, labour, issue, env)?,
+            Job::Set { part, number } => self.set_flag(id, part, number, issue.step)?,
             Job::Wait { part, number } if self.take_flag(id, part, number) => {}
-            Job::Wait { part, number } => {
-                self.block_on(id, Wait::Flag { part, number }, order.issue.step, env)
-            }
+            Job::Wait { part, number } => self.wait_for_flag(id, part, number, issue.step, env),
         }
         Ok(())
     }
@@ -199,27 +201,37 @@ impl<'p> Machine<'p> {
         self.retire(block, part, env);
     }
 
+    #[inline(always)]
     pub(super) fn issue(&mut self, role: ThreadId, step: &'p Step) -> Issue<'p> {
         Issue { step, role, serial: self.next_serial() }
     }
 
     /// Hands a job from a role to one of its core's pipes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn order(&mut self, role: ThreadId, pipe: Pipe, job: Job<'p>, step: &'p Step, env: &Env) {
-        let issue = self.issue(role, step);
-        let Thread { block, part, .. } = self.threads[role];
-        let order = Order { job, issue, clock: self.threads[role].clock.clone() };
-        let id = match self.core_of(role).pipes.get(pipe as usize) {
-            None => return self.threads[role].orders.push_back(order),
-            Some(&Some(id)) => id,
-            Some(None) => self.spawn(block, part, None, pipe),
+        let (issue, issuer) = (self.issue(role, step), &self.threads[role]);
+        let (block, part, clock) = (issuer.block, issuer.part, issuer.clock.clone());
+        let core = &mut self.blocks[block].cores[part];
+        let (id, is_own) = match core.pipes.get(pipe as usize) {
+            None => (role, true),
+            Some(&Some(id)) => (id, false),
+            Some(None) => (self.spawn_pipe(block, part, pipe), false),
         };
-        self.core_of(role).pipes[pipe as usize] = Some(id);
-        self.activate(id);
-        self.threads[id].orders.push_back(order);
-        if self.threads[id].orders.len() >= QUEUE {
+        let thread = &mut self.threads[id];
+        thread.orders.push_back(Order { job, issue, clock });
+        let is_full = thread.orders.len() >= QUEUE;
+        if matches!(thread.state, State::Idle) && !is_own {
+            self.activate(id);
+        }
+        if is_full && !is_own {
             self.block_on(role, Wait::Queue(id), step, env);
         }
+    }
+
+    #[inline(never)]
+    fn spawn_pipe(&mut self, block: BlockId, part: usize, pipe: Pipe) -> ThreadId {
+        let id = self.spawn(block, part, None, pipe);
+        *self.blocks[block].cores[part].pipes[pipe as usize].insert(id)
     }
 
     pub(super) fn block_on(&mut self, id: ThreadId, wait: Wait, step: &'p Step, env: &Env) {
@@ -227,6 +239,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Keeps a thread busy until `end`.
+    #[inline(always)]
     pub(super) fn occupy(&mut self, id: ThreadId, end: Time) {
         self.threads[id].state = State::Busy;
         self.schedule(end, Event::Wake(id));
@@ -241,6 +254,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Has those threads of `id`'s block look again whose wait may be over.
+    #[inline(never)]
     pub(super) fn nudge(&mut self, id: ThreadId, concerns: impl Fn(Wait) -> bool) {
         for &other in &self.blocks[self.threads[id].block].threads {
             if matches!(self.threads[other].state, State::Blocked(blocked) if concerns(blocked.wait)) {
@@ -254,7 +268,7 @@ impl<'p> Machine<'p> {
         let (passes, waking) = match blocked.wait {
             Wait::Flag { part, number } => {
                 let crosses = self.block_of(id).body.fifos.first().is_some_and(|fifo| number >= fifo.ready);
-                (self.take_flag(id, part, number), env.model.sync.fifo.filter(|_| crosses))
+                (self.end_flag_wait(id, part, number), env.model.sync.fifo.filter(|_| crosses))
             }
             Wait::Pipes(pipe) => (self.drained(id, pipe), None),
             Wait::Queue(pipe) => (self.threads[pipe].orders.len() <= QUEUE / 2, None),

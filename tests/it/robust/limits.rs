@@ -16,6 +16,7 @@ fn holding(program: Value) -> Sandbox {
         "version": 1,
         "kernels": {
             "work": { "on": "aiv", "time": "1us" },
+            "long": { "on": "aiv", "body": [{ "for": "i", "to": "1e6", "do": [{ "work": "1ns" }] }] },
             "spin": { "on": "aiv", "body": [{ "for": "i", "to": "1e12", "do": [{ "work": "1ns" }] }] },
         },
         "program": program,
@@ -43,6 +44,7 @@ fn a_trillion_iterations_are_refused_however_they_are_written() {
         repeat("1e4", repeat("1e4", repeat("1e4", work.clone()))),
         repeat("1e12", json!({ "let": { "x": 1 } })),
         json!({ "submit": "spin" }),
+        repeat("1e6", json!({ "scope": [{ "submit": "long" }] })),
     ] {
         for command in ["run", "check", "size-rings"] {
             capped(&holding(json!([program])), &format!("{command} s.json"))
@@ -53,6 +55,12 @@ fn a_trillion_iterations_are_refused_however_they_are_written() {
     capped(&holding(json!([repeat("1e6", work)])), "run s.json -p rounds=1e6")
         .exits(2)
         .says(&["1,000,000,000,000 times, and the limit is"]);
+}
+
+#[test]
+fn a_long_kernel_that_a_long_loop_seldom_submits_runs() {
+    let once = json!({ "if": "i == 0", "do": [{ "submit": "long" }] });
+    capped(&holding(json!([repeat("1e6", once)])), "run s.json").exits(0);
 }
 
 #[test]
