@@ -6,7 +6,8 @@ use super::body::Call;
 use super::expr::Expr;
 use super::flow::Walker;
 use super::program::{
-    self, Action, Base, DepStep, Grid, Ids, MAX_BLOCKS, NewTensor, Region, SubmitStep, Timing, Variable,
+    self, Action, Allocation, Base, DepStep, Grid, Ids, MAX_BLOCKS, NewTensor, Region, SubmitStep, Timing,
+    Variable,
 };
 use super::syntax::Subscript;
 use super::table::{self, Key, Tables};
@@ -35,14 +36,6 @@ pub(crate) enum Op<'p> {
     },
     Delay(Time),
     Abort(&'p str, Place),
-}
-
-#[derive(Clone, Copy)]
-struct Allocation {
-    /// All of the tensor, as a later task's argument.
-    arg: Arg,
-    /// The depth of the scope that made it, and that scope's serial number.
-    scope: (usize, u64),
 }
 
 pub(crate) struct Cursor<'p> {
@@ -146,7 +139,7 @@ impl<'p> Cursor<'p> {
         }
         let (submit, variables) = (&mut self.submit, &mut self.walker.variables[..]);
         if let Some(variable) = &step.id {
-            self.ids.set(variable, variables, id)?;
+            self.ids.set(variable, variables, &id)?;
         }
         (submit.id, submit.kernel, submit.place) = (id, step.kernel, step.place);
         (submit.kind, submit.parts, submit.predicated) = (step.kind, step.parts, step.when.is_some());
@@ -189,22 +182,20 @@ impl<'p> Cursor<'p> {
     #[inline(never)]
     fn allocate(&mut self, tensors: &[NewTensor], creator: TaskId) -> Result<(), Fault> {
         let (submit, variables) = (&mut self.submit, &self.walker.variables[..]);
-        let depth = self.scopes.len() - 1;
-        let scope = (depth, self.scopes[depth]);
+        let scope = (self.scopes.len() - 1, self.scopes[self.scopes.len() - 1]);
         for new in tensors {
-            let arg = push(&mut submit.args, &new.arg);
-            let bytes = match &new.shape {
-                None => new.heap,
-                Some(shape) => {
-                    arg.view = View::whole(0, arg.view.dtype, shape, variables, arg.place)?;
-                    program::heap_block(&arg.view)
-                }
-            };
+            let (mut shaped, mut whole, mut bytes) = (None, &new.whole, new.heap);
+            if let Some(shape) = &new.shape {
+                let view = View::whole(0, whole.arg.view.dtype, shape, variables, whole.arg.place)?;
+                whole = shaped.insert(Allocation { arg: Arg { view, ..whole.arg }, scope });
+                bytes = program::heap_block(&view);
+            }
             submit.heap = submit.heap.saturating_add(bytes);
-            arg.view.buffer = self.next_buffer;
+            // Each copy is made first and changed after: copying what has just been written is slow.
+            push(&mut submit.args, &whole.arg).view.buffer = self.next_buffer;
+            let kept = self.allocations.set(&new.variable, variables, whole)?;
+            (kept.arg.view.buffer, kept.arg.creator, kept.scope) = (self.next_buffer, Some(creator), scope);
             self.next_buffer += 1;
-            let allocation = Allocation { arg: Arg { creator: Some(creator), ..*arg }, scope };
-            self.allocations.set(&new.variable, variables, allocation)?;
         }
         Ok(())
     }

@@ -187,11 +187,19 @@ pub(super) enum Base {
 pub(super) struct NewTensor {
     pub alias: Symbol,
     pub variable: Variable,
-    /// The argument but for its buffer, and its share of the heap.
-    pub arg: Arg,
+    /// All that is known of it before the run, and its share of the heap.
+    pub whole: Allocation,
     pub heap: u64,
-    /// A shape that only the run can work out, which replaces the argument's.
+    /// A shape that only the run can work out, which replaces that one's.
     pub shape: Option<Vec<Expr>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allocation {
+    /// All of the tensor, as a task's argument.
+    pub arg: Arg,
+    /// The depth of the scope that made it, and that scope's serial number.
+    pub scope: (usize, u64),
 }
 
 /// What a new tensor takes from the heap, which rounds each up to 1 KiB.

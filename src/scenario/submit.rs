@@ -130,23 +130,18 @@ impl Deps {
 
     #[inline(always)]
     pub fn add(&mut self, dep: Dep) {
-        self.0.push(dep);
-        let list = &mut self.0[..];
-        if list.len() > Self::SHORT {
-            return;
-        }
-        let mut at = list.len() - 1;
-        while let Some(&before) =
-            list.get(at.wrapping_sub(1)).filter(|before| before.producer >= dep.producer)
-        {
-            if before.producer == dep.producer {
-                list[at - 1].merge(dep);
-                self.0.remove(at);
-                return;
+        let mut at = self.0.len();
+        if at < Self::SHORT {
+            for known in self.0.iter_mut().rev().take_while(|known| known.producer >= dep.producer) {
+                if known.producer == dep.producer {
+                    return known.merge(dep);
+                }
+                at -= 1;
             }
-            (list[at], list[at - 1]) = (before, dep);
-            at -= 1;
         }
+        // `Vec::insert` would make a call to move an edge or two.
+        let last = self.0[at..].iter_mut().fold(dep, |carried, known| std::mem::replace(known, carried));
+        self.0.push(last);
     }
 
     /// Must follow the last [`Deps::add`].

@@ -20,14 +20,14 @@ struct Table<T> {
     /// The array's size along each index. It holds every key that fits them.
     sizes: [u32; MAX_INDICES],
     cells: Vec<Option<T>>,
+    filled: usize,
     others: FxHashMap<Key, T>,
-    len: usize,
 }
 
 impl<T: Copy> Table<T> {
     fn new(sizes: [u32; MAX_INDICES]) -> Table<T> {
         let cells = vec![None; sizes.iter().product::<u32>() as usize];
-        Table { sizes, cells, others: FxHashMap::default(), len: 0 }
+        Table { sizes, cells, filled: 0, others: FxHashMap::default() }
     }
 
     /// One more index's step towards a cell. None if it is outside the array.
@@ -56,12 +56,18 @@ impl<T: Copy> Table<T> {
         self.cell_of(key).map_or_else(|| self.others.get(&key), |cell| self.cells[cell].as_ref())
     }
 
-    fn put(&mut self, key: Key, value: T) {
-        let old = match self.cell_of(key) {
-            Some(cell) => self.cells[cell].replace(value),
-            None => self.others.insert(key, value),
-        };
-        self.len += usize::from(old.is_none());
+    fn put(&mut self, key: Key, value: &T) -> &mut T {
+        if let Some(cell) = self.cell_of(key) {
+            return self.put_at(cell, value);
+        }
+        self.others.entry(key).insert_entry(*value).into_mut()
+    }
+
+    #[inline(always)]
+    fn put_at(&mut self, cell: usize, value: &T) -> &mut T {
+        let cell = &mut self.cells[cell];
+        self.filled += usize::from(cell.is_none());
+        cell.insert(*value)
     }
 
     fn grow_to_fit(&mut self, key: Key) {
@@ -70,7 +76,9 @@ impl<T: Copy> Table<T> {
                 .max((key[axis] as u32).saturating_add(1).checked_next_power_of_two().unwrap_or(!0))
         });
         let cells = sizes.iter().try_fold(1u32, |cells, &size| cells.checked_mul(size));
-        if sizes == self.sizes || cells.is_none_or(|cells| cells as usize > SMALL.max(SLACK * self.len)) {
+        if sizes == self.sizes
+            || cells.is_none_or(|cells| cells as usize > SMALL.max(SLACK * (self.filled + self.others.len())))
+        {
             return;
         }
         let old = std::mem::replace(self, Table::new(sizes));
@@ -79,9 +87,13 @@ impl<T: Copy> Table<T> {
             for (index, size) in key.iter_mut().zip(old.sizes).rev() {
                 (*index, cell) = ((cell % size) as i32, cell / size);
             }
-            value.into_iter().for_each(|value| self.put(key, value));
+            if let Some(value) = value {
+                self.put(key, &value);
+            }
         }
-        old.others.into_iter().for_each(|(key, value)| self.put(key, value));
+        for (key, value) in old.others {
+            self.put(key, &value);
+        }
     }
 }
 
@@ -108,27 +120,23 @@ impl<T: Copy> Tables<T> {
         self.0.get(name as usize)?.as_ref()?.get(key)
     }
 
+    /// Returns the value where it now lies.
     #[inline(always)]
-    pub fn set(&mut self, variable: &Variable, variables: &[i64], value: T) -> Result<(), Fault> {
-        if let Some(Some(table)) = self.0.get_mut(variable.name as usize)
-            && let Some(cell) = table.cell(&variable.indices, variables)
-        {
-            let cell = &mut table.cells[cell];
-            let is_new = cell.is_none();
-            *cell = Some(value);
-            table.len += usize::from(is_new);
-        } else {
-            self.set_by_key(variable.name, key(variable, variables)?, value);
-        }
-        Ok(())
+    pub fn set(&mut self, variable: &Variable, variables: &[i64], value: &T) -> Result<&mut T, Fault> {
+        let table = self.0.get(variable.name as usize).and_then(Option::as_ref);
+        let Some(cell) = table.and_then(|table| table.cell(&variable.indices, variables)) else {
+            return Ok(self.set_by_key(variable.name, key(variable, variables)?, value));
+        };
+        let table = self.0[variable.name as usize].as_mut().expect("it has just given a cell");
+        Ok(table.put_at(cell, value))
     }
 
     #[inline(never)]
-    fn set_by_key(&mut self, name: Symbol, key: Key, value: T) {
+    fn set_by_key(&mut self, name: Symbol, key: Key, value: &T) -> &mut T {
         self.0.resize_with(self.0.len().max(name as usize + 1), || None);
         let table = self.0[name as usize].get_or_insert_with(|| Box::new(Table::new([1; MAX_INDICES])));
         table.grow_to_fit(key);
-        table.put(key, value);
+        table.put(key, value)
     }
 }
 
@@ -170,7 +178,7 @@ mod tests {
         ) {
             let (mut tables, mut map) = (Tables::new(), BTreeMap::new());
             for (value, key) in keys.iter().enumerate().filter(|(value, _)| value % 3 != 1) {
-                tables.set(&named(&key[..count]), &[], value).unwrap();
+                tables.set(&named(&key[..count]), &[], &value).unwrap();
                 map.insert(&key[..count], value);
             }
             for key in &keys {

@@ -11,8 +11,8 @@ use crate::scenario::expr::Expr;
 use crate::scenario::file::{self, Either, List, Step, Times};
 use crate::scenario::names;
 use crate::scenario::program::{
-    self, Action, Base, DepStep, Grid, Ids, Kernel, MAX_INDICES, NewTensor, Region, Role, Scalar, SubmitStep,
-    Timing, Variable,
+    self, Action, Allocation, Base, DepStep, Grid, Ids, Kernel, MAX_INDICES, NewTensor, Region, Role, Scalar,
+    SubmitStep, Timing, Variable,
 };
 use crate::scenario::syntax::{self, Reference, Subscript};
 use crate::scenario::{Arg, Fault, Symbol, View};
@@ -263,7 +263,10 @@ impl<'a> Compiler<'a> {
             let view = known.map_or_else(|| View::whole(0, tensor.dtype, &[], &[], place), Ok)?;
             compiled.push(NewTensor {
                 alias,
-                arg: whole(Role::New, variable.name, view, tensor.manual_dep, place),
+                whole: Allocation {
+                    arg: whole(Role::New, variable.name, view, tensor.manual_dep, place),
+                    scope: (0, 0),
+                },
                 variable,
                 heap: program::heap_block(&view),
                 shape: known.is_none().then_some(shape),

@@ -9,6 +9,9 @@ use crate::scenario::{Durations, Submit, TaskId};
 use crate::sim::policy::{self, Ready};
 use crate::trace::{Parts, RINGS, TaskKind};
 
+/// So many tasks take 128 KiB, which fits any processor's second cache.
+const READ_AHEAD: u32 = 1024;
+
 pub(super) type TaskList = SmallVec<[TaskId; 4]>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -201,6 +204,10 @@ impl Tasks {
             .slots
             .get(window.slot(window.first))
             .filter(|task| window.live > 0 && task.is_consumed())?;
+        // Tasks run near the old end. In a long window they have left the cache since their submit,
+        // and reading them back in order costs far less than a miss at each edge.
+        let ahead = &window.slots[window.slot(window.first.wrapping_add(READ_AHEAD))];
+        std::hint::black_box(u64::from(ahead.pins) | ahead.heap_end);
         (window.first, window.live) = (window.first + 1, window.live - 1);
         Some(task)
     }
