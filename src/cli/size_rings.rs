@@ -49,7 +49,9 @@ impl Args {
                 answer.json["costs_no_time"] = sizes.free.json();
             }
             Err(diagnostics) => {
-                answer.page.heading(format!("{name} fails even with rings that never fill"));
+                answer
+                    .page
+                    .heading(format!("{name} fails whatever its task windows, heaps and dependency pools"));
                 answer.page.diagnostics(diagnostics);
                 answer.json["diagnostics"] = json!(diagnostics);
             }

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use crate::scenario::{Arg, Dep, Deps, Overlap, Role, Submit, TaskId, View};
 use crate::trace::RINGS;
 
-/// An entry's first byte and its serial number, so that lookups are range queries.
+/// An entry's first byte, so that lookups are range queries, and its serial number. An entry that
+/// is in no tree has 0 for the byte.
 type Key = (u64, u64);
 
 #[derive(Default)]
@@ -31,7 +32,7 @@ struct Buffer {
     serial: u64,
     one: (TaskId, View),
     more: BTreeMap<Key, (TaskId, View)>,
-    /// The longest extent among `more`.
+    /// No extent among `more` is longer.
     longest: u64,
 }
 
@@ -102,8 +103,9 @@ impl TensorMap {
             } else {
                 let extent = arg.view.extent();
                 key.0 = extent.start;
+                let longest = if buffer.more.is_empty() { 0 } else { buffer.longest };
+                buffer.longest = longest.max(extent.end - extent.start);
                 buffer.more.insert(key, (submit.id, arg.view));
-                buffer.longest = buffer.longest.max(extent.end - extent.start);
             }
             self.by_age[submit.id.ring()].push_back((submit.id.local(), arg.view.buffer, key));
         }
@@ -160,5 +162,27 @@ impl Buffer {
             erased += self.more.extract_if(near, |_, entry| is_erased(entry)).count();
         }
         erased
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scenario::Scenario;
+
+    #[test]
+    fn long_regions_that_are_gone_do_not_widen_later_lookups() {
+        let text = r#"{ "version": 1, "tensors": { "a": { "shape": [100, 8], "dtype": "u8" } }, "program": [
+            { "dummy": "d", "out": ["a[:50]", "a[50:]"] },
+            { "dummy": "d", "inout": "a" },
+            { "for": "i", "to": 9, "do": [{ "dummy": "d", "inout": "a[i]" }] } ] }"#;
+        let scenario = Scenario::parse("test", text).unwrap();
+        let program = scenario.compile(&scenario.model().unwrap()).unwrap();
+        let (mut cursor, mut map) = (crate::scenario::Cursor::new(&program, 0), TensorMap::default());
+        while cursor.next().unwrap().is_some() {
+            map.add_producers(&mut cursor.submit, true);
+            map.record(&cursor.submit, true);
+        }
+        assert_eq!((map.len(), map.buffers[&0].longest), (10, 8));
     }
 }

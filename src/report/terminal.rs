@@ -10,6 +10,8 @@ use crate::trace::{CoreKind, Diagnostic, Layout, RingUse, Source, Summary, Trace
 
 /// Past this error, a model does not describe the set-up that a capture was taken on.
 const FAR: f64 = 0.05;
+/// The same for the orchestrator's time, which can be far off while the makespan is right.
+const FAR_ORCHESTRATION: f64 = 0.25;
 
 /// A prediction, beside what was recorded if it replays a capture.
 pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<&Trace>) -> String {
@@ -65,6 +67,18 @@ pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<
         line(&mut text, "assumed costs", outcome.assumed_costs.join(", "));
     }
     notes(&mut text, recorded.map_or(&[], |trace| &trace.notes));
+    if let (Some(predicted), Some(took)) =
+        (summary.orchestration, measured.as_ref().and_then(|run| run.orchestration))
+        && !outcome.failed()
+        && predicted.error_from(took).abs() > FAR_ORCHESTRATION
+    {
+        notes(
+            &mut text,
+            &[format!(
+                "the recorded orchestrator took {took}, so trust no conclusion that rests on its pace"
+            )],
+        );
+    }
     if !outcome.failed()
         && measured.is_some_and(|measured| runs.makespan.median.error_from(measured.makespan).abs() > FAR)
     {

@@ -91,14 +91,15 @@ impl<'p> Cursor<'p> {
     pub fn next(&mut self) -> Result<Option<Op<'p>>, Fault> {
         match self.walker.next(&self.program.code)? {
             Some(Action::Submit(step)) => self.fill(step).map(|()| Some(Op::Submit)),
-            action => action.map(|action| self.act(action)).transpose(),
+            Some(other) => self.act(other).map(Some),
+            None => Ok(None),
         }
     }
 
     #[inline(never)]
     fn act(&mut self, action: &'p Action) -> Result<Op<'p>, Fault> {
         Ok(match action {
-            Action::Submit(step) => self.fill(step).map(|()| Op::Submit)?,
+            Action::Submit(_) => unreachable!("`next` takes submits itself, with no call"),
             Action::Open(scope) => {
                 self.opened += 1;
                 self.scopes.push(self.opened);
@@ -174,7 +175,7 @@ impl<'p> Cursor<'p> {
             Timing::Same(time) => Durations::Same(time.time(variables)?),
             Timing::None => Durations::default(),
             Timing::ByBlock(times) => by_block(times, submit.blocks as usize, variables)?,
-            &Timing::Body { index, in_loop } => call(index, in_loop, submit, &self.walker),
+            Timing::Body(body) => call(*body, submit, variables),
         };
         Ok(())
     }
@@ -337,13 +338,12 @@ fn describe<I>(program: &Program, variable: &Variable<I>, key: Key) -> String {
 }
 
 #[inline(never)]
-fn call(body: u32, in_loop: Option<u32>, submit: &Submit, walker: &Walker) -> Durations {
+fn call(body: u32, submit: &Submit, variables: &[i64]) -> Durations {
     Durations::Body(Arc::new(Call {
         body,
         args: submit.args.iter().map(|arg| (arg.tensor, arg.view)).collect(),
         scalars: submit.scalars.iter().map(|scalar| scalar.1).collect(),
-        round: walker.variables[program::ROUND] as u32,
-        tasks: in_loop.map_or(1, |_| walker.runs_of(in_loop)),
+        round: variables[program::ROUND] as u32,
         blocks: submit.blocks,
         sync_start: submit.sync_start,
     }))

@@ -54,6 +54,15 @@ impl Expr {
         self.node.value(variables).ok_or_else(|| self.trap(variables))
     }
 
+    /// Whether the value is not zero.
+    #[inline(always)]
+    pub fn holds(&self, variables: &[i64]) -> Result<bool, Fault> {
+        match self.node {
+            Node::Equals(slot, value) => Ok(variables[slot as usize] == value),
+            _ => Ok(self.value(variables)? != 0),
+        }
+    }
+
     /// The value, if it has one. This form suits an index.
     #[inline(always)]
     pub(super) fn peek(&self, variables: &[i64]) -> Option<i64> {
@@ -207,7 +216,7 @@ impl Step {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn run(first: &Node, steps: &[Step], variables: &[i64]) -> Option<i64> {
     steps.iter().try_fold(first.value(variables)?, |value, step| step.apply(value, variables))
 }

@@ -14,9 +14,8 @@ use crate::io::{Place, Places};
 /// The most iterations of a loop, multiplied by those of the loops around it, the ranks and the rounds.
 const MAX_ITERATIONS: i64 = 1_000_000_000;
 /// The same in a kernel, over all the blocks and lanes of a task. Each has several steps to simulate.
-const MAX_KERNEL_ITERATIONS: i64 = 50_000_000;
-/// And over all the tasks that its `submit` step is set to make.
-const MAX_STEP_ITERATIONS: i64 = 10_000_000_000;
+pub(super) const MAX_KERNEL_ITERATIONS: i64 = 50_000_000;
+
 /// The most iterations in a row that do nothing. Past it, a loop is taken to be endless.
 const MAX_IDLE_ITERATIONS: u32 = 20_000_000;
 
@@ -50,9 +49,8 @@ enum Control {
 #[derive(Debug)]
 pub(crate) struct Code<A> {
     instructions: Vec<Instruction<A>>,
-    /// While it is being built, the counters of the open loops, and how many branches are open.
+    /// While it is being built, the counters of the open loops.
     loops: Vec<u32>,
-    branches: u32,
 }
 
 /// A loop or a branch whose end is still to come.
@@ -64,18 +62,13 @@ pub(super) struct Open {
 
 impl<A> Default for Code<A> {
     fn default() -> Code<A> {
-        Code { instructions: Vec::new(), loops: Vec::new(), branches: 0 }
+        Code { instructions: Vec::new(), loops: Vec::new() }
     }
 }
 
 impl<A> Code<A> {
     pub(super) fn act(&mut self, action: A) {
         self.instructions.push(Instruction::Act(action));
-    }
-
-    /// The counter of the innermost open loop, unless a branch may skip what comes next.
-    pub(super) fn sure_loop(&self) -> Option<u32> {
-        self.loops.last().copied().filter(|_| self.branches == 0)
     }
 
     pub(super) fn bind(
@@ -131,8 +124,6 @@ impl<A> Code<A> {
             let repeat = Control::Repeat { counter, body: open.at + 1, place: bounds[1].place };
             self.instructions.push(Instruction::Control(repeat));
             self.loops.pop();
-        } else {
-            self.branches -= 1;
         }
         let end = self.instructions.len();
         if let Instruction::Control(Control::Enter { exit: target, .. } | Control::Unless(_, target)) =
@@ -165,7 +156,6 @@ impl<A> Code<A> {
     }
 
     fn open(&mut self, control: Control, names: Mark) -> Open {
-        self.branches += u32::from(matches!(control, Control::Unless(..)));
         self.instructions.push(Instruction::Control(control));
         Open { at: self.instructions.len() - 1, names }
     }
@@ -178,8 +168,7 @@ pub(crate) struct Walker {
     idle: u32,
     /// How many times the code is run: a program on each rank and round, a kernel in each block and lane.
     repeats: i64,
-    /// For a kernel, how many tasks like this one the program is set to make.
-    tasks: Option<i64>,
+    in_kernel: bool,
     pub variables: Vec<i64>,
 }
 
@@ -188,13 +177,8 @@ impl Walker {
         Walker { variables: vec![0; slots as usize], repeats, ..Walker::default() }
     }
 
-    pub(super) fn in_kernel(slots: u32, lanes: i64, tasks: i64) -> Walker {
-        Walker { tasks: Some(tasks), ..Walker::new(slots, lanes) }
-    }
-
-    /// How often the body of the open loop with this counter runs in all; for none, the whole code.
-    pub(super) fn runs_of(&self, counter: Option<u32>) -> i64 {
-        counter.map_or(self.repeats, |counter| self.variables[counter as usize + 2])
+    pub(super) fn in_kernel(slots: u32, lanes: i64) -> Walker {
+        Walker { in_kernel: true, ..Walker::new(slots, lanes) }
     }
 
     pub fn rewind(&mut self) {
@@ -220,9 +204,8 @@ impl Walker {
                     return Ok(Some(action));
                 }
                 Instruction::Let(slot, value) => variables[*slot as usize] = value.value(variables)?,
-
                 Instruction::Control(Control::Unless(condition, target)) => {
-                    if condition.value(variables)? == 0 {
+                    if !condition.holds(variables)? {
                         next = *target;
                     }
                 }
@@ -251,21 +234,17 @@ impl Walker {
     #[inline(never)]
     fn enter(&mut self, counter: usize, [from, to]: &[Expr; 2], outer: Option<u32>) -> Result<bool, Fault> {
         let (first, end) = (from.value(&self.variables)?, to.value(&self.variables)?);
-        let nest = end.saturating_sub(first).saturating_mul(self.runs_of(outer));
-        let (total, limit, whose) = match self.tasks {
-            Some(tasks) if nest <= MAX_KERNEL_ITERATIONS => (
-                nest.saturating_mul(tasks),
-                MAX_STEP_ITERATIONS,
-                " and in all the tasks that its step submits",
-            ),
-            Some(_) => (nest, MAX_KERNEL_ITERATIONS, " and in all of its task's blocks and lanes"),
-            None if self.repeats > 1 => (nest, MAX_ITERATIONS, " and in all ranks and rounds"),
-            None => (nest, MAX_ITERATIONS, ""),
+        let around = outer.map_or(self.repeats, |outer| self.variables[outer as usize + 2]);
+        let nest = end.saturating_sub(first).saturating_mul(around);
+        let (limit, whose) = match self.in_kernel {
+            true => (MAX_KERNEL_ITERATIONS, " and in all of its task's blocks and lanes"),
+            false if self.repeats > 1 => (MAX_ITERATIONS, " and in all ranks and rounds"),
+            false => (MAX_ITERATIONS, ""),
         };
-        if total > limit {
-            let (total, limit) = (count(total as u64), count(limit as u64));
+        if nest > limit {
+            let (nest, limit) = (count(nest as u64), count(limit as u64));
             let cause = format!(
-                "this loop, with those around it{whose}, would run {total} times, and the limit is {limit}"
+                "this loop, with those around it{whose}, would run {nest} times, and the limit is {limit}"
             );
             return Err(Fault::new(to.place, cause));
         }

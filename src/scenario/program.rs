@@ -3,10 +3,10 @@
 use super::body::Body;
 use super::domain::Domain;
 use super::expr::Expr;
-use super::flow::Code;
+use super::flow::{Code, MAX_KERNEL_ITERATIONS};
 use super::syntax::Subscript;
 use super::{Arg, Contents, Fault, View};
-use crate::engine::units::Dimension;
+use crate::engine::units::{Dimension, count};
 use crate::error::Error;
 use crate::io::{Place, Places};
 use crate::trace::{Parts, TaskKind};
@@ -17,6 +17,7 @@ pub(crate) type Symbol = u32;
 /// The most indices that an id or an allocated tensor's name can carry.
 pub(super) const MAX_INDICES: usize = 4;
 pub(super) const MAX_BLOCKS: i64 = 1 << 20;
+const MAX_KERNEL_STEPS: u64 = 20_000_000_000;
 
 #[derive(Debug)]
 pub(crate) struct Program {
@@ -54,6 +55,25 @@ impl Program {
             _ => 0,
         });
         each.saturating_mul(u64::from(self.ranks) * u64::from(self.rounds))
+    }
+
+    /// Refuses kernels whose loops are each within bounds, but that are sure to run for days together.
+    pub fn check_work(&self) -> Result<(), Error> {
+        let each = self.code.at_least(|action| match action {
+            // A kernel that is too long by itself is refused at its loop.
+            Action::Submit(step) if let (Timing::Body(body), None) = (&step.timing, &step.when) => {
+                self.bodies[*body as usize].least_steps().min(MAX_KERNEL_ITERATIONS as u64)
+            }
+            _ => 0,
+        });
+        let steps = each.saturating_mul(u64::from(self.ranks) * u64::from(self.rounds));
+        if steps > MAX_KERNEL_STEPS {
+            let (steps, limit) = (count(steps), count(MAX_KERNEL_STEPS));
+            let cause =
+                format!("its kernels would take at least {steps} steps in all, and the limit is {limit}");
+            return Err(self.places.error(self.scopes[0].place, cause));
+        }
+        Ok(())
     }
 
     /// Whether any kernel reaches other ranks.
@@ -225,8 +245,8 @@ pub(super) enum Timing {
     Same(Expr),
     /// For each core of the cluster, one time or a list with one per block.
     ByBlock(Box<[Vec<Expr>; 3]>),
-    /// As long as the body with this index takes. The step runs in each iteration of `in_loop`.
-    Body { index: u32, in_loop: Option<u32> },
+    /// As long as the body with this index takes.
+    Body(u32),
 }
 
 /// The variables that every program has, in the order of their slots.

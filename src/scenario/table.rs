@@ -9,8 +9,7 @@ use super::Fault;
 use super::expr::Expr;
 use super::program::{MAX_INDICES, Symbol, Variable};
 
-/// An array may have this many cells for each value, or else [`SMALL`] cells.
-const SLACK: usize = 4;
+/// An array may have this many cells, however few values it has.
 const SMALL: usize = 64;
 
 /// The values of a name's indices. Those that it does not have are zero.
@@ -25,6 +24,8 @@ struct Table<T> {
 }
 
 impl<T: Copy> Table<T> {
+    /// Or else this many for each value. An empty cell costs little where values are small.
+    const SLACK: usize = if size_of::<T>() <= 8 { 4 } else { 2 };
     fn new(sizes: [u32; MAX_INDICES]) -> Table<T> {
         let cells = vec![None; sizes.iter().product::<u32>() as usize];
         Table { sizes, cells, filled: 0, others: FxHashMap::default() }
@@ -77,7 +78,9 @@ impl<T: Copy> Table<T> {
         });
         let cells = sizes.iter().try_fold(1u32, |cells, &size| cells.checked_mul(size));
         if sizes == self.sizes
-            || cells.is_none_or(|cells| cells as usize > SMALL.max(SLACK * (self.filled + self.others.len())))
+            || cells.is_none_or(|cells| {
+                cells as usize > SMALL.max(Self::SLACK * (self.filled + self.others.len()))
+            })
         {
             return;
         }
@@ -184,7 +187,7 @@ mod tests {
             for key in &keys {
                 assert_eq!(tables.get(&named(&key[..count]), &[]).unwrap(), map.get(&key[..count]));
             }
-            assert!(tables.0[2].as_ref().unwrap().cells.len() <= SMALL.max(SLACK * map.len()));
+            assert!(tables.0[2].as_ref().unwrap().cells.len() <= SMALL.max(4 * map.len()));
         }
     }
 }

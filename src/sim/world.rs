@@ -83,6 +83,7 @@ pub(super) struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(program: &'a Program, model: &'a Model, options: &'a Options) -> Result<World<'a>> {
         model.check_injections(program.ranks)?;
+        program.check_work()?;
         let layout = model.layout(program.ranks);
         let cores = u64::from(program.ranks) * u64::from(layout.cores());
         if cores > MAX_CORES {

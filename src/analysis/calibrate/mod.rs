@@ -81,7 +81,7 @@ impl Fit<'_> {
             source: Some(evidence.to_owned()),
             spread: Some((spread.min(2.0) * 100.0).round() / 100.0),
             samples: Some(samples as u64),
-            interval: Some([time(value - margin), time(value + margin)]),
+            interval: (samples > 1).then(|| [time(value - margin), time(value + margin)]),
             ..Entry::default()
         };
         self.entries.insert(key.to_owned(), entry);

@@ -188,8 +188,7 @@ pub(crate) struct Call {
     pub args: Box<[(Symbol, View)]>,
     pub scalars: Box<[i64]>,
     pub round: u32,
-    /// How many tasks its `submit` step is set to make, on all ranks and in all rounds.
-    pub tasks: i64,
+
     pub blocks: u32,
     pub sync_start: bool,
 }
@@ -197,12 +196,17 @@ pub(crate) struct Call {
 impl Body {
     /// The start of one lane's run through a role.
     pub fn walker(&self, call: &Call, rank: u32, block: u32, lane: u32) -> Walker {
-        let mut walker =
-            Walker::in_kernel(self.slots, i64::from(call.blocks) * i64::from(self.lanes()), call.tasks);
+        let mut walker = Walker::in_kernel(self.slots, i64::from(call.blocks) * i64::from(self.lanes()));
         walker.variables[..=LANE]
             .copy_from_slice(&[rank, call.round, block, call.blocks, lane].map(i64::from));
         walker.variables[LANE + 1..][..call.scalars.len()].copy_from_slice(&call.scalars);
         walker
+    }
+
+    /// The steps that each of its tasks is sure to take.
+    pub(super) fn least_steps(&self) -> u64 {
+        let steps = |role: &Role| role.code.at_least(|_| 1).saturating_mul(role.lanes.into());
+        self.roles.iter().map(steps).fold(0, u64::saturating_add)
     }
 
     /// How many lanes run in a block, over all its roles and cores.

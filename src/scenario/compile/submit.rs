@@ -103,10 +103,7 @@ impl<'a> Compiler<'a> {
             compiled.scalars = self.scalars(step, place)?.into();
             let parts = compiled.parts;
             compiled.timing = match self.body(step, name, parts, &compiled)? {
-                Some(index) => Timing::Body {
-                    index,
-                    in_loop: self.program.code.sure_loop().filter(|_| step.when.is_none()),
-                },
+                Some(body) => Timing::Body(body),
                 None => self.timing(step, name, parts, place)?,
             };
             self.names.leave(mark);

@@ -25,8 +25,8 @@ pub(super) struct Batch {
 }
 
 impl Runtime<'_> {
-    /// Lists a thread's places for such blocks, less the ones that the batch in hand has claimed. For a policy that takes
-    /// the lowest, the first `needed` are enough.
+    /// Lists a thread's places for blocks that use `parts`, less those that its batch has claimed.
+    /// For a policy that takes the lowest, the first `needed` are enough.
     #[inline]
     fn list_places(&self, t: usize, parts: Parts, slots: Slots, needed: usize, free: &mut Vec<u32>) {
         let needed = if self.takes_lowest { needed } else { usize::MAX };

@@ -76,7 +76,6 @@ impl Core {
             last_end: Time::ZERO,
             thread: layout.owner(core).unwrap_or_default().into(),
             turn: 0,
-
             kind: layout.kind(core),
             part: layout.part(core),
         }

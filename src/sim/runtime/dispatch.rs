@@ -1,4 +1,4 @@
-//! From ready queues to cores: the order of dispatch stages, and one batch.
+//! From ready queues to cores: the order of dispatch stages, and which of them may run.
 
 use super::Runtime;
 use super::thread::Stage;

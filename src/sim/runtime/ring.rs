@@ -134,7 +134,6 @@ impl Ring {
     pub fn reclaim(&mut self, task: &Task) {
         self.reclaimed.tasks += 1;
         self.reclaimed.deps += u64::from(task.dep_entries);
-
         if task.heap_end != 0 {
             self.reclaimed.heap = task.heap_end;
         }

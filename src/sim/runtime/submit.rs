@@ -66,18 +66,18 @@ impl Runtime<'_> {
             &mut self.orchestrator;
         tensor_map.add_producers(&mut cursor.submit, inferred);
         let submit = &cursor.submit;
-        let (mut waits, mut retained) = (0, TaskList::new());
-        *live_edges = 0;
+        let (mut waits, mut live, mut retained) = (0, 0, TaskList::new());
         for dep in submit.deps.iter() {
             waits += u32::from(dep.wait);
             if let Some(producer) = self.tasks.unconsumed(dep.producer).filter(|_| !self.on_host) {
-                *live_edges += 1;
+                live += 1;
                 if dep.retain {
                     producer.pins += 1;
                     retained.push(dep.producer);
                 }
             }
         }
+        *live_edges = live;
         let task = self.tasks.push(submit.id.ring());
         task.reset(submit, *submitted, heap_end);
         task.producers = retained;
@@ -217,8 +217,10 @@ impl Runtime<'_> {
             return Turn::Short(Resource::DepPool);
         }
         let level = self.rings[ring].level();
-        let scope = self.orchestrator.scope();
-        scope.peak = scope.peak.max(level);
+        if env.recorder.trace.is_some() {
+            let scope = self.orchestrator.scope();
+            scope.peak = scope.peak.max(level);
+        }
         env.recorder.level(self.rank, ring, level, env.now);
         env.recorder.submitted(self.rank, id, env.now + cost);
         self.orchestrator.stage = Stage::Fetch;

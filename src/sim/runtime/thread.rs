@@ -64,7 +64,6 @@ pub(super) struct Thread {
     /// The holds of its completed tasks, and how many tasks those are.
     pub holds: Vec<TaskId>,
     pub listed: u32,
-
     pub batch: Batch,
     /// The end of its latest handling of a finish, during which it slows the others'.
     pub completes_until: Time,
@@ -92,7 +91,6 @@ impl Thread {
             walk: Walk::default(),
             holds: Vec::new(),
             listed: 0,
-
             batch: Batch::default(),
             completes_until: Time::ZERO,
         }

@@ -17,6 +17,7 @@ fn holding(program: Value) -> Sandbox {
         "kernels": {
             "work": { "on": "aiv", "time": "1us" },
             "long": { "on": "aiv", "body": [{ "for": "i", "to": "1e6", "do": [{ "work": "1ns" }] }] },
+            "sized": { "on": "aiv", "body": [{ "for": "i", "to": "n", "do": [{ "work": "1ns" }] }] },
             "spin": { "on": "aiv", "body": [{ "for": "i", "to": "1e12", "do": [{ "work": "1ns" }] }] },
         },
         "program": program,
@@ -44,7 +45,6 @@ fn a_trillion_iterations_are_refused_however_they_are_written() {
         repeat("1e4", repeat("1e4", repeat("1e4", work.clone()))),
         repeat("1e12", json!({ "let": { "x": 1 } })),
         json!({ "submit": "spin" }),
-        repeat("1e6", json!({ "scope": [{ "submit": "long" }] })),
     ] {
         for command in ["run", "check", "size-rings"] {
             capped(&holding(json!([program])), &format!("{command} s.json"))
@@ -58,9 +58,17 @@ fn a_trillion_iterations_are_refused_however_they_are_written() {
 }
 
 #[test]
-fn a_long_kernel_that_a_long_loop_seldom_submits_runs() {
+fn a_million_kernels_of_a_million_steps_are_refused() {
+    let (long, said) = (json!({ "scope": [{ "submit": "long" }] }), ["s.json:1:", "1,000,000,000,000 steps"]);
+    capped(&holding(json!([repeat("1e6", long.clone())])), "run s.json").exits(2).says(&said);
+    capped(&holding(json!([long])), "run s.json -p rounds=1e6").exits(2).says(&said);
+}
+
+#[test]
+fn one_long_kernel_in_a_long_loop_runs() {
     let once = json!({ "if": "i == 0", "do": [{ "submit": "long" }] });
-    capped(&holding(json!([repeat("1e6", once)])), "run s.json").exits(0);
+    let sized = json!({ "scope": [{ "submit": "sized", "with": { "n": "if(i == 0, 1e6, 1)" } }] });
+    capped(&holding(json!([repeat("1e6", once), repeat("3e4", sized)])), "run s.json").exits(0);
 }
 
 #[test]
