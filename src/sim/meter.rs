@@ -18,6 +18,10 @@ impl Meter {
 
     #[inline(always)]
     pub fn pay(&mut self, cost: Cost) -> Time {
+        // A cost of zero assumes nothing, and has no noise.
+        if cost.mean == Time::ZERO {
+            return Time::ZERO;
+        }
         self.note(cost.key);
         if self.seed.is_some() { self.draw(cost.mean, cost.spread, cost.key) } else { cost.mean }
     }

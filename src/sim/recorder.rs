@@ -205,6 +205,9 @@ impl Recorder {
     /// A scheduler thread works for `cost`, on `count` rows or tasks.
     #[inline(always)]
     pub fn work(&mut self, rank: u32, thread: usize, kind: PhaseKind, start: Time, cost: Time, count: u32) {
+        if cost == Time::ZERO {
+            return;
+        }
         self.scheduler_busy += cost;
         if self.trace.is_some() && self.outline.is_none() {
             self.phase(Phase { rank, thread: Some(thread as u16), kind, start, end: start + cost, count });

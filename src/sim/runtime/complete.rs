@@ -1,7 +1,7 @@
 //! From a finished block to ready consumers: completion, the fan-out walk, and late release.
 
 use super::Runtime;
-use super::task::State;
+use super::task::{State, TaskList};
 use super::thread::Stage;
 use crate::engine::Time;
 use crate::scenario::TaskId;
@@ -14,12 +14,12 @@ const MAX_LISTED: u32 = 256;
 /// A completed task's fan-out, part way through.
 #[derive(Default)]
 pub(super) struct Walk {
-    /// Those still to be told.
-    consumers: Vec<TaskId>,
+    consumers: TaskList,
+    /// How many of them are still to be told.
+    left: usize,
     /// Whether the consumers had counted the task as launched.
     was_launched: bool,
     began: Time,
-    edges: u32,
 }
 
 impl Runtime<'_> {
@@ -91,46 +91,44 @@ impl Runtime<'_> {
         let id = id.expect("a thread that completes has a task");
         self.mark_completed(id, env);
         let (task, thread) = (&mut self.tasks[id], &mut self.threads[t]);
-        let (walk, edges) = (&mut thread.walk, task.consumers.len() as u32);
-        // A call to copy so few would cost more than these loops.
-        task.consumers.iter().for_each(|&consumer| walk.consumers.push(consumer));
-        task.consumers.clear();
-        (walk.was_launched, walk.began, walk.edges) = (task.is_launched, env.now, edges);
+        let (left, consumers) = (task.consumers.len(), std::mem::take(&mut task.consumers));
+        thread.walk = Walk { consumers, left, was_launched: task.is_launched, began: env.now };
         (thread.stage, thread.finished) = (Stage::Walk, [next, None]);
         if !self.on_host {
             let producers = &task.producers[..];
             thread.listed += u32::from(!producers.is_empty());
+            // A call to copy so few would cost more than this loop.
             producers.iter().for_each(|&producer| thread.holds.push(producer));
             if task.is_consumed() {
                 self.reclaim(id.ring(), env);
             }
         }
         let costs = &env.model.scheduler;
-        env.meter.pay(costs.resolve) + env.meter.pay_each(costs.edge, edges.min(1).into())
+        env.meter.pay(costs.resolve) + env.meter.pay_each(costs.edge, left.min(1) as u64)
     }
 
     /// Tells the consumers, newest first, that their producer is done, up to one that takes time.
     #[inline(always)]
     pub(super) fn walk(&mut self, t: usize, env: &mut Env) -> Time {
-        let mut cost = Time::ZERO;
-        while let walk = &mut self.threads[t].walk
-            && let Some(consumer) = walk.consumers.pop()
-        {
-            let (was_launched, is_last) = (walk.was_launched, walk.consumers.is_empty());
+        let walk = &mut self.threads[t].walk;
+        let (consumers, was_launched) = (std::mem::take(&mut walk.consumers), walk.was_launched);
+        let (mut cost, edges) = (Time::ZERO, consumers.len() as u32);
+        for (left, &consumer) in consumers[..walk.left].iter().enumerate().rev() {
             cost = match self.on_host {
                 true => self.examine(consumer, Some(t), env),
                 false => self.satisfy(consumer, was_launched, t, env),
             };
-            if is_last {
-                break;
-            }
-            cost += env.meter.pay(env.model.scheduler.edge);
-            if cost > Time::ZERO || env.is_halted() {
-                return cost;
+            if left > 0 {
+                cost += env.meter.pay(env.model.scheduler.edge);
+                if cost > Time::ZERO || env.is_halted() {
+                    let walk = &mut self.threads[t].walk;
+                    (walk.consumers, walk.left) = (consumers, left);
+                    return cost;
+                }
             }
         }
         let thread = &mut self.threads[t];
-        let Walk { began, edges, .. } = thread.walk;
+        let began = thread.walk.began;
         env.recorder.work(self.rank, t, PhaseKind::Resolve, began, env.now + cost - began, edges);
         if thread.listed >= MAX_LISTED {
             return cost + self.release(t, cost, env);

@@ -40,12 +40,21 @@ fn least(times: &[Time]) -> Option<Time> {
     (least.is_finite() && least.is_sign_positive()).then(|| Time(least.to_bits()))
 }
 
+/// The position of the first time that is not after `now`. The inner loop is unrolled.
+#[inline(always)]
+fn first_due(times: &[Time], now: Time) -> Option<usize> {
+    let find = |times: &[Time]| times.iter().position(|&time| time <= now);
+    let (chunks, rest) = times.as_chunks::<8>();
+    let found = chunks.iter().enumerate().find_map(|(chunk, times)| Some(8 * chunk + find(times)?));
+    found.or_else(|| Some(8 * chunks.len() + find(rest)?))
+}
+
 impl Thread {
     /// The read that finds news in the rest of a pass, or else the look at the queues that ends it.
     #[inline(always)]
     fn sweep_from(&self, first: u32, mut at: Time, poll: Time) -> (u32, Time) {
         if self.is_dense(poll) {
-            let found = self.news[first as usize..].iter().position(|&news| news <= at);
+            let found = first_due(&self.news[first as usize..], at);
             return (found.map_or(Position::QUEUES, |found| first + found as u32), at);
         }
         for turn in self.polled.from(first) {

@@ -127,17 +127,15 @@ impl Runtime<'_> {
     pub(super) fn run_thread(&mut self, t: usize, env: &mut Env) -> Time {
         // The steps that a finish brings come in a row, as tests are cheaper than a jump for each.
         loop {
-            let mut cost = Time::ZERO;
-            match self.threads[t].stage {
-                Stage::Poll => cost = self.poll(t, env),
-                Stage::Complete | Stage::Walk => {}
-                _ => cost = self.step(t, env),
+            let (mut stage, mut cost) = (self.threads[t].stage, Time::ZERO);
+            if !matches!(stage, Stage::Complete | Stage::Walk) {
+                cost = if matches!(stage, Stage::Poll) { self.poll(t, env) } else { self.step(t, env) };
+                stage = self.threads[t].stage;
             }
-            let goes_on = |cost, env: &Env| cost == Time::ZERO && !env.is_halted();
-            if goes_on(cost, env) && self.threads[t].stage == Stage::Complete {
-                cost = self.complete(t, env);
+            if matches!(stage, Stage::Complete) && cost == Time::ZERO && !env.is_halted() {
+                (stage, cost) = (Stage::Walk, self.complete(t, env));
             }
-            if goes_on(cost, env) && self.threads[t].stage == Stage::Walk {
+            if matches!(stage, Stage::Walk) && cost == Time::ZERO && !env.is_halted() {
                 cost = self.walk(t, env);
             }
             let thread = &mut self.threads[t];
