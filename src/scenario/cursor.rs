@@ -167,16 +167,10 @@ impl<'p> Cursor<'p> {
             submit.scalars.push((scalar.name, variables[scalar.slot as usize], scalar.dimension));
         }
         variables[program::BLOCKS] = submit.blocks.into();
-        if let (Timing::Same(time), Durations::Same(old)) = (&step.timing, &mut submit.durations) {
-            *old = time.time(variables)?;
-            return Ok(());
+        match (&step.timing, &mut submit.durations) {
+            (Timing::Same(time), Durations::Same(old)) => *old = time.time(variables)?,
+            (timing, _) => submit.durations = durations(timing, submit, variables)?,
         }
-        submit.durations = match &step.timing {
-            Timing::Same(time) => Durations::Same(time.time(variables)?),
-            Timing::None => Durations::default(),
-            Timing::ByBlock(times) => by_block(times, submit.blocks as usize, variables)?,
-            Timing::Body(body) => call(*body, submit, variables),
-        };
         Ok(())
     }
 
@@ -338,6 +332,15 @@ fn describe<I>(program: &Program, variable: &Variable<I>, key: Key) -> String {
 }
 
 #[inline(never)]
+fn durations(timing: &Timing, submit: &Submit, variables: &mut [i64]) -> Result<Durations, Fault> {
+    Ok(match timing {
+        Timing::None => Durations::default(),
+        Timing::Same(time) => Durations::Same(time.time(variables)?),
+        Timing::ByBlock(times) => by_block(times, submit.blocks as usize, variables)?,
+        Timing::Body(body) => call(*body, submit, variables),
+    })
+}
+
 fn call(body: u32, submit: &Submit, variables: &[i64]) -> Durations {
     Durations::Body(Arc::new(Call {
         body,
@@ -349,7 +352,6 @@ fn call(body: u32, submit: &Submit, variables: &[i64]) -> Durations {
     }))
 }
 
-#[inline(never)]
 fn by_block(times: &[Vec<Expr>; 3], blocks: usize, variables: &mut [i64]) -> Result<Durations, Fault> {
     if let Some(list) = times.iter().find(|list| list.len() > 1 && list.len() != blocks) {
         return Err(Fault::new(

@@ -63,13 +63,12 @@ impl Expr {
         }
     }
 
-    /// The value, if it has one. This form suits an index.
+    /// The value as an index into an array: -1, which lies in none, if it has no value.
     #[inline(always)]
-    pub(super) fn peek(&self, variables: &[i64]) -> Option<i64> {
-        if let Node::Affine(affine) = &self.node {
-            affine.value(variables)
-        } else {
-            self.node.value(variables)
+    pub(super) fn index(&self, variables: &[i64]) -> i64 {
+        match &self.node {
+            Node::Affine(affine) => affine.value(variables).unwrap_or(-1),
+            node => node.value(variables).unwrap_or(-1),
         }
     }
 

@@ -44,7 +44,7 @@ impl<T: Copy> Table<T> {
         let mut cell = 0;
         for axis in 0..MAX_INDICES {
             let Some(index) = indices.get(axis) else { break };
-            cell = self.step(cell, axis, index.peek(variables)?)?;
+            cell = self.step(cell, axis, index.index(variables))?;
         }
         Some(cell)
     }

@@ -271,10 +271,12 @@ impl<'a> Runtime<'a> {
         let (ring, first) = (self.current_ring(), self.orchestrator.scope().first);
         self.record_scope(env);
         if !self.on_host {
-            for task in self.orchestrator.held.drain(first..) {
-                let task = &mut self.tasks[task];
+            for &task in &self.orchestrator.held[first..] {
+                // The ring is the same for all, and saying so saves looking it up.
+                let task = &mut self.tasks[TaskId::new(ring, task.local())];
                 (task.in_open_scope, task.pins) = (false, task.pins - 1);
             }
+            self.orchestrator.held.truncate(first);
             self.reclaim(ring, env);
         }
         if !self.orchestrator.scopes.is_empty() {

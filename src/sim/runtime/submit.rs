@@ -66,10 +66,10 @@ impl Runtime<'_> {
             &mut self.orchestrator;
         tensor_map.add_producers(&mut cursor.submit, inferred);
         let submit = &cursor.submit;
-        let (mut waits, mut live, mut retained) = (0, 0, TaskList::new());
+        let (mut waits, mut live, mut retained, on_host) = (0, 0, TaskList::new(), self.on_host);
         for dep in submit.deps.iter() {
             waits += u32::from(dep.wait);
-            if let Some(producer) = self.tasks.unconsumed(dep.producer).filter(|_| !self.on_host) {
+            if let Some(producer) = self.tasks.unconsumed(dep.producer).filter(|_| !on_host) {
                 live += 1;
                 if dep.retain {
                     producer.pins += 1;
@@ -169,8 +169,8 @@ impl Runtime<'_> {
     #[inline(always)]
     fn join_producers(&mut self, id: TaskId, env: &mut Env) -> Time {
         let (mut waiting, mut unlaunched, mut all_early) = (0, 0, true);
-        for dep in self.orchestrator.cursor.submit.deps.iter().filter(|dep| dep.wait) {
-            let Some(producer) = self.tasks.unconsumed(dep.producer) else { continue };
+        for dep in self.orchestrator.cursor.submit.deps.iter() {
+            let Some(producer) = self.tasks.unconsumed(dep.producer).filter(|_| dep.wait) else { continue };
             all_early &= producer.early;
             if producer.state != State::Completed {
                 waiting += 1;
