@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::domain::Domain;
 use super::expr::Expr;
-use super::flow::{Code, MAX_KERNEL_ITERATIONS};
+use super::flow::{Code, MAX_KERNEL_ITERATIONS, Walker};
 use super::syntax::Subscript;
 use super::{Arg, Contents, Fault, View};
 use crate::engine::units::{Dimension, count};
@@ -48,13 +48,31 @@ impl Program {
         self.places.error(fault.0.0, fault.0.1)
     }
 
-    /// How many tasks, and blocks of them on cores, a run that finishes has at the least.
-    pub fn least_tasks_and_rows(&self) -> u64 {
-        let each = self.code.at_least(|action| match action {
-            Action::Submit(step) => 1 + u64::from(step.kind == TaskKind::Kernel && step.when.is_none()),
-            _ => 0,
-        });
-        each.saturating_mul(u64::from(self.ranks) * u64::from(self.rounds))
+    /// Whether a run that finishes is sure to have more tasks and rows than this. Only the loops
+    /// and branches are run, which is quick. As they do no work, a long search ends in a fault.
+    pub fn has_more_records_than(&self, limit: u64) -> bool {
+        let (mut walker, mut records) = (Walker::new(self.slots, 1), 0);
+        for (rank, round) in (0..self.ranks)
+            .flat_map(|rank| (0..self.rounds).map(move |round| (rank, round)))
+            .take(limit as usize)
+        {
+            (walker.variables[RANK], walker.variables[ROUND]) = (rank.into(), round.into());
+            walker.rewind();
+            loop {
+                match walker.next(&self.code) {
+                    Ok(Some(Action::Submit(step))) => {
+                        records += 1 + u64::from(step.kind == TaskKind::Kernel && step.when.is_none());
+                    }
+                    Ok(Some(_)) => {}
+                    Ok(None) => break,
+                    Err(_) => return false,
+                }
+                if records > limit {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// Refuses kernels whose loops are each within bounds, but that are sure to run for days together.

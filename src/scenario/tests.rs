@@ -107,7 +107,7 @@ proptest! {
 }
 
 #[test]
-fn a_program_counts_only_the_work_that_it_is_sure_to_do() {
+fn a_program_counts_its_records_and_the_steps_that_it_is_sure_to_take() {
     let text = r#"{ "version": 1, "ranks": 2, "kernels": { "k": { "on": "aic", "time": "1us" } }, "program": [
         { "for": "i", "from": 2, "to": 12, "do": [
             { "for": "j", "to": 3, "do": [{ "submit": "k" }, { "submit": "k", "when": "j" }] },
@@ -118,5 +118,8 @@ fn a_program_counts_only_the_work_that_it_is_sure_to_do() {
         { "submit": "k" } ] }"#;
     let scenario = super::Scenario::parse("test", text).unwrap();
     let program = scenario.compile(&scenario.model().unwrap()).unwrap();
-    assert_eq!(program.least_tasks_and_rows(), 2 * (10 * (3 * (2 + 1) + 1) + 2));
+    // A kernel with no predicate is a task and a row. The second inner loop runs 2 + ... + 11 times.
+    let records = 2 * (10 * (3 * (2 + 1) + 2 + 1) + 65 * 2 + 2);
+    assert_eq!([records - 1, records].map(|limit| program.has_more_records_than(limit)), [true, false]);
+    assert_eq!(program.code.at_least(|_| 1), 10 * (3 * 2 + 1) + 1);
 }

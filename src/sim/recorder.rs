@@ -53,7 +53,7 @@ impl Recorder {
             heap: model.rings.heap[ring],
             deps: model.rings.dep_pool[ring],
         };
-        let may_fit = |limit: usize| program.least_tasks_and_rows() <= limit as u64;
+        let may_fit = |limit: usize| limit == usize::MAX || !program.has_more_records_than(limit as u64);
         let trace = (options.trace || options.outline.is_some_and(may_fit)).then(|| Trace {
             name: program.name.clone(),
             origin: Origin {

@@ -140,3 +140,11 @@ fn at_level_1_a_staged_row_is_no_evidence_of_a_slow_start() {
     assert_eq!(nanoseconds(&found["keys"]["cores.start"]), 2000.0);
     assert_eq!(found["keys"]["runtime.early_dispatch"]["value"], true);
 }
+
+#[test]
+fn a_replay_says_when_its_orchestrator_is_far_off() {
+    let (sandbox, note) = (Sandbox::new(), "the recorded orchestrator took");
+    sandbox.run("run layered-dag -p tasks=2000 -o run.trace").exits(0);
+    assert!(!sandbox.run("run run.trace").exits(0).stdout.contains(note));
+    sandbox.run("run run.trace --set orchestrator.submit=5us").exits(0).says(&[note]);
+}
