@@ -65,11 +65,8 @@ fn known_costs_are_recovered_and_predict_another_run() {
     for (key, known) in KNOWN {
         let entry = &found["keys"][key];
         assert!((nanoseconds(entry) / known - 1.0).abs() < 0.05, "{key} is {known} ns: {entry}");
-        assert!(
-            entry["basis"] == "measured"
-                && entry["samples"].as_u64() > Some(0)
-                && entry["interval"].is_array()
-        );
+        assert!(entry["basis"] == "measured" && entry["samples"].as_u64() > Some(0));
+        assert_eq!(entry["interval"].is_array(), entry["samples"] != 1, "one sample gives no interval");
     }
     assert!(found["undetermined"].as_array().unwrap().contains(&json!("scheduler.doorbell")));
 
