@@ -21,6 +21,7 @@ from timing import Command, Cost, measure
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / "target" / "peers"
+RUST_PEERS = BUILD / "release" / "examples"
 PYTHON = BUILD / "venv" / "bin" / "python"
 
 # Memory is flat if ten times the work takes no more than this many times as much.
@@ -33,7 +34,8 @@ def output(*command: str | Path) -> str:
 
 def build_peers() -> None:
     manifest = HERE / "rust" / "Cargo.toml"
-    output("cargo", "build", "--release", "--locked", "--manifest-path", manifest, "--target-dir", BUILD)
+    flags = ("--release", "--examples", "--locked")
+    output("cargo", "build", *flags, "--manifest-path", manifest, "--target-dir", BUILD)
     for name in ("dag", "ring"):
         source = HERE / "simgrid" / f"{name}.cpp"
         output("g++", "-std=c++17", "-O3", source, "-o", BUILD / f"simgrid_{name}", "-lsimgrid")
@@ -101,8 +103,8 @@ def task_graph(bench: Bench) -> None:
     tasks, work = bench.tasks, f"`layered-dag`, {bench.tasks:,} tasks"
     bare, simcore, simgrid, simpy, ideal, full, perfetto, png = bench.measure(
         {
-            f"{work}: bare heap loop": [BUILD / "release" / "bare_dag", str(tasks)],
-            f"{work}: simcore": [BUILD / "release" / "simcore_dag", str(tasks)],
+            f"{work}: bare heap loop": [RUST_PEERS / "bare_dag", str(tasks)],
+            f"{work}: simcore": [RUST_PEERS / "simcore_dag", str(tasks)],
             f"{work}: SimGrid": [BUILD / "simgrid_dag", str(tasks)],
             f"{work}: SimPy": [PYTHON, HERE / "simpy_dag.py", str(tasks)],
             f"{work}: tickmesh, `ideal`": bench.dag("ideal", tasks),
