@@ -1,5 +1,6 @@
 //! Which files make up a capture, and what each one holds.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::io::read_text;
 
 /// The folder in which upstream's tools leave a run's files.
-pub(super) const OUTPUTS: &str = "dfx_outputs";
+const OUTPUTS: &str = "dfx_outputs";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
@@ -49,7 +50,7 @@ impl Content {
     }
 
     fn by_name(path: &Path) -> Option<Content> {
-        let name = path.file_name()?.to_str()?;
+        let name = lower_name(path);
         PREFIXES.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|&(_, content)| content)
     }
 }
@@ -162,6 +163,16 @@ fn parent(file: &Path) -> &Path {
     file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Upstream's names are in lower case, which a copy may not have kept.
+pub(super) fn lower_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+/// The folder of a run's files, if `parent` has one.
+pub(super) fn outputs(parent: &Path) -> Result<Option<PathBuf>> {
+    Ok(entries(parent)?.into_iter().find(|path| lower_name(path) == OUTPUTS && path.is_dir()))
+}
+
 /// What a folder holds, by name.
 pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
@@ -173,10 +184,11 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 /// A file that is there both plain and gzipped counts once.
 pub(super) fn json_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = entries(folder)?;
+    paths.retain(|path| path.is_file());
+    let names: BTreeSet<String> = paths.iter().map(|path| lower_name(path)).collect();
     paths.retain(|path| {
-        let name = path.to_string_lossy();
-        let only_gzipped = || name.ends_with(".json.gz") && !path.with_extension("").exists();
-        path.is_file() && (name.ends_with(".json") || only_gzipped())
+        let name = lower_name(path);
+        name.strip_suffix(".gz").filter(|plain| !names.contains(*plain)).unwrap_or(&name).ends_with(".json")
     });
     Ok(paths)
 }
@@ -184,9 +196,11 @@ pub(super) fn json_files(folder: &Path) -> Result<Vec<PathBuf>> {
 /// What to call a capture: its folder or file, or the folder above a name that every capture has.
 pub(super) fn name(path: &Path) -> String {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let stems = path.iter().rev().map(|part| part.to_string_lossy());
-    let mut stems = stems.map(|part| part.trim_end_matches(".gz").trim_end_matches(".json").to_owned());
-    stems
-        .find(|stem| stem != OUTPUTS && PREFIXES.iter().all(|(prefix, _)| stem != prefix))
-        .unwrap_or_default()
+    let own = path.iter().rev().map(|part| part.to_string_lossy()).find_map(|part| {
+        let lower = part.to_ascii_lowercase();
+        let stem = lower.trim_end_matches(".gz").trim_end_matches(".json");
+        let is_own = stem != OUTPUTS && PREFIXES.iter().all(|&(prefix, _)| stem != prefix);
+        is_own.then(|| part[..stem.len()].to_owned())
+    });
+    own.unwrap_or_default()
 }

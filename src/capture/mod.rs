@@ -49,10 +49,10 @@ fn load_folder(path: &Path) -> Result<Vec<Trace>> {
         let traces = groups.iter().map(|group| ranks::load(group, load_folder));
         return Ok(traces.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
     }
-    match Files::inside(path)? {
-        Some(files) => load_files(&files),
-        None if path.join(folder::OUTPUTS).is_dir() => load_folder(&path.join(folder::OUTPUTS)),
-        None => Err(Error::new(
+    match (Files::inside(path)?, folder::outputs(path)?) {
+        (Some(files), _) => load_files(&files),
+        (None, Some(outputs)) => load_folder(&outputs),
+        (None, None) => Err(Error::new(
             path.display(),
             "this folder is not a capture: it has no timing records, such as chip_swimlane_records.json, \
              and no merged swimlane",

@@ -23,7 +23,7 @@ struct Identity {
 }
 
 fn numbered(parent: &Path, prefix: &str) -> Result<Numbered> {
-    let number = |path: &Path| path.file_name()?.to_str()?.strip_prefix(prefix)?.parse().ok();
+    let number = |path: &Path| folder::lower_name(path).strip_prefix(prefix)?.parse().ok();
     let folders = folder::entries(parent)?.into_iter().filter(|path| path.is_dir());
     let mut found: Numbered = folders.filter_map(|path| Some((number(&path)?, path))).collect();
     found.sort();
@@ -31,7 +31,7 @@ fn numbered(parent: &Path, prefix: &str) -> Result<Numbered> {
 }
 
 fn identity(capture: &Path) -> Result<Option<String>> {
-    let is_identity = |path: &PathBuf| path.file_prefix().is_some_and(|name| name == "dispatch_identity");
+    let is_identity = |path: &PathBuf| folder::lower_name(path).starts_with("dispatch_identity.");
     let Some(path) = folder::json_files(capture)?.into_iter().find(is_identity) else { return Ok(None) };
     let Identity { run_id, task_slot } = parse_json(&path, &read_text(&path)?)?;
     Ok(task_slot.map(|slot| format!("{run_id} {slot}")))

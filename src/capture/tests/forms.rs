@@ -125,6 +125,22 @@ fn every_form_of_records_gives_the_same_run_under_any_name() {
 }
 
 #[test]
+fn the_letter_case_of_names_does_not_matter() {
+    let records = "Decode/DFX_Outputs/CHIP_SWIMLANE_RECORDS.JSON";
+    let folder = Folder::with(&[
+        (records, &form_b()),
+        ("Decode/DFX_Outputs/Chip_Swimlane_Records.json.gz", &form_b()),
+        ("Decode/DFX_Outputs/DEPS.JSON.GZ", &deps()),
+        ("Decode/DFX_Outputs/Name_Map.Json", &names()),
+    ]);
+    for path in ["Decode", records] {
+        let [trace] = load(&folder.0.path().join(path)).unwrap().try_into().unwrap();
+        assert_is_the_run(&trace);
+        assert_eq!((&*trace.name, has_note(&trace, "incomplete")), ("Decode", false));
+    }
+}
+
+#[test]
 fn every_form_of_the_graph_gives_the_same_run() {
     let d1 = json!({"version": 1, "edges": [[FIRST, SECOND]]});
     let d2 = json!({"version": 2, "tensors": [{"ndims": 1, "raw_shapes": [4]}], "edges": [edge(FIRST, SECOND)],
@@ -188,7 +204,7 @@ fn host_submits_give_their_order_but_not_their_clock() {
 fn ranks_are_matched_by_identity_and_otherwise_by_count() {
     let run = |length: u64| records(1, json!([[0, FIRST, 1, 100 * length, 101 * length]]), json!([]));
     let folder = Folder::with(&[]);
-    let chips = [("rank0/d0", 1, 0), ("rank0/d1", 2, 1), ("rank1/d0", 3, 1), ("rank1/d1", 4, 0)];
+    let chips = [("rank0/d0", 1, 0), ("rank0/d1", 2, 1), ("Rank1/d0", 3, 1), ("Rank1/D1", 4, 0)];
     let lengths = |folder: &Folder| -> Vec<Vec<_>> {
         let rows = |trace: &Trace| {
             trace.rows.iter().map(|row| (trace.tasks[row.task as usize].rank, row.end)).collect()
@@ -201,7 +217,7 @@ fn ranks_are_matched_by_identity_and_otherwise_by_count() {
     assert_eq!(lengths(&folder), [[(0, us(1)), (1, us(3))], [(0, us(2)), (1, us(4))]]);
     for (chip, _, slot) in chips {
         folder.write(
-            &format!("{chip}/dispatch_identity.json"),
+            &format!("{chip}/Dispatch_Identity.json"),
             &json!({"run_id": 9, "task_slot": slot}).to_string(),
         );
     }

@@ -26,7 +26,7 @@ impl Folder {
         let path = self.0.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let mut file = fs::File::create(&path).unwrap();
-        if path.extension().is_some_and(|extension| extension == "gz") {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
             flate2::write::GzEncoder::new(file, flate2::Compression::fast())
                 .write_all(text.as_bytes())
                 .unwrap();
