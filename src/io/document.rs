@@ -75,6 +75,9 @@ impl Document {
                 Err(self.error(&[], format!("no `version`; a {what} starts with `\"version\": {newest}`")))
             }
             Some(version) if version.as_u64().is_some_and(|v| (1..=newest).contains(&v)) => Ok(value),
+            Some(other) if !other.is_number() => {
+                Err(self.error(&["version"], format!("a version is a number with no quotes, not {other}")))
+            }
             Some(other) => Err(self.error(
                 &["version"],
                 format!("this tickmesh reads {what} files up to version {newest}, and this one says {other}"),

@@ -88,7 +88,7 @@ pub(crate) fn builtin(name: &str) -> Option<Document> {
     Some(Document::new(&format!("models/{file}"), BUILTIN.get_file(&file)?.contents_utf8()?))
 }
 
-/// A model's name and its table, with every file that it extends laid underneath.
+/// A model's file and its table, with every file that it extends laid underneath.
 pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String, Entry>)> {
     let mut layers: Vec<(Document, Value)> = Vec::new();
     let mut seen = Vec::new();
@@ -129,12 +129,12 @@ pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String
         };
         layers.push((document, value));
     }
-    let stem = Path::new(layers[0].0.name()).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let file = layers[0].0.name().to_owned();
     let mut entries = BTreeMap::new();
     for (document, value) in layers.into_iter().rev() {
         lay(&mut entries, &document, value)?;
     }
-    Ok((stem, entries))
+    Ok((file, entries))
 }
 
 fn lay(entries: &mut BTreeMap<String, Entry>, document: &Document, file: Value) -> Result<()> {

@@ -27,7 +27,7 @@ impl Model {
         match self.entry(&format!("{SECTION}.{fingerprint}")).map(|entry| &entry.origin) {
             None => Fitted::No,
             Some(Origin::File(file, _))
-                if Path::new(file.name()).file_stem().is_some_and(|stem| *stem != *self.name) =>
+                if Path::new(file.name()).file_stem().is_some_and(|stem| stem != self.name()) =>
             {
                 Fitted::Base
             }
@@ -38,14 +38,14 @@ impl Model {
     /// A key's time, if it holds one.
     pub(crate) fn cost(&self, key: &str) -> Option<Time> {
         super::keys().find(|known| known.name == key && known.form == "time")?;
-        Reader::new(&self.name, &self.entries)
+        Reader::new(&self.file, &self.entries)
             .and_then(|reader| reader.get::<Cost>(key, None))
             .ok()
             .map(|cost| cost.mean)
     }
 
     pub(crate) fn with_entries(&self, entries: &BTreeMap<String, Entry>) -> Result<Model> {
-        Model::resolve(self.name.clone(), self.entries.clone().into_iter().chain(entries.clone()).collect())
+        Model::resolve(self.file.clone(), self.entries.clone().into_iter().chain(entries.clone()).collect())
     }
 }
 

@@ -54,13 +54,13 @@ pub(super) use section;
 
 /// Reads typed values out of a model's table.
 pub(super) struct Reader<'a> {
-    model: &'a str,
+    file: &'a str,
     entries: &'a BTreeMap<String, Entry>,
     clocks: BTreeMap<&'a str, Hertz>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(model: &'a str, entries: &'a BTreeMap<String, Entry>) -> Result<Reader<'a>> {
+    pub fn new(file: &'a str, entries: &'a BTreeMap<String, Entry>) -> Result<Reader<'a>> {
         let mut clocks = BTreeMap::new();
         for (key, entry) in entries {
             let Some(name) = key.strip_prefix("clocks.") else { continue };
@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
                 }
             };
         }
-        Ok(Reader { model, entries, clocks })
+        Ok(Reader { file, entries, clocks })
     }
 
     pub fn core_clock(&self) -> Result<Hertz> {
@@ -99,9 +99,12 @@ impl<'a> Reader<'a> {
     }
 
     fn missing(&self, key: &str) -> Error {
-        Error::new(
-            self.model,
-            format!("the model has no `{key}`; give it, or start from a built-in model with `extends`"),
-        )
+        match self.entries.get(key) {
+            Some(null) => Error::new(null.origin.describe(), "this key needs a value, not null"),
+            None => Error::new(
+                self.file,
+                format!("the model has no `{key}`; give it, or start from a built-in model with `extends`"),
+            ),
+        }
     }
 }

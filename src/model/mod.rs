@@ -43,7 +43,7 @@ macro_rules! sections {
         /// A chip, its runtime and their costs.
         #[derive(Clone, Debug)]
         pub struct Model {
-            name: String,
+            file: String,
             entries: BTreeMap<String, Entry>,
             /// The core clock, which plain `cycles` count.
             pub(crate) clock: Hertz,
@@ -56,9 +56,9 @@ macro_rules! sections {
         }
 
         impl Model {
-            fn resolve(name: String, entries: BTreeMap<String, Entry>) -> Result<Model> {
-                let reader = Reader::new(&name, &entries)?;
-                let model = Model { clock: reader.core_clock()?, $($name: <$section>::read(&reader)?,)* name, entries };
+            fn resolve(file: String, entries: BTreeMap<String, Entry>) -> Result<Model> {
+                let reader = Reader::new(&file, &entries)?;
+                let model = Model { clock: reader.core_clock()?, $($name: <$section>::read(&reader)?,)* file, entries };
                 model.check()?;
                 Ok(model)
             }
@@ -102,8 +102,8 @@ impl Model {
 
     /// As [`Model::load`], with a relative path taken from `folder`.
     pub(crate) fn load_from(name_or_path: &str, folder: &Path) -> Result<Model> {
-        let (name, entries) = file::load(name_or_path, folder)?;
-        Model::resolve(name, entries)
+        let (file, entries) = file::load(name_or_path, folder)?;
+        Model::resolve(file, entries)
     }
 
     /// This model with one key changed, as `--set key=value` does.
@@ -117,12 +117,12 @@ impl Model {
         for Override { key, value, origin } in overrides {
             file::insert(&mut entries, &key, value, origin)?;
         }
-        Model::resolve(self.name.clone(), entries)
+        Model::resolve(self.file.clone(), entries)
     }
 
     /// The built-in name, or the file's name without its extension.
     pub fn name(&self) -> &str {
-        &self.name
+        Path::new(&self.file).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
     }
 
     /// A key's value as it was written, with its source.
@@ -136,7 +136,7 @@ impl Model {
 
     /// An error at the place where `key` got its value.
     pub(crate) fn error(&self, key: &str, cause: impl ToString) -> Error {
-        Error::new(self.entry(key).map_or(self.name.clone(), |entry| entry.origin.describe()), cause)
+        Error::new(self.entry(key).map_or(self.file.clone(), |entry| entry.origin.describe()), cause)
     }
 
     pub(crate) fn layout(&self, ranks: u32) -> Layout {

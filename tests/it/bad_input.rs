@@ -79,6 +79,7 @@ fn a_damaged_file_is_named_with_its_line() {
         ),
         (&CLEAN.replace("\"n\": 1000", "\"n\": 1, \"n\": 2"), "s.json:3:23: `n` is given twice"),
         (&CLEAN.replace("\"version\": 1", "\"version\": 2"), "up to version 1"),
+        (&CLEAN.replace("\"version\": 1", "\"version\": \"1\""), "a number with no quotes"),
         (&CLEAN.replace("1,\n", "1\n"), "not valid JSON"),
         (&CLEAN.replace("1000", "NaN"), "at `NaN, "),
         (&"[".repeat(100_000), "s.json:1:"),
@@ -106,6 +107,19 @@ fn files_as_people_save_them_give_the_clean_result() {
         assert_eq!((&result["tasks"], &result["latency_ns"]), (&json!(2), &json!(4e3)));
     }
     Sandbox::new().write("s.json", &utf16(CLEAN)[2..]).run("run s.json").exits(2).says(&["save it as UTF-8"]);
+}
+
+#[test]
+fn a_model_that_lacks_a_value_is_named_by_its_file() {
+    for (text, message) in [
+        (r#"{"version": 1}"#, "m.json: the model has no `clocks.core`"),
+        (
+            r#"{"version": 1, "extends": "ideal", "cores": {"clusters": null}}"#,
+            "m.json:1:46 (cores.clusters): this key needs a value, not null",
+        ),
+    ] {
+        Sandbox::new().write("m.json", text).run("run vector-example -m m.json").exits(2).says(&[message]);
+    }
 }
 
 #[test]
