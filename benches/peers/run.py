@@ -155,6 +155,7 @@ def scaling(bench: Bench) -> None:
     # The smaller run of each pair is large enough that start-up does not flatter the ratio.
     tasks, ranks = bench.tasks // 2, 16 if bench.quick else 256
     rows, scratch = bench.tasks // 20, bench.scratch
+    talkers = 8 if bench.quick else 160
 
     def commands(scale: int) -> dict[str, Command]:
         return {
@@ -163,10 +164,17 @@ def scaling(bench: Bench) -> None:
             "messages": bench.tickmesh(
                 f"run ring-benchmark -p ranks={ranks} -p chunks={4 * scale} -p bytes={scale}MiB"
             ),
+            "all-to-all messages": bench.tickmesh(f"run all-to-all -p ranks={int(talkers * scale**0.5)}"),
             "capture rows": bench.tickmesh("run", inputs.capture(scratch, rows * scale)),
         }
 
-    sizes = {"tasks": tasks, "edges": 3 * tasks, "messages": 8 * ranks * (ranks - 1), "capture rows": rows}
+    sizes = {
+        "tasks": tasks,
+        "edges": 3 * tasks,
+        "messages": 8 * ranks * (ranks - 1),
+        "all-to-all messages": talkers * (talkers - 1),
+        "capture rows": rows,
+    }
     smaller, larger = commands(1), commands(10)
     for what, size in sizes.items():
         small, large = bench.measure(
@@ -174,8 +182,8 @@ def scaling(bench: Bench) -> None:
         )
         work = f"Ten times the {what}"
         bench.slower(work, large, small, 12, "the smaller run")
-        # A capture is itself a trace, and is held whole.
-        if what != "capture rows":
+        # A capture is itself a trace, and is held whole. An all-to-all has every message in flight at once.
+        if what not in ("capture rows", "all-to-all messages"):
             measured = f"{small.mib:.1f} MiB, then {large.mib:.1f} MiB"
             bench.judge(work, f"flat memory: at most {FLAT}x", measured, large.mib <= FLAT * small.mib)
 
@@ -234,9 +242,7 @@ def main() -> None:
     parser.add_argument(
         "--quick", action="store_true", help="print a report of small sizes, to test the set-up"
     )
-    parser.add_argument(
-        "--runs", type=int, choices=range(1, 100), metavar="N", help="at least (default: 3)"
-    )
+    parser.add_argument("--runs", type=int, choices=range(1, 100), metavar="N", help="at least (default: 3)")
     parser.add_argument(
         "--tickmesh", type=Path, metavar="BINARY", help="use this in place of a release build"
     )

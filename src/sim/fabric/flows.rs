@@ -6,15 +6,14 @@
 //! resources. All arithmetic is in integers: rates round down and completions round up.
 
 mod ends;
-
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
+mod queue;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::engine::Time;
 use ends::Ends;
+use queue::{Flow, Queue};
 
 /// Service is counted in picobytes, which is what bytes per second times picoseconds gives.
 const PICO: u128 = 1_000_000_000_000;
@@ -40,9 +39,13 @@ pub(crate) struct Flows<T> {
     changed: Vec<u32>,
     now: Time,
     started: u64,
+    /// Counts the times that rates have been worked out.
+    pass: u64,
     /// The routes and the resources that share with one another, while their rates are worked out.
     sharers: Vec<u32>,
     contended: Vec<u32>,
+    #[cfg(test)]
+    grants: usize,
 }
 
 /// The state of a resource.
@@ -54,8 +57,10 @@ struct Pool {
     demand: u128,
     /// Whether it was oversubscribed when rates were last worked out.
     tight: bool,
-    /// The routes that have a load on it.
-    users: SmallVec<[u32; 4]>,
+    /// The pass that last shared it out.
+    shared_in: u64,
+    /// The routes that have a load on it, each with its own index for this crossing.
+    users: SmallVec<[(u32, u32); 4]>,
     visited: bool,
     /// While sharing: the capacity not yet given out, and the crossings that wait for a rate.
     left: u64,
@@ -66,6 +71,8 @@ struct Pool {
 /// The state of a route.
 struct Class<T> {
     crossings: Crossings,
+    /// While it has a load: where it stands among each resource's users.
+    places: SmallVec<[u32; 4]>,
     cap: u64,
     /// What its narrowest resource gives to all of its flows together.
     width: u64,
@@ -80,20 +87,6 @@ struct Class<T> {
     visited: bool,
 }
 
-/// A route's flows. Most routes have one, which then costs no visit to another cache line.
-struct Queue<T> {
-    first: Option<Flow<T>>,
-    rest: BinaryHeap<Flow<T>>,
-}
-
-struct Flow<T> {
-    /// The route's service at which it ends.
-    end: u128,
-    order: u64,
-    bytes: u64,
-    tag: T,
-}
-
 impl<T> Default for Flows<T> {
     fn default() -> Flows<T> {
         Flows {
@@ -104,8 +97,11 @@ impl<T> Default for Flows<T> {
             changed: Vec::new(),
             now: Time::ZERO,
             started: 0,
+            pass: 0,
             sharers: Vec::new(),
             contended: Vec::new(),
+            #[cfg(test)]
+            grants: 0,
         }
     }
 }
@@ -133,13 +129,14 @@ impl<T> Flows<T> {
         let widths = key.0.iter().map(|&(at, times)| self.pools[at.0 as usize].capacity / u64::from(times));
         self.classes.push(Class {
             crossings: key.0.clone(),
+            places: SmallVec::from_elem(0, key.0.len()),
             cap: key.1,
             width: widths.min().unwrap_or(u64::MAX),
             load: 0,
             rate: 0,
             served: 0,
             since: Time::ZERO,
-            flows: Queue { first: None, rest: BinaryHeap::new() },
+            flows: Queue::new(),
             changed: false,
             visited: false,
         });
@@ -212,6 +209,7 @@ impl<T> Flows<T> {
     /// Gives new rates to the changed routes, and to those that share with them.
     #[inline]
     fn settle(&mut self) {
+        self.pass += 1;
         for position in 0..self.changed.len() {
             self.reload(self.changed[position]);
         }
@@ -221,7 +219,7 @@ impl<T> Flows<T> {
             if !class.changed {
                 continue;
             }
-            if class.crossings.iter().any(|&(at, _)| self.pools[at.0 as usize].couples()) {
+            if class.crossings.iter().any(|&(at, _)| self.pools[at.0 as usize].couples(self.pass)) {
                 self.gather(index);
                 self.share();
             } else {
@@ -240,15 +238,20 @@ impl<T> Flows<T> {
         if load == before {
             return;
         }
-        for &(at, times) in &class.crossings {
+        for crossing in 0..class.crossings.len() {
+            let class = &mut self.classes[index as usize];
+            let ((at, times), place) = (class.crossings[crossing], &mut class.places[crossing]);
             let (pool, times) = (&mut self.pools[at.0 as usize], u128::from(times));
             pool.demand = pool.demand + u128::from(load) * times - u128::from(before) * times;
             if before == 0 {
-                pool.users.push(index);
-            } else if load == 0
-                && let Some(position) = pool.users.iter().position(|&user| user == index)
-            {
-                pool.users.swap_remove(position);
+                *place = pool.users.len() as u32;
+                pool.users.push((index, crossing as u32));
+            } else if load == 0 {
+                let place = *place;
+                pool.users.swap_remove(place as usize);
+                if let Some(&(moved, crossing)) = pool.users.get(place as usize) {
+                    self.classes[moved as usize].places[crossing as usize] = place;
+                }
             }
         }
     }
@@ -264,14 +267,14 @@ impl<T> Flows<T> {
                 let class = &self.classes[index as usize];
                 let (at, times) = class.crossings[crossing];
                 let pool = &mut self.pools[at.0 as usize];
-                if !pool.couples() {
+                if !pool.couples(self.pass) {
                     continue;
                 }
                 pool.waiting += class.flows.len() as u64 * u64::from(times);
                 if !std::mem::replace(&mut pool.visited, true) {
                     pool.left = pool.capacity;
                     self.contended.push(at.0);
-                    for &user in &pool.users {
+                    for &(user, _) in &pool.users {
                         if !std::mem::replace(&mut self.classes[user as usize].visited, true) {
                             self.sharers.push(user);
                         }
@@ -307,12 +310,14 @@ impl<T> Flows<T> {
         self.sharers = sharers;
         for at in self.contended.drain(..) {
             let pool = &mut self.pools[at as usize];
-            (pool.visited, pool.is_full, pool.tight) =
-                (false, false, pool.demand > u128::from(pool.capacity));
+            (pool.visited, pool.is_full, pool.shared_in) = (false, false, self.pass);
+            pool.tight = pool.demand > u128::from(pool.capacity);
         }
     }
 
     fn grant(&mut self, index: u32, rate: u64) {
+        #[cfg(test)]
+        (self.grants += 1);
         let class = &mut self.classes[index as usize];
         class.visited = false;
         for &(at, times) in &class.crossings {
@@ -344,10 +349,11 @@ impl<T> Flows<T> {
 }
 
 impl Pool {
-    /// Whether it ties its routes' rates together, or did until now.
+    /// Whether it ties its routes' rates together, or did until now, and is yet to be shared out.
+    /// Once a pass is enough, however many of its routes have just emptied.
     #[inline]
-    fn couples(&self) -> bool {
-        self.tight || self.demand > u128::from(self.capacity)
+    fn couples(&self, pass: u64) -> bool {
+        (self.tight || self.demand > u128::from(self.capacity)) && self.shared_in != pass
     }
 
     fn fair_share(&self) -> Option<u64> {
@@ -371,55 +377,6 @@ impl<T> Class<T> {
         }
     }
 }
-
-impl<T> Queue<T> {
-    #[inline]
-    fn len(&self) -> usize {
-        usize::from(self.first.is_some()) + self.rest.len()
-    }
-
-    #[inline]
-    fn peek(&self) -> Option<&Flow<T>> {
-        self.first.as_ref()
-    }
-
-    #[inline]
-    fn push(&mut self, flow: Flow<T>) {
-        match &mut self.first {
-            None => self.first = Some(flow),
-            Some(first) if flow > *first => self.rest.push(std::mem::replace(first, flow)),
-            Some(_) => self.rest.push(flow),
-        }
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<Flow<T>> {
-        std::mem::replace(&mut self.first, if self.rest.is_empty() { None } else { self.rest.pop() })
-    }
-}
-
-/// Reversed, so that a heap yields the first flow to end.
-impl<T> Ord for Flow<T> {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        (other.end, other.order).cmp(&(self.end, self.order))
-    }
-}
-
-impl<T> PartialOrd for Flow<T> {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T> PartialEq for Flow<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.order == other.order
-    }
-}
-
-impl<T> Eq for Flow<T> {}
 
 #[cfg(test)]
 mod tests;

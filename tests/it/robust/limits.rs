@@ -72,6 +72,13 @@ fn one_long_kernel_in_a_long_loop_runs() {
 }
 
 #[test]
+fn an_all_to_all_past_a_million_pairs_is_refused() {
+    capped(&Sandbox::new(), "run all-to-all -p ranks=1025")
+        .exits(1)
+        .says(&["collective_unsupported", "every pair of 1025 ranks, and the limit is 1024"]);
+}
+
+#[test]
 fn a_loop_that_submits_nothing_is_stopped() {
     let idle = json!({ "for": "i", "to": "1e9", "do": [] });
     capped(&holding(json!([idle])), "run s.json").exits(2).says(&["program[0].to", "without any work"]);

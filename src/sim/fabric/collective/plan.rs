@@ -11,8 +11,8 @@ use crate::scenario::body::fabric::Pattern;
 
 /// More would take minutes to simulate.
 const MAX_MESSAGES: u64 = 1 << 28;
-/// Each pair has a path, and sharing bandwidth among more of them would take minutes.
-const MAX_ALL_PAIRS: usize = 512;
+/// Each pair has a path and a message in flight, so more would take gigabytes.
+const MAX_ALL_PAIRS: usize = 1024;
 
 /// What a plan is made for.
 #[derive(Clone, Copy, Debug)]

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::RunKey;
@@ -53,6 +54,8 @@ pub(super) struct Run {
     plan: Plan,
     protocol: Protocol,
     members: Vec<Member>,
+    /// How many members each node has.
+    on_node: FxHashMap<u32, u64>,
     lanes: Vec<Lane>,
     /// The lanes that are not done: of each member, and in all.
     open: Vec<u32>,
@@ -72,6 +75,7 @@ impl Run {
             key,
             protocol,
             members,
+            on_node: FxHashMap::default(),
             lanes: (0..plan.lanes()).map(|_| Lane::default()).collect(),
             open,
             live: plan.lanes(),
@@ -84,6 +88,9 @@ impl Run {
 
     pub fn start(&mut self, wire: &mut Wire, port: &mut Port) {
         self.protocol.channel_bandwidth.iter().for_each(|rate| port.env.meter.note(rate.key));
+        for member in &self.members {
+            *self.on_node.entry(wire.topology.node(member.rank)).or_default() += 1;
+        }
         (0..self.plan.lanes()).for_each(|lane| self.advance(lane, wire, port));
     }
 
@@ -173,8 +180,7 @@ impl Run {
     fn ports_between(&self, from: &Member, to: &Member, wire: &Wire, port: &Port) -> Option<u64> {
         let node = |member: &Member| wire.topology.node(member.rank);
         let network = port.env.model.network.0.filter(|_| node(from) != node(to))?;
-        let on = |own| self.members.iter().filter(|member| node(member) == own).count() as u64;
-        let ports = on(node(from)).min(on(node(to)));
+        let ports = self.on_node[&node(from)].min(self.on_node[&node(to)]);
         Some(network.bandwidth.bytes_per_second / u64::from(network.ranks_per_node) * ports)
     }
 

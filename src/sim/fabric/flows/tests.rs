@@ -108,6 +108,22 @@ fn a_resource_with_room_to_spare_ties_no_flows_together() {
     assert_eq!(flows.classes.iter().filter(|class| class.since > Time::ZERO).count(), 2);
 }
 
+#[test]
+fn flows_that_end_together_cost_the_rest_one_new_rate() {
+    let mut flows = Flows::default();
+    let shared = flows.resource(100 * GB);
+    for bytes in [1000, 3000].repeat(50) {
+        let own = flows.resource(10 * GB);
+        let route = flows.route(&[shared, own], None);
+        flows.start(Time::ZERO, route, bytes, ());
+    }
+    // A hundred flows get 1 GB/s each, and then the fifty long ones 2 GB/s for their last 2,000 bytes.
+    assert_eq!(flows.next_end(), Time::from_ns(1000));
+    assert_eq!(std::iter::from_fn(|| flows.pop(Time::from_ns(1000))).count(), 50);
+    assert_eq!(flows.next_end(), Time::from_ns(2000));
+    assert!(flows.grants <= 2 * 100, "{} grants", flows.grants);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
 
