@@ -62,7 +62,7 @@ pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
     let links = graph.iter().flat_map(|graph| &graph.edges).map(|link| (link.pred, link.succ, link.waits));
     let hints = run.edges.iter().filter(|_| graph.is_none()).map(|&(pred, succ)| (pred, succ, true));
     for (pred, succ, waits) in links.chain(hints) {
-        let edge = Edge { from: nodes.add(pred), to: nodes.add(succ) };
+        let edge = Edge::new(nodes.add(pred), nodes.add(succ));
         edges.extend(waits.then_some(edge));
     }
     let timed = run.rows.iter().map(|row| row.task).chain(run.dummies.iter().map(|dummy| dummy.0));
@@ -84,7 +84,7 @@ pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
     let producers = Groups::new(ids.len(), moved).sorted_by(|&producer| producer);
     edges.clear();
     for to in 0..ids.len() as u32 {
-        edges.extend(producers.get(to).iter().map(|&from| Edge { from, to }));
+        edges.extend(producers.get(to).iter().map(|&from| Edge::new(from, to)));
     }
     edges.dedup();
     Ok(Order { ids, index: nodes.index, edges, is_stated: stated > 0 })
@@ -111,7 +111,7 @@ fn preferred(ids: &[Id], stated: u32, edges: &[Edge]) -> Vec<u32> {
     let mut by_id: Vec<u32> = (0..ids.len() as u32).collect();
     by_id.sort_unstable_by_key(|&node| (std::cmp::Reverse(ring(node)), ids[node as usize]));
     let neighbours = by_id.windows(2).filter(|pair| ring(pair[0]) == ring(pair[1]));
-    let neighbours = neighbours.map(|pair| Edge { from: pair[0], to: pair[1] });
+    let neighbours = neighbours.map(|pair| Edge::new(pair[0], pair[1]));
     let hints: Vec<Edge> =
         neighbours.chain(edges.iter().copied()).filter(|edge| edge.from >= stated).collect();
     let roots: Vec<u32> = (0..stated).chain(by_id).collect();

@@ -106,9 +106,11 @@ fn append(whole: &mut Trace, rank: u32, chip: Trace) {
         kernel: kernels[task.kernel as usize],
         ..task
     }));
-    whole
-        .edges
-        .extend(chip.edges.into_iter().map(|edge| Edge { from: first + edge.from, to: first + edge.to }));
+    whole.edges.extend(chip.edges.into_iter().map(|edge| Edge {
+        from: first + edge.from,
+        to: first + edge.to,
+        ..edge
+    }));
     whole.phases.extend(chip.phases.into_iter().map(|phase| Phase { rank, ..phase }));
     for row in chip.rows {
         let core = whole.layout.core(chip.layout.cluster(row.core), chip.layout.part(row.core));

@@ -23,7 +23,7 @@ pub fn chain(kernels: &[&str]) -> Trace {
         let submit = Some(us(id, id + 1));
         trace.tasks.push(Task { id, kernel: task, parts: Parts::AIC, blocks: 1, submit, ..Task::default() });
         trace.rows.push(Row { task, start, end, ..Row::default() });
-        trace.edges.extend(task.checked_sub(1).map(|from| Edge { from, to: task }));
+        trace.edges.extend(task.checked_sub(1).map(|from| Edge::new(from, task)));
     }
     trace
 }

@@ -108,6 +108,7 @@ impl<'a> Palette<'a> {
             Paint::Phase(PhaseKind::Dummy) => 0xa8b89a,
             Paint::Phase(PhaseKind::Drain) => 0x8c5a85,
             Paint::Phase(PhaseKind::AsyncPoll) => 0x7fb8d1,
+            Paint::Phase(PhaseKind::Wire) => 0x8c6d4f,
             Paint::Phase(PhaseKind::Other) => 0xb4bbc6,
             Paint::Phase(PhaseKind::WindowStall) => 0xd1242f,
             Paint::Phase(PhaseKind::HeapStall) => 0xf0632a,

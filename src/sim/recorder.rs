@@ -141,9 +141,11 @@ impl Recorder {
         let Some(trace) = &mut self.trace else { return };
         let (to, indices) = (trace.tasks.len() as u32, &mut self.indices[rank as usize]);
         indices[submit.id.ring()].push(to);
-        trace.edges.extend(
-            waits.map(|dep| Edge { from: indices[dep.producer.ring()][dep.producer.local() as usize], to }),
-        );
+        trace.edges.extend(waits.map(|dep| Edge {
+            from: indices[dep.producer.ring()][dep.producer.local() as usize],
+            to,
+            wait_only: !dep.retain,
+        }));
         trace.tasks.push(trace::Task {
             id: submit.id.wide(),
             rank,

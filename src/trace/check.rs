@@ -44,7 +44,7 @@ impl Trace {
         let rings = require(self.ring_limits.len() <= RINGS, "there are at most 4 rings");
         rings.map_err(|cause| ("ring_limits".to_owned(), cause))?;
         each("tasks", &self.tasks, |task| self.check_task(task))?;
-        each("edges", &self.edges, |&Edge { from, to }| {
+        each("edges", &self.edges, |&Edge { from, to, .. }| {
             self.has_task(Some(to))?;
             require(
                 from < to,

@@ -66,6 +66,9 @@ pub(crate) struct Origin {
     pub seed: Option<u64>,
     /// The device that ran it, in words.
     pub device: Option<String>,
+    /// Whether a capture's times look like those of simpler's own CPU simulator, and not a chip's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cpu_simulator: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -164,6 +167,16 @@ pub(crate) fn label_parts(id: u64) -> (Option<(char, u64)>, char, u32) {
 pub(crate) struct Edge {
     pub from: u32,
     pub to: u32,
+    /// Whether `to` only waits for `from`. Otherwise it also holds `from` in its ring until it ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wait_only: bool,
+}
+
+impl Edge {
+    /// An edge that both waits for its producer and holds it.
+    pub fn new(from: u32, to: u32) -> Edge {
+        Edge { from, to, wait_only: false }
+    }
 }
 
 /// One block's run on one core.
@@ -210,7 +223,9 @@ pub(crate) enum PhaseKind {
     Dummy,
     Drain,
     AsyncPoll,
-    /// Start-up, a boot scan, wiring, and whatever else a capture records.
+    /// A scheduler thread joins a submitted task to its producers.
+    Wire,
+    /// Start-up, a boot scan, and whatever else a capture records.
     Other,
     /// The orchestrator waits for room. These lie inside a submit.
     WindowStall,
@@ -232,6 +247,7 @@ impl PhaseKind {
             PhaseKind::Dummy => "dummy",
             PhaseKind::Drain => "drain",
             PhaseKind::AsyncPoll => "async poll",
+            PhaseKind::Wire => "wire",
             PhaseKind::Other => "other",
             PhaseKind::WindowStall => "task window full",
             PhaseKind::HeapStall => "heap full",

@@ -1,7 +1,9 @@
 //! End-to-end tests, in one binary to keep linking quick.
 
+mod advice;
 mod bad_input;
 mod calibrate;
+mod captures;
 mod collectives;
 mod compare;
 mod endpoints;
@@ -10,6 +12,7 @@ mod fabric;
 mod hangs;
 mod hardware;
 mod hazards;
+mod input;
 mod kernels;
 mod outputs;
 mod policies;

@@ -28,7 +28,7 @@ impl Run {
             blocks: rows.len() as u32,
             ..Task::default()
         });
-        self.0.edges.extend(after.iter().map(|&from| Edge { from, to: task }));
+        self.0.edges.extend(after.iter().map(|&from| Edge::new(from, task)));
         for (block, &(core, times)) in (0..).zip(rows) {
             let [dispatch, start, end, finish] = times.map(Time::from_us);
             let (dispatch, finish) = (Some(dispatch), Some(finish));

@@ -143,7 +143,7 @@ fn dummies_allocations_and_flags_replay_as_their_text_does() {
             work,
             task(3, TaskKind::Dummy, 2),
         ],
-        edges: [(0, 1), (0, 2), (1, 2), (0, 3), (2, 3)].map(|(from, to)| Edge { from, to }).into(),
+        edges: [(0, 1), (0, 2), (1, 2), (0, 3), (2, 3)].map(|(from, to)| Edge::new(from, to)).into(),
         ..Trace::default()
     };
     assert_replays(&trace);

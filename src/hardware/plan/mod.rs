@@ -124,7 +124,7 @@ impl Builder<'_> {
                 let producers = step.deps.iter().filter(|dep| dep.wait);
                 let producers = producers.map(|dep| submitted[step.index_of(dep.producer) as usize]);
                 let producers = producers.chain(gate.filter(|_| step.submit.kind != TaskKind::Allocation));
-                self.plan.trace.edges.extend(producers.map(|from| Edge { from, to }));
+                self.plan.trace.edges.extend(producers.map(|from| Edge::new(from, to)));
                 Ok(())
             }
             Op::Access { write } if !step.deps.is_empty() => {
@@ -154,7 +154,7 @@ impl Builder<'_> {
             blocks: 1,
             ..Task::default()
         });
-        self.plan.trace.edges.extend((first..to).map(|from| Edge { from, to }));
+        self.plan.trace.edges.extend((first..to).map(|from| Edge::new(from, to)));
         to
     }
 

@@ -6,6 +6,7 @@
 
 mod batch;
 mod bits;
+mod capacity;
 mod complete;
 mod cores;
 mod deferred;

@@ -36,7 +36,7 @@ impl Runtime<'_> {
         self.unwired.is_paid = !self.unwired.is_paid;
         if self.unwired.is_paid {
             let cost = env.meter.pay_each(env.model.orchestrator.edge, edges);
-            return self.work(t, PhaseKind::Other, cost, 1, env);
+            return self.work(t, PhaseKind::Wire, cost, 1, env);
         }
         self.unwired.tasks.pop_front();
         self.satisfy(id, false, t, env)

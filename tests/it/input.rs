@@ -1,0 +1,1 @@
+//! Parameters, scenarios and flags as users type them.
