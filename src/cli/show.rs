@@ -35,7 +35,7 @@ impl Args {
         let trace = self.epoch.trace(&self.trace)?;
         let title = if trace.origin.source == Source::Simulated { "predicted" } else { "measured" };
         let (panels, summary) = ([Panel { title, trace: &trace }], terminal::recording(&trace));
-        let written = self.files.write(&panels, &summary, false)?;
+        let written = self.files.write(&panels, &summary, trace.failed())?;
         let explained = explanation::of(&panels);
         if self.json {
             let mut object = json::recording(&trace);
@@ -44,6 +44,6 @@ impl Args {
         } else {
             output::print(&(summary + &explanation::terminal(&explained, self.explain) + &written))?;
         }
-        Ok(Status::Fine)
+        Ok(Status::failed_if(trace.failed()))
     }
 }

@@ -284,6 +284,7 @@ impl Recorder {
         self.shed();
         self.summary.traffic = self.tally.map(|tally| tally.finish(self.kernels));
         if let Some(trace) = &mut self.trace {
+            trace.diagnostics = diagnostics.clone();
             trace.traffic = self.summary.traffic.clone();
             self.thinning.finish(trace);
             let scopes = self.scopes.into_iter();

@@ -1,14 +1,16 @@
 //! What went wrong in a simulated system, or may on another schedule.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// A hang, a failure, a hazard or a warning.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnostic {
-    kind: &'static str,
+    kind: Cow<'static, str>,
     severity: Severity,
     message: String,
     /// The message's facts, for programs.
@@ -16,7 +18,7 @@ pub struct Diagnostic {
     details: Map<String, Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Severity {
     Error,
@@ -25,7 +27,12 @@ enum Severity {
 
 impl Diagnostic {
     pub(crate) fn error(kind: &'static str, message: impl Into<String>) -> Diagnostic {
-        Diagnostic { kind, severity: Severity::Error, message: message.into(), details: Map::new() }
+        Diagnostic {
+            kind: kind.into(),
+            severity: Severity::Error,
+            message: message.into(),
+            details: Map::new(),
+        }
     }
 
     pub(crate) fn warning(kind: &'static str, message: impl Into<String>) -> Diagnostic {
@@ -45,7 +52,7 @@ impl Diagnostic {
 
     /// Its name in snake case: the runtime's own where it has one, such as `scope_deadlock`.
     pub fn kind(&self) -> &str {
-        self.kind
+        &self.kind
     }
 
     /// What happened, in words.

@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Trace;
+use super::{Diagnostic, Source, Trace};
+use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::io::{parse_json, read_text, write_whole};
 
@@ -49,11 +50,36 @@ impl Trace {
                 format!("this tickmesh reads trace files up to version {VERSION}, and this one says {other}");
             return Err(Error::new(format!("{} (version)", path.display()), cause));
         }
-        let trace = parsed?.trace.into_owned();
+        let mut trace = parsed?.trace.into_owned();
         trace
             .check()
             .map_err(|(place, cause)| Error::new(format!("{} (trace.{place})", path.display()), cause))?;
+        if !trace.failed() {
+            trace.diagnostics.extend(trace.unsaved_failure());
+        }
         Ok(trace)
+    }
+
+    /// A file need not hold diagnostics, but the simulator completes every task that it submits in a
+    /// run that finishes. A capture may just have lost the record.
+    fn unsaved_failure(&self) -> Option<Diagnostic> {
+        if self.origin.source != Source::Simulated {
+            return None;
+        }
+        let mut unfinished =
+            self.tasks.iter().filter(|task| task.submit.is_some() && task.completed.is_none());
+        let first = unfinished.next()?;
+        let tasks = 1 + unfinished.count() as u64;
+        let message = format!(
+            "the run did not finish: {} never completed, starting with {} (`{}`) on rank {}. The cause was not \
+             saved in this trace",
+            counted(tasks, "task"),
+            first.label(),
+            self.kernel_name(first),
+            first.rank
+        );
+        let fix = "run the workload again to see the cause";
+        Some(Diagnostic::error("unfinished_run", message).with("tasks", tasks).with("fix", fix))
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
@@ -117,6 +143,31 @@ mod tests {
             assert!(Trace::is_file_name(&path));
             assert_eq!(Trace::read(&path).unwrap(), trace);
         }
+    }
+
+    #[test]
+    fn diagnostics_read_back_with_every_detail() {
+        let (mut trace, folder) = (read(&file()).unwrap(), tempfile::tempdir().unwrap());
+        trace.diagnostics.push(Diagnostic::warning("odd", "a warning"));
+        assert!(!trace.failed());
+        let hang = Diagnostic::error("hang", "it hangs").with("ranks", [1, 2]).with("seed", u64::MAX);
+        trace.diagnostics.push(hang.with("waits", json!({"for": "flag", "share": 0.25})));
+        let path = folder.path().join("a.trace");
+        trace.write(&path).unwrap();
+        assert_eq!(Trace::read(&path).unwrap(), trace);
+        assert!(trace.failed());
+    }
+
+    #[test]
+    fn a_simulated_task_that_was_submitted_and_never_completed_proves_a_failure() {
+        let mut file = file();
+        assert!(!read(&file).unwrap().failed(), "no runtime submitted these tasks");
+        file["trace"]["tasks"][1]["submit"] = json!({"start": 0, "end": 1});
+        let hung = read(&file).unwrap();
+        assert!(hung.failed());
+        assert!(hung.diagnostics[0].message().contains("1 task never completed"));
+        file["trace"]["origin"] = json!({"source": "captured"});
+        assert!(!read(&file).unwrap().failed());
     }
 
     #[test]

@@ -31,6 +31,9 @@ pub(crate) struct Trace {
     pub origin: Origin,
     /// What a reader should know, such as that the graph is incomplete.
     pub notes: Vec<String>,
+    /// What went wrong. With an error among them, the records stop where the run did.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub diagnostics: Vec<Diagnostic>,
     pub layout: Layout,
     pub kernels: Vec<String>,
     /// In submission order within a rank, so every edge points forward.
@@ -355,6 +358,11 @@ pub(crate) struct Transfer {
 }
 
 impl Trace {
+    /// Whether the run hung or failed, so that it has no latency. It may have, with every task complete.
+    pub fn failed(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+
     /// From the first kernel's start to the last one's end.
     pub fn makespan(&self) -> Option<Interval> {
         self.rows.iter().map(|row| Interval { start: row.start, end: row.end }).reduce(Interval::hull)
