@@ -1,6 +1,8 @@
 //! The task graph that a program describes, by the runtime's rules of dependency inference.
 
 mod tensor_map;
+#[cfg(test)]
+mod tests;
 
 use crate::error::Result;
 use crate::scenario::{Cursor, Dep, Op, Program, Submit, TaskId};
