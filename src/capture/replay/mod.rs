@@ -20,6 +20,9 @@ use program::Tasks;
 /// A trace does not say where scopes closed. Closing them this often lets the rings drain.
 const SCOPE_TASKS: usize = 1024;
 
+/// simpler takes any power of two in this range, for a task window and for a pool alike.
+const RING_SIZES: (usize, usize) = (4, 1 << 30);
+
 /// The scenario that submits the trace's tasks, in the trace's order on each rank.
 pub(crate) fn scenario(trace: &Trace) -> Result<Scenario> {
     let (mut tasks, ranks) = (Tasks::new(trace), trace.layout.ranks);
@@ -96,16 +99,22 @@ fn ring_keys(trace: &Trace, replayed: &Tasks, model: &Model) -> Vec<(String, Val
         ("rings.spill_pool", edges, rings.spill_pool),
     ];
     let grown = needs.into_iter().filter_map(|(key, needed, usual)| {
-        let fit = |(needed, usual): (usize, u32)| {
-            if needed > usual as usize { needed.next_power_of_two() as u32 } else { usual }
-        };
-        let sizes: Vec<u32> = needed.into_iter().zip(usual).map(fit).collect();
+        let sizes: Vec<u32> =
+            needed.into_iter().zip(usual).map(|(needed, usual)| enlarged(usual, needed)).collect();
         (sizes != usual).then(|| (key.to_owned(), sizes.into()))
     });
     let is_hosted = trace.origin.runtime.as_deref() == Some(HOST_BUILD_GRAPH);
     let queue = (is_hosted && tasks[0] > rings.ready_queue as usize)
-        .then(|| ("rings.ready_queue".to_owned(), tasks[0].into()));
+        .then(|| ("rings.ready_queue".to_owned(), tasks[0].min(RING_SIZES.1).into()));
     grown.chain(queue).collect()
+}
+
+/// `usual` if it will do, and otherwise the least legal size that holds `needed`, or the largest.
+fn enlarged(usual: u32, needed: usize) -> u32 {
+    if needed <= usual as usize {
+        return usual;
+    }
+    needed.clamp(RING_SIZES.0, RING_SIZES.1).next_power_of_two() as u32
 }
 
 /// The largest sum of `length` neighbours.
@@ -113,4 +122,17 @@ fn largest_sum(values: &[usize], length: usize) -> usize {
     let first: usize = values[..length].iter().sum();
     let slides = values.iter().zip(&values[length..]);
     slides.fold((first, first), |(sum, most), (old, new)| (sum + new - old, most.max(sum + new - old))).1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::enlarged;
+
+    #[test]
+    fn an_enlarged_ring_has_a_size_that_simpler_takes() {
+        let cases =
+            [(16_384, 1), (16_384, 16_384), (16_384, 16_385), (1, 2), (4, (1 << 30) + 1), (4, usize::MAX)];
+        let sizes = cases.map(|(usual, needed)| enlarged(usual, needed));
+        assert_eq!(sizes, [16_384, 16_384, 32_768, 4, 1 << 30, 1 << 30]);
+    }
 }
