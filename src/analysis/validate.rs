@@ -1,9 +1,9 @@
 //! A blind prediction against the run that it replays.
 
-use super::replay::Replay;
+use super::replay::{Progress, Replay};
 use crate::engine::{Time, mix};
 use crate::error::Result;
-use crate::model::{Fitted, Model, Override};
+use crate::model::{self, Fitted, Model, Origin, Override};
 use crate::sim::Spread;
 use crate::trace::{Diagnostic, Trace};
 
@@ -18,14 +18,25 @@ pub(crate) struct Validation {
     pub name: String,
     pub model: String,
     pub measured: Time,
+    /// None if a replay failed, as a hung one does.
+    pub prediction: Option<Prediction>,
+    pub fitted: Fitted,
+    /// Why the difference, if there is one, is not the model's error.
+    pub unlike: Option<Unlike>,
+    /// Whether `--set` changed the model.
+    pub is_overridden: bool,
+    /// What a reader must know about this comparison, and then the recording's own notes.
+    pub notes: Vec<String>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+pub(crate) struct Prediction {
     /// The makespan across seeds, and with no noise.
-    pub predicted: Spread,
+    pub makespan: Spread,
     pub noiseless: Time,
-    /// The median and the worst error in a task's first start, each run from its own first kernel.
+    /// The median and the worst error in a task's first start, each from its own rank's first kernel.
     pub start_error: [Time; 2],
     pub parting: Option<Parting>,
-    pub fitted: Fitted,
-    pub diagnostics: Vec<Diagnostic>,
     /// Each task's measured and predicted first start, in the run with the median makespan.
     pub starts: Vec<(Time, Time)>,
 }
@@ -33,14 +44,31 @@ pub(crate) struct Validation {
 /// The first task, in measured order, that the prediction starts at a clearly different time.
 pub(crate) struct Parting {
     pub task: String,
+    /// None in a run on one rank.
+    pub rank: Option<u32>,
     pub kernel: String,
     pub measured: Time,
     pub predicted: Time,
 }
 
+/// How what was simulated differs from what was recorded.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Unlike {
+    CpuSimulator,
+    OtherChip,
+    ChangedSetUp,
+}
+
 impl Validation {
-    pub fn error(&self) -> f64 {
-        self.predicted.median.error_from(self.measured)
+    /// The predicted makespan against the measured one, whatever the cause.
+    pub fn difference(&self) -> Option<f64> {
+        Some(self.prediction.as_ref()?.makespan.median.error_from(self.measured))
+    }
+
+    /// The difference, where the model is to blame for it.
+    pub fn error(&self) -> Option<f64> {
+        self.difference().filter(|_| self.unlike.is_none())
     }
 }
 
@@ -51,53 +79,177 @@ pub(crate) fn fingerprint(trace: &Trace) -> String {
     format!("{:016x}", rows.fold(0, u64::wrapping_add))
 }
 
+fn seeds(recorded: &Trace, runs: Option<u64>) -> u64 {
+    runs.unwrap_or((ROWS / recorded.rows.len().max(1)).clamp(RUNS.0, RUNS.1) as u64)
+}
+
+/// How many times [`validate`] reports progress: for each seed, the median one again, and no noise.
+pub(crate) fn simulations(recorded: &Trace, runs: Option<u64>) -> u64 {
+    match seeds(recorded, runs) {
+        1 => 2,
+        seeds => seeds + 2,
+    }
+}
+
 pub(crate) fn validate(
     recorded: &Trace,
     model: &Model,
     overrides: &[Override],
     runs: Option<u64>,
+    progress: Progress,
 ) -> Result<Validation> {
-    let replay = Replay::new(recorded, model)?;
-    let runs = runs.unwrap_or((ROWS / recorded.rows.len()).clamp(RUNS.0, RUNS.1) as u64);
-    let replayed = replay.model(model)?.set_all(overrides.iter().cloned())?;
+    let replay = Replay::new(recorded, model, progress)?;
+    let runs = seeds(recorded, runs);
+    let as_recorded = replay.model(model)?;
+    let replayed = as_recorded.set_all(overrides.iter().cloned())?;
     let seeded = replay.runs(&replayed, (runs > 1).then_some(0), runs)?;
-    let trace = seeded.typical.trace.unwrap_or_default();
-    let measured = recorded.makespan().unwrap_or_default().length();
+    let noiseless = replay.runs(&replayed, None, 1)?.typical;
+    let (prediction, diagnostics) = match seeded.typical {
+        typical if typical.failed() => (None, typical.diagnostics),
+        _ if noiseless.failed() => (None, noiseless.diagnostics),
+        typical => {
+            let trace = typical.trace.unwrap_or_default();
+            (
+                Some(compare(recorded, &trace, seeded.makespan, noiseless.summary.makespan)),
+                typical.diagnostics,
+            )
+        }
+    };
+    // Giving a part of the layout its recorded value changes nothing.
+    let is_layout = |key: &str| replay.sets(key) && layout(model).iter().any(|fact| fact.0 == key);
+    let others: Vec<&Override> = overrides.iter().filter(|change| !is_layout(&change.key)).collect();
+    let mut case = Validation {
+        name: recorded.name.clone(),
+        model: model.name().to_owned(),
+        measured: recorded.makespan().unwrap_or_default().length(),
+        prediction,
+        fitted: model.fitted(&fingerprint(recorded)),
+        unlike: None,
+        is_overridden: !others.is_empty(),
+        notes: Vec::new(),
+        diagnostics,
+    };
+    case.note_overrides(&others, &changed_layout(&replay, &as_recorded, &replayed));
+    case.note_hardware(recorded, model)?;
+    case.notes.extend(recorded.notes.iter().cloned());
+    Ok(case)
+}
+
+impl Validation {
+    /// A recording states its layout. Whether any other setting describes it, only the user knows.
+    fn note_overrides(&mut self, others: &[&Override], changed_layout: &[String]) {
+        if !changed_layout.is_empty() {
+            self.unlike = Some(Unlike::ChangedSetUp);
+            self.notes.push(format!(
+                "`--set` changed the set-up ({}), so the difference is not the model's error; `tickmesh compare` \
+                 measures a change",
+                changed_layout.join("; ")
+            ));
+        } else if !others.is_empty() {
+            let flags: Vec<String> = others.iter().map(|change| change.origin.describe()).collect();
+            self.notes.push(format!(
+                "the set-up was changed by {}; unless the run was recorded that way, the error includes the effect \
+                 of that change",
+                flags.join(" ")
+            ));
+        }
+    }
+
+    fn note_hardware(&mut self, recorded: &Trace, model: &Model) -> Result<()> {
+        let own = &recorded.origin.model;
+        if recorded.origin.cpu_simulator && self.fitted == Fitted::No {
+            self.unlike = Some(Unlike::CpuSimulator);
+            self.notes
+                .push("a model of a chip does not predict a CPU's threads, so no error is counted".into());
+        } else if model::builtin(own).is_some()
+            && chip(model).zip(chip(&Model::load(own)?)).is_some_and(|(simulated, ran)| simulated != ran)
+        {
+            self.unlike = Some(Unlike::OtherChip);
+            self.notes.push(format!(
+                "it ran on {own}, and the model {} is of another chip. The recorded layout and kernel times are kept, \
+                 so the difference is neither the model's error nor that chip's speed",
+                model.name()
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The built-in model that gives this one its clock, and so says which chip it describes.
+fn chip(model: &Model) -> Option<&str> {
+    let Origin::File(file, _) = &model.entry("clocks.core")?.origin else { return None };
+    let name = file.name().strip_prefix("models/")?.strip_suffix(".json")?;
+    model::builtin(name).map(|_| name)
+}
+
+/// The keys that a recording can state, with their values.
+fn layout(Model { cores, runtime, .. }: &Model) -> [(&'static str, String); 4] {
+    [
+        ("cores.clusters", cores.clusters.to_string()),
+        ("runtime.kind", runtime.kind.to_string()),
+        ("runtime.schedulers", runtime.schedulers.to_string()),
+        ("runtime.ownership", runtime.ownership.to_string()),
+    ]
+}
+
+/// Each recorded fact that `changed` contradicts, in words.
+fn changed_layout(replay: &Replay, as_recorded: &Model, changed: &Model) -> Vec<String> {
+    let mut changes = Vec::new();
+    for ((key, recorded), (_, value)) in layout(as_recorded).into_iter().zip(layout(changed)) {
+        if replay.sets(key) && value != recorded {
+            changes.push(format!("{key} is {value}, and the run had {recorded}"));
+        }
+    }
+    changes
+}
+
+fn compare(recorded: &Trace, replayed: &Trace, makespan: Spread, noiseless: Time) -> Prediction {
     let mut pairs: Vec<_> = starts(recorded)
         .into_iter()
-        .zip(starts(&trace))
+        .zip(starts(replayed))
         .filter_map(|((index, a), (_, b))| Some((a?, b?, index)))
         .collect();
     pairs.sort_unstable();
     let distance = |&(a, b, _): &(Time, Time, usize)| Time(a.0.abs_diff(b.0));
     let mut errors: Vec<Time> = pairs.iter().map(distance).collect();
     errors.sort_unstable();
-    let parting = pairs.iter().find(|pair| distance(pair) > measured.scaled(PARTING)).map(
-        |&(measured, predicted, index)| {
-            let task = &recorded.tasks[index];
-            Parting { task: task.label(), kernel: recorded.kernel_name(task).to_owned(), measured, predicted }
-        },
-    );
-    Ok(Validation {
-        name: recorded.name.clone(),
-        measured,
-        predicted: seeded.makespan,
-        noiseless: replay.run(&replayed, None)?.makespan().unwrap_or_default().length(),
+    let limit = recorded.makespan().unwrap_or_default().length().scaled(PARTING);
+    let parting = pairs.iter().find(|pair| distance(pair) > limit).map(|&(measured, predicted, index)| {
+        let task = &recorded.tasks[index];
+        Parting {
+            task: task.label(),
+            rank: (recorded.layout.ranks > 1).then_some(task.rank),
+            kernel: recorded.kernel_name(task).to_owned(),
+            measured,
+            predicted,
+        }
+    });
+    Prediction {
+        makespan,
+        noiseless,
         start_error: [errors.get(errors.len() / 2), errors.last()]
             .map(|error| error.copied().unwrap_or_default()),
         parting,
-        fitted: model.fitted(&fingerprint(recorded)),
-        diagnostics: seeded.typical.diagnostics,
         starts: pairs.iter().map(|pair| (pair.0, pair.1)).collect(),
-        model: model.name().to_owned(),
-    })
+    }
+}
+
+/// When each rank's first kernel started. A replay does not know how far apart the ranks were launched.
+pub(super) fn first_starts(trace: &Trace) -> Vec<Time> {
+    let mut starts = vec![Time(u64::MAX); trace.layout.ranks as usize];
+    for row in &trace.rows {
+        let first = &mut starts[trace.tasks[row.task as usize].rank as usize];
+        *first = row.start.min(*first);
+    }
+    starts
 }
 
 /// Each task's index and first start, rank by rank, which is the order that a replay keeps.
 fn starts(trace: &Trace) -> Vec<(usize, Option<Time>)> {
-    let zero = trace.makespan().unwrap_or_default().start;
+    let zeros = first_starts(trace);
+    let spans = trace.task_spans().into_iter().zip(&trace.tasks);
     let mut starts: Vec<_> =
-        trace.task_spans().into_iter().map(|span| span.map(|span| span.start - zero)).enumerate().collect();
+        spans.map(|(span, task)| Some(span?.start - zeros[task.rank as usize])).enumerate().collect();
     starts.sort_by_key(|&(index, _)| trace.tasks[index].rank);
     starts
 }

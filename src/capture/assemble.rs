@@ -4,19 +4,16 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::cores;
 use super::deps::{Graph, Listed, Names};
 use super::order::{self, Order};
 use super::run::{CoreRow, Kernel, PICOSECONDS, Run, Tick};
+use super::{cores, cpu_simulator};
 use crate::engine::units::counted;
 use crate::engine::{Hertz, Time};
 use crate::error::{Error, Result};
 use crate::trace::{
     CoreKind, Interval, Layout, MAX_BLOCKS, Origin, Parts, Phase, Row, Shape, Source, Task, TaskKind, Trace,
 };
-
-/// Upstream's thread-based simulator writes the same files, with kernels at least this long.
-const EMULATED_KERNEL: Time = Time::from_us(10_000);
 
 pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Names) -> Result<Trace> {
     let graph_error = |cause: String| match graph {
@@ -39,8 +36,9 @@ pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Na
     builder.tasks(&order, graph).map_err(graph_error)?;
     builder.threads(&order);
     let notes = builder.notes(&order, graph);
-    let trace = Trace { edges: order.edges, notes, ..builder.trace };
+    let mut trace = Trace { edges: order.edges, notes, ..builder.trace };
     trace.check().map_err(|(_, cause)| Error::new(path.display(), cause))?;
+    cpu_simulator::judge(&mut trace, run.platform.as_deref());
     Ok(trace)
 }
 
@@ -238,7 +236,6 @@ impl Builder<'_> {
     fn notes(&self, order: &Order, graph: Option<&Graph>) -> Vec<String> {
         let Oddities { unlisted, untimed, miscounted } = self.oddities;
         let (trace, tasks) = (&self.trace, |count| counted(count, "task"));
-        let long = trace.rows.iter().filter(|row| row.end - row.start >= EMULATED_KERNEL).count();
         let notes = [
             (
                 graph.is_none() && order.edges.is_empty(),
@@ -257,10 +254,6 @@ impl Builder<'_> {
             (
                 trace.tasks.iter().any(|task| task.blocks > 1),
                 "sync_start is not recorded, so a replay starts each block by itself".into(),
-            ),
-            (
-                2 * long > trace.rows.len(),
-                format!("most kernels last over {EMULATED_KERNEL}, so this may be upstream's simulator and not silicon"),
             ),
         ];
         notes

@@ -5,6 +5,7 @@
 
 mod assemble;
 mod cores;
+mod cpu_simulator;
 mod deps;
 mod fields;
 mod folder;

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::measure::DeviceName;
-use super::{Status, input, output};
+use super::{Status, input, output, study};
 use crate::analysis::{calibrate, validate};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::hardware::{self, Device};
 use crate::io::write_whole;
 use crate::model::{self, Model};
-use crate::report::{self, Page, accuracy};
+use crate::report::{self, Page, accuracy, terminal};
 use crate::scenario::Scenario;
-use crate::trace::{Source, Trace};
+use crate::trace::{Diagnostic, Trace};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,6 +37,9 @@ pub(super) struct Args {
     /// The model file to write
     #[arg(short, long, value_name = "MODEL")]
     output: PathBuf,
+    /// Fits to runs that look like simpler's CPU simulator too, though their costs are no chip's
+    #[arg(long)]
+    allow_cpu_simulator: bool,
     /// Prints one JSON object in place of the tables
     #[arg(long)]
     json: bool,
@@ -46,6 +49,13 @@ impl Args {
     pub fn run(self) -> Result<Status> {
         report::check_folder(&self.output)?;
         let mut traces = input::all_traces(&self.traces)?;
+        if let Some(trace) =
+            traces.iter().find(|trace| trace.origin.cpu_simulator && !self.allow_cpu_simulator)
+        {
+            let cause = "it looks like a run of simpler's CPU simulator, so its costs would describe no chip. \
+                         `tickmesh show` says why, and `--allow-cpu-simulator` fits to it anyway";
+            return Err(Error::new(&trace.name, cause));
+        }
         if let Some(device) = self.device {
             let Some(device) = device.open() else { return Ok(Status::NoDevice) };
             traces.extend(probe(&device, self.model.as_deref())?);
@@ -62,9 +72,8 @@ impl Args {
             return Err(Error::new(&other.name, cause));
         }
         let (base, extends) = (Model::load(name)?, extends(name, &self.output)?);
-        let bar = output::progress(calibrate::STAGES);
-        let calibration = calibrate::calibrate(&traces, &base, &|| bar.inc(1))?;
-        drop(bar);
+        let counter = study::counter();
+        let calibration = calibrate::calibrate(&traces, &base, &|| counter.inc(1))?;
         let runs = traces.iter().map(|trace| (validate::fingerprint(trace), trace.name.clone())).collect();
         let description = format!("{} calibrated on {}.", base.name(), counted(traces.len() as u64, "run"));
         let text = model::fitted_file(&extends, &description, &runs, &calibration.entries);
@@ -73,8 +82,10 @@ impl Args {
         let model = Model::load(&self.output.to_string_lossy())?;
         let cases = traces
             .iter()
-            .map(|trace| validate::validate(trace, &model, &[], None))
+            .map(|trace| validate::validate(trace, &model, &[], None, &|| counter.inc(1)))
             .collect::<Result<Vec<_>>>()?;
+        drop(counter);
+        let diagnostics: Vec<_> = cases.iter().flat_map(|case| case.diagnostics.clone()).collect();
         if self.json {
             let fits = &accuracy::json(&cases)["cases"];
             output::print_json(
@@ -84,18 +95,14 @@ impl Args {
             let mut page = Page::default();
             page.calibration(&calibration, &base);
             page.validations(&cases);
-            for trace in traces.iter().filter(|trace| trace.origin.source == Source::Measured) {
-                for note in &trace.notes {
-                    page.text(format!("note: {}: {note}", trace.name));
-                }
-            }
+            page.validation_notes(&cases);
             page.text(format!(
                 "wrote {}; `tickmesh validate` on other runs shows how well it predicts",
                 self.output.display()
             ));
-            output::print(&page.terminal())?;
+            output::print(&(page.terminal() + &terminal::diagnostics(&diagnostics)))?;
         }
-        Ok(Status::Fine)
+        Ok(Status::failed_if(diagnostics.iter().any(Diagnostic::is_error)))
     }
 }
 

@@ -37,11 +37,14 @@ impl Args {
     pub fn run(self) -> Result<Status> {
         self.outputs.iter().try_for_each(|path| accuracy::check_path(path))?;
         let overrides: Vec<_> = self.sets.iter().map(|(key, value)| Override::flag(key, value)).collect();
+        let traces = input::all_traces(&self.traces)?;
+        let bar = output::progress(traces.iter().map(|trace| validate::simulations(trace, self.runs)).sum());
         let mut cases = Vec::new();
-        for trace in input::all_traces(&self.traces)? {
-            let model = Model::load(self.model.as_deref().unwrap_or(input::own_model(&trace)))?;
-            cases.push(validate::validate(&trace, &model, &overrides, self.runs)?);
+        for trace in &traces {
+            let model = Model::load(self.model.as_deref().unwrap_or(input::own_model(trace)))?;
+            cases.push(validate::validate(trace, &model, &overrides, self.runs, &|| bar.inc(1))?);
         }
+        drop(bar);
         self.outputs.iter().try_for_each(|path| accuracy::write(path, &cases))?;
         let diagnostics: Vec<_> = cases.iter().flat_map(|case| case.diagnostics.clone()).collect();
         if self.json {
@@ -50,6 +53,7 @@ impl Args {
             let mut page = Page::default();
             page.validations(&cases);
             page.partings(&cases);
+            page.validation_notes(&cases);
             self.outputs.iter().for_each(|path| page.text(format!("wrote {}", path.display())));
             output::print(&(page.terminal() + &terminal::diagnostics(&diagnostics)))?;
         }

@@ -11,7 +11,7 @@ use super::font::Font;
 use super::palette::{self, INK, LANE, MUTED};
 use super::{Format, Page};
 use crate::analysis::calibrate::Calibration;
-use crate::analysis::validate::Validation;
+use crate::analysis::validate::{Prediction, Unlike, Validation};
 use crate::engine::Time;
 use crate::error::{Error, Result};
 use crate::io::write_whole;
@@ -20,23 +20,39 @@ use crate::model::{Fitted, Model};
 const SIDE: i32 = 300;
 const CELL: (i32, i32) = (SIDE + 130, SIDE + 120);
 const COLUMNS: usize = 3;
+/// Stands for a figure that would mislead.
+const NONE: &str = "-";
 
 fn shown(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Whether agreement with this case shows anything.
-pub(crate) fn standing(case: &Validation) -> &'static str {
-    match case.fitted {
-        Fitted::No => "prediction",
-        Fitted::Yes => "fit",
-        Fitted::Base => "prediction; the base model saw it",
-    }
+fn standing(case: &Validation) -> String {
+    let kind = match (case.unlike, case.fitted) {
+        _ if case.prediction.is_none() => return "the replay failed".to_owned(),
+        (Some(Unlike::CpuSimulator), _) => return "simpler's CPU simulator".to_owned(),
+        (Some(Unlike::OtherChip), _) => return "another chip".to_owned(),
+        (Some(Unlike::ChangedSetUp), _) => return "changed set-up".to_owned(),
+        (None, Fitted::No) => "prediction",
+        (None, Fitted::Yes) => "fit",
+        (None, Fitted::Base) => "prediction; the base model saw it",
+    };
+    if case.is_overridden { format!("{kind}, with --set") } else { kind.to_owned() }
 }
 
-fn errors(cases: &[Validation]) -> (f64, f64) {
-    let sizes = || cases.iter().map(|case| case.error().abs());
-    (sizes().sum::<f64>() / cases.len().max(1) as f64, sizes().fold(0.0, f64::max))
+/// The size of each error that is the model's own.
+fn errors(cases: &[Validation]) -> Vec<f64> {
+    cases.iter().filter_map(Validation::error).map(f64::abs).collect()
+}
+
+fn mean_and_worst(errors: &[f64]) -> Option<(f64, f64)> {
+    let worst = errors.iter().copied().reduce(f64::max)?;
+    Some((errors.iter().sum::<f64>() / errors.len() as f64, worst))
+}
+
+fn percent(share: f64) -> String {
+    format!("{:+.1}%", 100.0 * share)
 }
 
 impl Page {
@@ -64,15 +80,16 @@ impl Page {
 
     pub fn validations(&mut self, cases: &[Validation]) {
         let rows = cases.iter().map(|case| {
-            vec![
-                case.name.clone(),
-                case.measured.to_string(),
-                case.predicted.median.to_string(),
-                format!("{:+.1}%", 100.0 * case.error()),
-                format!("{} to {}", case.predicted.low, case.predicted.high),
-                format!("{} / {}", case.start_error[0], case.start_error[1]),
-                standing(case).to_owned(),
-            ]
+            let figures = match &case.prediction {
+                Some(Prediction { makespan, start_error: [median, worst], .. }) => [
+                    makespan.median.to_string(),
+                    case.error().map_or(NONE.to_owned(), percent),
+                    format!("{} to {}", makespan.low, makespan.high),
+                    if case.unlike.is_none() { format!("{median} / {worst}") } else { NONE.to_owned() },
+                ],
+                None => [NONE; 4].map(str::to_owned),
+            };
+            [&[case.name.clone(), case.measured.to_string()][..], &figures, &[standing(case)]].concat()
         });
         self.table(
             &[
@@ -86,45 +103,86 @@ impl Page {
             ],
             rows,
         );
-        if cases.len() > 1 {
-            let (mean, worst) = errors(cases);
-            self.text(format!("Mean error {:.1}%, worst {:.1}%.", 100.0 * mean, 100.0 * worst));
+        let errors = errors(cases);
+        if let Some((mean, worst)) = mean_and_worst(&errors).filter(|_| cases.len() > 1) {
+            let among = match errors.len() {
+                counted if counted < cases.len() => {
+                    format!(", in the {counted} of {} cases that count", cases.len())
+                }
+                _ => String::new(),
+            };
+            self.text(format!("Mean error {:.1}%, worst {:.1}%{among}.", 100.0 * mean, 100.0 * worst));
         }
     }
 
     pub fn partings(&mut self, cases: &[Validation]) {
-        let rows = cases.iter().map(|case| match &case.parting {
-            Some(at) => vec![
-                case.name.clone(),
-                format!("{} ({})", at.task, at.kernel),
-                at.measured.to_string(),
-                at.predicted.to_string(),
-            ],
-            None => vec![case.name.clone(), "nowhere: every start is within 2% of the makespan".to_owned()],
-        });
-        self.table(&["case", "first parts at", ">measured start", ">predicted start"], rows);
+        let mut rows = Vec::new();
+        for case in cases.iter().filter(|case| case.unlike.is_none()) {
+            let Some(prediction) = &case.prediction else { continue };
+            rows.push(match &prediction.parting {
+                Some(at) => {
+                    let rank = at.rank.map(|rank| format!(" on rank {rank}")).unwrap_or_default();
+                    let task = format!("{} ({}){rank}", at.task, at.kernel);
+                    vec![case.name.clone(), task, at.measured.to_string(), at.predicted.to_string()]
+                }
+                None => {
+                    vec![case.name.clone(), "nowhere: every start is within 2% of the makespan".to_owned()]
+                }
+            });
+        }
+        if !rows.is_empty() {
+            self.table(&["case", "first parts at", ">measured start", ">predicted start"], rows);
+        }
+    }
+
+    /// A note that several cases share is said once.
+    pub fn validation_notes(&mut self, cases: &[Validation]) {
+        let mut notes: Vec<(&str, Vec<&str>)> = Vec::new();
+        for case in cases {
+            for note in &case.notes {
+                match notes.iter_mut().find(|(known, _)| known == note) {
+                    Some((_, names)) => names.push(&case.name),
+                    None => notes.push((note, vec![&case.name])),
+                }
+            }
+        }
+        for (note, names) in notes {
+            self.text(format!("note: {}: {note}", names.join(", ")));
+        }
     }
 }
 
 pub(crate) fn json(cases: &[Validation]) -> Value {
     let case = |case: &Validation| {
+        let prediction = case.prediction.as_ref();
+        let makespan = prediction.map(|prediction| prediction.makespan);
+        let parting = prediction.and_then(|prediction| prediction.parting.as_ref());
         json!({
             "name": case.name,
             "measured_ns": case.measured.ns(),
-            "predicted_ns": case.predicted.median.ns(),
-            "predicted_range_ns": [case.predicted.low.ns(), case.predicted.high.ns()],
-            "noiseless_ns": case.noiseless.ns(),
-            "error": case.error(),
-            "median_start_error_ns": case.start_error[0].ns(),
-            "worst_start_error_ns": case.start_error[1].ns(),
-            "parts_at": case.parting.as_ref().map(|at| json!({ "task": at.task, "kernel": at.kernel, "measured_ns": at.measured.ns(), "predicted_ns": at.predicted.ns() })),
+            "predicted_ns": makespan.map(|makespan| makespan.median.ns()),
+            "predicted_range_ns": makespan.map(|makespan| [makespan.low.ns(), makespan.high.ns()]),
+            "noiseless_ns": prediction.map(|prediction| prediction.noiseless.ns()),
+            "error": case.difference(),
+            "counted": case.error().is_some(),
+            "unlike": case.unlike,
+            "median_start_error_ns": prediction.map(|prediction| prediction.start_error[0].ns()),
+            "worst_start_error_ns": prediction.map(|prediction| prediction.start_error[1].ns()),
+            "parts_at": parting.map(|at| json!({
+                "task": at.task,
+                "rank": at.rank.unwrap_or(0),
+                "kernel": at.kernel,
+                "measured_ns": at.measured.ns(),
+                "predicted_ns": at.predicted.ns(),
+            })),
             "model": case.model,
             "fitted": case.fitted == Fitted::Yes,
             "base_fitted": case.fitted == Fitted::Base,
+            "notes": case.notes,
             "diagnostics": case.diagnostics,
         })
     };
-    let (mean, worst) = errors(cases);
+    let (mean, worst) = mean_and_worst(&errors(cases)).unzip();
     json!({ "cases": cases.iter().map(case).collect::<Value>(), "mean_error": mean, "worst_error": worst })
 }
 
@@ -151,20 +209,17 @@ pub(crate) fn write(path: &Path, cases: &[Validation]) -> Result<()> {
 }
 
 fn square(figure: &mut Figure, case: &Validation, (left, top): (i32, i32)) {
-    let (right, bottom, end) = (left + SIDE, top + SIDE, case.measured.max(case.predicted.median));
+    let (right, bottom) = (left + SIDE, top + SIDE);
     let small = Font::plain(12, MUTED);
     figure.fitted(&case.name, (left, top - 38), HPos::Left, Font::bold(15, INK), SIDE);
-    figure.fitted(
-        &format!("makespan {:+.1}%, {}", 100.0 * case.error(), standing(case)),
-        (left, top - 16),
-        HPos::Left,
-        small,
-        SIDE + 20,
-    );
+    let error = case.error().map(|error| format!("makespan {}, ", percent(error))).unwrap_or_default();
+    figure.fitted(&(error + &standing(case)), (left, top - 16), HPos::Left, small, SIDE + 20);
     figure.rect(left..right, top..bottom, LANE);
+    let Some(prediction) = &case.prediction else { return };
+    let end = case.measured.max(prediction.makespan.median);
     figure.line(vec![(left, bottom), (right, top)], MUTED);
     let offset = |time: Time| (time.share_of(end).min(1.0) * f64::from(SIDE)) as i32;
-    let mut dots: Vec<_> = case
+    let mut dots: Vec<_> = prediction
         .starts
         .iter()
         .map(|&(measured, predicted)| (left + offset(measured), bottom - offset(predicted)))

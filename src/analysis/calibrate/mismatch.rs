@@ -4,6 +4,7 @@
 //! wait after its producers, and its span.
 
 use super::timeline::Timeline;
+use crate::analysis::validate::first_starts;
 
 /// A task's wait or span that is off by this share costs about half a unit, as does such a makespan.
 const TASK_MISS: f64 = 0.3;
@@ -21,11 +22,17 @@ pub(super) struct Profile {
 impl Profile {
     pub fn of(timeline: &Timeline) -> Profile {
         let whole = timeline.trace.makespan().unwrap_or_default();
-        let spans = timeline.trace.task_spans().into_iter().zip(&timeline.ended);
-        let times = spans.filter_map(|(span, ended)| {
-            span.map(|span| [span.start - ended.unwrap_or(whole.start), span.length()])
-        });
-        let times = times.flatten().map(|time| time.0 as f64).collect();
+        let (tasks, spans) = (&timeline.trace.tasks, timeline.trace.task_spans());
+        let began = first_starts(timeline.trace);
+        // A simulation lists the tasks of its ranks as they come, so two runs agree only rank by rank.
+        let mut order: Vec<usize> = (0..tasks.len()).collect();
+        order.sort_by_key(|&task| tasks[task].rank);
+        let mut times = Vec::new();
+        for task in order {
+            let Some(span) = spans[task] else { continue };
+            let ready = timeline.ended[task].unwrap_or(began[tasks[task].rank as usize]);
+            times.extend([span.start - ready, span.length()].map(|time| time.0 as f64));
+        }
         Profile { makespan: whole.length().0 as f64, times, rows: timeline.runs.len() }
     }
 

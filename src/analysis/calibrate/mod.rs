@@ -13,14 +13,13 @@ mod timeline;
 
 use std::collections::BTreeMap;
 
-use super::replay::Replay;
+use super::replay::{Progress, Replay};
 use crate::engine::Time;
 use crate::engine::units::exact_time;
 use crate::error::Result;
 use crate::model::{self, Basis, Entry, Model};
 use crate::trace::Trace;
 use regression::Estimate;
-pub(crate) use search::STAGES;
 use timeline::Timeline;
 
 /// The sections whose costs a trace of tasks could bear on.
@@ -33,10 +32,10 @@ pub(crate) struct Calibration {
     pub undetermined: Vec<&'static str>,
 }
 
-/// Calls `progress` up to [`STAGES`] times.
-pub(crate) fn calibrate(traces: &[Trace], base: &Model, progress: &(dyn Fn() + Sync)) -> Result<Calibration> {
+pub(crate) fn calibrate(traces: &[Trace], base: &Model, progress: Progress) -> Result<Calibration> {
     let timelines: Vec<Timeline> = traces.iter().map(Timeline::new).collect();
-    let replays = traces.iter().map(|trace| Replay::new(trace, base)).collect::<Result<Vec<_>>>()?;
+    let replays =
+        traces.iter().map(|trace| Replay::new(trace, base, progress)).collect::<Result<Vec<_>>>()?;
     let mut fit = Fit { base, entries: BTreeMap::new() };
     conditions::layout(traces, &mut fit);
     bodies::fit(traces, &mut fit);
@@ -44,7 +43,7 @@ pub(crate) fn calibrate(traces: &[Trace], base: &Model, progress: &(dyn Fn() + S
     threads::fit(&timelines, &mut fit);
     orchestrator::fit(&timelines, &mut fit);
     conditions::detect(&timelines, &replays, &mut fit)?;
-    search::fit(&timelines, &replays, &mut fit, progress)?;
+    search::fit(&timelines, &replays, &mut fit)?;
     let costs = model::keys()
         .map(|key| key.name)
         .filter(|key| SECTIONS.iter().any(|section| key.starts_with(section)) && base.cost(key).is_some());

@@ -30,8 +30,7 @@ const GROUPS: &[&[&str]] = &[
     &["orchestrator.submit", "orchestrator.cold_submit", "orchestrator.edge", "orchestrator.alloc"],
     &["scheduler.start"],
 ];
-/// The generations of the search.
-pub(crate) const STAGES: u64 = 16;
+const GENERATIONS: u64 = 16;
 /// Rows simulated in one generation, which sets how many trials and seeds it has.
 const ROWS_PER_GENERATION: usize = 120_000;
 /// A cost that is off its base by this factor of e costs half a unit of loss.
@@ -43,7 +42,7 @@ const SIGNIFICANT: f64 = 1.92;
 type Point = Vec<f64>;
 
 struct Search<'a> {
-    replays: &'a [Replay],
+    replays: &'a [Replay<'a>],
     measured: &'a [Profile],
     models: Vec<Model>,
     /// Each free group's keys, with their times before the search.
@@ -54,16 +53,11 @@ struct Search<'a> {
     cushion: f64,
 }
 
-pub(super) fn fit(
-    timelines: &[Timeline],
-    replays: &[Replay],
-    fit: &mut Fit,
-    progress: &(dyn Fn() + Sync),
-) -> Result<()> {
+pub(super) fn fit(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
     let measured: Vec<Profile> = timelines.iter().map(Profile::of).collect();
     let model = fit.model();
     let mut search = Search::new(replays, &measured, &model, fit)?;
-    let best = search.minimise(progress)?;
+    let best = search.minimise()?;
     for (index, group) in search.groups.iter().enumerate() {
         let reach = search.reach(&best, index)?;
         for &(key, time) in group {
@@ -77,7 +71,12 @@ pub(super) fn fit(
 }
 
 impl<'a> Search<'a> {
-    fn new(replays: &'a [Replay], measured: &'a [Profile], model: &Model, fit: &Fit) -> Result<Search<'a>> {
+    fn new(
+        replays: &'a [Replay<'a>],
+        measured: &'a [Profile],
+        model: &Model,
+        fit: &Fit,
+    ) -> Result<Search<'a>> {
         // Where part of a group was measured, the rest was in the same sums and must stay as it was.
         let free = GROUPS.iter().filter(|keys| !keys.iter().any(|key| fit.has(key)));
         let timed = |keys: &&[&'static str]| {
@@ -113,8 +112,8 @@ impl<'a> Search<'a> {
     }
 
     /// Finds the best point, after dropping the groups that it turns out the data leave free.
-    fn minimise(&mut self, progress: &(dyn Fn() + Sync)) -> Result<Point> {
-        let mut best = self.evolve(progress)?;
+    fn minimise(&mut self) -> Result<Point> {
+        let mut best = self.evolve()?;
         let mut least = self.settled(&best)?.total();
         for index in (0..best.len()).rev() {
             let unmoved = moved(&best, index, -best[index]);
@@ -133,12 +132,12 @@ impl<'a> Search<'a> {
         Ok(best)
     }
 
-    fn evolve(&self, progress: &(dyn Fn() + Sync)) -> Result<Point> {
+    fn evolve(&self) -> Result<Point> {
         let trials = (self.budget / 3).min(8 * self.groups.len()).clamp(12, 64);
         let mut stream = Stream::named(0, "calibration", 0);
         let (mut centre, mut width) =
             (vec![0.0; self.groups.len()], vec![PRIOR_WIDTH * 0.8; self.groups.len()]);
-        for generation in (0..STAGES).take_while(|_| !self.groups.is_empty()) {
+        for generation in (0..GENERATIONS).take_while(|_| !self.groups.is_empty()) {
             // Mirrored pairs, so that a cost that does not matter does not drift.
             let mut points = Vec::new();
             for _ in 0..trials / 2 {
@@ -162,7 +161,6 @@ impl<'a> Search<'a> {
                 width[group] = 0.3 * width[group] + 0.6 * spread;
                 centre[group] = 0.3 * centre[group] + 0.7 * mean(&|at| at);
             }
-            progress();
         }
         Ok(centre)
     }
