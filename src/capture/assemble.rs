@@ -4,18 +4,26 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use super::deps::{Graph, Listed, Names};
+use super::deps::{Graph, Listed};
+use super::doubts::Oddities;
+use super::names::Names;
 use super::order::{self, Order};
 use super::run::{CoreRow, Kernel, PICOSECONDS, Run, Tick};
 use super::{cores, cpu_simulator};
-use crate::engine::units::counted;
 use crate::engine::{Hertz, Time};
 use crate::error::{Error, Result};
 use crate::trace::{
     CoreKind, Interval, Layout, MAX_BLOCKS, Origin, Parts, Phase, Row, Shape, Source, Task, TaskKind, Trace,
 };
 
-pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Names) -> Result<Trace> {
+/// One run on one chip.
+pub(super) struct ChipRun {
+    pub trace: Trace,
+    /// What the chip's counter read at the trace's zero. None where the file is in microseconds.
+    pub counter: Option<Clock>,
+}
+
+pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Names) -> Result<ChipRun> {
     let graph_error = |cause: String| match graph {
         Some(graph) => Error::new(graph.path.display(), cause),
         None => Error::new(path.display(), cause),
@@ -35,11 +43,22 @@ pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Na
     };
     builder.tasks(&order, graph).map_err(graph_error)?;
     builder.threads(&order);
-    let notes = builder.notes(&order, graph);
-    let mut trace = Trace { edges: order.edges, notes, ..builder.trace };
+    let Builder { mut trace, oddities, .. } = builder;
+    trace.edges = order.edges;
+    oddities.check(&trace).map_err(graph_error)?;
     trace.check().map_err(|(_, cause)| Error::new(path.display(), cause))?;
+    trace.notes = oddities.notes(&trace, graph, run.edges_complete);
+    if !order.is_stated {
+        trace
+            .notes
+            .push("the order of submission is not recorded, and is inferred from ids and edges".into());
+    }
+    if trace.tasks.iter().any(|task| task.blocks > 1) {
+        trace.notes.push("sync_start is not recorded, so a replay starts each block by itself".into());
+    }
+    trace.notes.extend(run.all_notes());
     cpu_simulator::judge(&mut trace, run.platform.as_deref());
-    Ok(trace)
+    Ok(ChipRun { trace, counter: run.clock.map(|_| clock) })
 }
 
 /// No field names the chip in most files, but the two differ in their counters and their sizes.
@@ -54,9 +73,9 @@ fn origin(run: &Run, layout: &Layout) -> Origin {
 }
 
 #[derive(Clone, Copy)]
-struct Clock {
-    zero: Tick,
-    rate: Hertz,
+pub(super) struct Clock {
+    pub zero: Tick,
+    pub rate: Hertz,
 }
 
 impl Clock {
@@ -64,7 +83,7 @@ impl Clock {
         self.rate.time(end.saturating_sub(start).max(0).cast_unsigned())
     }
 
-    fn at(self, stamp: Tick) -> Time {
+    pub fn at(self, stamp: Tick) -> Time {
         self.between(self.zero, stamp)
     }
 
@@ -72,14 +91,6 @@ impl Clock {
     fn span(self, start: Tick, end: Tick) -> Interval {
         Interval { start: self.at(start), end: self.at(start) + self.between(start, end) }
     }
-}
-
-/// Counts of tasks on which the graph and the rows disagree.
-#[derive(Default)]
-struct Oddities {
-    unlisted: u64,
-    untimed: u64,
-    miscounted: u64,
 }
 
 /// What names a task: its kernel on each core, or else its kind.
@@ -98,7 +109,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn tasks(&mut self, order: &Order, graph: Option<&Graph>) -> Result<(), String> {
         let mut listed: Vec<Option<&Listed>> = vec![None; order.ids.len()];
-        for task in graph.iter().flat_map(|graph| &graph.tasks) {
+        for task in graph.iter().flat_map(|graph| graph.tasks()) {
             listed[order.index(task.task_id) as usize] = Some(task);
         }
         let mut is_relay = vec![false; order.ids.len()];
@@ -110,12 +121,13 @@ impl Builder<'_> {
         let mut groups = rows.chunk_by(|a, b| a.0 == b.0).peekable();
         self.trace.tasks.reserve_exact(order.ids.len());
         self.trace.rows.reserve_exact(rows.len());
-        let has_list = graph.is_some_and(|graph| !graph.tasks.is_empty());
+        let has_list = graph.is_some_and(Graph::has_list);
         for (index, (id, listed)) in order.ids.iter().zip(listed).enumerate() {
             let rows = groups.next_if(|rows| rows[0].0 as usize == index).unwrap_or_default();
             let early = listed.is_some_and(|listed| listed.early_dispatch);
             let mut task = Task { id: id.0, blocks: 1, early, ..Task::default() };
             if !rows.is_empty() {
+                self.oddities.timed += 1;
                 self.oddities.unlisted += u64::from(has_list && listed.is_none());
                 self.timed(&mut task, listed, rows)?;
             } else if listed.is_some() || is_relay[index] {
@@ -231,36 +243,6 @@ impl Builder<'_> {
                 count: phase.count,
             });
         }
-    }
-
-    fn notes(&self, order: &Order, graph: Option<&Graph>) -> Vec<String> {
-        let Oddities { unlisted, untimed, miscounted } = self.oddities;
-        let (trace, tasks) = (&self.trace, |count| counted(count, "task"));
-        let notes = [
-            (
-                graph.is_none() && order.edges.is_empty(),
-                "graph incomplete: there is no deps.json and no edge, so the tasks count as independent".into(),
-            ),
-            (
-                graph.is_none() && !order.edges.is_empty() && !self.run.edges_complete,
-                "graph incomplete: there is no deps.json, and a swimlane omits an edge whose producer finished \
-                 before its consumer was submitted"
-                    .into(),
-            ),
-            (unlisted > 0, format!("graph incomplete: deps.json does not list {} that ran", tasks(unlisted))),
-            (untimed > 0, format!("{} with a kernel but no rows will pass for dummies", tasks(untimed))),
-            (miscounted > 0, format!("the rows of {} do not match the number of blocks", tasks(miscounted))),
-            (!order.is_stated, "the order of submission is not recorded, and is inferred from ids and edges".into()),
-            (
-                trace.tasks.iter().any(|task| task.blocks > 1),
-                "sync_start is not recorded, so a replay starts each block by itself".into(),
-            ),
-        ];
-        notes
-            .into_iter()
-            .filter_map(|(holds, note)| holds.then_some(note))
-            .chain(self.run.notes.clone())
-            .collect()
     }
 }
 

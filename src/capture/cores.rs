@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::fields::word;
 use super::run::{HOST_BUILD_GRAPH, Run};
 use crate::trace::{CoreKind, Layout, MAX_CLUSTERS};
 
@@ -21,7 +22,7 @@ pub(super) struct Cores {
 }
 
 pub(super) fn kind(name: &str) -> Result<CoreKind, String> {
-    match name.to_ascii_lowercase().as_str() {
+    match &*word(name) {
         "aic" => Ok(CoreKind::Aic),
         "aiv" => Ok(CoreKind::Aiv),
         _ => Err(crate::error::unknown("core type", name, ["aic", "aiv"])),

@@ -1,15 +1,16 @@
-//! `deps.json`, the task graph, and `name_map*.json`, the kernels' names.
+//! `deps.json`, the task graph.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::fields::Id;
-use crate::error::Result;
+use super::fields::{Id, word};
+use super::folder;
+use crate::engine::units::counted;
+use crate::error::{Error, Result, unknown};
 use crate::io::{parse_json, read_text};
 use crate::trace::Parts;
 
@@ -19,8 +20,7 @@ pub(super) struct Graph {
     pub path: PathBuf,
     pub runtime: Option<String>,
     /// In submit order, without allocations. The first version has none.
-    #[serde(default)]
-    pub tasks: Vec<Listed>,
+    tasks: Option<Vec<Listed>>,
     pub edges: Vec<Link>,
 }
 
@@ -47,8 +47,35 @@ impl Listed {
 pub(super) struct Link {
     pub pred: Id,
     pub succ: Id,
-    /// Whether it orders execution, and does not only keep its producer alive.
+    /// Whether it orders execution.
     pub waits: bool,
+    /// Whether it keeps its producer in its ring until the consumer ends.
+    pub retains: bool,
+    has_unknown_flag: bool,
+}
+
+impl Link {
+    /// Before there were flags, the runtime gave every edge both.
+    pub fn unflagged(pred: Id, succ: Id) -> Link {
+        Link { pred, succ, waits: true, retains: true, has_unknown_flag: false }
+    }
+
+    /// An unknown flag is refused where it might have meant `wait`, which would lose the edge.
+    fn flagged(pred: Id, succ: Id, flags: &[String]) -> Result<Link, String> {
+        let mut link = Link { pred, succ, waits: false, retains: false, has_unknown_flag: false };
+        let mut stranger = None;
+        for flag in flags {
+            match &*word(flag) {
+                "wait" => link.waits = true,
+                "retain" => link.retains = true,
+                _ => stranger = Some(flag),
+            }
+        }
+        match stranger {
+            Some(flag) if !link.waits => Err(unknown("edge flag", flag, ["wait", "retain"])),
+            _ => Ok(Link { has_unknown_flag: stranger.is_some(), ..link }),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -70,17 +97,16 @@ impl<'de> Deserialize<'de> for Link {
 
             fn visit_seq<A: SeqAccess<'de>>(self, pair: A) -> Result<Link, A::Error> {
                 let (pred, succ) = Deserialize::deserialize(SeqAccessDeserializer::new(pair))?;
-                Ok(Link { pred, succ, waits: true })
+                Ok(Link::unflagged(pred, succ))
             }
 
             fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Link, A::Error> {
                 let LinkObject { pred, succ, flags } =
                     Deserialize::deserialize(MapAccessDeserializer::new(object))?;
-                Ok(Link {
-                    pred,
-                    succ,
-                    waits: flags.is_none_or(|flags| flags.iter().any(|flag| flag == "wait")),
-                })
+                match flags {
+                    Some(flags) => Link::flagged(pred, succ, &flags).map_err(de::Error::custom),
+                    None => Ok(Link::unflagged(pred, succ)),
+                }
             }
         }
         deserializer.deserialize_any(PairOrObject)
@@ -88,40 +114,48 @@ impl<'de> Deserialize<'de> for Link {
 }
 
 impl Graph {
-    pub fn read(path: &Path) -> Result<Graph> {
-        Ok(Graph { path: path.to_owned(), ..parse_json(path, &read_text(path)?)? })
-    }
-}
-
-/// Kernel names by id.
-#[derive(Default)]
-pub(super) struct Names(BTreeMap<Id, String>);
-
-#[derive(Deserialize)]
-struct NameMap {
-    level: Option<u32>,
-    #[serde(default)]
-    callable_id_to_name: BTreeMap<Id, Option<String>>,
-}
-
-/// The tier whose map is keyed by kernel id. The host's is keyed by callable.
-const CHIP_TIER: u32 = 2;
-
-impl Names {
-    pub fn read(paths: &[PathBuf]) -> Result<Names> {
-        let mut names = Names::default();
-        for path in paths {
-            let map: NameMap = parse_json(path, &read_text(path)?)?;
-            if map.level.is_none_or(|tier| tier <= CHIP_TIER) {
-                names
-                    .0
-                    .extend(map.callable_id_to_name.into_iter().filter_map(|(id, name)| Some((id, name?))));
-            }
+    /// Reads the only one of these files, or the one with upstream's own name.
+    pub fn choose(paths: &[PathBuf]) -> Result<Option<Graph>> {
+        match (paths.iter().find(|path| folder::stem(path) == "deps"), paths) {
+            (Some(path), _) | (None, [path]) => Graph::read(path).map(Some),
+            (None, []) => Ok(None),
+            (None, [first, second, ..]) => Err(Error::new(
+                first.display(),
+                format!("{} is a task graph too; name this run's deps.json", folder::file_name(second)),
+            )),
         }
-        Ok(names)
     }
 
-    pub fn get(&self, id: i64) -> String {
-        self.0.get(&Id(id.cast_unsigned())).cloned().unwrap_or_else(|| format!("func_{id}"))
+    fn read(path: &Path) -> Result<Graph> {
+        let graph: Graph = parse_json(path, &read_text(path)?)?;
+        let runtime = graph.runtime.as_deref().map(|name| word(name).into_owned());
+        Ok(Graph { path: path.to_owned(), runtime, ..graph })
+    }
+
+    pub fn tasks(&self) -> &[Listed] {
+        self.tasks.as_deref().unwrap_or_default()
+    }
+
+    /// Whether it claims to list every task. An empty list beside edges is as good as none.
+    pub fn has_list(&self) -> bool {
+        self.tasks.as_ref().is_some_and(|tasks| !tasks.is_empty() || self.edges.is_empty())
+    }
+
+    /// What is odd about it, as the graph of a run under `runtime`.
+    pub fn notes(&self, runtime: Option<&str>) -> Vec<String> {
+        let mut notes = Vec::new();
+        let strange = self.edges.iter().filter(|link| link.has_unknown_flag).count() as u64;
+        if strange > 0 {
+            let edges = counted(strange, "edge");
+            notes.push(format!(
+                "an unknown flag, neither `wait` nor `retain`, is ignored on {edges} of deps.json"
+            ));
+        }
+        if let Some((own, other)) = self.runtime.as_deref().zip(runtime).filter(|(own, other)| own != other) {
+            notes.push(format!(
+                "deps.json is of another run: its runtime is {own}, and that of the timings {other}"
+            ));
+        }
+        notes
     }
 }

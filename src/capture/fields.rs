@@ -1,9 +1,21 @@
 //! Values that upstream's files spell in more than one way.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+
+/// One of a set of words, such as a flag or a kind, as upstream spells it: in lower case, with `_`
+/// between its parts.
+pub(super) fn word(text: &str) -> Cow<'_, str> {
+    let text = text.trim();
+    if text.bytes().any(|byte| byte.is_ascii_uppercase() || byte == b' ' || byte == b'-') {
+        text.to_ascii_lowercase().replace([' ', '-'], "_").into()
+    } else {
+        text.into()
+    }
+}
 
 /// 64 bits, from a number or a decimal string. A negative one is two's complement.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -14,6 +26,7 @@ impl Id {
     pub const NONE: Id = Id(u64::MAX);
 
     fn decimal(text: &str) -> Option<Id> {
+        let text = text.trim();
         text.parse().or_else(|_| text.parse::<i64>().map(i64::cast_unsigned)).ok().map(Id)
     }
 

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::io::read_text;
 
 /// The folder in which upstream's tools leave a run's files.
-const OUTPUTS: &str = "dfx_outputs";
+pub(super) const OUTPUTS: &str = "dfx_outputs";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
@@ -20,6 +20,7 @@ pub(super) enum Content {
     Merged,
     Deps,
     Names,
+    PyTorch,
     /// A scenario or a trace.
     Ours,
 }
@@ -35,6 +36,9 @@ const PREFIXES: &[(&str, Content)] = &[
     ("name_map", Content::Names),
 ];
 
+/// Keys and a category of events that only PyTorch's profiler writes.
+const PYTORCH_WORDS: [&str; 3] = ["\"deviceProperties\"", "\"distributedInfo\"", "\"cpu_op\""];
+
 impl Content {
     /// Reads as far as the first key that tells, so a file that breaks later is still known.
     pub fn of(text: &str) -> Option<Content> {
@@ -42,14 +46,23 @@ impl Content {
         let sniffer = Sniffer { found: &mut found, in_tasks: false };
         // Stopping early is an error to the parser, and a real one is reported by the file's reader.
         sniffer.deserialize(&mut serde_json::Deserializer::from_str(text)).ok();
+        // A merged swimlane is a Chrome trace too, and PyTorch's own keys may follow the events.
+        let is_chrome_trace = found == Some(Content::Merged) || text.trim_start().starts_with('[');
+        if is_chrome_trace && PYTORCH_WORDS.iter().any(|word| text.contains(word)) {
+            return Some(Content::PyTorch);
+        }
         found
     }
 
-    fn of_file(path: &Path) -> Option<Content> {
+    pub fn of_file(path: &Path) -> Option<Content> {
         Content::of(&read_text(path).ok()?)
     }
 
-    fn by_name(path: &Path) -> Option<Content> {
+    pub fn is_timings(self) -> bool {
+        matches!(self, Content::Records | Content::Merged)
+    }
+
+    pub fn by_name(path: &Path) -> Option<Content> {
         let name = lower_name(path);
         PREFIXES.iter().find(|(prefix, _)| name.starts_with(prefix)).map(|&(_, content)| content)
     }
@@ -106,19 +119,11 @@ impl<'de> Visitor<'de> for Sniffer<'_> {
     }
 }
 
-/// A file too damaged to tell is taken by its name, so that the right reader reports it.
-pub(super) fn holds_timings(path: &Path) -> bool {
-    matches!(
-        Content::of_file(path).or_else(|| Content::by_name(path)),
-        Some(Content::Records | Content::Merged)
-    )
-}
-
 /// The files of one chip's capture.
 pub(super) struct Files {
     /// Records, or else merged swimlanes.
     pub timings: Vec<PathBuf>,
-    pub deps: Option<PathBuf>,
+    pub deps: Vec<PathBuf>,
     pub names: Vec<PathBuf>,
 }
 
@@ -136,22 +141,14 @@ impl Files {
         };
         let timings =
             [Content::Records, Content::Merged].into_iter().map(find).find(|found| !found.is_empty());
-        Ok(timings.map(|timings| Files {
-            timings,
-            deps: find(Content::Deps).pop(),
-            names: find(Content::Names),
-        }))
+        Ok(timings.map(|timings| Files { timings, deps: find(Content::Deps), names: find(Content::Names) }))
     }
 
     /// One timing file, with the graph and the names that lie beside it under upstream's names.
     pub fn beside(file: &Path) -> Result<Files> {
         let all = json_files(parent(file))?;
         let find = |content| select(&all, Content::by_name, Some(content));
-        Ok(Files {
-            timings: vec![file.to_owned()],
-            deps: find(Content::Deps).pop(),
-            names: find(Content::Names),
-        })
+        Ok(Files { timings: vec![file.to_owned()], deps: find(Content::Deps), names: find(Content::Names) })
     }
 }
 
@@ -159,13 +156,22 @@ fn select(paths: &[PathBuf], judge: fn(&Path) -> Option<Content>, wanted: Option
     paths.iter().filter(|path| judge(path) == wanted).cloned().collect()
 }
 
-fn parent(file: &Path) -> &Path {
+pub(super) fn parent(file: &Path) -> &Path {
     file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub(super) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Upstream's names are in lower case, which a copy may not have kept.
 pub(super) fn lower_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+    file_name(path).to_ascii_lowercase()
+}
+
+/// The lower-case name, without `.json` or `.json.gz`.
+pub(super) fn stem(path: &Path) -> String {
+    lower_name(path).trim_end_matches(".gz").trim_end_matches(".json").to_owned()
 }
 
 /// The folder of a run's files, if `parent` has one.
@@ -197,9 +203,9 @@ pub(super) fn json_files(folder: &Path) -> Result<Vec<PathBuf>> {
 pub(super) fn name(path: &Path) -> String {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let own = path.iter().rev().map(|part| part.to_string_lossy()).find_map(|part| {
-        let lower = part.to_ascii_lowercase();
-        let stem = lower.trim_end_matches(".gz").trim_end_matches(".json");
-        let is_own = stem != OUTPUTS && PREFIXES.iter().all(|&(prefix, _)| stem != prefix);
+        let stem = stem(Path::new(&*part));
+        let is_own =
+            stem != OUTPUTS && PREFIXES.iter().all(|(prefix, _)| stem != prefix.trim_end_matches('.'));
         is_own.then(|| part[..stem.len()].to_owned())
     });
     own.unwrap_or_default()

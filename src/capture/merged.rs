@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::cores;
-use super::fields::Id;
+use super::fields::{Id, word};
 use super::run::{CoreRow, HOST_BUILD_GRAPH, Kernel, Run, Tick, from_us};
 use crate::error::{Error, Result};
 use crate::io::parse_json;
@@ -83,7 +83,8 @@ impl Event<'_> {
 #[derive(Default)]
 struct Reader<'a> {
     run: Run,
-    processes: FxHashMap<Id, &'a str>,
+    /// Their names, as words.
+    processes: FxHashMap<Id, Cow<'a, str>>,
     lanes: FxHashMap<(Id, Id), &'a str>,
     kernels: FxHashMap<&'a str, u32>,
     /// Task, core, dispatch and finish.
@@ -94,7 +95,9 @@ pub(super) fn read(path: &Path, text: &str) -> Result<Run> {
     let file: File = parse_json(path, text)?;
     let (mut reader, no_args) = (Reader::default(), Args::default());
     for phase in ["M", "X"] {
-        for (index, event) in file.events.iter().enumerate().filter(|(_, event)| event.ph == phase) {
+        for (index, event) in
+            file.events.iter().enumerate().filter(|(_, event)| event.ph.trim().eq_ignore_ascii_case(phase))
+        {
             let args = event.args.as_deref().unwrap_or(&no_args);
             let read = if phase == "M" { reader.metadata(event, args) } else { reader.bar(event, args) };
             read.map_err(|cause| Error::new(format!("{} (traceEvents[{index}])", path.display()), cause))?;
@@ -109,11 +112,11 @@ pub(super) fn read(path: &Path, text: &str) -> Result<Run> {
 
 impl<'a> Reader<'a> {
     fn metadata(&mut self, event: &Event, args: &'a Args) -> Result<(), String> {
-        match &*event.name {
-            "process_name" => drop(self.processes.insert(event.pid, &args.name)),
+        match &*word(&event.name) {
+            "process_name" => drop(self.processes.insert(event.pid, word(&args.name))),
             "thread_name" => {
                 self.lanes.insert((event.pid, event.tid), &args.name);
-                if let Some((kind, core)) = args.name.split_once('_')
+                if let Some((kind, core)) = args.name.trim().split_once('_')
                     && let (Ok(kind), Ok(core)) = (cores::kind(kind), core.parse())
                 {
                     self.run.cores.name(core, kind)?;
@@ -126,25 +129,25 @@ impl<'a> Reader<'a> {
 
     fn bar(&mut self, event: &'a Event, args: &Args) -> Result<(), String> {
         let lane = self.lanes.get(&(event.pid, event.tid)).copied().unwrap_or_default();
-        match self.processes.get(&event.pid).copied().unwrap_or_default() {
-            "Worker View" | "AICore View" if lane.starts_with("AICPU") => self.untimed(event, args),
-            "Worker View" | "AICore View" => self.row(event, args)?,
-            "Scheduler View" | "AICPU View" => {
+        match &*self.processes.get(&event.pid).cloned().unwrap_or_default() {
+            "worker_view" | "aicore_view" if word(lane).starts_with("aicpu") => self.untimed(event, args),
+            "worker_view" | "aicore_view" => self.row(event, args)?,
+            "scheduler_view" | "aicpu_view" => {
                 if let (Some(task), Some(core)) = (event.task(args), event.core()) {
                     let (start, end) = event.span();
                     let (dispatch, finish) = (args.dispatch_us.map(from_us), args.finish_us.map(from_us));
                     self.scheduled.push((task, core, dispatch.unwrap_or(start), finish.unwrap_or(end)));
                 }
             }
-            "AICPU Scheduler" => {
+            "aicpu_scheduler" => {
                 let mut numbers =
                     lane.split(|c: char| !c.is_ascii_digit()).filter_map(|text| text.parse().ok());
                 let thread: u8 = numbers.next().unwrap_or((event.tid.0 % 100) as u8);
                 let name = if args.phase.is_empty() { event.title().0 } else { &args.phase };
                 self.run.phase(thread.into(), name, event.span(), args.tasks_processed, event.task(args));
             }
-            process if process.to_ascii_lowercase().contains("orch") => {
-                let on_host = process.to_ascii_lowercase().contains("host");
+            process if process.contains("orch") => {
+                let on_host = process.contains("host");
                 if on_host {
                     self.run.runtime = Some(HOST_BUILD_GRAPH.to_owned());
                 }
@@ -163,7 +166,7 @@ impl<'a> Reader<'a> {
     /// A dummy or an allocation.
     fn untimed(&mut self, event: &Event, args: &Args) {
         let Some(task) = event.task(args) else { return };
-        if !event.name.starts_with("alloc") {
+        if !word(&event.name).starts_with("alloc") {
             self.run.dummies.push((task, event.span().1));
         }
         self.hints(task, args);

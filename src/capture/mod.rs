@@ -1,16 +1,21 @@
 //! Profiling captures of the simpler runtime, read into traces; and the blind replay of any trace.
 //!
 //! `records` and `merged` read a timing file into runs, `deps` reads the graph, and `assemble`
-//! joins the two.
+//! joins the two. `launches` finds the folders of ranks that ran together, and `ranks` joins those.
 
 mod assemble;
 mod cores;
 mod cpu_simulator;
 mod deps;
+mod doubts;
 mod fields;
 mod folder;
+mod foreign;
 mod groups;
+mod launches;
+mod losses;
 mod merged;
+mod names;
 mod order;
 mod ranks;
 mod records;
@@ -25,18 +30,32 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::io::read_text;
 use crate::trace::Trace;
-use deps::{Graph, Names};
+use assemble::ChipRun;
+use deps::Graph;
 use folder::{Content, Files};
+use names::Names;
 pub(crate) use replay::scenario;
 
-/// Whether `path` is a folder, a file of timing records or a merged swimlane.
+/// Whether [`load`] is the one to read `path`, or to say what it is: a folder, a file of a capture, or
+/// something that users take for one.
 pub(crate) fn is_capture(path: &Path) -> bool {
-    path.is_dir() || (path.is_file() && folder::holds_timings(path))
+    if !path.is_file() {
+        return path.is_dir();
+    } else if foreign::binary(path).is_some() {
+        return true;
+    }
+    match (Content::of_file(path), Content::by_name(path)) {
+        (Some(content), _) => content != Content::Ours,
+        (None, Some(content)) if content.is_timings() => true,
+        // With no timings beside it, a damaged `deps.json` may well be a scenario.
+        (None, Some(_)) => Files::inside(folder::parent(path)).is_ok_and(|files| files.is_some()),
+        (None, None) => false,
+    }
 }
 
 /// Reads a capture: one trace for each run in it, and at least one.
 pub(crate) fn load(path: &Path) -> Result<Vec<Trace>> {
-    let mut traces = if path.is_dir() { load_folder(path)? } else { load_files(&Files::beside(path)?)? };
+    let mut traces = if path.is_dir() { load_folder(path)? } else { load_file(path)? };
     let (name, runs) = (folder::name(path), traces.len());
     for (index, trace) in traces.iter_mut().enumerate() {
         trace.name = if runs == 1 { name.clone() } else { format!("{name}, run {}", index + 1) };
@@ -45,26 +64,49 @@ pub(crate) fn load(path: &Path) -> Result<Vec<Trace>> {
 }
 
 fn load_folder(path: &Path) -> Result<Vec<Trace>> {
-    let groups = ranks::groups(path)?;
-    if !groups.is_empty() {
-        let traces = groups.iter().map(|group| ranks::load(group, load_folder));
-        return Ok(traces.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
+    let ranks = launches::rank_folders(path)?;
+    if !ranks.is_empty() {
+        return ranks::load(&ranks);
+    } else if let Some(files) = Files::inside(path)? {
+        return load_alone(&files);
+    } else if let Some(outputs) = folder::outputs(path)? {
+        return load_folder(&outputs);
     }
-    match (Files::inside(path)?, folder::outputs(path)?) {
-        (Some(files), _) => load_files(&files),
-        (None, Some(outputs)) => load_folder(&outputs),
-        (None, None) => Err(Error::new(
-            path.display(),
-            "this folder is not a capture: it has no timing records, such as chip_swimlane_records.json, \
-             and no merged swimlane",
-        )),
+    match &launches::folders_of_rank(0, path)?[..] {
+        [] => Err(foreign::refusal(path)?),
+        folders => ranks::load(folders),
     }
 }
 
-fn load_files(files: &Files) -> Result<Vec<Trace>> {
-    let graph = files.deps.as_deref().map(Graph::read).transpose()?;
+/// A timing file, or a graph or a name map that stands for the capture around it.
+fn load_file(path: &Path) -> Result<Vec<Trace>> {
+    let refuse = |what: String| Err(Error::new(path.display(), format!("this is {what}")));
+    if let Some(what) = foreign::binary(path) {
+        return refuse(what);
+    }
+    // A file too damaged to tell is taken by its name, so that the right reader reports it.
+    let content = Content::of_file(path).or_else(|| Content::by_name(path)).unwrap_or(Content::Records);
+    if matches!(content, Content::Deps | Content::Names)
+        && let Some(mut files) = Files::inside(folder::parent(path))?
+    {
+        let chosen = if content == Content::Deps { &mut files.deps } else { &mut files.names };
+        *chosen = vec![path.to_owned()];
+        return load_alone(&files);
+    }
+    match foreign::text(content) {
+        Some(what) => refuse(what),
+        None => load_alone(&Files::beside(path)?),
+    }
+}
+
+fn load_alone(files: &Files) -> Result<Vec<Trace>> {
+    Ok(load_chip(files)?.into_iter().map(|run| run.trace).collect())
+}
+
+fn load_chip(files: &Files) -> Result<Vec<ChipRun>> {
+    let graph = Graph::choose(&files.deps)?;
     let names = Names::read(&files.names)?;
-    let mut traces = Vec::new();
+    let mut chip_runs = Vec::new();
     for path in &files.timings {
         let text = read_text(path)?;
         let runs = match Content::of(&text) {
@@ -72,9 +114,14 @@ fn load_files(files: &Files) -> Result<Vec<Trace>> {
             _ => records::read(path, &text)?,
         };
         drop(text);
-        for run in runs {
-            traces.push(assemble::trace(path, run, graph.as_ref(), &names)?);
+        for mut run in runs {
+            if files.timings.len() > 1 {
+                let name = folder::file_name(path);
+                run.notes.push(format!("the folder has several timing files, and this run is from {name}"));
+            }
+            run.notes.extend(names.note.clone());
+            chip_runs.push(assemble::trace(path, run, graph.as_ref(), &names)?);
         }
     }
-    Ok(traces)
+    Ok(chip_runs)
 }

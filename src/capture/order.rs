@@ -2,7 +2,7 @@
 //!
 //! No time is consulted, so the order cannot leak into a replay when anything ran.
 
-use super::deps::Graph;
+use super::deps::{Graph, Link};
 use super::fields::Id;
 use super::groups::Groups;
 use super::run::{HOST_BUILD_GRAPH, Run};
@@ -58,16 +58,18 @@ impl Nodes {
 pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
     let mut nodes = stated(run, graph);
     let stated = nodes.ids.len() as u32;
-    let mut edges = Vec::new();
-    let links = graph.iter().flat_map(|graph| &graph.edges).map(|link| (link.pred, link.succ, link.waits));
-    let hints = run.edges.iter().filter(|_| graph.is_none()).map(|&(pred, succ)| (pred, succ, true));
-    for (pred, succ, waits) in links.chain(hints) {
-        let edge = Edge::new(nodes.add(pred), nodes.add(succ));
-        edges.extend(waits.then_some(edge));
+    let (mut edges, mut holds) = (Vec::new(), Vec::new());
+    let links = graph.iter().flat_map(|graph| &graph.edges).copied();
+    let hints = run.edges.iter().filter(|_| graph.is_none()).map(|&(pred, succ)| Link::unflagged(pred, succ));
+    for link in links.chain(hints) {
+        let edge = Edge::new(nodes.add(link.pred), nodes.add(link.succ));
+        edges.extend(link.waits.then_some(edge));
+        holds.extend(link.retains.then_some(edge));
     }
     let timed = run.rows.iter().map(|row| row.task).chain(run.dummies.iter().map(|dummy| dummy.0));
     timed.chain(run.submits.iter().map(|submit| submit.task)).for_each(|id| _ = nodes.add(id));
-    if graph.is_some_and(|graph| !graph.tasks.is_empty()) && run.runtime.as_deref() != Some(HOST_BUILD_GRAPH)
+    if graph.is_some_and(|graph| !graph.tasks().is_empty())
+        && run.runtime.as_deref() != Some(HOST_BUILD_GRAPH)
     {
         nodes.fill_gaps();
     }
@@ -80,11 +82,16 @@ pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
     let mut position = vec![0; ids.len()];
     (0..).zip(&order).for_each(|(at, &node)| position[node as usize] = at);
     nodes.index.values_mut().for_each(|node| *node = position[*node as usize]);
-    let moved = edges.iter().map(|edge| (position[edge.to as usize], position[edge.from as usize]));
-    let producers = Groups::new(ids.len(), moved).sorted_by(|&producer| producer);
+    let producers = |edges: &[Edge]| {
+        let moved = edges.iter().map(|edge| (position[edge.to as usize], position[edge.from as usize]));
+        Groups::new(ids.len(), moved).sorted_by(|&producer| producer)
+    };
+    let (awaited, held) = (producers(&edges), producers(&holds));
     edges.clear();
     for to in 0..ids.len() as u32 {
-        edges.extend(producers.get(to).iter().map(|&from| Edge::new(from, to)));
+        // The runtime joins the flags of all the edges between two tasks.
+        let edge = |&from: &u32| Edge { from, to, wait_only: held.get(to).binary_search(&from).is_err() };
+        edges.extend(awaited.get(to).iter().map(edge));
     }
     edges.dedup();
     Ok(Order { ids, index: nodes.index, edges, is_stated: stated > 0 })
@@ -96,7 +103,7 @@ fn stated(run: &Run, graph: Option<&Graph>) -> Nodes {
     submits.sort_by_key(|submit| submit.index);
     let mut nodes = Nodes::default();
     submits.iter().for_each(|submit| _ = nodes.add(submit.task));
-    let listed = graph.map_or(&[][..], |graph| &graph.tasks);
+    let listed = graph.map_or(&[][..], Graph::tasks);
     if !listed.iter().all(|task| nodes.index.get((), task.task_id.0).is_some()) {
         nodes = Nodes::default();
         listed.iter().for_each(|task| _ = nodes.add(task.task_id));

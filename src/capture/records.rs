@@ -7,7 +7,8 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::cores::{self, Cores, MAX_CORES};
-use super::fields::{Columns, Id};
+use super::fields::{Columns, Id, word};
+use super::losses::{CollectionLosses, HostLosses, StreamLosses};
 use super::run::{CoreRow, HOST_BUILD_GRAPH, Kernel, Run, Tick, from_us};
 use super::serials::Serials;
 use crate::engine::units::counted;
@@ -43,6 +44,9 @@ struct Metadata {
     core_to_thread: Vec<i16>,
     runtime: Option<String>,
     orchestrator_source: Option<String>,
+    platform: Option<String>,
+    host_capture: Option<HostLosses>,
+    collection: Option<CollectionLosses>,
 }
 
 #[derive(Deserialize)]
@@ -81,15 +85,8 @@ struct Stream<'a> {
     scheduler_id: u8,
     platform: Option<String>,
     runtime: Option<String>,
-    capture: Losses,
+    capture: StreamLosses,
     records: Vec<Record<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Losses {
-    dropped: u64,
-    truncated: bool,
 }
 
 /// A phase of a scheduler or an orchestrator.
@@ -231,13 +228,17 @@ impl File<'_> {
             Some(tasks) => ("scheduler_tasks.records", &tasks.records),
             None => ("aicpu_tasks", &self.aicpu_tasks),
         };
+        let mut unmatched = BTreeMap::new();
         for (index, row) in scheduled.iter().enumerate() {
             let ([core, turn, dispatch, finish], [epoch, _]) = (row.fixed, row.optional);
             let Some(run) = runs.get_mut(&epoch) else { continue };
             let [dispatch, finish] =
                 [dispatch, finish].map(|stamp| Some(stamp as Tick).filter(|&stamp| stamp > 0));
             run.saw(dispatch.unwrap_or(0));
-            let Some(row) = joins.get((epoch, core), turn) else { continue };
+            let Some(row) = joins.get((epoch, core), turn) else {
+                *unmatched.entry(epoch).or_insert(0) += 1;
+                continue;
+            };
             let row = &mut run.rows[row as usize];
             if row.dispatch.is_some() {
                 let cause =
@@ -246,7 +247,12 @@ impl File<'_> {
             }
             (row.dispatch, row.finish) = (dispatch, finish);
         }
-        for run in runs.values_mut().filter(|_| !scheduled.is_empty()) {
+        for (epoch, run) in runs.iter_mut().filter(|_| !scheduled.is_empty()) {
+            if let Some(&lost) = unmatched.get(epoch) {
+                let rows = counted(lost, "scheduler row");
+                run.notes
+                    .push(format!("no core row matches {rows}, so the profiler dropped kernels that ran"));
+            }
             let missing = run.rows.iter().filter(|row| row.dispatch.is_none()).count() as u64;
             if missing > 0 {
                 run.notes.push(format!("no scheduler row matches {}", counted(missing, "core row")));
@@ -294,21 +300,26 @@ impl File<'_> {
         let on_host =
             self.host_records().map(|record| record.end_host_ns.saturating_sub(record.start_host_ns));
         let on_host = on_host.map(Time::from_ns).reduce(|a, b| a + b);
-        let is_hosted = on_host.is_some() || self.metadata.orchestrator_source.as_deref() == Some("host");
+        let is_hosted = on_host.is_some()
+            || self.metadata.orchestrator_source.as_deref().is_some_and(|source| word(source) == "host");
         let stated = self
             .metadata
             .runtime
             .clone()
             .or_else(|| self.streams().find_map(|stream| stream.runtime.clone()));
-        run.runtime = stated.or(is_hosted.then(|| HOST_BUILD_GRAPH.to_owned()));
-        run.platform = self.streams().find_map(|stream| stream.platform.clone());
+        let spelt = |name: String| word(&name).into_owned();
+        run.runtime = stated.map(spelt).or(is_hosted.then(|| HOST_BUILD_GRAPH.to_owned()));
+        let platform = self.streams().find_map(|stream| stream.platform.clone());
+        run.platform = platform.or_else(|| self.metadata.platform.clone()).map(spelt);
         run.notes.extend(on_host.map(|total| {
             format!("the host's submits took {total} on its own clock, so only their order is kept")
         }));
+        run.notes.extend(self.metadata.host_capture.as_ref().and_then(HostLosses::note));
+        run.notes.extend(self.metadata.collection.as_ref().and_then(CollectionLosses::note));
         if self.streams().any(|stream| stream.capture.dropped > 0 || stream.capture.truncated) {
             run.notes.push("the profiler dropped scheduler records, so scheduler time is too low".into());
         }
-        if self.scheduler_tasks.as_ref().is_some_and(|tasks| tasks.producer == "aicore") {
+        if self.scheduler_tasks.as_ref().is_some_and(|tasks| word(&tasks.producer) == "aicore") {
             run.notes.push("a vector core did the scheduling, which the simulator does not model".into());
         }
         run

@@ -1,7 +1,9 @@
 //! One run as a timing file records it, whatever the file's form.
 
+use std::collections::BTreeSet;
+
 use super::cores::Cores;
-use super::fields::Id;
+use super::fields::{Id, word};
 use crate::engine::Hertz;
 use crate::trace::PhaseKind;
 
@@ -35,6 +37,8 @@ pub(super) struct Run {
     /// Whether those edges were copied from the whole graph.
     pub edges_complete: bool,
     pub notes: Vec<String>,
+    /// Kinds of phase that upstream has never written.
+    pub unknown_kinds: BTreeSet<String>,
 }
 
 pub(super) struct CoreRow {
@@ -75,6 +79,7 @@ pub(super) struct Submit {
 }
 
 pub(super) const HOST_BUILD_GRAPH: &str = "host_build_graph";
+pub(super) const RUNTIMES: [&str; 2] = [HOST_BUILD_GRAPH, "tensormap_and_ringbuffer"];
 
 impl Run {
     pub fn saw(&mut self, stamp: Tick) {
@@ -93,31 +98,58 @@ impl Run {
         task: Option<Id>,
     ) {
         self.saw(start);
-        let kind = match name {
+        let kind = match &*word(name) {
             "complete" => PhaseKind::Complete,
             "dispatch" => PhaseKind::Dispatch,
             "release" => PhaseKind::Release,
             "dummy" => PhaseKind::Dummy,
+            "wire" => PhaseKind::Wire,
             "drain" => PhaseKind::Drain,
             "async_poll" => PhaseKind::AsyncPoll,
             "early_dispatch" | "prestage" => PhaseKind::EarlyDispatch,
             "resolve" | "resolve_standalone" | "fanout" => PhaseKind::Resolve,
             "dummy_task" | "predicated_skip" => return self.dummies.extend(task.map(|task| (task, end))),
             "idle" | "poll" | "drain_prepare" | "drain_publish" => return,
-            _ => PhaseKind::Other,
+            "graph_prepare" | "scan" | "early_ready" => PhaseKind::Other,
+            unknown => {
+                self.unknown_kinds.insert(unknown.to_owned());
+                PhaseKind::Other
+            }
         };
         self.phases.push(ThreadPhase { thread: Some(thread), kind, start, end, count });
     }
 
     /// Adds an orchestrator's record. Closing a scope belongs to no task.
     pub fn submit(&mut self, step: &str, task: Option<Id>, index: u64, span: Option<(Tick, Tick)>) {
-        match (task.filter(|&task| task != Id::NONE && step != "orch_scope_end"), span) {
+        match (task.filter(|&task| task != Id::NONE && word(step) != "orch_scope_end"), span) {
             (Some(task), _) => self.submits.push(Submit { task, index, span }),
             (None, Some((start, end))) => {
                 self.phases.push(ThreadPhase { thread: None, kind: PhaseKind::Other, start, end, count: 0 });
             }
             (None, None) => {}
         }
+    }
+
+    /// Its notes, and one for each word in the file that means nothing here.
+    pub fn all_notes(&self) -> Vec<String> {
+        const SHOWN: usize = 4;
+        let mut notes = self.notes.clone();
+        if !self.unknown_kinds.is_empty() {
+            let kinds: Vec<String> =
+                self.unknown_kinds.iter().take(SHOWN).map(|kind| format!("`{kind}`")).collect();
+            notes.push(format!(
+                "scheduler phases of an unknown kind, such as {}, count as other work",
+                kinds.join(", ")
+            ));
+        }
+        if let Some(runtime) = self.runtime.as_deref().filter(|runtime| !RUNTIMES.contains(runtime)) {
+            notes.push(format!("the runtime `{runtime}` is unknown, so a replay uses the model's own"));
+        }
+        let is_known = |platform: &&str| platform.starts_with("a2a3") || platform.starts_with("a5");
+        if let Some(platform) = self.platform.as_deref().filter(|platform| !is_known(platform)) {
+            notes.push(format!("the platform `{platform}` is unknown, and is taken for a2a3"));
+        }
+        notes
     }
 
     /// Upstream's zero: the earliest stamp of any stream.

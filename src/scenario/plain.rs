@@ -25,10 +25,14 @@ pub(crate) enum Plain<'a> {
 
 pub(crate) struct PlainTask<'a> {
     pub id: Option<u32>,
-    /// Ids of earlier tasks. An allocation has none.
-    pub after: SmallVec<[Range<u32>; 4]>,
+    /// Earlier tasks that it waits for and holds. An allocation has none.
+    pub after: IdRanges,
+    /// Those that it only waits for.
+    pub wait: IdRanges,
     pub work: Work<'a>,
 }
+
+pub(crate) type IdRanges = SmallVec<[Range<u32>; 4]>;
 
 pub(crate) enum Work<'a> {
     Allocation,
@@ -59,11 +63,12 @@ impl Plain<'_> {
                 return Step { scope: Some(steps), ..Step::default() };
             }
         };
-        let after = shortest(task.after.iter().map(|ids| match ids.len() {
-            1 => format!("{ID}[{}]", ids.start),
-            _ => format!("{ID}[{}:{}]", ids.start, ids.end),
-        }));
-        let linked = Step { id: task.id.map(|id| format!("{ID}[{id}]")), after, ..Step::default() };
+        let linked = Step {
+            id: task.id.map(|id| format!("{ID}[{id}]")),
+            after: spelt_ids(&task.after),
+            wait: spelt_ids(&task.wait),
+            ..Step::default()
+        };
         let flag = |is_set: bool| is_set.then(|| Formula::from(&true));
         let list = |times: BlockTimes| shortest(times.into_iter().map(exact_time));
         match task.work {
@@ -99,6 +104,13 @@ impl<'a> Work<'a> {
             Work::Kernel { name, .. } => (TaskKind::Kernel, name),
         }
     }
+}
+
+fn spelt_ids(ranges: &IdRanges) -> List {
+    shortest(ranges.iter().map(|ids| match ids.len() {
+        1 => format!("{ID}[{}]", ids.start),
+        _ => format!("{ID}[{}:{}]", ids.start, ids.end),
+    }))
 }
 
 fn shortest(items: impl Iterator<Item = String>) -> List {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::run::HOST_BUILD_GRAPH;
+use super::run::{HOST_BUILD_GRAPH, RUNTIMES};
 use crate::error::Result;
 use crate::model::{Model, builtin_names};
 use crate::scenario::file::{self, Formula, ScenarioFile, Step};
@@ -66,7 +66,7 @@ fn layout_keys(trace: &Trace) -> BTreeMap<String, Value> {
         owners if owners.iter().zip(&owners[threads..]).all(|(a, b)| a == b) => Some("interleaved"),
         owners => owners.is_sorted().then_some("contiguous"),
     };
-    let known = |kind: &&str| [HOST_BUILD_GRAPH, "tensormap_and_ringbuffer"].contains(kind);
+    let known = |kind: &&str| RUNTIMES.contains(kind);
     let keys = [
         ("cores.clusters", Some((*clusters).into())),
         ("cores.unit", unit.as_deref().map(Value::from)),
@@ -83,7 +83,7 @@ fn ring_keys(trace: &Trace, replayed: &Tasks, model: &Model) -> Vec<(String, Val
     for rank in 0..trace.layout.ranks {
         let mut fan_ins: [Vec<usize>; RINGS] = Default::default();
         for &index in replayed.ranks.get(rank) {
-            fan_ins[ring(trace, &trace.tasks[index as usize])].push(replayed.producers.get(index).len());
+            fan_ins[ring(trace, &trace.tasks[index as usize])].push(replayed.fan_in(index));
         }
         for (ring, fan_ins) in fan_ins.iter().enumerate() {
             // Ring 0 holds its tasks to the end. Others hold an open scope, and reclaim late.

@@ -10,7 +10,7 @@ use super::{SCOPE_TASKS, ring};
 use crate::capture::groups::Groups;
 use crate::engine::Time;
 use crate::scenario::file::{Either, Kernel, On};
-use crate::scenario::plain::{BlockTimes, Plain, PlainSteps, PlainTask, Work};
+use crate::scenario::plain::{BlockTimes, IdRanges, Plain, PlainSteps, PlainTask, Work};
 use crate::scenario::{Generator, Steps};
 use crate::trace::{Parts, Shape, Task, TaskKind, Trace};
 
@@ -18,8 +18,10 @@ use crate::trace::{Parts, Shape, Task, TaskKind, Trace};
 pub(super) struct Tasks {
     /// Each rank's tasks, in order.
     pub ranks: Groups<u32>,
-    /// In order, and only those of the task's own rank.
-    pub producers: Groups<u32>,
+    /// The producers that a task waits for and holds: in order, and only those of its own rank.
+    held: Groups<u32>,
+    /// Those that it only waits for.
+    awaited: Groups<u32>,
     durations: Groups<Duration>,
     submits: Vec<Submit>,
     /// The trace's own names, and then the scenario's kernels.
@@ -66,10 +68,14 @@ impl Tasks {
             early: task.early,
             has_consumers: false,
         });
+        let producers = |wait_only: bool| {
+            let edges = edges.clone().filter(move |edge| edge.wait_only == wait_only);
+            Groups::new(count, edges.map(|edge| (edge.to, edge.from))).sorted_by(|&producer| producer)
+        };
         let mut tasks = Tasks {
             ranks: Groups::new(trace.layout.ranks as usize, (0..count as u32).map(|task| (rank(task), task))),
-            producers: Groups::new(count, edges.clone().map(|edge| (edge.to, edge.from)))
-                .sorted_by(|&producer| producer),
+            held: producers(false),
+            awaited: producers(true),
             durations: Groups::new(count, durations),
             submits: submits.collect(),
             names: trace.kernels.clone(),
@@ -95,6 +101,10 @@ impl Tasks {
         }
     }
 
+    pub fn fan_in(&self, task: u32) -> usize {
+        self.held.get(task).len() + self.awaited.get(task).len()
+    }
+
     /// One rank's program.
     pub fn steps(self: &Arc<Tasks>, rank: u32) -> Steps {
         Steps::Generated(Arc::new(Rank { tasks: Arc::clone(self), rank }))
@@ -115,10 +125,10 @@ impl Tasks {
     fn task(&self, index: u32) -> PlainTask<'_> {
         let task = &self.submits[index as usize];
         let &Submit { blocks, sync_start, early, .. } = task;
-        let (name, producers) = (&self.names[task.name as usize], self.producers.get(index));
+        let name = &self.names[task.name as usize];
         let times = |part| times(self.durations.get(index), part, blocks);
         let work = match task.kind {
-            TaskKind::Allocation if producers.is_empty() => Work::Allocation,
+            TaskKind::Allocation if self.fan_in(index) == 0 => Work::Allocation,
             TaskKind::Allocation | TaskKind::Dummy => Work::Dummy { name, early },
             TaskKind::Kernel => {
                 let time = match task.parts.shape() {
@@ -128,9 +138,8 @@ impl Tasks {
                 Work::Kernel { name, blocks, sync_start, early, time }
             }
         };
-        // Each run of neighbours is one range.
-        let after = producers.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len() as u32);
-        PlainTask { id: task.has_consumers.then_some(index), after: after.collect(), work }
+        let (after, wait) = (ranges(self.held.get(index)), ranges(self.awaited.get(index)));
+        PlainTask { id: task.has_consumers.then_some(index), after, wait, work }
     }
 }
 
@@ -144,6 +153,11 @@ impl Generator for Rank {
         let chunks = self.tasks.ranks.get(self.rank).chunks(SCOPE_TASKS);
         Box::new(chunks.flat_map(|chunk| self.tasks.nest(chunk, 0)))
     }
+}
+
+/// Each run of neighbours is one range.
+fn ranges(ids: &[u32]) -> IdRanges {
+    ids.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len() as u32).collect()
 }
 
 /// Adds the task's kernel under a name that no other has, and returns that name.

@@ -1,6 +1,8 @@
 //! Small invented captures of every form.
 
+mod doubts;
 mod forms;
+mod ranks;
 mod replay;
 mod structure;
 

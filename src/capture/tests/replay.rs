@@ -27,12 +27,12 @@ fn invent(specs: &[Spec], pauses: &[u64], first_cluster: u32) -> Folder {
         let task = id(*ring, counts[*ring as usize]);
         counts[*ring as usize] += 1;
         tasks.push(listed(task, *kernels));
-        links.extend(
-            ids.iter()
-                .enumerate()
-                .filter(|(at, _)| producers >> at & 1 == 1)
-                .map(|(_, &pred)| edge(pred, task)),
-        );
+        links.extend(ids.iter().enumerate().filter(|(at, _)| producers >> at & 1 == 1).map(|(at, &pred)| {
+            match (at + lengths.len()) % 3 {
+                0 => edge(pred, task),
+                _ => json!({"pred": pred, "succ": task, "flags": ["wait"]}),
+            }
+        }));
         ids.push(task);
         for length in lengths {
             turn += 1;
@@ -74,16 +74,18 @@ fn calls(replay: &Scenario, trace: &Trace) -> Vec<String> {
                 let unplaced = Submit { place: Place::ROOT, ..step.submit.clone() };
                 calls.push(format!("{}: {unplaced:?}", program.places.trail(step.submit.place)));
                 submits.push(step.submit.clone());
-                found.extend(
-                    step.deps.iter().map(|dep| (first + step.index_of(dep.producer), first + step.index)),
-                );
+                found.extend(step.deps.iter().map(|dep| Edge {
+                    from: first + step.index_of(dep.producer),
+                    to: first + step.index,
+                    wait_only: !dep.retain,
+                }));
             }
             Ok(())
         };
         graph::walk(&program, rank, visit).unwrap();
     }
-    found.sort_by_key(|&(from, to)| (to, from));
-    assert_eq!(found, edges(trace));
+    found.sort_by_key(|edge| (edge.to, edge.from));
+    assert_eq!(found, trace.edges);
     let submitted = submits.iter().map(|submit| (submit.id.wide(), submit.kind, submit.parts, submit.blocks));
     assert!(submitted.eq(trace.tasks.iter().map(|task| (task.id, task.kind, task.parts, task.blocks))));
     for row in &trace.rows {

@@ -48,6 +48,13 @@ impl<'a> Compiler<'a> {
                 (Grid::Computed(Box::new(grid)), timing(time, parts, place))
             }
         };
+        let mut deps = Vec::with_capacity(task.after.len() + task.wait.len());
+        for (key, ranges, retain) in [("after", &task.after, true), ("wait", &task.wait, false)] {
+            for nth in 0..ranges.len() {
+                let ids = self.plain_ids(key, ranges, nth, place);
+                deps.push(DepStep { ids, optional: false, wait: true, retain });
+            }
+        }
         SubmitStep {
             kind,
             kernel,
@@ -56,7 +63,7 @@ impl<'a> Compiler<'a> {
             regions: Box::default(),
             new: Box::default(),
             scalars: Box::default(),
-            deps: (0..task.after.len()).map(|nth| self.plain_dep(&task.after, nth, place)).collect(),
+            deps: deps.into(),
             grid,
             when: None,
             timing,
@@ -68,21 +75,21 @@ impl<'a> Compiler<'a> {
         Variable { name: self.symbol(ID), indices: Box::new([Expr::fixed(id.into(), place)]), place }
     }
 
-    fn plain_dep(&mut self, after: &[Range<u32>], nth: usize, step: Place) -> DepStep {
-        let Range { start, end } = after[nth];
-        let ids = if start + 1 == end {
+    /// The nth of the ranges that a step lists under `key`.
+    fn plain_ids(&mut self, key: &str, ranges: &[Range<u32>], nth: usize, step: Place) -> Ids {
+        let Range { start, end } = ranges[nth];
+        if start + 1 == end {
             Ids::One(self.plain_id(start, step))
         } else {
-            let list = self.key(step, "after");
-            let place = if after.len() == 1 { list } else { self.program.places.index(list, nth) };
+            let list = self.key(step, key);
+            let place = if ranges.len() == 1 { list } else { self.program.places.index(list, nth) };
             let [start, end] = [start, end].map(|id| Some(Expr::fixed(id.into(), place)));
             Ids::Ranges(Variable {
                 name: self.symbol(ID),
                 indices: Box::new([Subscript::Range(start, end)]),
                 place,
             })
-        };
-        DepStep { ids, optional: false, wait: true, retain: true }
+        }
     }
 }
 

@@ -1,0 +1,76 @@
+//! What users bring in place of a capture: what each is, and what to do about it.
+
+use std::path::{Path, PathBuf};
+
+use super::folder::{self, Content};
+use crate::error::{Error, Result};
+
+const ARCHIVES: [&str; 10] =
+    [".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst", ".txz", ".7z", ".rar"];
+
+const READABLE: &str =
+    "It replays captures of the simpler runtime; describe any other workload as a scenario";
+
+/// What a file that is not text holds, by its extension.
+pub(super) fn binary(path: &Path) -> Option<String> {
+    let name = folder::lower_name(path);
+    if ARCHIVES.iter().any(|extension| name.ends_with(extension)) {
+        Some("an archive, which tickmesh does not open. Unpack it, and give the folder of the capture".into())
+    } else if name.trim_end_matches(".gz").ends_with(".et") {
+        Some(format!("a Chakra execution trace, which tickmesh does not read. {READABLE}"))
+    } else {
+        None
+    }
+}
+
+/// What a text file holds, if that is not enough for a capture.
+pub(super) fn text(content: Content) -> Option<String> {
+    match content {
+        Content::Records | Content::Merged => None,
+        Content::PyTorch => Some(format!("a PyTorch profiler trace, which tickmesh does not read. {READABLE}")),
+        Content::Deps => Some(
+            "a task graph with no timing records beside it, so no kernel has a time. Run the program with \
+             simpler's `--enable-chip-swimlane`, and put its chip_swimlane_records.json in the same folder"
+                .into(),
+        ),
+        Content::Names => Some(
+            "a map of kernel names with no timing records beside it. Give the folder that has the run's \
+             chip_swimlane_records.json"
+                .into(),
+        ),
+        Content::Ours => Some(
+            "a scenario or a trace, and not a capture. `tickmesh run` takes a scenario, and a trace's name must \
+             end in .trace"
+                .into(),
+        ),
+    }
+}
+
+/// Why a folder with no timings is not a capture, from the most telling file in it.
+pub(super) fn refusal(folder: &Path) -> Result<Error> {
+    let (entries, json) = (folder::entries(folder)?, folder::json_files(folder)?);
+    let holding = |wanted| {
+        let path = json.iter().find(|path| Content::of_file(path) == Some(wanted))?;
+        Some((path, text(wanted)?))
+    };
+    let telling = holding(Content::Deps)
+        .or_else(|| entries.iter().find_map(|path| Some((path, binary(path).filter(|_| path.is_file())?))))
+        .or_else(|| holding(Content::PyTorch));
+    let cause = match (telling, entries.iter().find(|path| looks_like_capture(path))) {
+        (_, Some(inner)) => format!("it holds one; give that folder, as in {}", inner.display()),
+        (Some((path, what)), _) => format!("{} is {what}", folder::file_name(path)),
+        (None, None) => {
+            "it has no timing records, such as chip_swimlane_records.json, and no merged swimlane".to_owned()
+        }
+    };
+    Ok(Error::new(folder.display(), format!("this folder is not a capture: {cause}")))
+}
+
+/// Goes by names alone, so that a folder of unrelated files is not read through.
+fn looks_like_capture(path: &Path) -> bool {
+    let is_sign = |entry: &PathBuf| {
+        Content::by_name(entry).is_some_and(Content::is_timings)
+            || folder::lower_name(entry) == folder::OUTPUTS
+    };
+    folder::entries(path).is_ok_and(|entries| entries.iter().any(is_sign))
+}
