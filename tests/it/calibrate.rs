@@ -145,3 +145,16 @@ fn a_replay_says_when_its_orchestrator_is_far_off() {
     assert!(!sandbox.run("run run.trace").exits(0).stdout.contains(note));
     sandbox.run("run run.trace --set orchestrator.submit=5us").exits(0).says(&[note]);
 }
+
+#[test]
+fn wiring_on_a_scheduler_is_detected_and_its_costs_stay_apart() {
+    let sandbox = recorded("--set runtime.wiring=scheduler");
+    let keys = &sandbox.run("calibrate a.trace -m base/a2a3 -o fit.json --json").exits(0).json()["keys"];
+    assert_eq!(keys["runtime.wiring"]["value"], "scheduler");
+    for (key, known) in KNOWN {
+        assert!((nanoseconds(&keys[key]) / known - 1.0).abs() < 0.05, "{key} is {known} ns: {}", keys[key]);
+    }
+    sandbox.run("run s.json -p layers=2 -o b.trace").exits(0);
+    let keys = &sandbox.run("calibrate b.trace -m fit.json -o back.json --json").exits(0).json()["keys"];
+    assert_eq!(keys["runtime.wiring"]["value"], "orchestrator");
+}

@@ -10,6 +10,7 @@ mod regression;
 mod search;
 mod threads;
 mod timeline;
+mod wiring;
 
 use std::collections::BTreeMap;
 
@@ -40,6 +41,7 @@ pub(crate) fn calibrate(traces: &[Trace], base: &Model, progress: Progress) -> R
     conditions::layout(traces, &mut fit);
     bodies::fit(traces, &mut fit);
     cores::fit(&timelines, &mut fit);
+    wiring::fit(&timelines, &mut fit);
     threads::fit(&timelines, &mut fit);
     orchestrator::fit(&timelines, &mut fit);
     conditions::detect(&timelines, &replays, &mut fit)?;

@@ -4,8 +4,8 @@ use super::Fit;
 use super::regression::{self, Estimate, Observation};
 use super::timeline::Timeline;
 use crate::engine::Time;
-use crate::model::RuntimeKind;
-use crate::trace::{Task, TaskKind, Trace};
+use crate::model::{RuntimeKind, Wiring};
+use crate::trace::{Row, Task, TaskKind, Trace};
 
 const KEYS: [&str; 4] = ["submit", "cold_submit", "edge", "alloc"];
 
@@ -15,8 +15,9 @@ type Gap = Observation<{ KEYS.len() }>;
 
 pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     let (mut gaps, mut openings, mut host) = (Vec::new(), Vec::new(), Vec::new());
+    let pays_edges = fit.model().runtime.wiring == Wiring::Orchestrator;
     for timeline in timelines {
-        let (opening, rest) = submits(timeline);
+        let (opening, rest) = submits(timeline, pays_edges);
         if is_hosted(timeline.trace) {
             host.extend(rest.iter().map(|gap| gap.time));
         } else {
@@ -43,7 +44,7 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
         excess,
         "time before each kernel's first submit, less the usual",
     );
-    if fit.has("orchestrator.submit") || fit.has("orchestrator.edge") {
+    if fit.has("orchestrator.submit") || (pays_edges && fit.has("orchestrator.edge")) {
         fit.condition("orchestrator.tensor", 0, "a trace does not count tensors, so `submit` includes them");
     }
     fit.measured("host.submit", regression::mean(&host), "time between submits");
@@ -62,23 +63,26 @@ fn is_hosted(trace: &Trace) -> bool {
 }
 
 /// All that led up to the end of the first kernel's submit, and the gap before each later end.
-fn submits(timeline: &Timeline) -> (Option<Gap>, Vec<Gap>) {
+fn submits(timeline: &Timeline, pays_edges: bool) -> (Option<Gap>, Vec<Gap>) {
     let trace = timeline.trace;
-    let stalls = trace.phases.iter().filter(|phase| phase.thread.is_none());
+    // Every rank pays the same costs, so the first is evidence enough.
+    let rank = trace.tasks[0].rank;
+    let zero = timeline.zero(rank);
+    let stalls = trace.phases.iter().filter(|phase| phase.thread.is_none() && phase.rank == rank);
     let mut stalls: Vec<Time> = stalls.map(|phase| phase.end).collect();
     stalls.sort_unstable();
     let (mut opening, mut gaps) = (None, Vec::new());
     let (mut is_warm, mut counts) = (vec![false; trace.kernels.len()], [0.0; KEYS.len()]);
-    let mut before = Some(Time::ZERO);
-    // Every rank pays the same costs, so the first is evidence enough.
-    for (index, task) in trace.tasks.iter().enumerate().filter(|(_, task)| task.rank == trace.tasks[0].rank) {
+    let mut before = Some(zero);
+    for (index, task) in trace.tasks.iter().enumerate().filter(|(_, task)| task.rank == rank) {
         let is_cold = !std::mem::replace(&mut is_warm[task.kernel as usize], true);
+        let edges = if pays_edges { timeline.producers[index].len() } else { 0 };
         let own = match task.kind {
             TaskKind::Allocation => [0.0, 0.0, 0.0, 1.0],
-            _ => [1.0, f64::from(is_cold), timeline.producers[index].len() as f64, 0.0],
+            _ => [1.0, f64::from(is_cold), edges as f64, 0.0],
         };
         counts.iter_mut().zip(own).for_each(|(count, own)| *count += own);
-        let is_opening = before == Some(Time::ZERO) && opening.is_none();
+        let is_opening = before == Some(zero) && opening.is_none();
         if is_opening && task.kind != TaskKind::Kernel {
             continue;
         }
@@ -104,16 +108,32 @@ fn submits(timeline: &Timeline) -> (Option<Gap>, Vec<Gap>) {
 fn start(timelines: &[Timeline], fit: &mut Fit) {
     let model = fit.model();
     let (mut starts, mut held) = (Vec::new(), 0);
-    for trace in timelines.iter().map(|timeline| timeline.trace).filter(|trace| !is_hosted(trace)) {
-        let submitted = |task: &Task| task.submit.map(|submit| submit.end);
-        let Some(first) = trace.rows.iter().filter_map(|row| row.dispatch).min() else { continue };
-        let batch: Vec<_> = trace.rows.iter().filter(|row| row.dispatch == Some(first)).collect();
+    for timeline in timelines.iter().filter(|timeline| !is_hosted(timeline.trace)) {
+        let (trace, rank) = (timeline.trace, timeline.trace.tasks[0].rank);
+        let zero = timeline.zero(rank);
+        let submitted = |task: &Task| Some(task.submit?.end - zero);
+        let dispatched = |row: &Row| Some(row.dispatch? - zero);
+        let rows = timeline.runs.iter().filter(|run| run.rank == rank).map(|run| run.row);
+        let Some(first) = rows.clone().filter_map(dispatched).min() else { continue };
+        let mut batch: Vec<_> = rows.filter(|row| dispatched(row) == Some(first)).collect();
+        // Two threads can publish at the same instant, and each paid only for its own rows.
+        let thread = trace.layout.owner(batch[0].core);
+        batch.retain(|row| trace.layout.owner(row.core) == thread);
         let Some(queued) = batch.iter().filter_map(|row| submitted(&trace.tasks[row.task as usize])).min()
         else {
             continue;
         };
-        let began = first - model.scheduler.batch.mean - model.scheduler.dispatch.mean * batch.len() as u64;
-        let ended = trace.tasks.iter().filter_map(submitted).max().unwrap_or_default();
+        let batched = first - model.scheduler.batch.mean - model.scheduler.dispatch.mean * batch.len() as u64;
+        // Where a scheduler wires tasks, that is its first work.
+        let wired = timeline.wirings.iter().find(|(phase, _)| phase.rank == rank);
+        let began = wired.map_or(batched, |(phase, _)| batched.min(phase.start - zero));
+        let ended = trace
+            .tasks
+            .iter()
+            .filter(|task| task.rank == rank)
+            .filter_map(submitted)
+            .max()
+            .unwrap_or_default();
         if ended <= first && began - ended < ended.scaled(0.1) && queued < ended.scaled(0.5) {
             held += 1;
         } else {

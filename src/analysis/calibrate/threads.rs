@@ -116,7 +116,8 @@ impl Gaps {
             let crowds = crowds(runs, layout, costs);
             for thread in 0..layout.schedulers {
                 let turns = layout.sweep(thread).into_iter().zip(0..).collect();
-                Thread { timeline, turns, busy: BTreeMap::new(), crowds: &crowds }.gaps(runs, self);
+                Thread { timeline, number: thread, turns, busy: BTreeMap::new(), crowds: &crowds }
+                    .gaps(runs, self);
             }
         }
     }
@@ -124,6 +125,7 @@ impl Gaps {
 
 struct Thread<'a, 't> {
     timeline: &'a Timeline<'t>,
+    number: u16,
     turns: BTreeMap<u32, usize>,
     /// The rows on each of its cores as of the latest stamp, by position in the sweep.
     busy: BTreeMap<usize, Vec<&'t Row>>,
@@ -175,6 +177,9 @@ impl<'t> Thread<'_, 't> {
 
     /// The costs between two stamps, if the thread was surely busy with just those.
     fn counts(&self, first: &Stamp, second: &Stamp) -> Option<Counts> {
+        if self.timeline.wires_between(first.runs[0].rank, self.number, first.at, second.at) {
+            return None;
+        }
         let mut counts = self.after(first)?;
         let from = first.turn.map_or(usize::MAX, |turn| turn + 1);
         match second.turn {
@@ -236,9 +241,7 @@ impl<'t> Thread<'_, 't> {
     /// A task's consumers that were on its fan-out list by `now`.
     fn wired(&self, task: usize, now: Time) -> impl Iterator<Item = usize> {
         let consumers = self.timeline.consumers[task].iter().map(|&consumer| consumer as usize);
-        consumers.filter(move |&consumer| {
-            self.timeline.trace.tasks[consumer].submit.is_none_or(|submit| submit.end <= now)
-        })
+        consumers.filter(move |&consumer| self.timeline.joined[consumer].is_none_or(|at| at <= now))
     }
 
     /// When a poll could first tell that a row was over.
@@ -254,7 +257,7 @@ impl<'t> Thread<'_, 't> {
         batch.runs.iter().any(|run| {
             let task = run.row.task as usize;
             let is_ready = timeline.resolved[task].is_none_or(|at| at <= now)
-                && timeline.trace.tasks[task].submit.is_none_or(|submit| submit.end <= now);
+                && timeline.joined[task].is_none_or(|at| at <= now);
             is_ready
                 && !timeline.has_dummy(&timeline.producers[task])
                 && self.busy.get(&self.turns[&run.row.core]).is_none_or(Vec::is_empty)

@@ -1,7 +1,9 @@
 //! A trace, indexed for the questions that calibration asks of it.
 
+use std::collections::VecDeque;
+
 use crate::engine::Time;
-use crate::trace::{Row, TaskKind, Trace};
+use crate::trace::{Phase, PhaseKind, Row, Source, TaskKind, Trace};
 
 /// A row with its neighbours on its core.
 #[derive(Clone, Copy)]
@@ -27,6 +29,10 @@ pub(super) struct Timeline<'t> {
     /// How many of each task's rows were staged early, and whether any were.
     pub staged: Vec<u32>,
     pub has_staged: bool,
+    /// The `wire` phases by rank and start, each with the tasks that it wired.
+    pub wirings: Vec<(&'t Phase, Vec<u32>)>,
+    /// By when each task was on its producers' fan-out lists, where that is recorded.
+    pub joined: Vec<Option<Time>>,
 }
 
 impl<'t> Timeline<'t> {
@@ -59,6 +65,11 @@ impl<'t> Timeline<'t> {
                 next: neighbour(index + 1),
             })
         });
+        let wirings = wirings(trace, &producers);
+        let mut joined: Vec<_> = trace.tasks.iter().map(|task| Some(task.submit?.end)).collect();
+        for (phase, tasks) in &wirings {
+            tasks.iter().for_each(|&task| joined[task as usize] = Some(phase.end));
+        }
         let mut timeline = Timeline {
             trace,
             runs: runs.collect(),
@@ -69,6 +80,8 @@ impl<'t> Timeline<'t> {
             finished,
             staged: vec![0; tasks],
             has_staged: false,
+            wirings,
+            joined,
         };
         for row in &trace.rows {
             let is_gated = timeline.is_gated(row);
@@ -93,6 +106,25 @@ impl<'t> Timeline<'t> {
             .is_some_and(|(came, ended)| came < ended)
     }
 
+    /// Whether a thread did any wiring between two instants.
+    pub fn wires_between(&self, rank: u32, thread: u16, from: Time, to: Time) -> bool {
+        let first = self.wirings.partition_point(|(phase, _)| (phase.rank, phase.end) <= (rank, from));
+        let mut during =
+            self.wirings[first..].iter().take_while(|(phase, _)| (phase.rank, phase.start) < (rank, to));
+        during.any(|(phase, _)| phase.thread == Some(thread))
+    }
+
+    /// When a rank's orchestration began, or the nearest that was recorded. Captured ranks that share a
+    /// clock were launched at different times on it.
+    pub fn zero(&self, rank: u32) -> Time {
+        let trace = self.trace;
+        if trace.origin.source != Source::Captured || trace.layout.ranks == 1 {
+            return Time::ZERO;
+        }
+        let submits = trace.tasks.iter().filter(|task| task.rank == rank).filter_map(|task| task.submit);
+        submits.map(|submit| submit.start).min().unwrap_or_default()
+    }
+
     /// Whether any of these tasks is a dummy, whose completion leaves no stamp.
     pub fn has_dummy(&self, among: &[u32]) -> bool {
         among.iter().any(|&task| self.trace.tasks[task as usize].kind == TaskKind::Dummy)
@@ -102,4 +134,26 @@ impl<'t> Timeline<'t> {
     pub fn has_stamps(&self) -> bool {
         self.trace.rows.iter().any(|row| row.dispatch.is_some() && row.finish.is_some())
     }
+}
+
+/// A phase says only how many tasks it wired, but they are wired in the order of submission.
+fn wirings<'t>(trace: &'t Trace, producers: &[Vec<u32>]) -> Vec<(&'t Phase, Vec<u32>)> {
+    let mut phases: Vec<&Phase> = trace.phases.iter().filter(|phase| phase.kind == PhaseKind::Wire).collect();
+    if phases.is_empty() {
+        return Vec::new();
+    }
+    phases.sort_by_key(|phase| (phase.rank, phase.start));
+    let mut queues = vec![VecDeque::new(); trace.layout.ranks as usize];
+    for (index, task) in trace.tasks.iter().enumerate() {
+        // In a simulation, a task with no edges costs nothing to wire, and so leaves no phase.
+        let is_free = trace.origin.source == Source::Simulated && producers[index].is_empty();
+        if task.kind != TaskKind::Allocation && !is_free {
+            queues[task.rank as usize].push_back(index as u32);
+        }
+    }
+    let with_tasks = |phase: &'t Phase| {
+        let queue = &mut queues[phase.rank as usize];
+        (phase, queue.drain(..queue.len().min(phase.count as usize)).collect())
+    };
+    phases.into_iter().map(with_tasks).collect()
 }
