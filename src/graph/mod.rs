@@ -1,5 +1,6 @@
 //! The task graph that a program describes, by the runtime's rules of dependency inference.
 
+mod regions;
 mod tensor_map;
 #[cfg(test)]
 mod tests;

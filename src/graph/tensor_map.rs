@@ -3,37 +3,48 @@
 //! It has the runtime's omissions on purpose. Readers leave no trace, so nothing orders a write
 //! after a read, and `out` looks nothing up, so nothing orders it after an earlier write.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
+use super::regions::{Handle, RegionIndex};
 use crate::scenario::{Arg, Dep, Deps, Overlap, Role, Submit, TaskId, View};
 use crate::trace::RINGS;
-
-/// An entry's first byte, so that lookups are range queries, and its serial number. An entry that
-/// is in no tree has 0 for the byte.
-type Key = (u64, u64);
 
 #[derive(Default)]
 pub(crate) struct TensorMap {
     buffers: FxHashMap<u64, Buffer>,
-    /// Each ring's entries, oldest first: task, buffer and key. Some may already be erased.
-    by_age: [VecDeque<(u32, u64, Key)>; RINGS],
+    /// Each ring's entries, oldest first. Some may already be erased.
+    by_age: [VecDeque<Recorded>; RINGS],
     serial: u64,
     len: usize,
     /// The [`sign`] of every tensor that has been recorded. Most are only read, and need no lookup.
     written: u64,
 }
 
-/// The entries of one buffer. Most have a single writer, which then needs no tree.
+/// Where to find an entry when its task retires.
+struct Recorded {
+    /// The task's number within its ring.
+    local: u32,
+    buffer: u64,
+    serial: u64,
+    /// Null for a buffer's single writer.
+    handle: Handle,
+}
+
+struct Entry {
+    writer: TaskId,
+    serial: u64,
+}
+
+/// The entries of one buffer. Most have a single writer, which then needs no index.
 #[derive(Default)]
 struct Buffer {
     /// The serial number of that one entry, or zero.
     serial: u64,
     one: (TaskId, View),
-    more: BTreeMap<Key, (TaskId, View)>,
-    /// No extent among `more` is longer.
-    longest: u64,
+    more: Option<Box<RegionIndex<Entry>>>,
 }
 
 /// One bit, which all views of a buffer share: by name if it is allocated, and else by number.
@@ -91,23 +102,23 @@ impl TensorMap {
             self.written |= sign(arg);
             self.serial += 1;
             self.len += 1;
-            let mut key = (0, self.serial);
+            let (serial, mut handle) = (self.serial, Handle::default());
             let buffer = match self.buffers.get_mut(&arg.view.buffer) {
                 Some(buffer) => buffer,
                 None => self.buffers.entry(arg.view.buffer).or_default(),
             };
             if buffer.serial == 0 {
-                buffer.serial = self.serial;
+                buffer.serial = serial;
                 buffer.one.0 = submit.id;
                 buffer.one.1 = arg.view;
             } else {
-                let extent = arg.view.extent();
-                key.0 = extent.start;
-                let longest = if buffer.more.is_empty() { 0 } else { buffer.longest };
-                buffer.longest = longest.max(extent.end - extent.start);
-                buffer.more.insert(key, (submit.id, arg.view));
+                handle = buffer
+                    .more
+                    .get_or_insert_default()
+                    .insert(&arg.view, Entry { writer: submit.id, serial });
             }
-            self.by_age[submit.id.ring()].push_back((submit.id.local(), arg.view.buffer, key));
+            let recorded = Recorded { local: submit.id.local(), buffer: arg.view.buffer, serial, handle };
+            self.by_age[submit.id.ring()].push_back(recorded);
         }
     }
 
@@ -118,16 +129,14 @@ impl TensorMap {
     }
 
     fn retire_ring(&mut self, ring: usize, watermark: u32) {
-        while let Some((_, number, key)) = self.by_age[ring].pop_front_if(|(local, ..)| *local < watermark) {
-            let Some(buffer) = self.buffers.get_mut(&number) else { continue };
-            if buffer.serial == key.1 {
-                buffer.serial = 0;
-            } else if buffer.more.is_empty() || buffer.more.remove(&key).is_none() {
-                continue;
-            }
-            self.len -= 1;
-            if buffer.serial == 0 && buffer.more.is_empty() {
-                self.buffers.remove(&number);
+        while let Some(recorded) = self.by_age[ring].pop_front_if(|oldest| oldest.local < watermark) {
+            if let Some(buffer) = self.buffers.get_mut(&recorded.buffer)
+                && buffer.remove(recorded.serial, recorded.handle)
+            {
+                self.len -= 1;
+                if buffer.is_empty() {
+                    self.buffers.remove(&recorded.buffer);
+                }
             }
         }
     }
@@ -145,44 +154,46 @@ impl TensorMap {
 impl Buffer {
     /// Returns how many entries it erased.
     fn meet(&mut self, view: &View, overwrites: bool, deps: &mut Deps) -> usize {
-        let mut is_erased = |&(producer, ref written): &(TaskId, View)| {
-            let overlap = view.overlap(written);
+        let mut is_erased = |producer, overlap| {
             if overlap != Overlap::None {
                 deps.add(Dep { producer, wait: true, retain: false });
             }
             overwrites && overlap == Overlap::Covers
         };
         let mut erased = 0;
-        if self.serial != 0 && is_erased(&self.one) {
+        if self.serial != 0 && is_erased(self.one.0, view.overlap(&self.one.1)) {
             (self.serial, erased) = (0, 1);
         }
-        if !self.more.is_empty() {
-            let extent = view.extent();
-            let near = ((extent.start + 1).saturating_sub(self.longest), 0)..(extent.end, 0);
-            erased += self.more.extract_if(near, |_, entry| is_erased(entry)).count();
+        if let Some(more) = &mut self.more {
+            let mut covered = SmallVec::<[Handle; 4]>::new();
+            more.search(view, |handle, entry, overlap| {
+                if is_erased(entry.writer, overlap) {
+                    covered.push(handle);
+                }
+            });
+            erased += covered.len();
+            covered.into_iter().for_each(|handle| more.remove(handle));
         }
         erased
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::scenario::Scenario;
-
-    #[test]
-    fn long_regions_that_are_gone_do_not_widen_later_lookups() {
-        let text = r#"{ "version": 1, "tensors": { "a": { "shape": [100, 8], "dtype": "u8" } }, "program": [
-            { "dummy": "d", "out": ["a[:50]", "a[50:]"] },
-            { "dummy": "d", "inout": "a" },
-            { "for": "i", "to": 9, "do": [{ "dummy": "d", "inout": "a[i]" }] } ] }"#;
-        let scenario = Scenario::parse("test", text).unwrap();
-        let program = scenario.compile(&scenario.model().unwrap()).unwrap();
-        let (mut cursor, mut map) = (crate::scenario::Cursor::new(&program, 0), TensorMap::default());
-        while cursor.next().unwrap().is_some() {
-            map.add_producers(&mut cursor.submit, true);
-            map.record(&cursor.submit, true);
+    /// Removes an entry, unless it has been erased already.
+    fn remove(&mut self, serial: u64, handle: Handle) -> bool {
+        if self.serial == serial {
+            self.serial = 0;
+            return true;
         }
-        assert_eq!((map.len(), map.buffers[&0].longest), (10, 8));
+        // The handle may come from an earlier index of this buffer, so the serial number decides.
+        match &mut self.more {
+            Some(more) if more.get(handle).is_some_and(|entry| entry.serial == serial) => {
+                more.remove(handle);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.serial == 0 && self.more.as_ref().is_none_or(|more| more.is_empty())
     }
 }

@@ -32,7 +32,7 @@ pub(crate) use cursor::{Cursor, Op};
 pub(crate) use program::{Program, Role, Symbol};
 pub(crate) use steps::{Generator, Steps};
 pub(crate) use submit::{Arg, Dep, Deps, Durations, Submit, TaskId};
-pub(crate) use view::{Dtype, Overlap, View};
+pub(crate) use view::{Dtype, MAX_AXES, Overlap, View};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 

@@ -13,7 +13,7 @@ use super::expr::Expr;
 use super::syntax::Subscript;
 use crate::io::Place;
 
-const MAX_AXES: usize = 6;
+pub(crate) const MAX_AXES: usize = 6;
 const MAX_BYTES: u64 = 1 << 48;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -172,6 +172,13 @@ impl View {
         first * self.dtype.bytes()..(last + 1) * self.dtype.bytes()
     }
 
+    /// Whether the same indices name the same bytes in both views.
+    #[inline]
+    pub fn shares_axes(&self, other: &View) -> bool {
+        let mut inner = self.axes().iter().zip(other.axes()).skip(1);
+        self.dtype == other.dtype && self.count == other.count && inner.all(|(a, b)| a.size == b.size)
+    }
+
     /// The runtime's test: exact for views of one shape, and by extent alone for reshaped ones.
     pub fn overlap(&self, other: &View) -> Overlap {
         if self.buffer != other.buffer {
@@ -180,10 +187,7 @@ impl View {
             return Overlap::Covers;
         }
         let pairs = || self.axes().iter().zip(other.axes());
-        if self.dtype != other.dtype
-            || self.count != other.count
-            || pairs().skip(1).any(|(a, b)| a.size != b.size)
-        {
+        if !self.shares_axes(other) {
             let (a, b) = (self.extent(), other.extent());
             return if a.start < b.end && b.start < a.end { Overlap::Partial } else { Overlap::None };
         }
