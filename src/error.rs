@@ -18,6 +18,14 @@ impl Error {
     pub(crate) fn new(place: impl ToString, cause: impl ToString) -> Error {
         Error { place: place.to_string().into(), cause: cause.to_string().into() }
     }
+
+    pub(crate) fn place(&self) -> &str {
+        &self.place
+    }
+
+    pub(crate) fn cause(&self) -> &str {
+        &self.cause
+    }
 }
 
 /// "unknown kernel `wrok`; did you mean `work`?", or the choices when none is near.

@@ -2,6 +2,7 @@
 
 mod bench;
 mod calibrate;
+mod caret;
 mod check;
 mod compare;
 mod completions;
@@ -12,6 +13,7 @@ mod input;
 mod list;
 mod measure;
 mod output;
+mod refusal;
 mod run;
 mod schedule;
 mod schema;
@@ -22,13 +24,11 @@ mod sweep;
 mod validate;
 mod what_if;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::Result;
-use crate::report::text::printable;
 use crate::sim::policy::Policies;
 
 const EXAMPLES: &str = "\
@@ -36,6 +36,8 @@ Examples:
   tickmesh run qwen3-decode -p layers=2 -o lanes.png
   tickmesh run dfx_outputs/ -o lanes.png
   tickmesh list
+
+A workload of `-` is a scenario on standard input.
 
 Exit status: 0 fine; 1 the simulated system hung, failed, raced or regressed; 2 bad input or usage; 3 no such device.";
 
@@ -88,16 +90,18 @@ pub fn main() -> ExitCode {
 
 /// As [`main`], with these policies for `--policy` to choose from.
 pub fn main_with(policies: &Policies) -> ExitCode {
-    let matches = Cli::command().get_matches();
-    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit()).command;
-    let spared = matches.subcommand().map_or(Ok(()), |(_, arguments)| guard::spare_inputs(arguments));
+    let parsed =
+        Cli::command().try_get_matches().and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let (Cli { command }, matches) = match parsed {
+        Ok(parsed) => parsed,
+        Err(usage) => return refusal::of_usage(&usage),
+    };
+    let arguments = matches.subcommand().map_or(&matches, |(_, arguments)| arguments);
+    caret::warn(arguments);
+    let spared = guard::spare_inputs(arguments);
     match spared.and_then(|()| guard::with_clean_interrupts(|| dispatch(command, policies))) {
         Ok(status) => ExitCode::from(status as u8),
-        Err(error) => {
-            // With standard error gone too, the exit code is all that is left to say.
-            let _ = writeln!(std::io::stderr(), "error: {}", printable(&error.to_string()));
-            ExitCode::from(2)
-        }
+        Err(error) => refusal::of_input(&error),
     }
 }
 
