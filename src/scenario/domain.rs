@@ -116,7 +116,7 @@ fn one(
             .map(|&buffer| program.tensors[buffer as usize].view.bytes())
             .fold(0, u64::saturating_add);
         if used > room {
-            let (room, used) = (units::size(room), units::size(used));
+            let (room, used) = (units::exact_size(room), units::exact_size(used));
             return Err(Fault::new(bytes_at, format!("the window has {room}, and its tensors need {used}")));
         }
     }

@@ -72,6 +72,8 @@ pub(crate) struct Buffer {
     pub view: View,
     pub stages: Option<u32>,
     pub offset: u64,
+    /// The next offset that suits any TMA copy, and that no buffer with an `offset` of its own takes.
+    pub aligned_offset: u64,
     pub swizzle: Option<u64>,
     pub place: Place,
 }

@@ -63,11 +63,18 @@ impl Form {
             (None, Form::TensorMap) => "a tensor map".to_owned(),
             (None, Form::Bulk) => "a 1-D copy".to_owned(),
         };
-        let fix = if buffer.offset.is_multiple_of(alignment) {
-            format!("pad each tile of `{name}` to a multiple of {alignment} bytes")
-        } else {
-            format!("move `{name}` to offset {}", buffer.offset.next_multiple_of(alignment))
-        };
+        let stage = buffer.view.bytes() / u64::from(buffer.stages.unwrap_or(1));
+        let mut fixes = Vec::new();
+        if !buffer.offset.is_multiple_of(alignment) {
+            fixes.push(format!("move `{name}` to offset {}", buffer.aligned_offset));
+        }
+        if buffer.stages > Some(1) && !stage.is_multiple_of(alignment) {
+            fixes.push(format!("pad each tile of `{name}` to a multiple of {alignment} bytes"));
+        }
+        if !(within % stage).is_multiple_of(alignment) {
+            fixes.push(format!("start the region a multiple of {alignment} bytes into its tile"));
+        }
+        let fix = fixes.join(", and ");
         let message =
             format!("{what} lies at shared offset {offset}, and {who} needs a multiple of {alignment}");
         let diagnostic = Diagnostic::error("tma_misaligned", message);

@@ -206,9 +206,10 @@ impl<'a> Compiler<'a> {
         for (index, tensor) in self.file.tensors.values().enumerate() {
             let Some(base) = &tensor.view_of else { continue };
             let place = self.key(places[index], "view_of");
-            let owner = self
-                .external(base)
-                .ok_or_else(|| Fault::new(place, unknown("tensor", base, self.file.tensors.keys())))?;
+            let owners = self.file.tensors.iter().filter(|(_, tensor)| tensor.view_of.is_none());
+            let owners = owners.map(|(name, _)| name);
+            let owner =
+                self.external(base).ok_or_else(|| Fault::new(place, unknown("tensor", base, owners)))?;
             let (own, shared) = (self.program.tensors[index].view, self.program.tensors[owner].view);
             if self.file.tensors[base].view_of.is_some() {
                 return Err(Fault::new(
@@ -249,15 +250,18 @@ impl<'a> Compiler<'a> {
         let mut kernel = own;
         if let Some(like) = &own.like {
             place = self.key(place, "like");
-            kernel = kernels
-                .get(like)
-                .ok_or_else(|| Fault::new(place, unknown("kernel", like, kernels.keys())))?;
-            if own.has_body() || !kernel.has_body() || kernel.on != own.on {
-                return Err(Fault::new(
-                    place,
-                    "`like` takes the place of a body, and names a kernel that has one and the same `on`",
-                ));
-            }
+            const RULE: &str =
+                "`like` takes the place of a body, and names a kernel that has one and the same `on`";
+            let is_usable = |other: &file::Kernel| other.has_body() && other.on == own.on;
+            let usable: Vec<_> = kernels.keys().filter(|name| is_usable(&kernels[*name])).collect();
+            kernel = match kernels.get(like) {
+                Some(other) if is_usable(other) && !own.has_body() => other,
+                Some(_) => return Err(Fault::new(place, RULE)),
+                None if usable.is_empty() => {
+                    return Err(Fault::new(place, format!("unknown kernel `{like}`; {RULE}")));
+                }
+                None => return Err(Fault::new(place, unknown("kernel", like, usable))),
+            };
             place = self.key(at, like);
         }
         Ok(body::is_used(kernel, &self.params, self.model, place)?.then_some((kernel, place)))
@@ -265,6 +269,9 @@ impl<'a> Compiler<'a> {
 
     fn parts(&mut self, kernel: &file::Kernel, place: Place) -> Result<Parts, Fault> {
         let at = self.key(place, "cores");
+        if kernel.on != On::Mix && !kernel.cores.is_empty() {
+            return Err(Fault::new(at, "only a `mix` kernel takes `cores`"));
+        }
         let mut parts = Parts::default();
         for core in &kernel.cores {
             let part = Parts::NAMES.iter().position(|name| name == core);
@@ -281,7 +288,6 @@ impl<'a> Compiler<'a> {
             (On::Mix, None) if kernel.cores.is_empty() => Ok(Parts::ALL),
             (On::Mix, None) if parts.count() >= 2 => Ok(parts),
             (On::Mix, None) => Err(Fault::new(at, "a `mix` kernel uses two or three cores")),
-            _ if !kernel.cores.is_empty() => Err(Fault::new(at, "only a `mix` kernel takes `cores`")),
             (On::Aic, _) | (_, Some(_)) => Ok(Parts::AIC),
             (_, None) => Ok(Parts::AIV),
         }

@@ -36,10 +36,9 @@ impl Compiler<'_> {
         // Those with an offset go first, and the others follow them.
         let (fixed, free): (Vec<_>, _) =
             kernel.buffers.iter().partition(|(_, buffer)| buffer.offset.is_some());
-        for (name, buffer) in fixed.into_iter().chain(free) {
-            let place = self.entry(place, "buffers", name)?;
-            self.buffer(name, buffer, place)?;
-        }
+        self.buffers(&fixed, place)?;
+        self.find_aligned_offsets();
+        self.buffers(&free, place)?;
         for (name, barrier) in &kernel.barriers {
             let place = self.entry(place, "barriers", name)?;
             let first = self.body.barriers.last().map_or(0, |last| last.row.numbers().end);
@@ -92,6 +91,38 @@ impl Compiler<'_> {
         View::whole(self.body.buffers.len() as u64, dtype, &sizes.collect::<Result<Vec<_>, _>>()?, &[], place)
     }
 
+    fn buffers(&mut self, buffers: &[(&String, &file::Buffer)], kernel: Place) -> Result<(), Fault> {
+        for (name, buffer) in buffers {
+            let place = self.entry(kernel, "buffers", name)?;
+            self.buffer(name, buffer, place)?;
+        }
+        Ok(())
+    }
+
+    /// Finds where each buffer with an offset could move, so that advice names no place that is taken.
+    fn find_aligned_offsets(&mut self) {
+        for index in 0..self.body.buffers.len() {
+            let buffers = &self.body.buffers;
+            let own = &buffers[index];
+            let (bytes, alignment) = (own.view.bytes(), Form::TensorMap.alignment(own.swizzle));
+            // Another buffer may be where it is, or where it has been told to move.
+            let others = buffers.iter().filter(|other| other.space == own.space && other.name != own.name);
+            let mut taken: Vec<_> = others
+                .flat_map(|other| {
+                    [other.offset, other.aligned_offset].map(|start| (start, start + other.view.bytes()))
+                })
+                .collect();
+            taken.sort_unstable();
+            let mut offset = own.offset.next_multiple_of(alignment);
+            for (start, end) in taken {
+                if start < offset + bytes && offset < end {
+                    offset = end.next_multiple_of(alignment);
+                }
+            }
+            self.body.buffers[index].aligned_offset = offset;
+        }
+    }
+
     fn buffer(&mut self, name: &str, given: &file::Buffer, place: Place) -> Result<(), Fault> {
         let space = space(given, self.signature.kernel.on, self.model);
         let key = format!("local.{}", space.name());
@@ -110,7 +141,16 @@ impl Compiler<'_> {
             Some(offset) => offset as u64,
             None => self.used(space).next_multiple_of(alignment),
         };
-        let buffer = Buffer { name: name.to_owned(), space, view, stages, offset, swizzle, place };
+        let buffer = Buffer {
+            name: name.to_owned(),
+            space,
+            view,
+            stages,
+            offset,
+            aligned_offset: offset,
+            swizzle,
+            place,
+        };
         let overlaps =
             |other: &&Buffer| other.space == space && other.offset < end(&buffer) && offset < end(other);
         if let Some(other) = self.body.buffers.iter().find(overlaps) {
@@ -148,6 +188,7 @@ impl Compiler<'_> {
             view,
             stages,
             offset: 0,
+            aligned_offset: 0,
             swizzle: None,
             place,
         });

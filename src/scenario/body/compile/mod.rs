@@ -290,7 +290,10 @@ impl Compiler<'_> {
                 let known = args.chain(buffers().map(|(_, buffer)| buffer.name.as_str()));
                 Err(format!("{} (called from {})", unknown("buffer or argument", name, known), caller()))
             }
-            _ => Err(format!("`{name}` names two things; rename one in {}, as in `x = {name}`", caller())),
+            _ => Err(format!(
+                "`{name}` names two things; rename one in {}, in the form `NAME = REGION`",
+                caller()
+            )),
         };
         let (base, space) = found.map_err(|cause| Fault::new(place, cause))?;
         if let Base::Argument(index) = base
