@@ -32,7 +32,9 @@ pub(super) fn spare_inputs(arguments: &ArgMatches) -> Result<()> {
         let ids = arguments.ids().filter(move |id| id.as_str().starts_with("output") == are_outputs);
         // A group's values are the names of its members.
         let ids = ids.filter(|id| !id.as_str().starts_with(char::is_uppercase));
-        let paths = ids.filter_map(|id| arguments.get_raw(id.as_str())).flatten().map(Path::new);
+        let paths = ids.filter_map(|id| arguments.get_raw(id.as_str())).flatten();
+        // The shell may have put a file on standard input.
+        let paths = paths.map(|path| if path == "-" { Path::new("/dev/stdin") } else { Path::new(path) });
         paths.filter(|path| path.is_file()).filter_map(|path| Some((path, path.canonicalize().ok()?)))
     };
     match files(true).find(|output| files(false).any(|input| input.1 == output.1)) {

@@ -1,6 +1,8 @@
 //! What the commands share on the way in: workloads, traces, models and their overrides.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::capture;
 use crate::engine::units::counted;
@@ -60,7 +62,7 @@ impl Setup {
         let path = Path::new(workload);
         let is_builtin = scenario::builtin_names().iter().any(|name| name == workload);
         let recorded = (!is_builtin && is_recording(path)).then(|| self.epoch.trace(path)).transpose()?;
-        let scenario = recorded.as_ref().map_or_else(|| Scenario::load(workload), capture::scenario)?;
+        let scenario = recorded.as_ref().map_or_else(|| load_once(workload), capture::scenario)?;
         Ok((
             self.params.iter().fold(scenario, |scenario, (name, value)| scenario.param(name, value)),
             recorded,
@@ -79,6 +81,19 @@ impl Setup {
         });
         self.sets.iter().map(|(key, value)| Override::flag(key, value)).chain(policy)
     }
+}
+
+/// A command may ask for a scenario several times, and standard input or a pipe gives it only once.
+fn load_once(workload: &str) -> Result<Scenario> {
+    static LOADED: Mutex<BTreeMap<String, Scenario>> = Mutex::new(BTreeMap::new());
+    if Path::new(workload).is_file() {
+        return Scenario::load(workload);
+    }
+    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !loaded.contains_key(workload) {
+        loaded.insert(workload.to_owned(), Scenario::load(workload)?);
+    }
+    Ok(loaded[workload].clone())
 }
 
 pub(super) fn is_recording(path: &Path) -> bool {

@@ -39,13 +39,23 @@ const UNITS: &[(&str, Dimension, u64)] = &[
     ("GHz", Dimension::Hertz, 1_000_000_000),
 ];
 
+/// Sizes as nccl-tests writes them: `8M` is 8 MiB.
+const SIZE_LETTERS: [(&str, &str); 4] = [("K", "KiB"), ("M", "MiB"), ("G", "GiB"), ("T", "TiB")];
+
+/// The unit that a single letter stands for, as `M` does for `MiB`.
+pub(crate) fn size_letter(name: &str) -> Option<&'static str> {
+    SIZE_LETTERS.iter().find(|(letter, _)| letter.eq_ignore_ascii_case(name)).map(|&(_, unit)| unit)
+}
+
 fn unit(name: &str) -> Option<(Dimension, u64)> {
+    let name = size_letter(name).unwrap_or(name);
     let found = UNITS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name));
     found.map(|&(_, dimension, scale)| (dimension, scale))
 }
 
+/// Whether a word is a unit even with a space before it. A size's single letter is not.
 pub(crate) fn is_unit(name: &str) -> bool {
-    !name.is_empty() && unit(name).is_some()
+    !name.is_empty() && size_letter(name).is_none() && unit(name).is_some()
 }
 
 /// How many bytes at the start of `text` are a decimal number, exponent included.
@@ -82,7 +92,7 @@ pub(crate) fn quantity(text: &str) -> Result<(u64, Dimension), String> {
             name.trim()
         )
     })?;
-    let too_large = || format!("`{text}` is too large");
+    let too_large = || format!("`{text}` is too large for a 64-bit integer");
     let shift = i64::from(exponent) - fraction.len() as i64;
     let power =
         10u128.checked_pow(shift.unsigned_abs() as u32).ok_or_else(|| format!("`{text}` is out of range"))?;
@@ -152,6 +162,10 @@ mod tests {
     fn quantities_are_exact() {
         assert_eq!(quantity("2.5us"), Ok((2_500_000, Dimension::Time)));
         assert_eq!(quantity(" 64 kib "), Ok((65_536, Dimension::Number)));
+        for (text, bytes) in [("512K", 512 << 10), ("8m", 8 << 20), ("1.5G", 3 << 29), ("2T", 2 << 40)] {
+            assert_eq!(quantity(text), Ok((bytes, Dimension::Number)));
+        }
+        assert_eq!(quantity("8MB"), Ok((8_000_000, Dimension::Number)));
         assert_eq!(quantity("1e6"), Ok((1_000_000, Dimension::Number)));
         assert_eq!(quantity("1.85GHz"), Ok((1_850_000_000, Dimension::Hertz)));
         assert_eq!(quantity("1_800cycles"), Ok((1800, Dimension::Cycles)));

@@ -132,7 +132,7 @@ impl Document {
 
     fn convert(&self, node: ast::Value, depth: usize) -> Result<Value> {
         let fail = |offset, cause: String| Error::new(self.position(offset), cause);
-        if depth > MAX_DEPTH {
+        if depth == MAX_DEPTH && matches!(node, ast::Value::Array(_) | ast::Value::Object(_)) {
             return Err(self.too_deep(node.start()));
         }
         Ok(match node {

@@ -20,10 +20,16 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     let read = || {
         let file = File::open(path)?;
         let is_zipped = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-        check_size(file.metadata()?.len())?;
-        decode(if is_zipped { unzip(file)? } else { read_plain(file)? })
+        let size = file.metadata()?.len();
+        check_size(size)?;
+        decode(if is_zipped { unzip(file)? } else { read_plain(file, size)? })
     };
     read().map_err(|cause: io::Error| Error::new(path.display(), cause))
+}
+
+/// Reads standard input to its end, as [`read_text`] reads a file. Messages call it `name`.
+pub(crate) fn read_standard_input(name: &str) -> Result<String> {
+    read_plain(io::stdin(), 0).and_then(decode).map_err(|cause| Error::new(name, cause))
 }
 
 fn check_size(bytes: u64) -> io::Result<()> {
@@ -31,9 +37,9 @@ fn check_size(bytes: u64) -> io::Result<()> {
 }
 
 /// A pipe has no size to check beforehand.
-fn read_plain(file: File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(file.metadata()?.len() as usize);
-    file.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+fn read_plain(source: impl Read, expected_size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(expected_size as usize);
+    source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     check_size(bytes.len() as u64).map(|()| bytes)
 }
 
@@ -96,4 +102,14 @@ pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io:
     };
     interrupt::held_back(attempt)
         .map_err(|cause| Error::new(path.display(), format!("cannot write: {cause}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_may_hold_exactly_one_gib() {
+        assert!(check_size(1 << 30).is_ok() && check_size((1 << 30) + 1).is_err());
+    }
 }

@@ -7,7 +7,7 @@ mod json;
 mod wording;
 
 pub(crate) use document::{Document, Place, Places};
-pub(crate) use files::{read_text, write_whole};
+pub(crate) use files::{read_standard_input, read_text, write_whole};
 pub(crate) use interrupt::{HELD_SIGNAL, MAY_DIE};
 pub(crate) use json::parse_json;
 pub(crate) use wording::plain_words;

@@ -78,6 +78,7 @@ impl<A> Code<A> {
         values: &BTreeMap<String, Formula>,
         at: Place,
     ) -> Result<(), Fault> {
+        names::check_count(values.len(), at)?;
         let mut parsed = BTreeMap::new();
         for (name, value) in values {
             let place = places.key(at, name);

@@ -59,13 +59,15 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// Loads a built-in scenario by name, or a scenario file by path.
+    /// Loads a built-in scenario by name, or a scenario file by path. `-` reads standard input.
     pub fn load(name_or_path: &str) -> Result<Scenario> {
         if let Some(document) = builtin(name_or_path) {
             return Scenario::new(name_or_path, PathBuf::new(), document);
         }
         let path = Path::new(name_or_path);
-        if !path.exists() {
+        if name_or_path == "-" && !path.exists() {
+            return Scenario::parse("stdin", &crate::io::read_standard_input("stdin")?);
+        } else if !path.exists() {
             let hint = crate::error::unknown("scenario", name_or_path, builtin_names());
             return Err(Error::new(name_or_path, format!("no such file, and {hint} (see `tickmesh list`)")));
         }

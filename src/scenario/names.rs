@@ -6,7 +6,7 @@ use super::Fault;
 use super::expr::{Expr, Node};
 use super::syntax::{self, Operator, Subscript, Tree};
 use crate::engine::Hertz;
-use crate::engine::units::Dimension;
+use crate::engine::units::{self, Dimension};
 use crate::error::unknown;
 use crate::io::Place;
 
@@ -143,8 +143,13 @@ impl Names {
     fn convert(&self, (node, found): (Node, Dimension), wanted: Dimension) -> Result<Node, String> {
         match (found, wanted) {
             _ if found == wanted || matches!(node, Node::Constant(0)) => Ok(node),
-            (Dimension::Cycles, Dimension::Time) => Ok(Node::binary(Operator::AtHertz, node, Node::Constant(self.clock.0 as i64))),
-            (Dimension::Number, _) => Err("a plain number stands where a time is needed; give it a unit, as in `2us` or `n * 100cycles`".to_owned()),
+            (Dimension::Cycles, Dimension::Time) => {
+                Ok(Node::binary(Operator::AtHertz, node, Node::Constant(self.clock.0 as i64)))
+            }
+            (Dimension::Number, _) => Err(
+                "a plain number stands where a time is needed; give it a unit, as in `2us` or `100cycles`"
+                    .to_owned(),
+            ),
             (_, Dimension::Number) => Err("a time stands where a plain number is needed".to_owned()),
             _ => Err("a time stands where cycles are needed".to_owned()),
         }
@@ -161,10 +166,14 @@ impl Names {
     fn node(&self, tree: &Tree) -> Result<(Node, Dimension), String> {
         match tree {
             Tree::Literal(value, dimension) => Ok((Node::Constant(*value), *dimension)),
-            Tree::Name(name) => match self.find(name) {
-                Some(binding) => Ok((binding.node.clone(), binding.dimension)),
-                None => Err(unknown("name", name, self.bindings.iter().map(|binding| &binding.name))),
-            },
+            Tree::ShortSize(_, letter) if self.is_bound(letter) => {
+                let unit = units::size_letter(letter).unwrap_or_default();
+                Err(format!(
+                    "`{letter}` after a number could be a unit or the name `{letter}`; write `{unit}` or `* {letter}`"
+                ))
+            }
+            Tree::ShortSize(bytes, _) => Ok((Node::Constant(*bytes), Dimension::Number)),
+            Tree::Name(name) => self.named(name),
             Tree::If(parts) => {
                 let (then, otherwise, dimension) =
                     self.unify(self.node(&parts[1])?, self.node(&parts[2])?)?;
@@ -173,6 +182,19 @@ impl Names {
             Tree::Binary(operator, parts) => {
                 self.binary(*operator, self.node(&parts[0])?, self.node(&parts[1])?)
             }
+        }
+    }
+
+    /// A scenario's own `True` or `FALSE` is a name like any other. Otherwise they are booleans.
+    fn named(&self, name: &str) -> Result<(Node, Dimension), String> {
+        if let Some(binding) = self.find(name) {
+            Ok((binding.node.clone(), binding.dimension))
+        } else if let Ok(truth) = name.to_ascii_lowercase().parse::<bool>() {
+            Ok((Node::Constant(truth.into()), Dimension::Number))
+        } else {
+            // The compiler's own variables have names that no expression can spell.
+            let known = self.bindings.iter().map(|binding| &binding.name);
+            Err(unknown("name", name, known.filter(|known| syntax::name(known).is_ok())))
         }
     }
 
@@ -208,17 +230,22 @@ pub(super) fn parse(text: &str, place: Place) -> Result<Tree<'_>, Fault> {
     syntax::expression(text).map_err(|cause| Fault::new(place, cause))
 }
 
+/// Refuses a `params` or a `let`, at `place`, that has too many names.
+pub(super) fn check_count(names: usize, place: Place) -> Result<(), Fault> {
+    if names > MAX_DEFINITIONS {
+        return Err(Fault::new(place, format!("one object defines at most {MAX_DEFINITIONS} names")));
+    }
+    Ok(())
+}
+
 /// Puts each definition after those that it mentions, so that the order of keys never matters.
 pub(super) fn in_order<'a>(
     mut waiting: BTreeMap<&'a str, (Tree<'a>, Place)>,
 ) -> Result<Vec<(&'a str, Tree<'a>, Place)>, Fault> {
     let mut ordered = Vec::new();
     while let Some((&first, &(_, place))) = waiting.first_key_value() {
-        if waiting.len() > MAX_DEFINITIONS {
-            return Err(Fault::new(place, format!("one object defines at most {MAX_DEFINITIONS} names")));
-        }
         let is_free =
-            |name: &str, tree: &Tree| !waiting.keys().any(|&other| other != name && tree.mentions(other));
+            |name: &str, tree: &Tree| !tree.has_name(&|other| other != name && waiting.contains_key(other));
         let free: Vec<&str> =
             waiting.iter().filter(|(name, (tree, _))| is_free(name, tree)).map(|(&name, _)| name).collect();
         if free.is_empty() {
@@ -270,6 +297,8 @@ mod tests {
             ("1 << x | 1", 4, 17),
             ("!x + true", 0, 2),
             ("x * 64 KiB", 2, 131_072),
+            ("x * 8M + 512k", 2, 17_301_504),
+            ("True + x * FALSE", 2, 1),
             ("x * 3cycles + 1ns", 1, 2_500),
             ("x * 1us / 4ns", 1, 250),
         ] {

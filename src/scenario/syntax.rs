@@ -4,7 +4,7 @@ use crate::engine::units::{self, Dimension};
 
 /// Keeps every walk of a tree well inside the stack.
 const MAX_DEPTH: u32 = 100;
-const MAX_OPERATORS: u32 = 500;
+const MAX_TERMS: u32 = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operator {
@@ -58,6 +58,8 @@ const OPERATORS: &[(&str, Operator, u8)] = &[
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Tree<'a> {
     Literal(i64, Dimension),
+    /// A size such as `2k`, with its letter, which may also be a name that was meant to multiply.
+    ShortSize(i64, &'a str),
     Name(&'a str),
     Binary(Operator, Box<[Tree<'a>; 2]>),
     /// A condition, the value if it holds, and the value if not.
@@ -70,11 +72,16 @@ impl<'a> Tree<'a> {
     }
 
     pub fn mentions(&self, name: &str) -> bool {
+        self.has_name(&|own| own == name)
+    }
+
+    /// Whether any name that bears on its meaning passes the test.
+    pub fn has_name(&self, test: &impl Fn(&str) -> bool) -> bool {
         match self {
             Tree::Literal(..) => false,
-            Tree::Name(own) => *own == name,
-            Tree::Binary(_, parts) => parts.iter().any(|part| part.mentions(name)),
-            Tree::If(parts) => parts.iter().any(|part| part.mentions(name)),
+            Tree::Name(name) | Tree::ShortSize(_, name) => test(name),
+            Tree::Binary(_, parts) => parts.iter().any(|part| part.has_name(test)),
+            Tree::If(parts) => parts.iter().any(|part| part.has_name(test)),
         }
     }
 }
@@ -112,13 +119,15 @@ pub(super) fn name(text: &str) -> Result<&str, String> {
 struct Parser<'a> {
     text: &'a str,
     rest: &'a str,
+    /// How many parentheses, calls and signs are open.
     depth: u32,
-    operators: u32,
+    /// How many numbers and names the expression has had.
+    terms: u32,
 }
 
 impl<'a> Parser<'a> {
     fn whole<T>(text: &'a str, rule: impl FnOnce(&mut Parser<'a>) -> Result<T, String>) -> Result<T, String> {
-        let mut parser = Parser { text, rest: text.trim(), depth: 0, operators: 0 };
+        let mut parser = Parser { text, rest: text.trim(), depth: 0, terms: 0 };
         let parsed = rule(&mut parser)?;
         if parser.rest.is_empty() { Ok(parsed) } else { Err(parser.expected("an operator or the end")) }
     }
@@ -170,13 +179,11 @@ impl<'a> Parser<'a> {
     }
 
     fn operand(&mut self) -> Result<Tree<'a>, String> {
-        self.depth += 1;
-        self.operators += 1;
-        if self.depth > MAX_DEPTH || self.operators > MAX_OPERATORS {
-            return Err(format!(
-                "an expression has at most {MAX_OPERATORS} terms, nested at most {MAX_DEPTH} deep"
-            ));
+        if self.depth > MAX_DEPTH {
+            return Err(format!("an expression is nested at most {MAX_DEPTH} deep"));
         }
+        self.depth += 1;
+        let terms_before = self.terms;
         let zero = Tree::Literal(0, Dimension::Number);
         let tree = if self.eat("(") {
             let inner = self.expression(0)?;
@@ -197,6 +204,11 @@ impl<'a> Parser<'a> {
             }
         };
         self.depth -= 1;
+        // An operand with no term inside it is a term itself.
+        self.terms = self.terms.max(terms_before + 1);
+        if self.terms > MAX_TERMS {
+            return Err(format!("an expression has at most {MAX_TERMS} terms"));
+        }
         Ok(tree)
     }
 
@@ -207,6 +219,7 @@ impl<'a> Parser<'a> {
         let unit = if touching || units::is_unit(self.word()) { self.take(self.word().len()) } else { "" };
         match units::quantity(&format!("{number}{unit}"))? {
             (_, Dimension::Hertz) => Err("a frequency belongs in a model, not in an expression".to_owned()),
+            (value, _) if units::size_letter(unit).is_some() => Ok(Tree::ShortSize(value as i64, unit)),
             (value, dimension) => Ok(Tree::Literal(value as i64, dimension)),
         }
     }
@@ -249,11 +262,17 @@ impl<'a> Parser<'a> {
     }
 
     fn subscript(&mut self) -> Result<Subscript<Tree<'a>>, String> {
-        let start = if self.rest.starts_with(':') { None } else { Some(self.expression(0)?) };
+        let start = if self.rest.starts_with(':') { None } else { Some(self.index()?) };
         match (self.eat(":"), start) {
             (false, Some(index)) => Ok(Subscript::At(index)),
             (_, start) if self.rest.starts_with([',', ']']) => Ok(Subscript::Range(start, None)),
-            (_, start) => Ok(Subscript::Range(start, Some(self.expression(0)?))),
+            (_, start) => Ok(Subscript::Range(start, Some(self.index()?))),
         }
+    }
+
+    /// Each index of a reference is an expression of its own.
+    fn index(&mut self) -> Result<Tree<'a>, String> {
+        self.terms = 0;
+        self.expression(0)
     }
 }

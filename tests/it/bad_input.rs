@@ -126,7 +126,7 @@ fn a_model_that_lacks_a_value_is_named_by_its_file() {
 fn a_bad_flag_is_named() {
     for (flags, message) in [
         ("-p gruops=2", "-p gruops=2: unknown parameter `gruops`; did you mean `groups`?"),
-        ("-p schedulers=2", "(`runtime.schedulers` is a model key)"),
+        ("-p schedulers=2", "(`runtime.schedulers` is a model key, for `--set`)"),
         ("-p groups=2us", "-p groups=2us: a time stands where a plain number is needed"),
         ("--set cores.cluster=2", "did you mean `cores.clusters`?"),
         ("--set schedulers=2", "did you mean `runtime.schedulers`?"),

@@ -26,6 +26,7 @@ pub(super) fn define(scenario: &Scenario, names: &mut Names, places: &mut Places
     let file = &*scenario.file;
     let mut definitions = BTreeMap::new();
     let at = places.key(Place::ROOT, "params");
+    names::check_count(file.params.len(), at).map_err(|fault| places.error(at, fault.0.1))?;
     for (name, param) in &file.params {
         let (value, choices) = match param {
             Either::Short(value) => (value, &[][..]),
@@ -48,7 +49,7 @@ pub(super) fn define(scenario: &Scenario, names: &mut Names, places: &mut Places
             let is_meant =
                 |key: &&str| *key == name || key.split_once('.').is_some_and(|(_, last)| last == name);
             let key = crate::model::keys().map(|key| key.name).find(is_meant);
-            let hint = key.map(|key| format!(" (`{key}` is a model key)")).unwrap_or_default();
+            let hint = key.map(|key| format!(" (`{key}` is a model key, for `--set`)")).unwrap_or_default();
             let cause = unknown("parameter", name, definitions.keys()) + &hint;
             return Err(Error::new(format!("-p {name}={value}"), cause));
         };
@@ -75,9 +76,9 @@ fn evaluate(definitions: &BTreeMap<&str, Definition>, names: &mut Names) -> Resu
                 place,
                 format!("`{name}` has a meaning of its own, and cannot be a parameter"),
             ));
-        } else if !choices.is_empty() && !choices.iter().any(|choice| choice == text.trim()) {
-            return Err(Fault::new(place, unknown("choice", text, choices)));
         }
+        let text =
+            chosen(text, choices).ok_or_else(|| Fault::new(place, unknown("choice", text, choices)))?;
         for choice in choices {
             if definitions.contains_key(choice.as_str()) {
                 return Err(Fault::new(place, format!("`{choice}` is both a choice and a parameter")));
@@ -109,4 +110,14 @@ fn evaluate(definitions: &BTreeMap<&str, Definition>, names: &mut Names) -> Resu
         names.constant(name, value.value(&[])?, dimension);
     }
     Ok((ranks as u32, rounds as u32))
+}
+
+/// A parameter's value, spelt as its `choices` spell it if it has any. A boolean may be in any case.
+fn chosen<'a>(text: &'a str, choices: &'a [String]) -> Option<&'a str> {
+    let typed = text.trim();
+    if choices.is_empty() || choices.iter().any(|choice| choice == typed) {
+        return Some(text);
+    }
+    let is_boolean = typed.to_ascii_lowercase().parse::<bool>().is_ok();
+    choices.iter().map(String::as_str).find(|choice| is_boolean && choice.eq_ignore_ascii_case(typed))
 }

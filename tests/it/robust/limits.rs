@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, Sandbox};
+use crate::support::{Output, Sandbox, with_scenario};
 
 /// With 256 MiB of data. The cap on CPU seconds only turns a hang into a failure.
 fn capped(sandbox: &Sandbox, arguments: &str) -> Output {
@@ -102,7 +102,7 @@ fn a_gzip_bomb_is_refused_wherever_it_stands() {
 #[test]
 fn a_huge_file_is_refused_unread() {
     let sandbox = Sandbox::new();
-    std::fs::File::create(sandbox.path("s.json")).unwrap().set_len(2 << 30).unwrap();
+    std::fs::File::create(sandbox.path("s.json")).unwrap().set_len((1 << 30) + 1).unwrap();
     capped(&sandbox, "run s.json").exits(2).says(&["s.json", "limit of 1 GiB"]);
 }
 
@@ -165,4 +165,174 @@ fn a_run_that_outgrows_its_memory_says_so() {
         json!({ "version": 1, "tensors": tensors, "init": { "x": 1 }, "program": [] }).to_string(),
     );
     capped(&sandbox, "run s.json").exits(2).says(&["out of memory"]);
+    assert_eq!(capped(&sandbox, "run s.json --json").exits(2).json()["error"]["cause"], "out of memory");
+}
+
+/// Runs the scenario that `make` gives for `bound`, which must pass, and for one more, whose refusal
+/// must name the place and the limit.
+#[track_caller]
+fn holds_up_to(bound: u64, said: [&str; 2], make: impl Fn(u64) -> Value) {
+    let run = |size| {
+        let mut scenario = make(size);
+        scenario["version"] = 1.into();
+        scenario.as_object_mut().unwrap().entry("program").or_insert(json!([]));
+        with_scenario(&scenario, "run s.json")
+    };
+    run(bound).exits(0);
+    run(bound + 1).exits(2).says(&["s.json:"]).says(&said);
+}
+
+/// An object with `count` keys, each with the value that `value` gives for its number.
+fn numbered(count: u64, value: impl Fn(u64) -> Value) -> Value {
+    Value::Object((0..count).map(|number| (format!("n{number}"), value(number))).collect())
+}
+
+#[test]
+fn an_expression_reaches_its_limits() {
+    let param = |text: String| json!({ "params": { "n": text } });
+    let nested =
+        |open: &str, depth, inner: &str| open.repeat(depth as usize) + inner + &")".repeat(depth as usize);
+    let sum = |term: &str, terms| vec![term; terms as usize].join(" + ");
+    for open in ["(", "min(1, ", "1 + ("] {
+        holds_up_to(100, ["(params.n)", "100 deep"], |depth| param(nested(open, depth, "1")));
+    }
+    holds_up_to(100, ["(params.n)", "100 deep"], |depth| param("-".repeat(depth as usize) + "1"));
+    holds_up_to(500, ["(params.n)", "500 terms"], |terms| param(sum("(-1)", terms)));
+    holds_up_to(i64::MAX as u64, ["(params.n)", "64-bit"], |value| param(value.to_string()));
+    holds_up_to(1, ["(params.n)", "64-bit"], |step| param(format!("{} + {step}", i64::MAX - 1)));
+
+    // Both limits at once, on a variable and in each index, fit the stack of a worker thread.
+    let largest = nested("(", 100, &sum("rank", 500));
+    let step = json!({ "dummy": "d", "id": format!("t[{largest}, {largest}]") });
+    holding(json!([step])).run("sweep s.json --vary cores.clusters=1..4").exits(0).says(&["0 failed"]);
+}
+
+#[test]
+fn a_thousand_names_can_be_defined_at_once() {
+    let names = |count| {
+        numbered(count, |number| if number == 0 { json!(0) } else { json!(format!("n{}", number / 2)) })
+    };
+    holds_up_to(1000, ["(params)", "1000 names"], |count| json!({ "params": names(count) }));
+    holds_up_to(
+        1000,
+        ["(program[0].let)", "1000 names"],
+        |count| json!({ "program": [{ "let": names(count) }] }),
+    );
+}
+
+#[test]
+fn a_tensor_reaches_its_limits() {
+    let tensor = |shape: Value| json!({ "tensors": { "x": { "shape": shape, "dtype": "u8" } } });
+    holds_up_to(6, ["(tensors.x)", "6 axes"], |axes| tensor(vec![2; axes as usize].into()));
+    holds_up_to(u32::MAX.into(), ["(tensors.x.shape", "4294967295"], |size| tensor(json!([size])));
+    holds_up_to(1 << 24, ["(tensors.x)", "256 TiB"], |rows| tensor(json!([rows, 1 << 24])));
+    holds_up_to(1 << 27, ["(init.x[0])", "134,217,728"], |size| {
+        let mut scenario = tensor(json!([size]));
+        scenario["init"] = json!({ "x[0]": 1 });
+        scenario
+    });
+}
+
+#[test]
+fn a_step_reaches_its_limits() {
+    let program =
+        |step: Value| json!({ "kernels": { "work": { "on": "aiv", "time": "1us" } }, "program": [step] });
+    let indexed = |indices| format!("t{}", "[0]".repeat(indices as usize));
+    holds_up_to(4, ["(program[0].id)", "4 indices"], |count| {
+        program(json!({ "dummy": "d", "id": indexed(count) }))
+    });
+    holds_up_to(4, ["(program[0].alloc.t", "4 indices"], |count| {
+        program(json!({ "alloc": { indexed(count): { "shape": [1], "dtype": "u8" } } }))
+    });
+    holds_up_to(1 << 20, ["(program[0].after)", "1,048,576"], |ids| {
+        program(json!({ "dummy": "d", "id": "t[0]", "after": format!("t[0:{ids}]?") }))
+    });
+    // The predicate spares the test a million dispatches.
+    holds_up_to(1 << 20, ["(program[0].blocks)", "1048576"], |blocks| {
+        program(json!({ "submit": "work", "blocks": blocks, "when": false }))
+    });
+}
+
+#[test]
+fn ranks_and_rounds_reach_their_limits() {
+    holds_up_to(4096, ["(ranks)", "4096"], |ranks| json!({ "ranks": ranks }));
+    holds_up_to(1_000_000, ["(rounds)", "1000000"], |rounds| json!({ "model": "ideal", "rounds": rounds }));
+}
+
+#[test]
+fn a_kernel_reaches_its_limits() {
+    let kernel = |model: &str, key: &str, value: Value| {
+        let mut kernel = json!({ "on": "aiv", key: value });
+        if key != "roles" {
+            kernel["body"] = json!([{ "work": "1ns" }]);
+        }
+        json!({ "model": model, "kernels": { "k": kernel }, "program": [{ "submit": "k" }] })
+    };
+    holds_up_to(1024, ["(kernels.k)", "1024 buffers"], |count| {
+        kernel("a2a3", "buffers", numbered(count, |_| json!({ "shape": [1], "dtype": "u8" })))
+    });
+    holds_up_to(64, ["(kernels.k.roles.r.lanes)", "64"], |lanes| {
+        kernel("h100", "roles", json!({ "r": { "lanes": lanes, "do": [{ "work": "1ns" }] } }))
+    });
+    for (model, key, member) in [
+        ("a2a3", "buffers", json!({ "shape": [1], "dtype": "u8" })),
+        ("h100", "barriers", json!({ "arrivals": 1 })),
+        ("a2a3", "flags", json!({ "from": "mte2", "to": "vector" })),
+    ] {
+        let staged = |stages: u64| {
+            let mut member = member.clone();
+            member["stages"] = stages.into();
+            member
+        };
+        holds_up_to(4096, [".a.stages)", "4096"], |stages| {
+            kernel(model, key, json!({ "a": staged(stages) }))
+        });
+        if key != "buffers" {
+            holds_up_to(8192, ["(kernels.k)", "8192"], |count| {
+                kernel(model, key, json!({ "a": staged(4096), "b": staged(4095), "c": staged(count - 8191) }))
+            });
+        }
+    }
+}
+
+#[test]
+fn json_nests_320_levels_deep() {
+    // The file and `program` are two levels, and each `if` adds two.
+    let run = |innermost: &str| {
+        let nest = r#"{"if": 1, "do": ["#.repeat(158) + innermost + &"]}".repeat(158);
+        Sandbox::new().write("s.json", format!(r#"{{"version": 1, "program": [{nest}]}}"#)).run("run s.json")
+    };
+    run(r#"{"let": {"a": 1}}"#).exits(0);
+    run(r#"{"scope": [{}]}"#).exits(2).says(&["s.json:1:", "more than 320 deep"]);
+}
+
+#[test]
+fn a_gzip_file_may_expand_200_times_past_its_first_4_mib() {
+    const ZIPPED: usize = 10_000;
+    let run = |past: usize| {
+        let mut text = br#"{"version": 1, "program": []}"#.to_vec();
+        text.resize((4 << 20) + 200 * ZIPPED + past, b' ');
+        // A comment in the header brings the file to its size.
+        let zip = |comment: usize| {
+            let builder = flate2::GzBuilder::new().comment(vec![b'x'; comment]);
+            let mut encoder = builder.write(Vec::new(), flate2::Compression::best());
+            encoder.write_all(&text).unwrap();
+            encoder.finish().unwrap()
+        };
+        Sandbox::new().write("s.json.gz", zip(ZIPPED - zip(0).len())).run("run s.json.gz")
+    };
+    run(0).exits(0);
+    run(1).exits(2).says(&["s.json.gz", "200 times its size"]);
+}
+
+#[test]
+fn a_chain_of_extends_has_32_files() {
+    let sandbox = Sandbox::new();
+    // `ideal`, `base/a2a3` and `base/ascend` are the last three.
+    for files in 4..=33 {
+        let base = if files == 4 { "ideal".to_owned() } else { format!("{}.json", files - 1) };
+        sandbox.write(&format!("{files}.json"), json!({ "version": 1, "extends": base }).to_string());
+    }
+    sandbox.run("run vector-example -m 32.json").exits(0);
+    sandbox.run("run vector-example -m 33.json").exits(2).says(&["(extends)", "32 files"]);
 }
