@@ -1,5 +1,6 @@
 //! A picture as a list of marks, which plotters turns into SVG or PNG.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -7,6 +8,7 @@ use plotters::backend::{BitMapBackend, DrawingBackend, SVGBackend};
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use plotters::style::{Color, RGBAColor, WHITE};
 
+use super::fallback::Fallback;
 use super::font::Font;
 use super::text::printable;
 
@@ -90,14 +92,21 @@ impl Figure {
 
     pub fn svg(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut text = String::new();
-        self.draw(SVGBackend::with_string(&mut text, (self.width as u32, self.height as u32)), 1)?;
+        let backend = SVGBackend::with_string(&mut text, (self.width as u32, self.height as u32));
+        self.draw(backend, 1, &Fallback::default())?;
         out.write_all(text.as_bytes())
     }
 
+    /// Warns on standard error of letters that no font has.
     pub fn png(&self, out: &mut dyn Write) -> io::Result<()> {
+        let fallback = Fallback::from_system(self.lacking_letters());
+        if let Some(warning) = fallback.warning() {
+            // The picture is worth having even if nobody can be told.
+            let _ = writeln!(io::stderr(), "{warning}");
+        }
         let (width, height) = ((self.width * DOTS) as u32, (self.height * DOTS) as u32);
         let mut dots = vec![0; 3 * width as usize * height as usize];
-        self.draw(BitMapBackend::with_buffer(&mut dots, (width, height)), DOTS)?;
+        self.draw(BitMapBackend::with_buffer(&mut dots, (width, height)), DOTS, &fallback)?;
         let mut encoder = png::Encoder::new(out, width, height);
         encoder.set_color(png::ColorType::Rgb);
         encoder.set_compression(png::Compression::Default);
@@ -107,7 +116,23 @@ impl Figure {
         Ok(writer.finish()?)
     }
 
-    fn draw(&self, mut backend: impl DrawingBackend<ErrorType: 'static>, scale: i32) -> io::Result<()> {
+    /// Those that the embedded font does not have.
+    fn lacking_letters(&self) -> BTreeSet<char> {
+        let mut letters = BTreeSet::new();
+        for mark in &self.marks {
+            if let Mark::Text { text, font, .. } = mark {
+                letters.extend(text.chars().filter(|&letter| font.lacks(letter)));
+            }
+        }
+        letters
+    }
+
+    fn draw(
+        &self,
+        mut backend: impl DrawingBackend<ErrorType: 'static>,
+        scale: i32,
+        fallback: &Fallback,
+    ) -> io::Result<()> {
         let is_vector = scale == 1;
         let dot = |&(x, y): &Point| (x * scale, y * scale);
         let fill = |backend: &mut _, from: Point, to: Point, colour: &RGBAColor| {
@@ -139,7 +164,7 @@ impl Figure {
                     HPos::Right => 2,
                 };
                 let (left, middle) = dot(&(at.0 - font.width(text) * halves / 2, at.1));
-                font.dots(text, scale).into_iter().try_for_each(|((x, y), cover)| {
+                font.dots(text, scale, fallback).into_iter().try_for_each(|((x, y), cover)| {
                     backend.draw_pixel((left + x, middle + y), font.colour.mix(cover).to_backend_color())
                 })
             }

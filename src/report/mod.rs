@@ -3,6 +3,7 @@
 pub(crate) mod accuracy;
 mod csv;
 pub(crate) mod explanation;
+mod fallback;
 mod figure;
 #[cfg(test)]
 mod fixtures;
