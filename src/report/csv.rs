@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use super::text::csv_text;
 use crate::engine::Time;
-use crate::trace::{Row, Trace};
+use crate::trace::{Parts, Row, Shape, Trace};
 
-const HEADER: [&str; 15] = [
+const HEADER: [&str; 16] = [
     "rank",
     "task",
     "kernel",
@@ -22,6 +22,7 @@ const HEADER: [&str; 15] = [
     "finish_ns",
     "completed_ns",
     "duration_ns",
+    "part",
 ];
 
 pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
@@ -53,10 +54,22 @@ pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
                 row.map(|row| row.core),
                 row.map(|row| csv_text(trace.layout.kind_name(trace.layout.kind(row.core)))),
                 times.map(|time| time.map(Time::ns)),
+                row.map(|row| part(trace, row)),
             ))?;
         }
     }
     table.flush()
+}
+
+/// Which of its block's kernels a row ran. Unlike its core, that is the same on every schedule.
+fn part(trace: &Trace, row: &Row) -> &'static str {
+    let parts = trace.tasks[row.task as usize].parts;
+    match parts.shape() {
+        _ if trace.layout.unit.is_some() => "core",
+        Shape::Aic => "aic",
+        Shape::Aiv => "aiv",
+        Shape::Mix => Parts::NAMES[parts.run_by(trace.layout.part(row.core))],
+    }
 }
 
 #[cfg(test)]

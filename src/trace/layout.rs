@@ -69,6 +69,11 @@ impl Parts {
     pub fn iter(self) -> impl Iterator<Item = usize> {
         (0..3).filter(move |part| self.0 >> part & 1 == 1)
     }
+
+    /// The part that ran on the core at `place` in its cluster. A lone AIV part may run on either AIV.
+    pub fn run_by(self, place: usize) -> usize {
+        self.iter().min_by_key(|&part| (part.min(1) != place.min(1), part != place)).unwrap_or(0)
+    }
 }
 
 impl Layout {
