@@ -30,11 +30,12 @@ pub(crate) fn of<'a>(panels: &[Panel<'a>]) -> Vec<Titled<'a>> {
 /// The critical path, and with `full` everything else too.
 pub(crate) fn terminal(runs: &[Titled], full: bool) -> String {
     let mut page = Page::default();
-    let sections = sections(runs);
+    let mut sections = if full { sections(runs) } else { vec![path(runs)] };
+    sections.retain(|section| !section.rows.is_empty());
     if sections.is_empty() {
         return String::new();
     }
-    for Section { title, header, rows } in sections.into_iter().take(if full { usize::MAX } else { 1 }) {
+    for Section { title, header, rows } in sections {
         let flush_right: Vec<String> = header[1..].iter().map(|title| format!(">{title}")).collect();
         page.table(
             &[title].into_iter().chain(flush_right.iter().map(String::as_str)).collect::<Vec<_>>(),

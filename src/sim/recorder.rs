@@ -11,7 +11,7 @@ use crate::scenario::body::Form;
 use crate::scenario::{Program, Submit, TaskId};
 use crate::trace::{
     self, CoreKind, Diagnostic, Edge, Interval, Origin, Phase, PhaseKind, RINGS, RingLevel, RingSample,
-    RingUse, Row, Source, Summary, Trace,
+    RingUse, Round, Row, Source, Summary, Trace,
 };
 
 /// The time that the orchestrator lost to one full ring that did drain.
@@ -42,12 +42,21 @@ pub(super) struct Recorder {
     /// While tracing: each task's index in the trace, by rank, ring and number.
     indices: Vec<[Vec<u32>; RINGS]>,
     scopes: BTreeMap<(u32, u32), trace::Scope>,
+    /// Whether the schedulers wait for each round's orchestration to end.
+    is_serial: bool,
+    has_rounds: bool,
+    /// The rank whose program has just closed its outermost scope.
+    ending: Option<u32>,
+    on_host: bool,
+    /// Whether the host has just built a round, so that the next work is its boot scan.
+    is_uploading: bool,
 }
 
 impl Recorder {
     pub fn new(program: &Program, model: &Model, options: &Options) -> Recorder {
         let layout = model.layout(program.ranks);
-        let rings = if model.runtime.kind == RuntimeKind::HostBuildGraph { 1 } else { RINGS };
+        let on_host = model.runtime.kind == RuntimeKind::HostBuildGraph;
+        let rings = if on_host { 1 } else { RINGS };
         let limit = |ring: usize| RingLevel {
             tasks: model.rings.task_window[ring],
             heap: model.rings.heap[ring],
@@ -81,6 +90,11 @@ impl Recorder {
             outline: options.outline.filter(|_| !options.trace),
             thinning: Thinning::default(),
             scopes: BTreeMap::new(),
+            is_serial: on_host || model.runtime.serial,
+            has_rounds: program.rounds > 1,
+            ending: None,
+            on_host,
+            is_uploading: false,
             tally: program.communicates().then(|| Tally::new(program.ranks)),
         }
     }
@@ -89,8 +103,9 @@ impl Recorder {
     #[inline]
     fn shed(&mut self) {
         if let (Some(trace), Some(limit)) = (&self.trace, self.outline) {
-            let Trace { tasks, edges, rows, phases, spans, transfers, .. } = trace;
-            if tasks.len() + edges.len() + rows.len() + phases.len() + spans.len() + transfers.len() > limit {
+            let Trace { tasks, edges, rows, phases, rounds, spans, transfers, .. } = trace;
+            let of_runtime = tasks.len() + edges.len() + rows.len() + phases.len() + rounds.len();
+            if of_runtime + spans.len() + transfers.len() > limit {
                 (self.trace, self.indices) = (None, Vec::new());
             }
         }
@@ -207,6 +222,9 @@ impl Recorder {
     /// A scheduler thread works for `cost`, on `count` rows or tasks.
     #[inline(always)]
     pub fn work(&mut self, rank: u32, thread: usize, kind: PhaseKind, start: Time, cost: Time, count: u32) {
+        if kind == PhaseKind::Other && std::mem::take(&mut self.is_uploading) {
+            self.uploaded(start);
+        }
         if cost == Time::ZERO {
             return;
         }
@@ -258,6 +276,7 @@ impl Recorder {
 
     /// One run of the program's scope number `index` has ended.
     pub fn scope(&mut self, index: u32, run: trace::Scope) {
+        self.ending = (index == 0).then_some(run.rank);
         let total = self
             .scopes
             .entry((run.rank, index))
@@ -271,8 +290,24 @@ impl Recorder {
         self.summary.tma_copies[form as usize] += 1;
     }
 
+    /// A rank has reached the end of a round's program.
     pub fn orchestrated(&mut self, now: Time) {
         self.summary.orchestration = self.summary.orchestration.max(Some(now));
+        if let (Some(trace), Some(rank)) = (&mut self.trace, self.ending.take())
+            && (self.has_rounds || self.is_serial)
+        {
+            let submitted = trace.tasks.len() as u32;
+            trace.rounds.push(Round { rank, orchestrated: now, submitted, serial: self.is_serial });
+            self.is_uploading = self.on_host;
+            self.shed();
+        }
+    }
+
+    /// The boot scan starts. Until then the host was sending the round that it had just built.
+    fn uploaded(&mut self, at: Time) {
+        if let Some(round) = self.trace.as_mut().and_then(|trace| trace.rounds.last_mut()) {
+            round.orchestrated = at;
+        }
     }
 
     pub fn finish(

@@ -64,6 +64,10 @@ impl Trace {
         each("scopes", &self.scopes, |scope| {
             self.has_rank(scope.rank).and(index("ring", scope.ring, RINGS))
         })?;
+        each("rounds", &self.rounds, |round| {
+            require(round.submitted as usize <= self.tasks.len(), "it counts more tasks than there are")?;
+            self.has_rank(round.rank).and(instant(Some(round.orchestrated)))
+        })?;
         each("ring_samples", &self.ring_samples, |sample| {
             self.has_rank(sample.rank.into())
                 .and(index("ring", sample.ring, RINGS))

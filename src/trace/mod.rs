@@ -43,6 +43,9 @@ pub(crate) struct Trace {
     pub rows: Vec<Row>,
     pub phases: Vec<Phase>,
     pub scopes: Vec<Scope>,
+    /// In time order. Empty for a single round whose tasks could run as they were submitted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rounds: Vec<Round>,
     /// In time order within a rank.
     pub ring_samples: Vec<RingSample>,
     /// Each ring's capacities; empty where they were not recorded.
@@ -283,6 +286,19 @@ pub(crate) struct Scope {
     pub stalled: Time,
 }
 
+/// One run of the program on one rank. The next starts when all its tasks have completed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Round {
+    pub rank: u32,
+    /// When the orchestrator reached the program's end and, on a host, had uploaded the graph.
+    pub orchestrated: Time,
+    /// How many tasks had been submitted by then, on all ranks.
+    pub submitted: u32,
+    /// Whether the schedulers dispatched nothing of it until then.
+    pub serial: bool,
+}
+
 /// An amount of each of a ring's three resources.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -360,7 +376,12 @@ pub(crate) struct Transfer {
 impl Trace {
     /// Whether the run hung or failed, so that it has no latency. It may have, with every task complete.
     pub fn failed(&self) -> bool {
-        self.diagnostics.iter().any(Diagnostic::is_error)
+        self.failure().is_some()
+    }
+
+    /// Its first error.
+    pub fn failure(&self) -> Option<&Diagnostic> {
+        self.diagnostics.iter().find(|diagnostic| diagnostic.is_error())
     }
 
     /// From the first kernel's start to the last one's end.

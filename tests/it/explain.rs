@@ -112,3 +112,142 @@ fn a_run_is_explained_unasked_while_it_is_small_and_just_as_its_full_trace_is() 
     assert_eq!(unasked, explanation(&format!("{small} -o full.csv")));
     tickmesh("run layered-dag -p tasks=21000 --model ideal").exits(0).says(&["`--explain` gives"]);
 }
+
+/// The critical path's parts in microseconds. They are the same with a full trace as without.
+fn parts(scenario: &Value, flags: &str) -> impl Fn(&str) -> f64 + use<> {
+    let [unasked, traced] = ["", "-o full.trace"].map(|output| {
+        with_scenario(scenario, &format!("run s.json {flags} {output} --json")).exits(0).json()
+    });
+    assert_eq!(unasked["explanation"], traced["explanation"], "{flags}");
+    assert_eq!(unasked["explanation"]["latency"]["total_ns"], unasked["latency_ns"], "{flags}");
+    move |cause| number(&unasked["explanation"]["latency"][format!("{cause}_ns")]) / 1e3
+}
+
+#[track_caller]
+fn assert_near(found: f64, expected: f64) {
+    assert!((found - expected).abs() < 1e-6, "found {found}, expected {expected}");
+}
+
+const RUNTIMES: [&str; 3] = ["", "--set runtime.serial=true", "--set runtime.kind=host_build_graph"];
+
+#[test]
+fn every_rounds_kernel_is_on_the_path() {
+    let kernels = json!({"k": {"on": "aic", "time": "1ms"}});
+    let scenario = json!({"version": 1, "ranks": 2, "kernels": kernels, "program": [{"submit": "k"}]});
+    for runtime in RUNTIMES {
+        let part = parts(&scenario, &format!("-p rounds=10 {runtime}"));
+        assert_near(part("kernels"), 10.0 * 1000.0);
+        assert!(part("kernels") > 0.96 * part("total"));
+    }
+}
+
+#[test]
+fn orchestration_is_blamed_where_it_outlasts_a_round_or_holds_one_back() {
+    let kernels = json!({"k": {"on": "aic", "time": "100us"}});
+    let program = json!([{"submit": "k"}, {"delay": "300us"}]);
+    let scenario = json!({"version": 1, "model": "ideal", "kernels": kernels, "program": program});
+    let overlapped = parts(&scenario, "-p rounds=3");
+    assert_eq!([overlapped("kernels"), overlapped("orchestration")], [100.0, 2.0 * 300.0]);
+    let serial = parts(&scenario, "-p rounds=3 --set runtime.serial=true");
+    assert_eq!([serial("kernels"), serial("orchestration")], [3.0 * 100.0, 3.0 * 300.0]);
+    let on_host = parts(&scenario, "-p rounds=3 --set runtime.kind=host_build_graph --set host.upload=7us");
+    assert_eq!([on_host("kernels"), on_host("orchestration")], [3.0 * 100.0, 3.0 * 307.0]);
+}
+
+/// Every rank runs `before` for `lead`, and then a kernel with this definition.
+fn communicator(lead: &str, kernel: Value) -> Value {
+    json!({
+        "version": 1,
+        "model": "h100",
+        "ranks": 4,
+        "tensors": {
+            "x": {"shape": [4, 65536], "dtype": "f32"},
+            "y": {"shape": [4, 65536], "dtype": "f32"},
+            "flag": {"shape": [1], "dtype": "i32"},
+        },
+        "domains": {"world": {"window": ["x", "y", "flag"]}},
+        "kernels": {"before": {"on": "sm", "time": lead}, "talk": kernel},
+        "program": [{"submit": "before", "out": ["x"]}, {"submit": "talk", "inout": ["x", "y"]}],
+    })
+}
+
+/// What the kernels' figure holds beside the work that a test plants: a few steps' own costs.
+const STEPS_US: f64 = 0.5;
+
+#[test]
+fn a_kernel_that_only_communicates_is_all_transfers() {
+    let next = "(rank + 1) % ranks";
+    let bodies = [
+        json!([{"all_reduce": "x", "algorithm": "ring"}]),
+        json!([{"all_reduce": "x", "algorithm": "nvls"}]),
+        json!([{"all_reduce": "x", "algorithm": "nvls", "completion": "deferred"}]),
+        json!([{"all_reduce": "x", "completion": "none"}, {"flush": true}]),
+        json!([{"all_gather": "x[0]", "to": "y"}]),
+        json!([{"reduce_scatter": "x", "to": "y[0]"}]),
+        json!([{"all_to_all": "x", "to": "y"}]),
+        json!([{"broadcast": "x", "root": 0}]),
+        json!([{"group_barrier": "world"}]),
+        json!([{"if": "rank % 2 == 0", "do": [{"send": "x", "peer": "rank + 1"}], "else": [{"recv": "y", "peer": "rank - 1"}]}]),
+        json!([{"get": "x", "to": "y", "peer": next}]),
+        json!([{"put": "x", "to": "y", "peer": next}, {"notify": "flag", "peer": next}, {"wait_signal": "flag"}]),
+    ];
+    for body in bodies {
+        let part = parts(&communicator("10us", json!({"on": "sm", "body": body})), "");
+        assert!((10.0..10.0 + STEPS_US).contains(&part("kernels")), "{body}: {}", part("kernels"));
+        let rest = part("total") - part("orchestration") - part("kernels");
+        assert!(part("transfers") > 0.9 * rest, "{body}: {} of {rest}", part("transfers"));
+    }
+}
+
+#[test]
+fn communication_behind_the_kernels_own_compute_is_not_exposed() {
+    let run = |body: Value| parts(&communicator("10us", json!({"on": "sm", "body": body})), "");
+    let alone = run(json!([{"all_reduce": "x"}]))("transfers");
+    let overlapped =
+        |time: &str| run(json!([{"all_reduce": "x", "completion": "none"}, {"work": time}, {"flush": true}]));
+    assert!(alone > 5.0 && alone < 500.0);
+    assert_near(overlapped("5us")("transfers"), alone - 5.0);
+    assert_near(overlapped("500us")("transfers"), 0.0);
+    assert_near(run(json!([{"work": "5us"}, {"all_reduce": "x"}]))("transfers"), alone);
+}
+
+#[test]
+fn waiting_for_a_late_rank_is_blamed_on_what_made_it_late() {
+    let to_first = json!([{"if": "rank == 0", "do": [{"wait_signal": "flag", "at_least": 3}], "else": [{"notify": "flag", "peer": 0}]}]);
+    let pairs = json!([{"if": "rank % 2 == 0", "do": [{"send": "x", "peer": "rank + 1"}], "else": [{"recv": "y", "peer": "rank - 1"}]}]);
+    let collectives = ["ring", "nvls"].map(|algorithm| json!([{"all_reduce": "x", "algorithm": algorithm}]));
+    for body in [to_first, pairs, json!([{"broadcast": "x", "root": 0}]), json!([{"group_barrier": "world"}])]
+        .into_iter()
+        .chain(collectives)
+    {
+        for late in 1..4 {
+            let lead = format!("10us + 900us * (rank == {late})");
+            let part = parts(&communicator(&lead, json!({"on": "sm", "body": body})), "");
+            assert!(
+                (910.0..910.0 + STEPS_US).contains(&part("kernels")),
+                "{body}, {late}: {}",
+                part("kernels")
+            );
+        }
+    }
+}
+
+#[test]
+fn earlier_waves_of_a_kernel_count_their_communication_too() {
+    let body = json!([{"work": "5us"}, {"get": "x", "to": "y", "peer": "(rank + 1) % ranks"}]);
+    let mut scenario = communicator("10us", json!({"on": "sm", "body": body}));
+    scenario["program"][1]["blocks"] = 3.into();
+    assert_near(parts(&scenario, "--set cores.clusters=1")("kernels"), 10.0 + 3.0 * 5.0);
+}
+
+#[test]
+fn a_fabric_operation_is_a_transfer_until_its_barrier_completes() {
+    let slower = |latency: &str| {
+        let result =
+            tickmesh(&format!("run endpoint-ring-put --set links.latency={latency} --json")).exits(0).json();
+        ["kernels_ns", "transfers_ns"].map(|key| number(&result["explanation"]["latency"][key]))
+    };
+    let ([kernels, transfers], [later_kernels, later_transfers]) = (slower("10us"), slower("20us"));
+    assert_near(later_kernels, kernels);
+    assert!(later_transfers > transfers + 4.0 * 10e3);
+}

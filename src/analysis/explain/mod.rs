@@ -1,9 +1,12 @@
 //! Where a run's time went.
 
+mod core_path;
 mod cover;
 mod fabric;
 mod overhead;
 mod path;
+mod pauses;
+mod remote;
 mod schedule;
 mod scopes;
 #[cfg(test)]
@@ -13,10 +16,11 @@ mod waiting;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use crate::engine::Time;
-use crate::trace::{Interval, Trace};
+use crate::trace::{Interval, Source, Trace};
 pub(crate) use overhead::{Delays, Overhead};
 use schedule::Schedule;
 pub(crate) use scopes::ScopeUse;
@@ -116,8 +120,10 @@ pub(crate) struct PathKernel {
     pub time: Time,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Explanation {
+    /// A run that failed has no path and no overhead metrics, as it has no latency to divide.
+    pub failed: bool,
     /// The critical path, from the start of the run to the last completion.
     pub latency: Split,
     /// The part of it between the first kernel's start and the last one's end.
@@ -130,15 +136,39 @@ pub(crate) struct Explanation {
     /// What the trace did not record, and where that time went instead.
     pub caveats: Vec<&'static str>,
     /// In time order, without gaps.
-    #[serde(skip)]
     pub path: Vec<Segment>,
+}
+
+impl Serialize for Explanation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let finished = !self.failed;
+        let mut object = serializer.serialize_struct("Explanation", 7)?;
+        object.serialize_field("latency", &finished.then_some(&self.latency))?;
+        object.serialize_field("makespan", &finished.then_some(&self.makespan))?;
+        object.serialize_field("kernels", &self.kernels)?;
+        object.serialize_field("waiting", &self.waiting)?;
+        object.serialize_field("overhead", &finished.then_some(&self.overhead))?;
+        object.serialize_field("scopes", &self.scopes)?;
+        object.serialize_field("caveats", &self.caveats)?;
+        object.end()
+    }
 }
 
 /// Works on a trace of any origin and level, and on one of a run that failed.
 pub(crate) fn explain(trace: &Trace) -> Explanation {
     let schedule = Schedule::new(trace);
+    if trace.failed() {
+        return Explanation {
+            failed: true,
+            waiting: waiting::waiting(&schedule),
+            scopes: scopes::scopes(trace),
+            caveats: vec!["the run failed, so it has no critical path"],
+            ..Explanation::default()
+        };
+    }
     let path = path::critical_path(&schedule);
     Explanation {
+        failed: false,
         latency: Split::of(&path, Interval { start: Time::ZERO, end: Time::NEVER }),
         makespan: Split::of(&path, trace.makespan().unwrap_or_default()),
         kernels: kernels(trace, &path),
@@ -171,6 +201,19 @@ fn caveats(trace: &Trace) -> Vec<&'static str> {
         (
             trace.rows.iter().all(|row| row.dispatch.is_none()),
             "dispatches were not recorded, so time stranded in a pending slot counts as waiting for a core",
+        ),
+        (
+            // The first scope is the program's own, which runs once a round.
+            trace.rounds.is_empty() && trace.scopes.first().is_some_and(|program| program.runs > 1),
+            "rounds were not recorded, so every round but the last counts as orchestration",
+        ),
+        (
+            trace.layout.ranks > 1 && trace.origin.source != Source::Simulated && trace.transfers.is_empty(),
+            "communication was not recorded, so a kernel's waits for other ranks count as kernel time",
+        ),
+        (
+            trace.traffic.is_some() && trace.notes.iter().any(|note| note.contains("recorded only up to")),
+            "the run is too long for all its communication to be recorded, so the rest counts as kernel time",
         ),
     ];
     lacking

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use super::core_path::{CorePath, core_path};
 use super::cover::Cover;
 use super::ns;
 use super::schedule::{KINDS, Schedule};
 use crate::engine::Time;
-use crate::trace::{CoreKind, Interval, Row, Shape};
+use crate::trace::{CoreKind, Interval, Row};
 
 /// A metric is absent where the trace lacks the stamps that it needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -15,7 +16,7 @@ pub(crate) struct Overhead {
     pub head: Option<Delays>,
     /// From a row's end to its finish.
     pub tail: Option<Delays>,
-    /// From the previous end to the start, for rows that were dispatched before that end.
+    /// From the previous end to the start, for rows dispatched before that end and started after it.
     pub pickup_gap: Option<Delays>,
     pub idle_and_ready: Option<IdleAndReady>,
     pub dependency_path: DependencyPath,
@@ -37,6 +38,7 @@ pub(crate) struct Delays {
 }
 
 /// Shares of the makespan with both a core that is not executing and a ready, undispatched task.
+/// Only the cores that ran something count, and so only the kinds that did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct IdleAndReady {
     /// Or the only kind of core.
@@ -48,7 +50,7 @@ pub(crate) struct IdleAndReady {
     pub has_overhead: f64,
 }
 
-/// From the last task to end, through each latest-ending producer.
+/// From the last task to be noticed, through each latest-ending producer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct DependencyPath {
     pub tasks: u64,
@@ -56,19 +58,6 @@ pub(crate) struct DependencyPath {
     pub compute: Time,
     #[serde(rename = "scheduler_ns", serialize_with = "ns")]
     pub scheduler: Time,
-}
-
-/// The same, but also through the previous row on a core. It sums to the makespan.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub(crate) struct CorePath {
-    #[serde(rename = "compute_ns", serialize_with = "ns")]
-    pub compute: Time,
-    #[serde(rename = "data_wait_ns", serialize_with = "ns")]
-    pub data_wait: Time,
-    #[serde(rename = "core_wait_ns", serialize_with = "ns")]
-    pub core_wait: Time,
-    #[serde(rename = "front_gap_ns", serialize_with = "ns")]
-    pub front_gap: Time,
 }
 
 pub(super) fn overhead(schedule: &Schedule) -> Overhead {
@@ -80,11 +69,12 @@ pub(super) fn overhead(schedule: &Schedule) -> Overhead {
         head,
         tail: delays(schedule, |row, _| Some(row.finish? - row.end)),
         pickup_gap: delays(schedule, |row, previous| {
-            (row.dispatch? < previous?).then_some(row.start - previous?)
+            let previous = previous?;
+            (row.dispatch? < previous && previous < row.start).then_some(row.start - previous)
         }),
         idle_and_ready: head.map(|_| tasks.idle_and_ready(makespan)),
         dependency_path: tasks.dependency_path(),
-        core_path: tasks.core_path(makespan),
+        core_path: core_path(schedule, &tasks.spans, makespan),
     }
 }
 
@@ -120,17 +110,20 @@ impl Folded<'_> {
     }
 
     fn idle_and_ready(&self, makespan: Interval) -> IdleAndReady {
-        let layout = &self.schedule.trace.layout;
+        let (schedule, layout) = (self.schedule, &self.schedule.trace.layout);
         let mut shares = [0.0; 4];
         for rank in 0..layout.ranks {
+            let used = KINDS.map(|kind| {
+                schedule.cores(kind).filter(|&core| schedule.turns(rank, core).next().is_some()).count()
+                    as u32
+            });
             let [(aic_ready, aic), (aiv_ready, aiv)] = KINDS.map(|kind| {
-                let runs =
-                    self.schedule.pool(rank, kind).map(|row| Interval { start: row.start, end: row.end });
+                let runs = schedule.pool(rank, kind).map(|row| Interval { start: row.start, end: row.end });
                 let ready = self.ready_work(rank, kind);
-                let wasted = ready.and(&Cover::at_least(layout.count(kind), runs).not());
+                let wasted = ready.and(&Cover::at_least(used[kind as usize], runs).not());
                 (ready, wasted)
             });
-            let all = if layout.unit.is_some() { aic.clone() } else { aic.and(&aiv) };
+            let all = if used.contains(&0) { aic.or(&aiv) } else { aic.and(&aiv) };
             let has = aic.and(&aiv_ready.not()).or(&aiv.and(&aic_ready.not())).or(&all);
             for (share, cover) in shares.iter_mut().zip([aic, aiv, all, has]) {
                 *share += cover.overlap(makespan).share_of(makespan.length()) / f64::from(layout.ranks);
@@ -140,14 +133,9 @@ impl Folded<'_> {
         IdleAndReady { aic, aiv: layout.unit.is_none().then_some(aiv), all_overhead, has_overhead }
     }
 
-    /// When a task for this kind of core was ready but not dispatched. MIX counts for both.
+    /// When a task with a row on this kind of core was ready but not dispatched.
     fn ready_work(&self, rank: u32, kind: CoreKind) -> Cover {
-        let schedule = self.schedule;
-        let is_mix = |task: &u32| schedule.trace.tasks[*task as usize].parts.shape() == Shape::Mix;
-        let pools =
-            KINDS.into_iter().flat_map(|pool| schedule.pool(rank, pool).map(move |row| (pool, row.task)));
-        let mut tasks: Vec<u32> =
-            pools.filter(|(pool, task)| *pool == kind || is_mix(task)).map(|it| it.1).collect();
+        let mut tasks: Vec<u32> = self.schedule.pool(rank, kind).map(|row| row.task).collect();
         tasks.sort_unstable();
         tasks.dedup();
         let wait = |task| Some(Interval { start: self.last_producer(task)?.0, end: self.dispatch(task)? });
@@ -156,7 +144,8 @@ impl Folded<'_> {
 
     fn dependency_path(&self) -> DependencyPath {
         let mut path = DependencyPath::default();
-        let mut next = self.spans.iter().zip(0..).filter_map(|(span, task)| Some(((*span)?.end, task))).max();
+        let rows = self.schedule.trace.rows.iter();
+        let mut next = rows.map(|row| (row.finish.unwrap_or(row.end), row.task)).max();
         while let Some((_, task)) = next {
             let span = self.spans[task as usize].unwrap_or_default();
             next = self.last_producer(task);
@@ -164,32 +153,6 @@ impl Folded<'_> {
             path.compute += span.length();
             path.scheduler +=
                 span.start - next.map(|(end, _)| end).or(self.dispatch(task)).unwrap_or(span.start);
-        }
-        path
-    }
-
-    fn core_path(&self, makespan: Interval) -> CorePath {
-        let schedule = self.schedule;
-        let (mut path, mut cursor) = (CorePath::default(), makespan.end);
-        let mut back_to = |instant: Time| {
-            let step = cursor - instant;
-            cursor = cursor - step;
-            (step, cursor)
-        };
-        let mut next = schedule.trace.rows.iter().max_by_key(|row| row.end);
-        while let Some(row) = next {
-            let (computed, start) = back_to(row.start);
-            path.compute += computed;
-            let producer = self.last_producer(row.task);
-            let producer = producer.and_then(|(_, from)| schedule.rows_of(from).max_by_key(|row| row.end));
-            let neighbour = schedule.before(schedule.rank(row), row.core, start).next();
-            let by_core = neighbour.map(|row| row.end) > producer.map(|row| row.end);
-            next = if by_core { neighbour } else { producer };
-            match next {
-                Some(earlier) if by_core => path.core_wait += back_to(earlier.end).0,
-                Some(earlier) => path.data_wait += back_to(earlier.end).0,
-                None => path.front_gap = back_to(makespan.start).0,
-            }
         }
         path
     }

@@ -6,11 +6,12 @@
 use std::cell::OnceCell;
 
 use super::cover::{Cover, clip};
-use super::fabric::Fabric;
-use super::schedule::{Groups, KINDS, Schedule};
+use super::fabric::{Cue, Fabric};
+use super::pauses::{Awaits, Pause, pauses};
+use super::schedule::{KINDS, Schedule};
 use super::{Cause, Segment};
 use crate::engine::Time;
-use crate::trace::{Interval, Phase, PhaseKind, Row, Shape};
+use crate::trace::{Interval, Row, Shape};
 
 /// What the path was waiting for at the cursor.
 #[derive(Clone, Copy)]
@@ -28,8 +29,8 @@ enum Step<'a> {
 struct Walk<'a> {
     schedule: &'a Schedule<'a>,
     fabric: Fabric<'a>,
-    /// The orchestrator's stalls, by rank, in time order.
-    stalls: Groups,
+    /// By rank.
+    pauses: Vec<Vec<Pause>>,
     /// For each rank and kind of core, when there were ready blocks enough for every core.
     saturated: Vec<OnceCell<[Cover; 2]>>,
     cursor: Time,
@@ -42,13 +43,10 @@ pub(super) fn critical_path(schedule: &Schedule) -> Vec<Segment> {
     let known = schedule.known.iter().zip(0..).filter_map(|(known, task)| Some(((*known)?, task)));
     let Some((cursor, last)) = known.max() else { return Vec::new() };
     let ranks = trace.layout.ranks as usize;
-    let is_stall = |phase: &Phase| phase.kind.is_ring_stall() || phase.kind == PhaseKind::ScalarWait;
-    let stalls = trace.phases.iter().zip(0..).filter(|(phase, _)| is_stall(phase));
     let mut walk = Walk {
         schedule,
         fabric: Fabric::new(schedule),
-        stalls: Groups::new(ranks, stalls.map(|(phase, index)| (phase.rank, index)))
-            .sorted_by(|phase| trace.phases[phase].start),
+        pauses: pauses(schedule),
         saturated: vec![OnceCell::new(); ranks],
         cursor,
         segments: Vec::new(),
@@ -92,11 +90,10 @@ impl<'a> Walk<'a> {
             self.blame(Cause::Scheduler, task, self.schedule.ready[task as usize]);
             return Step::Ready(task);
         };
-        if let Some(transfer) = self.fabric.deferred(row, self.cursor) {
-            self.blame(Cause::Scheduler, task, transfer.end);
-            if let Some(sender) = self.fabric.late_sender(transfer, row, row.end) {
-                self.blame(Cause::Transfer, task, transfer.start.min(sender.end));
-                return Step::Row(sender);
+        if let Some((landed, cue)) = self.fabric.deferred(row, self.cursor) {
+            self.blame(Cause::Scheduler, task, landed);
+            if let Some(cue) = cue {
+                return self.cross(task, cue);
             }
             self.blame(Cause::Transfer, task, row.end);
         }
@@ -104,15 +101,24 @@ impl<'a> Walk<'a> {
         Step::Row(row)
     }
 
+    /// Over to the row on another rank that a task was waiting for.
+    fn cross(&mut self, task: u32, cue: Cue<'a>) -> Step<'a> {
+        self.blame(Cause::Transfer, task, cue.at.min(cue.row.end));
+        Step::Row(cue.row)
+    }
+
+    /// Back to `start` through a row's own time.
+    fn running(&mut self, row: &Row, start: Time) {
+        self.split(&self.fabric.exposed(row), [Cause::Transfer, Cause::Kernel], row.task, start);
+    }
+
     fn row(&mut self, row: &'a Row) -> Step<'a> {
-        let (task, held_up) = (row.task, self.fabric.held_up(row, self.cursor));
-        let start = held_up.map_or(row.start, |(transfer, _)| transfer.end);
-        let communicating = self.fabric.communicating(row, Interval { start, end: self.cursor });
-        self.split(&communicating, [Cause::Transfer, Cause::Kernel], task, start);
-        if let Some((transfer, sender)) = held_up {
-            self.blame(Cause::Transfer, task, transfer.start.min(sender.end));
-            return Step::Row(sender);
+        let task = row.task;
+        if let Some(cue) = self.fabric.held_up(row, self.cursor) {
+            self.running(row, cue.at);
+            return self.cross(task, cue);
         }
+        self.running(row, row.start);
         let ready = match self.schedule.ready[task as usize] {
             // Nothing says when it was submitted, so take the first sign of life on its core.
             Time::ZERO if self.schedule.trace.tasks[task as usize].submit.is_none() => {
@@ -135,12 +141,15 @@ impl<'a> Walk<'a> {
         let running = |core: u32, window: Interval| {
             let rows =
                 schedule.before(rank, core, window.end).take_while(move |other| other.end > window.start);
-            rows.map(move |other| (other.task, clip(Interval { start: other.start, end: other.end }, window)))
+            rows.map(move |other| (other, clip(Interval { start: other.start, end: other.end }, window)))
         };
         for (other, stretch) in running(row.core, Interval { start: posted, end: self.cursor }) {
             self.blame(Cause::Scheduler, task, stretch.end);
-            let busy = if other == task { Cause::Kernel } else { Cause::Core };
-            self.split(schedule.vacant_for(row), [Cause::Stranded, busy], task, stretch.start);
+            for stranded in schedule.vacant_for(row).within(stretch).rev() {
+                self.behind(other, task, stranded.end);
+                self.blame(Cause::Stranded, task, stranded.start);
+            }
+            self.behind(other, task, stretch.start);
         }
         self.blame(Cause::Scheduler, task, posted);
         let queued = Interval { start: ready, end: self.cursor };
@@ -148,9 +157,14 @@ impl<'a> Walk<'a> {
         let others = Cover::any(gang.flat_map(|core| running(core, queued).map(|(_, stretch)| stretch)));
         for (other, stretch) in running(row.core, queued) {
             self.split(&others, [Cause::Core, Cause::Scheduler], task, stretch.end);
-            self.blame(if other == task { Cause::Kernel } else { Cause::Core }, task, stretch.start);
+            self.behind(other, task, stretch.start);
         }
         self.split(&others, [Cause::Core, Cause::Scheduler], task, ready);
+    }
+
+    /// Back to `start` behind a row on the same core, which may be an earlier wave of the task itself.
+    fn behind(&mut self, other: &Row, task: u32, start: Time) {
+        if other.task == task { self.running(other, start) } else { self.blame(Cause::Core, task, start) }
     }
 
     /// The cores that had to be taken together with this row's.
@@ -166,37 +180,41 @@ impl<'a> Walk<'a> {
 
     fn readiness(&mut self, task: u32) -> Step<'a> {
         let producers = self.schedule.producers.of(task).iter();
-        let submitted = self.schedule.trace.tasks[task as usize].submit.map(|submit| submit.end);
+        let handed_over = self.schedule.handed_over(task);
         match producers.filter_map(|&from| Some((self.schedule.released(from)?, from))).max() {
-            Some((released, from)) if Some(released) >= submitted => Step::Task(from),
+            Some((released, from)) if Some(released) >= handed_over => Step::Task(from),
             _ => Step::Submit(task),
         }
     }
 
     /// Back along the orchestrator, until it was itself waiting for kernels that were worth waiting for.
     fn orchestration(&mut self, task: u32) -> Option<Step<'a>> {
-        let trace = self.schedule.trace;
-        let rank = trace.tasks[task as usize].rank;
-        let begun =
-            self.stalls.of(rank).partition_point(|&phase| trace.phases[phase as usize].start < self.cursor);
+        let rank = self.schedule.trace.tasks[task as usize].rank;
+        let begun = self.pauses[rank as usize].partition_point(|pause| pause.interval.start < self.cursor);
         for index in (0..begun).rev() {
-            let stall = &trace.phases[self.stalls.of(rank)[index] as usize];
-            self.blame(Cause::Orchestration, task, stall.end);
-            if let Some(row) = self.awaited(stall) {
-                self.blame(Cause::Scheduler, task, row.end);
-                return Some(Step::Row(row));
+            let Pause { interval, awaits } = self.pauses[rank as usize][index];
+            self.blame(Cause::Orchestration, task, interval.end);
+            match awaits {
+                // Only stamps that contradict each other name a later task, and the walk must end.
+                Awaits::Task(Some(awaited)) if awaited < task => return Some(Step::Task(awaited)),
+                Awaits::Task(_) => {}
+                Awaits::Room => {
+                    if let Some(row) = self.limiting(rank, interval) {
+                        self.blame(Cause::Scheduler, task, row.end);
+                        return Some(Step::Row(row));
+                    }
+                    self.blame(Cause::RingStall, task, interval.start);
+                }
             }
-            let cause = if stall.kind.is_ring_stall() { Cause::RingStall } else { Cause::Orchestration };
-            self.blame(cause, task, stall.start);
         }
         self.blame(Cause::Orchestration, task, Time::ZERO);
         None
     }
 
-    /// The row that ended last before a stall did, if the stall itself was not the trouble: a scalar
-    /// read needs its producer, and a larger ring gains nothing while every core of a kind has work.
-    fn awaited(&self, stall: &Phase) -> Option<&'a Row> {
-        let (schedule, rank) = (self.schedule, stall.rank);
+    /// The row that ended last before a stall did, if the full ring itself was not the trouble: a
+    /// larger one gains nothing while every core of a kind has work.
+    fn limiting(&self, rank: u32, stall: Interval) -> Option<&'a Row> {
+        let schedule = self.schedule;
         let during = Interval { start: stall.start, end: stall.end.min(self.cursor) };
         let saturated = self.saturated[rank as usize].get_or_init(|| {
             let demand = |row: &Row| Interval { start: schedule.ready[row.task as usize], end: row.end };
@@ -204,12 +222,9 @@ impl<'a> Walk<'a> {
                 Cover::at_least(schedule.trace.layout.count(kind), schedule.pool(rank, kind).map(demand))
             })
         });
-        let is_scalar = stall.kind == PhaseKind::ScalarWait;
         let kinds = KINDS.into_iter();
-        let limiting =
-            kinds.filter(|&kind| is_scalar || saturated[kind as usize].overlap(during) * 2 > during.length());
+        let busy = kinds.filter(|&kind| saturated[kind as usize].overlap(during) * 2 > during.length());
         let ended = |core| schedule.before(rank, core, during.end).find(|row| row.end <= during.end);
-        let last = limiting.flat_map(|kind| schedule.cores(kind)).filter_map(ended).max_by_key(|row| row.end);
-        last.filter(|row| !is_scalar || row.end > during.start)
+        busy.flat_map(|kind| schedule.cores(kind)).filter_map(ended).max_by_key(|row| row.end)
     }
 }

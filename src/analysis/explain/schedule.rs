@@ -44,10 +44,13 @@ pub(super) struct Schedule<'a> {
     pub trace: &'a Trace,
     /// By task.
     pub producers: Groups,
+    /// In order of their blocks.
     by_task: Groups,
     /// By rank and core, in time order.
     by_core: Groups,
-    /// When each task had been submitted and its producers were known to be done.
+    /// By rank, in time order.
+    rounds: Groups,
+    /// When each task had been handed over and its producers were known to be done.
     pub ready: Vec<Time>,
     /// When each task was known to be done; none if it never was.
     pub known: Vec<Option<Time>>,
@@ -57,23 +60,25 @@ pub(super) struct Schedule<'a> {
 
 impl<'a> Schedule<'a> {
     pub fn new(trace: &'a Trace) -> Schedule<'a> {
-        let Trace { tasks, rows, layout, .. } = trace;
+        let Trace { tasks, rows, rounds, layout, .. } = trace;
         let numbered = rows.iter().zip(0..);
         let lane = |row: &Row| tasks[row.task as usize].rank * layout.cores() + row.core;
         let lanes = layout.ranks as usize * layout.cores() as usize;
         let mut schedule = Schedule {
             trace,
             producers: Groups::new(tasks.len(), trace.edges.iter().map(|edge| (edge.to, edge.from))),
-            by_task: Groups::new(tasks.len(), numbered.clone().map(|(row, index)| (row.task, index))),
+            by_task: Groups::new(tasks.len(), numbered.clone().map(|(row, index)| (row.task, index)))
+                .sorted_by(|row| rows[row].block),
             by_core: Groups::new(lanes, numbered.map(|(row, index)| (lane(row), index)))
                 .sorted_by(|row| (rows[row].start, rows[row].end)),
+            rounds: Groups::new(layout.ranks as usize, rounds.iter().map(|round| round.rank).zip(0..)),
             ready: Vec::with_capacity(tasks.len()),
             known: Vec::with_capacity(tasks.len()),
             vacant: Vec::new(),
         };
         for (index, task) in (0..).zip(tasks) {
             let producers = schedule.producers.of(index).iter().filter_map(|&from| schedule.released(from));
-            let ready = producers.chain(task.submit.map(|submit| submit.end)).max().unwrap_or_default();
+            let ready = producers.chain(schedule.handed_over(index)).max().unwrap_or_default();
             let noticed =
                 schedule.rows_of(index).map(|row| row.finish.unwrap_or_default().max(row.end)).max();
             schedule.ready.push(ready);
@@ -81,6 +86,20 @@ impl<'a> Schedule<'a> {
         }
         schedule.vacant = (0..layout.ranks).map(|rank| schedule.vacancies(rank)).collect();
         schedule
+    }
+
+    /// A task's round, as an index into the trace's, if rounds were recorded.
+    pub fn round_of(&self, task: u32) -> Option<usize> {
+        let rounds = self.rounds.of(self.trace.tasks[task as usize].rank);
+        let earlier = rounds.partition_point(|&round| self.trace.rounds[round as usize].submitted <= task);
+        rounds.get(earlier).map(|&round| round as usize)
+    }
+
+    /// When the orchestrator let the schedulers have a task: as its submit ended, or its whole round's.
+    pub fn handed_over(&self, task: u32) -> Option<Time> {
+        let submitted = self.trace.tasks[task as usize].submit.map(|submit| submit.end);
+        let round = self.round_of(task).map(|round| &self.trace.rounds[round]);
+        submitted.max(round.filter(|round| round.serial).map(|round| round.orchestrated))
     }
 
     /// When a task stopped holding up its consumers. One with no times of its own takes none.
@@ -91,6 +110,13 @@ impl<'a> Schedule<'a> {
 
     pub fn rows_of(&self, task: u32) -> impl Iterator<Item = &'a Row> + Clone {
         self.by_task.of(task).iter().map(|&row| &self.trace.rows[row as usize])
+    }
+
+    /// The rows of a row's block, itself among them.
+    pub fn block_of(&self, row: &Row) -> impl Iterator<Item = &'a Row> {
+        let (own, rows, block) = (self.by_task.of(row.task), &self.trace.rows, row.block);
+        let first = own.partition_point(|&other| rows[other as usize].block < block);
+        own[first..].iter().map(|&other| &rows[other as usize]).take_while(move |other| other.block == block)
     }
 
     pub fn rank(&self, row: &Row) -> u32 {

@@ -2,8 +2,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::trace::{
-    Edge, Layout, Parts, Phase, PhaseKind, RingLevel, Row, Scope, Span, SpanKind, Summary, Task, TaskKind,
-    Track, Transfer,
+    Edge, Layout, Parts, Phase, PhaseKind, RingLevel, Round, Row, Scope, Span, SpanKind, Summary, Task,
+    TaskKind, Track, Transfer,
 };
 
 /// Builds a trace in whole microseconds.
@@ -70,6 +70,20 @@ impl Run {
             name: String::new(),
         });
         self.0.spans.push(Span { track, label: 0, kind, task: Some(task), start, end });
+        self
+    }
+
+    /// Ends a round of rank 0 with the tasks so far.
+    fn round(mut self, orchestrated: u64, serial: bool) -> Run {
+        let (orchestrated, submitted) = (Time::from_us(orchestrated), self.0.tasks.len() as u32);
+        self.0.rounds.push(Round { rank: 0, orchestrated, submitted, serial });
+        self
+    }
+
+    /// Names the latest span.
+    fn labelled(mut self, label: &str) -> Run {
+        self.0.spans.last_mut().unwrap().label = self.0.labels.len() as u32;
+        self.0.labels.push(label.to_owned());
         self
     }
 
@@ -182,6 +196,77 @@ fn the_path_crosses_to_the_rank_that_was_late() {
 }
 
 #[test]
+fn the_path_crosses_a_round_only_if_the_orchestrator_waited_for_it() {
+    let run = |orchestrated, second: u64| {
+        let first = Run::on(1).task(2, &[], &[(0, [2, 2, 50, 51])]).round(orchestrated, false);
+        first.task(second, &[], &[(0, [second, second, second + 10, second + 10])]).round(second, false)
+    };
+    run(3, 55).splits(&[(Cause::Kernel, 48 + 10), (Cause::Orchestration, 2 + 4), (Cause::Scheduler, 1)]);
+    run(70, 74).splits(&[(Cause::Kernel, 10), (Cause::Orchestration, 74)]);
+}
+
+#[test]
+fn a_serial_round_holds_its_first_task_until_its_last_is_submitted() {
+    let run = Run::on(2).task(2, &[], &[(0, [41, 41, 90, 90])]).task(40, &[], &[(1, [41, 41, 50, 50])]);
+    let run = run.round(40, true);
+    run.splits(&[(Cause::Kernel, 49), (Cause::Orchestration, 40), (Cause::Scheduler, 1)]);
+    assert_eq!(run.explain().waiting.unwrap().undispatched, Time::from_us(2));
+}
+
+#[test]
+fn a_scalar_read_leads_to_the_task_that_was_noticed_last() {
+    let run = Run::on(2).task(0, &[], &[(0, [0, 0, 30, 50])]).task(0, &[], &[(1, [0, 0, 45, 55])]);
+    let run = run.stall(PhaseKind::ScalarWait, 1, 50).task(52, &[], &[(0, [52, 52, 60, 60])]);
+    run.splits(&[(Cause::Kernel, 30 + 8), (Cause::Orchestration, 2), (Cause::Scheduler, 20)]);
+}
+
+#[test]
+fn a_wait_is_communication_by_its_step_and_not_by_a_barriers_name() {
+    let run = |label| {
+        let mut run =
+            Run::on(1).task(0, &[], &[(0, [0, 0, 40, 40])]).span(0, SpanKind::Wait, 0, 30).labelled(label);
+        run.0.traffic = Some(Default::default());
+        run.span(0, SpanKind::Compute, 5, 10).span(0, SpanKind::Copy, 8, 12)
+    };
+    run("all_reduce x").splits(&[(Cause::Kernel, 7 + 10), (Cause::Transfer, 23)]);
+    run("all_reduce").splits(&[(Cause::Kernel, 40)]);
+    run("wait_signal local").splits(&[(Cause::Kernel, 40)]);
+}
+
+#[test]
+fn a_failed_run_has_no_path() {
+    let mut run = Run::on(1).task(0, &[], &[(0, [0, 0, 40, 40])]);
+    run.0.diagnostics.push(crate::trace::Diagnostic::error("wrong_result", ""));
+    let explanation = run.explain();
+    assert!(explanation.path.is_empty());
+    let object = serde_json::json!(explanation);
+    assert!(["latency", "makespan", "overhead"].iter().all(|key| object[key].is_null()));
+}
+
+#[test]
+fn the_core_path_takes_each_task_from_its_first_start_to_its_last_end() {
+    // The second task's first block waits for core 0. Its other starts late, and ends last.
+    let run = Run::on(3).task(0, &[], &[(2, [0, 1, 2, 2])]).task(0, &[], &[(0, [0, 4, 10, 10])]);
+    let run = run.task(0, &[], &[(0, [0, 12, 20, 20]), (1, [0, 30, 40, 40])]).task(
+        0,
+        &[2],
+        &[(2, [0, 45, 50, 50])],
+    );
+    let path = run.explain().overhead.core_path;
+    let parts = [path.compute, path.data_wait, path.core_wait, path.front_gap];
+    assert_eq!(parts, [6 + 28 + 5, 5, 2, 3].map(Time::from_us));
+}
+
+#[test]
+fn a_core_that_ran_nothing_is_not_idle_overhead() {
+    let mut run = Run::on(2).task(0, &[], &[(0, [0, 0, 10, 10])]).task(0, &[0], &[(0, [12, 12, 30, 30])]);
+    run = run.task(0, &[0], &[(0, [30, 30, 40, 40])]);
+    run.0.layout.ranks = 1;
+    let idle = run.explain().overhead.idle_and_ready.unwrap();
+    assert_eq!((idle.aic, idle.all_overhead, idle.has_overhead), (0.05, 0.05, 0.05));
+}
+
+#[test]
 fn overhead_metrics_follow_their_definitions() {
     let mut run = Run::on(1).task(0, &[], &[(0, [0, 2, 10, 13])]).task(0, &[], &[(0, [5, 11, 20, 21])]);
     run = run.task(0, &[0], &[(1, [16, 19, 30, 32])]).task(0, &[2], &[(0, [34, 36, 42, 42])]);
@@ -229,7 +314,7 @@ fn scopes_are_merged_across_ranks() {
 fn any_run() -> impl Strategy<Value = Run> {
     let row = (0..6_u32, prop::array::uniform4(0..60_u64));
     let task = (0..40_u64, any::<u16>(), prop::collection::vec(row, 0..4), any::<u8>());
-    let extra = (0..5_u8, 0..12_u32, 0..60_u64, 0..20_u64);
+    let extra = (0..9_u8, 0..12_u32, 0..60_u64, 0..20_u64);
     (prop::collection::vec(task, 1..12), prop::collection::vec(extra, 0..12)).prop_map(|(tasks, extras)| {
         let mut run = Run::on(2);
         for (index, (submitted, producers, mut rows, flags)) in (0..).zip(tasks) {
@@ -255,6 +340,18 @@ fn any_run() -> impl Strategy<Value = Run> {
                 0 => run.stall(PhaseKind::WindowStall, start, end),
                 1 => run.stall(PhaseKind::ScalarWait, start, end),
                 2 => run.span(task, SpanKind::Wait, 0, end).transfer(0, task % 2, start, end),
+                3 => {
+                    let mut run = run.round(start, length % 2 == 0);
+                    run.0.rounds.last_mut().unwrap().submitted = task;
+                    run
+                }
+                4 | 5 => {
+                    let mut run = run.span(task, SpanKind::Wait, start, end).labelled("all_gather x");
+                    run = run.transfer(task, task % 2, start + length / 2, end);
+                    run.0.transfers.last_mut().unwrap().label = run.0.labels.len() as u32 - 1;
+                    run
+                }
+                6 => run.span(task, SpanKind::Compute, start, end),
                 _ => run.transfer(task, u32::from(what % 2), start, end),
             }
         })
