@@ -1,5 +1,6 @@
 //! Pictures and exports, from the command line.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use serde_json::{Value, json};
@@ -66,4 +67,78 @@ fn a_picture_of_nothing_is_refused_and_leaves_no_file() {
     sandbox.run("run s.json -o a.html --ranks 3").exits(2).says(&["--ranks", "0 to 0"]);
     sandbox.run("run s.json -o a.svg -o a.pdf").exits(2).says(&["a.pdf", ".svg, .png, .html"]);
     assert_eq!(fs::read_dir(sandbox.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_failed_run_stays_failed_in_its_trace_and_in_every_picture() {
+    // The first hangs. In the second every task completes, but with the wrong values.
+    for fault in ["unmatched-receive", "parity-from-index"] {
+        let sandbox = Sandbox::new();
+        let run = sandbox.run(&format!("run faults/{fault} -o u.trace --json")).exits(1).json();
+        let saved: Value = serde_json::from_str(&sandbox.read("u.trace")).unwrap();
+        assert_eq!(saved["trace"]["diagnostics"], run["diagnostics"]);
+        let kind = run["diagnostics"][0]["kind"].as_str().unwrap();
+
+        let shown = sandbox.run("show u.trace --explain -o a.svg -o a.html -o a.json").exits(1);
+        assert!(!shown.stdout.contains("Critical path") && !shown.stdout.contains("core path"));
+        assert!(sandbox.run("show u.trace --json").exits(1).json()["explanation"]["latency"].is_null());
+        let picture = sandbox.read("a.svg");
+        assert!(picture.contains(&format!("failed: {kind}")) && !picture.contains("makespan"));
+        let page = sandbox.read("a.html");
+        assert!(page.contains(&format!(r#""facts":[["failed","{kind}"]"#)) && page.contains(r#""split":[]"#));
+        let perfetto: Value = serde_json::from_str(&sandbox.read("a.json")).unwrap();
+        assert_eq!(perfetto["otherData"]["diagnostics"], run["diagnostics"]);
+        assert!(perfetto["traceEvents"].as_array().unwrap().iter().any(|event| event["cat"] == "failure"));
+    }
+}
+
+#[test]
+fn recorded_and_replayed_rows_join_one_to_one() {
+    let kernels = json!({
+        "all": {"on": "mix", "time": {"aic": "9us", "aiv0": "5us", "aiv1": "7us"}},
+        "pair": {"on": "mix", "cores": ["aic", "aiv1"], "time": {"aic": "2us", "aiv1": "3us"}},
+        "lone": {"on": "aiv", "time": "4us"},
+    });
+    let program =
+        json!([{"submit": "lone", "blocks": 5}, {"submit": "all", "blocks": 3}, {"submit": "pair"}]);
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", json!({"version": 1, "kernels": kernels, "program": program}).to_string());
+    sandbox.run("run s.json -o a.trace -o recorded.csv").exits(0);
+    sandbox.run("run a.trace --set cores.clusters=3 -o replayed.csv").exits(0);
+    let durations = |name: &str| -> BTreeMap<String, String> {
+        let table = sandbox.read(name);
+        assert!(table.lines().next().unwrap().ends_with(",completed_ns,duration_ns,part"));
+        let lines = table.lines().skip(1).map(|line| line.split(',').collect::<Vec<_>>());
+        lines
+            .map(|cells| ([0, 1, 3, 15].map(|column| cells[column]).join(" "), cells[14].to_owned()))
+            .collect()
+    };
+    let recorded = durations("recorded.csv");
+    assert_eq!(recorded.len(), 5 + 3 * 3 + 2);
+    assert_eq!(
+        ["0 t1 2 aiv0", "0 t1 2 aiv1", "0 t2 0 aiv1"].map(|key| &recorded[key]),
+        ["5000.0", "7000.0", "3000.0"]
+    );
+    assert_eq!(recorded, durations("replayed.csv"));
+}
+
+#[test]
+fn names_outside_the_embedded_font_stay_distinct_whatever_fonts_there_are() {
+    let sandbox = Sandbox::new();
+    sandbox.write("none.conf", "<fontconfig><dir>/no/such/folder</dir></fontconfig>");
+    let draw = |name: &str, variables: &[(&str, &str)]| {
+        let kernels = json!({name: {"on": "aic", "time": "9us"}});
+        sandbox.write(
+            "s.json",
+            json!({"version": 1, "kernels": kernels, "program": [{"submit": name}]}).to_string(),
+        );
+        let output = sandbox.run_with(variables, "run s.json -o a.png -o a.svg").exits(0);
+        (fs::read(sandbox.path("a.png")).unwrap(), sandbox.read("a.svg"), output.stderr)
+    };
+    let no_fonts = [("FONTCONFIG_FILE", "none.conf")];
+    let [(png, svg, _), (bare_png, bare_svg, _)] = [&[][..], &no_fonts].map(|fonts| draw("矩阵乘", fonts));
+    assert_eq!(svg, bare_svg);
+    assert!(png != draw("向量加", &[]).0 && bare_png != draw("向量加", &no_fonts).0);
+    // Unicode will never assign U+FDD0, so no machine has a font for it.
+    assert!(draw("a\u{fdd0}", &no_fonts).2.contains("no installed font has `\u{fdd0}` (U+FDD0)"));
 }

@@ -119,7 +119,7 @@ impl<'a> Run<'a> {
         };
         Run {
             title: panel.title,
-            facts: facts(&Summary::of(trace)),
+            facts: facts(trace),
             split,
             path,
             ranks,
@@ -137,19 +137,24 @@ fn in_order<T>(numbered: impl IntoIterator<Item = (T, u32)>) -> impl Iterator<It
     numbered.into_iter().map(|(thing, number)| (number, thing)).collect::<BTreeMap<_, _>>().into_values()
 }
 
-fn facts(summary: &Summary) -> Vec<(String, String)> {
-    let layout = &summary.layout;
-    let mut facts = vec![
-        ("latency".to_owned(), summary.latency.to_string()),
-        ("makespan".to_owned(), summary.makespan.to_string()),
-        ("tasks".to_owned(), count(summary.tasks)),
-    ];
+fn facts(trace: &Trace) -> Vec<(String, String)> {
+    let (summary, layout) = (Summary::of(trace), &trace.layout);
+    let mut facts = match trace.failure() {
+        Some(failure) => vec![("failed".to_owned(), failure.kind().to_owned())],
+        None => vec![
+            ("latency".to_owned(), summary.latency.to_string()),
+            ("makespan".to_owned(), summary.makespan.to_string()),
+        ],
+    };
+    facts.push(("tasks".to_owned(), count(summary.tasks)));
     facts.extend((layout.ranks > 1).then(|| ("ranks".to_owned(), count(layout.ranks.into()))));
     let kinds = [CoreKind::Aic, CoreKind::Aiv].into_iter().filter(|&kind| layout.count(kind) > 0);
     let busy = |kind| {
         (format!("{} busy", layout.kind_name(kind)), format!("{:.1}%", 100.0 * summary.utilisation(kind)))
     };
-    facts.extend(kinds.map(busy));
+    if !trace.failed() {
+        facts.extend(kinds.map(busy));
+    }
     facts
 }
 

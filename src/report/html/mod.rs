@@ -47,7 +47,7 @@ pub(super) fn write(panels: &[Panel], view: &View, out: &mut dyn Write) -> io::R
     let page = Page {
         title: panels.first().map_or("", |panel| &panel.trace.name),
         summary: &view.summary,
-        failed: view.failed,
+        failed: view.failed || panels.iter().any(|panel| panel.trace.failed()),
         compared: view.compared,
         axis: swimlane::caption(panels),
         sections: explanation::sections(&explanations),

@@ -46,7 +46,10 @@ pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn spell(trace: &Trace, out: Pieces) -> io::Result<()> {
-    let about = json!({"workload": trace.name, "origin": trace.origin, "notes": trace.notes});
+    let mut about = json!({"workload": trace.name, "origin": trace.origin, "notes": trace.notes});
+    if !trace.diagnostics.is_empty() {
+        about["diagnostics"] = json!(trace.diagnostics);
+    }
     let mut export = Export {
         trace,
         events: Events::new(out, &about),
@@ -58,6 +61,7 @@ fn spell(trace: &Trace, out: Pieces) -> io::Result<()> {
         transfer_threads: vec![0; trace.transfers.len()],
     };
     export.name_processes()?;
+    export.failure()?;
     export.lanes()?;
     export.dependencies()?;
     export.arrivals()?;
@@ -100,6 +104,16 @@ impl Export<'_> {
         let thread = Thread { pid, tid: self.threads };
         self.events.name("thread", thread, name)?;
         Ok(thread)
+    }
+
+    /// Perfetto hides a file's own data in a side page, so a failure also gets the top track.
+    fn failure(&mut self) -> io::Result<()> {
+        let trace = self.trace;
+        let Some(failure) = trace.failure() else { return Ok(()) };
+        let end = Item::all(trace).map(|item| item.interval(trace).end).max().unwrap_or_default();
+        let on = self.thread(Process::Runtime.pid(0), "the run failed")?;
+        self.events.slice(on, "failure", &Quoted::new(&failure.to_string()), (0, nanos(end)), None)?.close();
+        Ok(())
     }
 
     fn lanes(&mut self) -> io::Result<()> {

@@ -111,11 +111,14 @@ fn heading(figure: &mut Figure, panel: &Panel, omissions: Vec<String>) {
     facts.push(counted(trace.tasks.len() as u64, "task"));
     facts.extend((trace.layout.ranks > 1).then(|| counted(trace.layout.ranks.into(), "rank")));
     facts.extend(omissions);
-    let makespan = trace.makespan().map(|makespan| format!("makespan {}", makespan.length()));
+    let outcome = match trace.failure() {
+        Some(failure) => (Some(format!("failed: {}", failure.kind())), Font::bold(17, ALARM)),
+        None => (trace.makespan().map(|time| format!("makespan {}", time.length())), Font::plain(17, INK)),
+    };
     let stuck = never_ran(trace);
     let parts = [
         (Some(panel.title.to_owned()), Font::bold(20, INK)),
-        (makespan, Font::plain(17, INK)),
+        outcome,
         ((stuck > 0).then(|| format!("{} never ran", count(stuck))), Font::bold(15, ALARM)),
         (Some(facts.join("  ·  ")), Font::plain(15, MUTED)),
     ];
@@ -126,12 +129,14 @@ fn heading(figure: &mut Figure, panel: &Panel, omissions: Vec<String>) {
         }
     }
     figure.height = y + 18;
-    for note in trace.notes.iter().take(3) {
+    let cause = trace.failure().map(|failure| (failure.message().lines().next().unwrap_or_default(), ALARM));
+    let notes = trace.notes.iter().take(3).map(|note| (note.as_str(), MUTED));
+    for (line, colour) in cause.into_iter().chain(notes) {
         figure.fitted(
-            note,
+            line,
             (MARGIN, figure.height + 4),
             HPos::Left,
-            Font::plain(13, MUTED),
+            Font::plain(13, colour),
             COLUMNS.end - MARGIN,
         );
         figure.height += 17;
