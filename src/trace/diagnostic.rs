@@ -1,6 +1,5 @@
 //! What went wrong in a simulated system, or may on another schedule.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -10,7 +9,7 @@ use serde_json::{Map, Value};
 /// A hang, a failure, a hazard or a warning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnostic {
-    kind: Cow<'static, str>,
+    kind: Box<str>,
     severity: Severity,
     message: String,
     /// The message's facts, for programs.
