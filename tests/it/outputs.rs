@@ -142,3 +142,20 @@ fn names_outside_the_embedded_font_stay_distinct_whatever_fonts_there_are() {
     // Unicode will never assign U+FDD0, so no machine has a font for it.
     assert!(draw("a\u{fdd0}", &no_fonts).2.contains("no installed font has `\u{fdd0}` (U+FDD0)"));
 }
+
+#[test]
+fn a_wire_phase_is_named_in_every_timeline() {
+    let layout = json!({"ranks": 1, "clusters": 1, "schedulers": 1});
+    let wire = json!({"rank": 0, "thread": 0, "kind": "wire", "start": 0, "end": 2_000_000, "count": 3});
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("a.trace", json!({"version": 1, "trace": {"layout": layout, "phases": [wire]}}).to_string());
+    sandbox.run("show a.trace -o a.svg -o a.html -o a.json").exits(0);
+    assert!(
+        sandbox.read("a.svg").contains("\nwire\n") && sandbox.read("a.html").contains(r#""name":"wire""#)
+    );
+    let perfetto: Value = serde_json::from_str(&sandbox.read("a.json")).unwrap();
+    let slice =
+        perfetto["traceEvents"].as_array().unwrap().iter().find(|event| event["name"] == "wire").unwrap();
+    assert_eq!((slice["dur"].as_f64(), slice["args"]["count"].as_u64()), (Some(2.0), Some(3)));
+}
