@@ -157,7 +157,11 @@ impl Validation {
 
     fn note_hardware(&mut self, recorded: &Trace, model: &Model) -> Result<()> {
         let own = &recorded.origin.model;
-        if recorded.origin.cpu_simulator && self.fitted == Fitted::No {
+        // A model that was fitted to the run describes its hardware, whatever it started from.
+        if self.fitted != Fitted::No {
+            return Ok(());
+        }
+        if recorded.origin.cpu_simulator {
             self.unlike = Some(Unlike::CpuSimulator);
             self.notes
                 .push("a model of a chip does not predict a CPU's threads, so no error is counted".into());

@@ -63,6 +63,11 @@ impl RankFolder {
         Ok(RankFolder { rank, count, path, identities })
     }
 
+    /// One of its identity files, if that places it in a run or a group.
+    fn identity(&self, file: usize) -> Option<&Identity> {
+        self.identities[file].as_ref().filter(|identity| identity.run_id.or(identity.task_slot).is_some())
+    }
+
     /// Equal only for the same program, whose kernels have the same ids.
     pub fn program(&self) -> Option<String> {
         self.identities.iter().flatten().find_map(Identity::program)
@@ -127,13 +132,6 @@ pub(super) fn launches(folders: &[RankFolder]) -> Result<Vec<Launch<'_>>> {
     }
     launches.sort_by_key(|launch| launch.folders.iter().map(|folder| (folder.count, folder.rank)).min());
     Ok(launches)
-}
-
-impl RankFolder {
-    /// One of its identity files, if that places it in a run or a group.
-    fn identity(&self, file: usize) -> Option<&Identity> {
-        self.identities[file].as_ref().filter(|identity| identity.run_id.or(identity.task_slot).is_some())
-    }
 }
 
 /// The ranks of a group share a task slot. Ranks launched one by one share only the host's run.

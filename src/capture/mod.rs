@@ -47,8 +47,11 @@ pub(crate) fn is_capture(path: &Path) -> bool {
     match (Content::of_file(path), Content::by_name(path)) {
         (Some(content), _) => content != Content::Ours,
         (None, Some(content)) if content.is_timings() => true,
-        // With no timings beside it, a damaged `deps.json` may well be a scenario.
-        (None, Some(_)) => Files::inside(folder::parent(path)).is_ok_and(|files| files.is_some()),
+        // A `deps.json` that is not plain JSON is a damaged graph, or a scenario with comments.
+        (None, Some(_)) => {
+            Files::inside(folder::parent(path)).is_ok_and(|files| files.is_some())
+                && !read_text(path).is_ok_and(|text| text.contains("\"program\""))
+        }
         (None, None) => false,
     }
 }

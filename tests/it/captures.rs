@@ -144,6 +144,9 @@ fn what_is_not_a_capture_is_called_by_its_name() {
 fn deps_json_stands_for_its_capture_unless_it_is_a_scenario() {
     let sandbox = with_chip_run();
     assert_eq!(sandbox.run("run chip/deps.json").exits(0).stdout, sandbox.run("run chip").stdout);
-    sandbox.run("import chip -o chip/deps.json").exits(0);
-    assert!(!sandbox.run("run chip/deps.json").exits(0).stdout.contains("measured"));
+    let scenario = sandbox.run("import chip").exits(0).stdout;
+    for text in [format!("// By hand.\n{scenario}"), scenario] {
+        let shown = sandbox.write("chip/deps.json", text).run("run chip/deps.json").exits(0).stdout;
+        assert!(!shown.contains("measured"), "{shown}");
+    }
 }
