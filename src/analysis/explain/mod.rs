@@ -1,5 +1,6 @@
 //! Where a run's time went.
 
+mod caveats;
 mod core_path;
 mod cover;
 mod fabric;
@@ -20,7 +21,7 @@ use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use crate::engine::Time;
-use crate::trace::{Interval, Source, Trace};
+use crate::trace::{Interval, Trace};
 pub(crate) use overhead::{Delays, Overhead};
 use schedule::Schedule;
 pub(crate) use scopes::ScopeUse;
@@ -175,7 +176,7 @@ pub(crate) fn explain(trace: &Trace) -> Explanation {
         waiting: waiting::waiting(&schedule),
         overhead: overhead::overhead(&schedule),
         scopes: scopes::scopes(trace),
-        caveats: caveats(trace),
+        caveats: caveats::caveats(&schedule, &path),
         path,
     }
 }
@@ -190,37 +191,6 @@ fn kernels(trace: &Trace, path: &[Segment]) -> Vec<PathKernel> {
         times.into_iter().map(|(name, time)| PathKernel { name: name.to_owned(), time }).collect();
     kernels.sort_by_key(|kernel| Reverse(kernel.time));
     kernels
-}
-
-fn caveats(trace: &Trace) -> Vec<&'static str> {
-    let lacking = [
-        (
-            trace.tasks.iter().all(|task| task.submit.is_none()),
-            "submits were not recorded, so a late submit counts as scheduler delay",
-        ),
-        (
-            trace.rows.iter().all(|row| row.dispatch.is_none()),
-            "dispatches were not recorded, so time stranded in a pending slot counts as waiting for a core",
-        ),
-        (
-            // The first scope is the program's own, which runs once a round.
-            trace.rounds.is_empty() && trace.scopes.first().is_some_and(|program| program.runs > 1),
-            "rounds were not recorded, so every round but the last counts as orchestration",
-        ),
-        (
-            trace.layout.ranks > 1 && trace.origin.source != Source::Simulated && trace.transfers.is_empty(),
-            "communication was not recorded, so a kernel's waits for other ranks count as kernel time",
-        ),
-        (
-            trace.traffic.is_some() && trace.notes.iter().any(|note| note.contains("recorded only up to")),
-            "the run is too long for all its communication to be recorded, so the rest counts as kernel time",
-        ),
-    ];
-    lacking
-        .into_iter()
-        .filter(|(lacks, _)| *lacks && !trace.rows.is_empty())
-        .map(|(_, caveat)| caveat)
-        .collect()
 }
 
 fn ns<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {

@@ -300,6 +300,18 @@ fn a_trace_of_core_times_alone_says_what_it_cannot_tell() {
 }
 
 #[test]
+fn a_captures_long_gap_between_submits_is_doubted_if_a_task_completed_in_it() {
+    let doubted = |first_end| {
+        let first = Run::on(2).task(2, &[], &[(0, [2, 2, first_end, first_end])]);
+        let mut run = first.task(52, &[], &[(1, [52, 52, 60, 60])]);
+        run.0.tasks[1].submit = Some(Interval { start: Time::from_us(51), end: Time::from_us(52) });
+        run.0.origin.source = crate::trace::Source::Captured;
+        run.explain().caveats.iter().any(|caveat| caveat.contains("one gap between submits"))
+    };
+    assert_eq!([doubted(50), doubted(55)], [true, false]);
+}
+
+#[test]
 fn scopes_are_merged_across_ranks() {
     let mut run = Run::on(1);
     for (rank, tasks) in [(0, 5), (1, 3)] {
