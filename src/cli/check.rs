@@ -21,10 +21,11 @@ Examples:
   tickmesh check graph.json -p layers=2 --json
   tickmesh check tensilelite-schedule.json";
 
-const SCENARIO_LIMITS: [&str; 5] = [
+const SCENARIO_LIMITS: [&str; 6] = [
     "that a kernel with a `time` keeps to its declared regions, and its blocks out of each other's way",
     "reads of memory that nothing has written",
     "in a body, what a wait with a `timeout` would have done on another schedule",
+    "in a body, whether plain writes are visible to a role that follows them only through a copy",
     "hangs that need other kernel times, ring sizes or parameters",
     "races between ranks, in a run that hangs or stops",
 ];

@@ -84,6 +84,11 @@ impl Site<'_> {
 }
 
 impl<'p> Block<'p> {
+    /// Whether it has been launched on all of its cores.
+    pub fn is_launched(&self) -> bool {
+        self.launched == self.body.parts.count()
+    }
+
     /// A region of the body's buffer `view.buffer`, on the core `part`.
     #[inline(always)]
     pub fn local(&self, part: usize, mut view: View) -> Site<'p> {
@@ -129,7 +134,7 @@ impl<'p> Machine<'p> {
         let block = &mut self.blocks[id];
         block.cores[part].index = core;
         block.launched += 1;
-        if block.launched < body.parts.count() {
+        if !block.is_launched() {
             shared.partly_launched.insert(number, id);
         }
         self.schedule(start, Event::Start(id, part));
@@ -167,6 +172,10 @@ impl<'p> Machine<'p> {
         self.signals.push_back(Signal::Ended { rank: block.rank, core: block.cores[part].index });
         block.ended += 1;
         let is_last = block.ended == block.body.parts.count();
+        let own = block.threads.iter().copied().find(|&thread| self.threads[thread].part == part);
+        if let Some(role) = own.filter(|_| self.checks) {
+            self.judge_open_phases(role, env);
+        }
         self.settle_debts(id, part, env);
         if is_last {
             self.forget(id);
@@ -198,6 +207,14 @@ impl<'p> Machine<'p> {
         if task.blocks_left == 0 {
             self.tasks.remove(&(block.rank, block.task));
         }
+    }
+
+    /// How many of the blocks of a thread's task have not been launched on all of their cores.
+    pub(super) fn unlaunched_blocks(&self, thread: ThreadId) -> u32 {
+        let task = (self.block_of(thread).rank, self.block_of(thread).task);
+        let launched =
+            self.blocks.values().filter(|block| (block.rank, block.task) == task && block.is_launched());
+        self.tasks[&task].blocks_left - launched.count() as u32
     }
 
     pub(super) fn block_of(&self, thread: ThreadId) -> &Block<'p> {

@@ -1,12 +1,16 @@
 //! `sync`: barriers at which a role's lanes, a block's roles or a task's blocks all meet.
 
 use super::clock::Clock;
+use super::stuck::Blame;
 use super::thread::Wait;
 use super::{Event, Machine, ThreadId};
 use crate::engine::Time;
-use crate::scenario::body::{Reach, Step};
+use crate::engine::units::counted;
+use crate::scenario::body::{Operation, Reach, Step};
 use crate::sim::world::Env;
 use crate::trace::{CoreKind, Diagnostic, Shape};
+
+const SYNC_START: &str = "give the `submit` step `\"sync_start\": true`";
 
 #[derive(Default)]
 pub(super) struct Meeting {
@@ -74,37 +78,86 @@ impl<'p> Machine<'p> {
         const KIND: &str = "sync_without_sync_start";
         if self.is_news(KIND, step, step) {
             let message = "it waits for other blocks, and its task has no `sync_start`; they may start in waves, so finishing depends on the schedule";
-            let warning = Diagnostic::warning(KIND, message)
-                .with("fix", "give the `submit` step `\"sync_start\": true`");
+            let places = self.places(id, env);
+            let most = match u64::from(self.block_of(id).call.blocks) > places {
+                true => format!(", and at most {places} blocks"),
+                false => String::new(),
+            };
+            let warning = Diagnostic::warning(KIND, message).with("fix", format!("{SYNC_START}{most}"));
             env.diagnostics.push(self.located(id, step, warning, env));
         }
     }
 
+    /// A lane that is blocked elsewhere, and would go on to the meeting at which `id` waits.
+    fn latecomer(&self, id: ThreadId, reach: Reach, arrived: &[ThreadId]) -> Option<ThreadId> {
+        let (thread, block) = (&self.threads[id], self.block_of(id));
+        let role =
+            |id: ThreadId| self.threads[id].lane.as_ref().map(|lane| (lane.index, self.threads[id].part));
+        let blocks: Vec<_> = match reach {
+            Reach::Role | Reach::Block => vec![&self.blocks[thread.block]],
+            Reach::Task | Reach::Device => self
+                .blocks
+                .values()
+                .filter(|other| (other.rank, other.task) == (block.rank, block.task))
+                .collect(),
+        };
+        let invited = blocks.iter().flat_map(|block| block.threads.iter().copied());
+        let mut absent = invited
+            .filter(|&other| (reach != Reach::Role || role(other) == role(id)) && !arrived.contains(&other));
+        let is_meeting =
+            |operation: &Operation, _: &[i64]| matches!(operation, Operation::Sync(other) if *other == reach);
+        absent.find(|&other| self.would_reach(other, is_meeting))
+    }
+
     /// Why a meeting never happens.
-    pub(super) fn explain_meeting(&mut self, id: ThreadId, reach: Reach, env: &Env) -> Diagnostic {
+    pub(super) fn explain_meeting(&mut self, id: ThreadId, reach: Reach, env: &Env) -> (Blame, Diagnostic) {
         let at = self.find_meeting(id, reach);
         let (arrived, expected) =
-            (self.task_of(id).meetings[at].1.arrived.len() as u64, self.invited(id, reach, env));
+            (self.task_of(id).meetings[at].1.arrived.clone(), self.invited(id, reach, env));
         let (blocks, places) = (u64::from(self.block_of(id).call.blocks), self.places(id, env));
-        let (cause, fix) = match reach {
-            Reach::Device if blocks != places => (
+        let unlaunched = match reach {
+            Reach::Role => 0,
+            Reach::Block => u32::from(!self.block_of(id).is_launched()),
+            Reach::Task | Reach::Device => self.unlaunched_blocks(id),
+        };
+        let (blame, cause, fix) = match reach {
+            Reach::Device if blocks < places => (
+                Blame::Count,
                 format!(": it needs a block on each of {places} cores, and the task has {blocks} blocks"),
                 format!("submit {places} blocks with `sync_start`, or use `\"sync\": \"task\"`"),
             ),
-            Reach::Task if blocks > places => (
+            Reach::Task | Reach::Device if blocks > places => (
+                Blame::Count,
                 format!(": only {places} of the task's {blocks} blocks can run at once"),
-                format!("submit at most {places} blocks, with `sync_start`"),
+                format!(
+                    "submit {}{places} blocks, with `sync_start`",
+                    if reach == Reach::Task { "at most " } else { "" }
+                ),
             ),
-            Reach::Task | Reach::Device if !self.block_of(id).call.sync_start => (
-                String::new(),
-                "give the task `sync_start`, and every lane the same number of `sync` steps".to_owned(),
+            _ if unlaunched > 0 => (
+                Blame::Orphan,
+                format!(
+                    ": {} of the task cannot start, as other blocks hold the cores",
+                    counted(unlaunched.into(), "block")
+                ),
+                SYNC_START.to_owned(),
             ),
-            _ => (String::new(), "give every lane the same number of `sync` steps".to_owned()),
+            _ => match self.latecomer(id, reach, &arrived) {
+                Some(late) => (
+                    Blame::Bystander,
+                    format!(": {}", self.held_up(id, late, "come", env)),
+                    "mend that wait, or move it after the `sync`".to_owned(),
+                ),
+                None => (
+                    Blame::Orphan,
+                    ", and no other lane has such a step left".to_owned(),
+                    "give every lane the same number of `sync` steps".to_owned(),
+                ),
+            },
         };
-        let message = format!("it waits at a `sync` that has {arrived} of {expected} arrivals{cause}");
-        Diagnostic::error("sync_deadlock", message)
-            .with("expected", expected)
-            .with("observed", arrived)
-            .with("fix", fix)
+        let message =
+            format!("it waits at a `sync` that has {} of {expected} arrivals{cause}", arrived.len());
+        let hang = Diagnostic::error("sync_deadlock", message).with("expected", expected);
+        (blame, hang.with("observed", arrived.len()).with("fix", fix))
     }
 }

@@ -15,6 +15,7 @@ mod meeting;
 mod memory;
 mod message;
 mod remote;
+mod retry;
 mod role;
 mod spans;
 mod stuck;

@@ -3,6 +3,7 @@
 mod bad_bodies;
 mod barriers;
 mod built_in;
+mod causes;
 mod known_failures;
 mod pipes;
 mod tma;

@@ -1,15 +1,24 @@
-//! mbarriers in use: who has done what in the current phase, and whether only luck made it work.
+//! mbarriers in use: who has done what in the current phase.
+
+mod order;
+mod stuck;
+#[cfg(test)]
+mod tests;
+
+use smallvec::SmallVec;
 
 use super::clock::{Clock, Epoch};
 use super::mbarrier::{Mbarrier, Outcome};
 use super::thread::{Blocked, State, Wait};
 use super::{Event, Machine, ThreadId};
 use crate::engine::Time;
-use crate::engine::units::{count, counted};
 use crate::scenario::Fault;
 use crate::scenario::body::{Arrive, BarrierOp, Body, Phase, Step};
 use crate::sim::world::Env;
 use crate::trace::Diagnostic;
+use order::{Duty, Order};
+
+const ARRIVE_WITH_BYTES: &str = "arrive after the `expect_tx` in the same role, or use `arrive` with `bytes`";
 
 #[derive(Default)]
 pub(super) struct Barrier<'p> {
@@ -21,8 +30,11 @@ pub(super) struct Barrier<'p> {
     born: Option<(Epoch, &'p Step)>,
     /// The most phases that any wait has seen complete.
     seen: u32,
-    /// What the last phase's arrivals knew.
+    /// What the last phase's arrivals knew, and those who started its copies.
     completed: Clock,
+    /// For the last two counts of phases, by parity: the steps that together completed the phase,
+    /// unless a copy engine had a part.
+    makers: [Option<Clock>; 2],
     /// Each role's latest arrival, wait or `expect_tx`, which an `inval` must follow.
     uses: Clock,
     ledger: Ledger<'p>,
@@ -36,17 +48,24 @@ struct Ledger<'p> {
     promised: i64,
     copy: Option<&'p Step>,
     flying: u32,
-    /// What its arrivals knew, and what those who started its copies knew.
-    arrivals: Clock,
-    issuers: Clock,
-    /// Waits for the phase before, and `expect_tx` steps. Each must come before this one completes.
-    duties: Vec<(Epoch, &'p Step, Duty)>,
+    /// The roles that have arrived (true), or started copies (false).
+    helpers: SmallVec<[(ThreadId, bool); 2]>,
+    /// The roles that have seen the phase before complete.
+    waiters: SmallVec<[ThreadId; 2]>,
+    order: Order<'p>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Duty {
-    Wait,
-    Expect,
+impl Barrier<'_> {
+    fn phase(&self) -> u32 {
+        self.state.map_or(0, |state| state.phase)
+    }
+}
+
+/// Adds to a small set.
+fn include<T: Copy + PartialEq>(set: &mut SmallVec<[T; 2]>, item: T) {
+    if !set.contains(&item) {
+        set.push(item);
+    }
 }
 
 /// One step's use of one barrier.
@@ -69,6 +88,10 @@ impl<'p> Machine<'p> {
         &mut self.core_of(at.role).barriers[at.number]
     }
 
+    fn barrier_of(&self, at: Use) -> &Barrier<'p> {
+        &self.block_of(at.role).cores[self.threads[at.role].part].barriers[at.number]
+    }
+
     fn barrier_name(&self, at: Use) -> String {
         self.block_of(at.role).body.barrier_name(at.number)
     }
@@ -86,12 +109,16 @@ impl<'p> Machine<'p> {
             BarrierOp::Init(arrivals) => self.init(at, arrivals.value(variables)?, env),
             BarrierOp::Arrive(arrive) => self.arrive(at, arrive, env)?,
             BarrierOp::ExpectTx(bytes) => {
-                self.expect_tx(at, bytes.value(variables)?, env);
-                self.add_duty(at, Duty::Expect);
+                let bytes = bytes.value(variables)?;
+                self.expect_tx(at, bytes, env);
+                if bytes > 0 {
+                    self.check_bytes(at, env);
+                    self.note_expectation(at, bytes);
+                }
             }
             BarrierOp::CompleteTx(bytes) => {
                 let bytes = bytes.value(variables)?;
-                self.promise(at, bytes, env);
+                self.add_copy(at, bytes, false, env);
                 self.deliver(at, bytes, env);
             }
             BarrierOp::Wait { phase, timeout, passed } => {
@@ -156,12 +183,15 @@ impl<'p> Machine<'p> {
             Some(bytes) => self.expect_tx(at, bytes.value(self.variables(at.role))?, env),
             None => self.check_birth(at, false, env),
         }
-        let phase = self.check_turn(at, env);
+        self.check_arrival(at, env);
         if let Some(slot) = arrive.token {
-            self.lane(at.role).walker.variables[slot] = phase.into();
+            self.lane(at.role).walker.variables[slot] = self.barrier(at).phase().into();
         }
-        let clock = self.threads[at.role].clock.clone();
-        self.barrier(at).ledger.arrivals.join(&clock);
+        include(&mut self.barrier(at).ledger.helpers, (at.role, true));
+        self.note_arrival(at);
+        if arrive.no_complete {
+            self.add_duty(at, Duty::NoComplete);
+        }
         self.apply(at, env, |state| state.arrive(arrivals, arrive.drop, arrive.no_complete));
         Ok(())
     }
@@ -175,14 +205,20 @@ impl<'p> Machine<'p> {
 
     /// Notes a copy that will complete `bytes` on a barrier. Returns the event that stands for it.
     pub(super) fn promise(&mut self, at: Use<'p>, bytes: i64, env: &mut Env<'p>) -> Epoch {
+        self.add_copy(at, bytes, true, env);
+        let barrier = self.barrier(at);
+        Epoch { agent: barrier.agent, count: barrier.phase() + 1 }
+    }
+
+    fn add_copy(&mut self, at: Use<'p>, bytes: i64, is_asynchronous: bool, env: &mut Env<'p>) {
         self.check_birth(at, true, env);
         self.apply(at, env, |_| Ok(false));
-        let (phase, clock) = (self.check_turn(at, env), self.threads[at.role].clock.clone());
-        let Barrier { agent, ledger, .. } = self.barrier(at);
+        self.check_bytes(at, env);
+        self.note_copy(at, bytes, is_asynchronous);
+        let ledger = &mut self.barrier(at).ledger;
         (ledger.promised, ledger.copy) = (ledger.promised.saturating_add(bytes), Some(at.step));
         ledger.flying += 1;
-        ledger.issuers.join(&clock);
-        Epoch { agent: *agent, count: phase + 1 }
+        include(&mut ledger.helpers, (at.role, false));
     }
 
     /// The promised copy has landed.
@@ -203,22 +239,15 @@ impl<'p> Machine<'p> {
     }
 
     fn flip(&mut self, at: Use<'p>, env: &mut Env<'p>) {
-        let barrier = self.barrier(at);
-        let (agent, phases) = (barrier.agent, barrier.state.map_or(1, |state| state.phase));
-        if barrier.ledger.flying > 0 {
-            let mismatch = self.mismatch(at, phases - 1, "completes too early", env);
+        let phase = self.barrier(at).phase() - 1;
+        if self.barrier(at).ledger.flying > 0 {
+            let mismatch = self.mismatch(at, phase, "completes too early", env);
             return self.fail(at.role, at.step, mismatch, env);
         }
-        let Ledger { mut arrivals, issuers, duties, .. } = std::mem::take(&mut barrier.ledger);
-        for (epoch, step, duty) in duties {
-            if !arrivals.covers(epoch) && (duty == Duty::Expect || !issuers.covers(epoch)) {
-                self.report_duty(at, step, duty, phases - 1, env);
-            }
-        }
         if self.checks {
-            arrivals.raise(Epoch { agent, count: phases });
-            self.barrier(at).completed = arrivals;
+            self.judge_phase(at, phase, env);
         }
+        self.barrier(at).ledger = Ledger::default();
         self.nudge(at.role, |wait| matches!(wait, Wait::Barrier { number, .. } if number == at.number));
     }
 
@@ -233,78 +262,19 @@ impl<'p> Machine<'p> {
     ) -> bool {
         let (at, mut passes) = (Use { role, number, step }, false);
         self.apply(at, env, |state| state.test(phase).map(|complete| passes = complete).map(|()| false));
-        let barrier = self.barrier(at);
-        let (agent, Some(Mbarrier { phase: phases, .. })) = (barrier.agent, barrier.state.filter(|_| passes))
-        else {
+        if !passes {
             return false;
-        };
+        }
+        let barrier = self.barrier(at);
+        let phases = barrier.phase();
         barrier.seen = phases;
-        let (completed, known) = (barrier.completed.clone(), self.threads[role].clock.get(agent));
-        if self.checks && matches!(phase, Phase::Parity(_)) && phases - known >= 2 {
-            let (name, stale) = (self.barrier_name(at), phases - 2);
-            let message = format!(
-                "its wait on `{name}` passes in phase {phases}, but nothing keeps it from passing in phase {stale}, which has the same parity"
-            );
-            let hazard = Diagnostic::error("parity_alias", message).with("barrier", name);
-            self.report(
-                role,
-                step,
-                step,
-                hazard.with("fix", "wait for every phase in turn, toggling the parity each time"),
-                env,
-            );
-        } else {
+        include(&mut barrier.ledger.waiters, role);
+        if self.checks && (matches!(phase, Phase::Token(_)) || self.check_parity(at, phases, env)) {
+            let completed = self.barrier(at).completed.clone();
             self.threads[role].clock.join(&completed);
         }
         self.add_duty(at, Duty::Wait);
         true
-    }
-
-    fn add_duty(&mut self, at: Use<'p>, duty: Duty) {
-        if let Some(epoch) = self.tick(at.role) {
-            let duties = &mut self.barrier(at).ledger.duties;
-            duties.retain(|other| other.0.agent != epoch.agent || other.2 != duty);
-            duties.push((epoch, at.step, duty));
-        }
-    }
-
-    fn report_duty(&mut self, at: Use<'p>, step: &'p Step, duty: Duty, phase: u32, env: &mut Env<'p>) {
-        let name = self.barrier_name(at);
-        let (kind, risk, fix) = match duty {
-            Duty::Wait => (
-                "parity_alias",
-                "a wait that passes only until then, so on another schedule that wait blocks",
-                "take the parity from the barrier's own number of uses, and let its waiters signal before it is used again",
-            ),
-            Duty::Expect => (
-                "unordered_expect_tx",
-                "an `expect_tx`, so on another schedule it completes with no data",
-                "arrive after the `expect_tx` in the same role, or use `arrive` with `bytes`",
-            ),
-        };
-        let message = format!("it can complete phase {phase} of `{name}` before {risk}");
-        let hazard =
-            Diagnostic::error(kind, message).with("barrier", name).with("phase", phase).with("fix", fix);
-        self.report(at.role, step, step, hazard, env);
-    }
-
-    /// A phase may be used only once a wait has seen the one before it complete. Returns the phase.
-    fn check_turn(&mut self, at: Use<'p>, env: &mut Env<'p>) -> u32 {
-        let &mut Barrier { state, agent, seen, .. } = self.barrier(at);
-        let phase = state.map_or(0, |state| state.phase);
-        if phase > if self.checks { self.threads[at.role].clock.get(agent) } else { seen } {
-            let (name, before) = (self.barrier_name(at), phase - 1);
-            let message = format!(
-                "it uses phase {phase} of `{name}`, and no wait is sure to have seen phase {before} complete by then"
-            );
-            let fix = format!(
-                "wait first until `{name}`'s waiter says that it is done, as on a ring's `empty` barrier"
-            );
-            let hazard =
-                Diagnostic::error("early_arrival", message).with("barrier", name).with("phase", phase);
-            self.report(at.role, at.step, at.step, hazard.with("fix", fix), env);
-        }
-        phase
     }
 
     /// Every use must be ordered after `init`, and that of a copy engine after a proxy fence too.
@@ -331,55 +301,5 @@ impl<'p> Machine<'p> {
         let name = self.barrier_name(at);
         let message = format!("its `{}` on `{name}` is undefined: {why}", at.step.label);
         self.fail(at.role, at.step, Diagnostic::error("barrier_misuse", message).with("barrier", name), env);
-    }
-
-    fn mismatch(&mut self, at: Use<'p>, phase: u32, result: &str, env: &Env) -> Diagnostic {
-        let name = self.barrier_name(at);
-        let Ledger { expected, promised, copy, .. } = self.barrier(at).ledger;
-        let last = copy.map_or(String::new(), |copy| {
-            format!(" (the last is `{}`, at {})", copy.label, env.program.places.trail(copy.place))
-        });
-        let (wanted, given) = (count(expected as u64), count(promised as u64));
-        let message = format!(
-            "phase {phase} of `{name}` {result}: it expects {wanted} bytes, and its copies deliver {given}{last}"
-        );
-        let fix = match copy {
-            Some(_) => format!("expect {promised} bytes before the phase's last arrival, or copy {expected}"),
-            None => format!("start the copies that complete on `{name}` before waiting for it"),
-        };
-        let diagnostic = Diagnostic::error("tx_mismatch", message).with("barrier", name).with("phase", phase);
-        diagnostic.with("expected", expected).with("observed", promised).with("fix", fix)
-    }
-
-    /// Whether a thread waits for a phase that already expects bytes or has had arrivals.
-    pub(super) fn is_begun(&self, id: ThreadId, wait: Wait) -> bool {
-        let Wait::Barrier { number, .. } = wait else { return false };
-        let barrier = &self.block_of(id).cores[self.threads[id].part].barriers[number];
-        barrier.ledger.expected > 0 || barrier.state.is_some_and(|state| state.pending < state.expected)
-    }
-
-    /// Why a wait on a barrier has not passed.
-    pub(super) fn explain_barrier(&mut self, at: Use<'p>, env: &Env) -> Diagnostic {
-        let name = self.barrier_name(at);
-        let Barrier { state, ledger, .. } = self.barrier(at);
-        let Mbarrier { phase, expected, pending, tx } =
-            state.expect("a wait on a dead barrier fails at once");
-        if pending == 0 && ledger.expected != ledger.promised {
-            return self.mismatch(at, phase, "never completes", env);
-        }
-        let arrivals = counted(pending as u64, "arrival");
-        let message = format!(
-            "it waits for phase {phase} of `{name}`, which has {tx} bytes and {arrivals} outstanding"
-        );
-        let fix = match ledger.expected {
-            1.. if pending == expected => "`expect_tx` does not arrive: use `arrive` with `bytes`".to_owned(),
-            _ => format!(
-                "make {} on `{name}` in each phase, and check the wait's parity",
-                counted(expected as u64, "arrival")
-            ),
-        };
-        let diagnostic =
-            Diagnostic::error("missing_arrival", message).with("barrier", name).with("phase", phase);
-        diagnostic.with("expected", expected).with("observed", expected - pending).with("fix", fix)
     }
 }
