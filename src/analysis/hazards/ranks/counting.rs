@@ -1,14 +1,16 @@
 //! Happens-before through counters, where a wait is satisfied by *any* signals that add up.
 //!
 //! One event surely precedes another if, with the first withheld, the second can never happen.
-//! That is tried for 64 events at once, a bit for each. The trial starts from the earliest of
-//! them, and ends when all that is left is blocked.
+//! Most pairs are settled by a way along edges, and along the signals that a wait cannot do without.
+//! The rest are tried, 64 withheld events at once with a bit for each. A trial starts from the
+//! earliest of them, and ends when all that is left is blocked.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::paths::{Edge, Paths};
 use crate::analysis::hazards::order::{Event, Events, Order, Position};
 use crate::sim::causes::Amount;
 
@@ -29,6 +31,7 @@ pub(super) struct Counting {
     /// By position.
     nodes: Vec<Node>,
     counters: usize,
+    paths: Paths,
 }
 
 impl Counting {
@@ -61,7 +64,14 @@ impl Counting {
         for (position, wait) in waits.iter().filter_map(|wait| Some((at(wait.event)?, wait))) {
             nodes[position as usize].wait = Some((wait.counter, wait.amount));
         }
-        Counting { observed, nodes, counters }
+        let mut edges: Vec<Edge> =
+            events.edges.iter().filter_map(|&(from, to)| at(to).zip(at(from))).collect();
+        edges.sort_unstable();
+        let paths = Paths::new(nodes.len(), &edges);
+        let ends: Vec<_> = totals.iter().map(|totals| at(totals.last()?.1)).collect();
+        edges.extend(needed_signals(&nodes, &ends, &paths));
+        edges.sort_unstable();
+        Counting { observed, nodes, counters, paths: paths.linked_by(&edges) }
     }
 
     pub fn position(&self, event: Event) -> Position {
@@ -71,6 +81,7 @@ impl Counting {
     /// The pairs whose second event can happen without their first.
     pub fn unordered<T: Copy>(&self, mut pairs: Vec<T>, events: impl Fn(T) -> (Event, Event)) -> Vec<T> {
         let source = |pair: T| self.position(events(pair).0);
+        pairs.retain(|&pair| !self.paths.surely_precedes(source(pair), self.position(events(pair).1)));
         pairs.sort_by_key(|&pair| source(pair));
         let groups: Vec<_> = pairs.chunk_by(|&a, &b| source(a) == source(b)).collect();
         let (mut past, mut unordered) = (Past::new(self), Vec::new());
@@ -88,6 +99,44 @@ impl Counting {
         }
         unordered
     }
+}
+
+/// Edges into waits that hold on every schedule. `ends` has a position for each counter that no
+/// event takes, after all its signals and before any wait that needs them all.
+fn needed_signals(nodes: &[Node], ends: &[Option<Position>], paths: &Paths) -> Vec<Edge> {
+    let (mut signals, mut waits) = (vec![Vec::new(); ends.len()], vec![Vec::new(); ends.len()]);
+    for (at, node) in (0..).zip(nodes) {
+        node.signals.iter().for_each(|&(counter, amount)| signals[counter].push((at, amount)));
+        if let Some((counter, amount)) = node.wait.filter(|wait| wait.1 > 0) {
+            waits[counter].push((at, amount));
+        }
+    }
+    let mut edges = Vec::new();
+    for ((signals, waits), end) in signals.iter().zip(&waits).zip(ends) {
+        let Some(end) = end.filter(|_| !waits.is_empty()) else { continue };
+        // A wait that needs the whole total follows every signal.
+        let total: i128 = signals.iter().map(|signal| signal.1).sum();
+        edges.extend(signals.iter().map(|&(signal, _)| (end, signal)));
+        edges.extend(waits.iter().filter(|wait| wait.1 == total).map(|&(wait, _)| (wait, end)));
+        // If signals land one after another, or at least are sent so, a wait follows the one that
+        // brings the total up to its own.
+        let sending = |&(at, amount): &(Position, i128)| {
+            (nodes[at as usize].earlier.iter().copied().max().unwrap_or(at), amount)
+        };
+        let mut sent: Vec<_> = signals.iter().map(sending).collect();
+        sent.sort_unstable();
+        let is_chain = |events: &Vec<(Position, i128)>| {
+            events.windows(2).all(|pair| paths.surely_precedes(pair[0].0, pair[1].0))
+        };
+        let Some(mut chain) = [signals.clone(), sent].into_iter().find(is_chain) else { continue };
+        for index in 1..chain.len() {
+            chain[index].1 += chain[index - 1].1;
+        }
+        for &(wait, amount) in waits {
+            edges.extend(chain.get(chain.partition_point(|link| link.1 < amount)).map(|link| (wait, link.0)));
+        }
+    }
+    edges
 }
 
 /// The events before `end`, which have happened in every trial from there on.
@@ -180,16 +229,19 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 24, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { cases: 96, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        /// Threads signal and wait at random. The reference withholds one event and sees what can still run.
+        /// Threads signal and wait at random, and with `posted` go on before a signal lands. With
+        /// `private`, each counter has one sender. The reference withholds one event and sees what can still run.
         #[test]
-        fn order_agrees_with_withholding_each_event(steps in prop::collection::vec((0..4_usize, 0..2_usize, any::<bool>(), 0..3_i128), 1..90)) {
+        fn order_agrees_with_withholding_each_event(steps in prop::collection::vec((0..4_usize, 0..2_usize, any::<bool>(), 0..3_i128), 1..60), posted in any::<bool>(), private in any::<bool>()) {
             let (mut events, mut signals, mut waits) = (Events::default(), Vec::new(), Vec::new());
             let (mut last, mut totals) = ([None; 4], [0; 2]);
             for &(thread, counter, is_signal, amount) in &steps {
-                let event = events.after(last[thread]);
-                last[thread] = Some(event);
+                let thread = if is_signal && private { counter } else { thread };
+                let start = events.after(last[thread]);
+                last[thread] = Some(start);
+                let event = if is_signal && posted { events.after([start]) } else { start };
                 totals[counter] += if is_signal { amount + 1 } else { 0 };
                 match is_signal {
                     true => signals.push(Amount { event, counter, amount: amount + 1 }),
@@ -198,7 +250,7 @@ mod tests {
             }
             let mut expected = Vec::new();
             for withheld in 0..events.count {
-                let (mut done, mut totals) = (vec![false; steps.len()], [0; 2]);
+                let (mut done, mut totals) = (vec![false; events.count as usize], [0; 2]);
                 let can_run = |event: &Event, done: &[bool], totals: [i128; 2]| {
                     *event != withheld
                         && !done[*event as usize]
@@ -216,6 +268,27 @@ mod tests {
             found.sort_unstable();
             expected.sort_unstable();
             prop_assert_eq!(found, expected);
+        }
+    }
+
+    /// Trials would make the cost of this grow with the square of its length.
+    #[test]
+    fn a_stream_of_posted_signals_is_ordered_without_a_trial() {
+        let (mut events, mut signals, mut waits, mut pairs) =
+            (Events::default(), Vec::new(), Vec::new(), Vec::new());
+        let (mut sender, mut receiver) = (None, None);
+        for sent in 1..=2000 {
+            let written = events.after(sender);
+            sender = Some(events.after([written]));
+            signals.push(Amount { event: events.after(sender), counter: 0, amount: 1 });
+            let wait = events.after(receiver);
+            waits.push(Amount { event: wait, counter: 0, amount: sent });
+            receiver = Some(events.after([wait]));
+            pairs.extend(receiver.map(|read| (written, read)));
+        }
+        let counting = Counting::new(&events, &signals, &waits);
+        for (written, read) in pairs {
+            assert!(counting.paths.surely_precedes(counting.position(written), counting.position(read)));
         }
     }
 }

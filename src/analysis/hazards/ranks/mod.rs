@@ -4,6 +4,7 @@
 
 mod counting;
 mod message;
+mod paths;
 
 use std::collections::BTreeMap;
 
