@@ -9,6 +9,7 @@ mod clock;
 mod copy;
 mod counter;
 mod flag;
+mod footprint;
 mod hazard;
 mod mbarrier;
 mod meeting;

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::block::Site;
-use crate::engine::units::count;
+use super::footprint::{self, too_many, whole_length};
 use crate::io::Place;
 use crate::model::Space;
 use crate::scenario::{Contents, Dtype, Fault, MAX_ELEMENTS, Program, View};
@@ -29,6 +29,7 @@ impl Values {
         if program.init.is_empty() && program.expect.is_empty() && dumped.is_empty() {
             return Ok(None);
         }
+        footprint::check(program, dumped)?;
         let mut values = Values::default();
         for rank in 0..program.ranks {
             for &tensor in dumped {
@@ -61,7 +62,7 @@ impl Values {
     }
 
     fn array(&mut self, site: &Site, place: Place) -> Result<&mut [f64], Fault> {
-        let length = site.view.axes().iter().map(|axis| u64::from(axis.size)).product::<u64>();
+        let length = whole_length(&site.view);
         let (dtype, array) =
             self.arrays.entry((site.rank, site.view.buffer)).or_insert((site.view.dtype, Vec::new()));
         self.elements += length.saturating_sub(array.len() as u64);
@@ -74,14 +75,7 @@ impl Values {
                 ),
             ));
         } else if self.elements > MAX_ELEMENTS {
-            let limit = count(MAX_ELEMENTS);
-            return Err(Fault::new(
-                place,
-                format!(
-                    "with `{}`, the run keeps more than the limit of {limit} values; make it smaller, or drop `init`, `expect` and `--dump`",
-                    site.name
-                ),
-            ));
+            return Err(too_many(site.name, place));
         } else if array.len() < length as usize {
             array.resize(length as usize, if site.is_tensor() { 0.0 } else { f64::NAN });
         }
