@@ -229,7 +229,6 @@ fn calls_that_cannot_work_say_why() {
         ("all-reduce --model a2a3 --set collectives.algorithm=in_switch", "has no switch"),
         ("all-reduce -p ranks=12 --set collectives.algorithm=in_switch", "as many of the group in each"),
         ("all-gather -p ranks=16 --set collectives.algorithm=in_switch", "in one node"),
-        ("all-gather -p bytes=64GiB --set simple.chunk=16", "messages, and the limit is"),
     ] {
         tickmesh(&format!("run {arguments}")).exits(1).says(&[part]);
     }
@@ -253,4 +252,16 @@ fn a_hot_expert_lengthens_the_layer() {
     let time = |hot| makespan(&format!("expert-dispatch-combine -p ranks=4 -p hot={hot} --model ideal"));
     let ratio = time(4) / time(1);
     assert!((2.0..16.0 / 7.0 * 1.01).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn a_limit_of_the_simulator_is_bad_input_with_its_place() {
+    tickmesh("run all-to-all -p ranks=1025").exits(2).says(&["kernels.all_to_all.body[0]", "limit is 1,024"]);
+    tickmesh("run all-gather -p bytes=64GiB --set simple.chunk=16")
+        .exits(2)
+        .says(&["kernels.all_gather.body[0]", "messages, and the limit is 268,435,456"]);
+    // `input` and `result` just fit, and the tensor that a kernel copies does not.
+    tickmesh("run deferred-notify -p ranks=4096")
+        .exits(2)
+        .says(&["`mailbox`", "limit of 134,217,728 values"]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{tickmesh, with_scenario};
+use crate::support::{ROOT, tickmesh, with_scenario};
 
 fn scenario(program: Value) -> Value {
     json!({
@@ -160,4 +160,104 @@ fn a_wait_past_the_real_runtimes_timer_is_a_warning() {
     with_scenario(&slow, "run s.json --set rings.task_window=4")
         .exits(0)
         .says(&["warning[runtime_timeout]", "500.00 ms"]);
+}
+
+/// On each of two ranks, `sender` becomes ready while `waiter` and others hold every vector core.
+/// With `relay`, it is a producer of the sender that lands behind the waiter.
+fn behind_the_waiter(sender: &Value, waiter: &Value, relay: bool, has_edge: bool) -> Value {
+    let mut program = vec![json!({ "submit": "prepare", "id": "p" })];
+    program.extend(relay.then(|| json!({ "submit": "relay", "after": "p", "id": "r" })));
+    program
+        .push(json!({ "submit": "sender", "after": if relay { "r" } else { "p" }, "id": "s", "inout": "x" }));
+    program.push(
+        json!({ "submit": "waiter", "after": if has_edge { vec!["s"] } else { vec![] }, "inout": "y" }),
+    );
+    program.push(json!({ "submit": "other", "blocks": 47 }));
+    let tensor = json!({ "shape": [1], "dtype": "i32" });
+    json!({
+        "version": 1,
+        "ranks": 2,
+        "tensors": { "flag": tensor, "x": tensor, "y": tensor },
+        "kernels": {
+            "prepare": { "on": "aic", "time": "10us" },
+            "other": { "on": "aiv", "time": "50us" },
+            "relay": { "on": "aiv", "time": "1us" },
+            "sender": { "on": "aiv", "body": sender },
+            "waiter": { "on": "aiv", "body": waiter },
+        },
+        "program": program,
+    })
+}
+
+/// https://github.com/hw-native-sys/simpler/issues/1798
+#[test]
+fn a_sender_in_the_pending_slot_is_named_and_the_advised_edge_frees_it() {
+    let notify = json!([{ "notify": "flag", "peer": "1 - rank" }]);
+    let local = json!([{ "notify": "flag", "peer": "rank" }]);
+    let wait = json!([{ "wait_signal": "flag" }]);
+    let send = json!([{ "send": "x", "peer": "1 - rank", "completion": "none" }]);
+    let receive = json!([{ "recv": "y", "peer": "1 - rank" }]);
+    for (kind, sender, waiter) in [
+        ("sender_not_started", &notify, &wait),
+        ("sender_not_started", &local, &wait),
+        ("unmatched_receive", &send, &receive),
+    ] {
+        for relay in [false, true] {
+            let hung = behind_the_waiter(sender, waiter, relay, false);
+            let hang = &with_scenario(&hung, "run s.json --json").exits(1).json()["diagnostics"][0];
+            assert_eq!([&hang["kind"], &hang["owed"][0]["cause"]], [kind, "pending_slot"], "{hang}");
+            let (message, fix) = (hang["message"].as_str().unwrap(), hang["fix"].as_str().unwrap());
+            let stuck = if relay { "(`relay`), which is stuck" } else { "(`sender`) is stuck" };
+            assert!(message.contains(&format!("{stuck} in the pending slot of AIV")), "{message}");
+            assert!(fix.contains("(`sender`)") && fix.contains("in the `after` of"), "{fix}");
+            with_scenario(&behind_the_waiter(sender, waiter, relay, true), "run s.json").exits(0);
+        }
+    }
+}
+
+#[test]
+fn a_deferred_wait_and_a_group_name_the_peer_in_a_pending_slot() {
+    let notify = json!([{ "notify": "flag", "peer": "rank" }, { "notify": "flag", "peer": 0 }]);
+    let deferred = json!([{ "wait_signal": "flag", "at_least": 3, "completion": "deferred" }]);
+    let barrier = json!([{ "group_barrier": "world" }]);
+    let then_notify = json!([{ "if": "rank == 1", "do": barrier }, notify[0]]);
+    for (kind, sender, first) in
+        [("sender_not_started", notify, deferred), ("absent_member", then_notify, barrier)]
+    {
+        // Only rank 1's waiter waits for its own rank's sender.
+        let waiter = json!([{ "if": "rank == 0", "do": first, "else": [{ "wait_signal": "flag" }] }]);
+        let hung = behind_the_waiter(&sender, &waiter, false, false);
+        let hang = &with_scenario(&hung, "run s.json --json").exits(1).json()["diagnostics"][0];
+        assert_eq!((&hang["kind"], &hang["rank"]), (&json!(kind), &json!(0)), "{hang}");
+        let owed = hang["owed"].as_array().unwrap();
+        assert!(owed.contains(&json!({ "rank": 1, "task": "t1", "cause": "pending_slot" })), "{hang}");
+    }
+}
+
+#[test]
+fn every_flag_that_a_built_in_fault_advises_mends_it() {
+    let mut tried = 0;
+    for file in std::fs::read_dir(format!("{ROOT}/scenarios/faults")).unwrap() {
+        let name = file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
+        for verb in ["run", "check"] {
+            let result = tickmesh(&format!("{verb} faults/{name} --json")).json();
+            let fixes =
+                result["diagnostics"].as_array().unwrap().iter().filter_map(|found| found["fix"].as_str());
+            for flags in fixes.filter(|fix| fix.starts_with("--")).map(|fix| fix.split(", ").next().unwrap())
+            {
+                tickmesh(&format!("{verb} faults/{name} {flags}")).exits(0);
+                tried += 1;
+            }
+        }
+    }
+    assert!(tried >= 4, "only {tried} flags were advised");
+}
+
+#[test]
+fn a_livelock_advises_no_flag_under_which_the_run_still_fails() {
+    let text = std::fs::read_to_string(format!("{ROOT}/scenarios/faults/sync-start-livelock.json")).unwrap();
+    let mut livelock: Value = serde_json::from_str(&text).unwrap();
+    livelock["kernels"]["gang"] = json!({ "on": "aiv", "body": [{ "abort": "it fails once it runs" }] });
+    let hang = &with_scenario(&livelock, "run s.json --json").exits(1).json()["diagnostics"][0];
+    assert_eq!([&hang["kind"], &hang["fix"]], ["sync_start_livelock", "drop `early` from the dummy"]);
 }

@@ -21,7 +21,7 @@ use super::core::Flow;
 use super::world::Env;
 use crate::engine::Time;
 use crate::model::Model;
-use crate::trace::{Diagnostic, LinkUse};
+use crate::trace::LinkUse;
 use collective::{Call, Collectives, Hop, RunKey};
 use engines::Engines;
 pub(super) use engines::QueueId;
@@ -90,7 +90,7 @@ impl Fabric {
     }
 
     /// One rank's call of a collective. The last call of a group gets all its members' posts.
-    pub fn call(&mut self, call: Call, port: &mut Port) -> Result<Option<Vec<PostKey>>, Diagnostic> {
+    pub fn call(&mut self, call: Call, port: &mut Port) -> Result<Option<Vec<PostKey>>, collective::Refusal> {
         self.collectives.call(call, &mut self.wire, port)
     }
 

@@ -1,5 +1,7 @@
 //! Saying why a run failed or stopped, under the runtime's own error names.
 
+use rustc_hash::FxHashMap;
+
 use super::Runtime;
 use super::orchestrator::{Stage, Turn};
 use super::task::{State, Task};
@@ -9,6 +11,9 @@ use crate::io::Place;
 use crate::scenario::{Arg, TaskId};
 use crate::sim::world::Env;
 use crate::trace::{Diagnostic, TaskKind};
+
+/// How many of the tasks that hold the cores are named.
+const MAX_HOLDERS: usize = 3;
 
 impl Runtime<'_> {
     /// ``r1t7 (`matmul`)``.
@@ -75,16 +80,26 @@ impl Runtime<'_> {
         let running = (0..)
             .zip(&self.cores)
             .find(|(_, core)| core.running.is_some_and(|slot| slot.task == id && !slot.is_gated()));
-        match (task.state, running, self.waits.unmet(id)) {
+        let running = running.map(|(core, _)| format!("is running on {}", self.layout.core_name(core)));
+        match (task.state, running, self.pending_story(id, env), self.waits.unmet(id)) {
             (State::Completed, ..) => {
                 format!("is held by {}", counted(task.holds().into(), "unfinished consumer"))
             }
-            (State::Waiting, ..) => match self.unfinished_producer(id) {
-                Some(producer) => format!("waits for {}", self.name(producer, env)),
-                None => "waits for the graph to be uploaded".to_owned(),
-            },
-            (_, Some((core, _)), _) => format!("is running on {}", self.layout.core_name(core)),
-            (_, _, Some(unmet)) => {
+            (State::Waiting, ..) => {
+                let Some(producer) = self.unfinished_producer(id) else {
+                    return "waits for the graph to be uploaded".to_owned();
+                };
+                let (first, waits) =
+                    (self.first_of_chain(producer), format!("waits for {}", self.name(producer, env)));
+                match self.pending_story(first, env) {
+                    Some(story) if first == producer => format!("{waits}, which {story}"),
+                    Some(story) => format!("{waits}, and so for {}, which {story}", self.name(first, env)),
+                    None => waits,
+                }
+            }
+            (_, Some(running), Some(story), _) => format!("{running}, and {story}"),
+            (_, Some(story), None, _) | (_, None, Some(story), _) => story,
+            (.., Some(unmet)) => {
                 format!("has returned, and waits for {}", counted(unmet.into(), "deferred condition"))
             }
             _ if self.paused => "is ready, but the schedulers wait for orchestration to end".to_owned(),
@@ -92,14 +107,100 @@ impl Runtime<'_> {
         }
     }
 
-    /// The first block that is not dispatched of the rank's task number `order`, and why, to follow "it".
-    pub fn undispatched(&self, id: TaskId, order: u32, env: &Env) -> Option<(u32, String)> {
-        match self.tasks.get(id) {
-            Some(task) if task.state == State::Waiting => Some((0, self.standing(id, task, env))),
-            Some(task) => (task.state == State::Ready)
-                .then(|| (task.next_block, "is ready, and has no free core".to_owned())),
-            None => (order >= self.orchestrator.submitted).then(|| (0, "has not been submitted".to_owned())),
+    /// A core on which a block of a task sits behind one that does not end, and that one's task.
+    fn stuck_behind(&self, id: TaskId) -> Option<(u32, TaskId)> {
+        (0..).zip(&self.cores).find_map(|(index, core)| {
+            let (running, pending) = core.running.zip(core.pending)?;
+            (pending.task == id && running.end == Time::NEVER).then_some((index, running.task))
+        })
+    }
+
+    /// The same in words, to follow "it".
+    fn pending_story(&self, id: TaskId, env: &Env) -> Option<String> {
+        let ((core, ahead), task) = (self.stuck_behind(id)?, &self.tasks[id]);
+        let verb = if task.blocks * task.parts.count() == 1 { "is stuck" } else { "has a block stuck" };
+        let ahead = if ahead == id { "another of its own".to_owned() } else { self.name(ahead, env) };
+        let gate =
+            if task.is_gated && task.sync_start { ", which keeps its `sync_start` gate shut" } else { "" };
+        Some(format!("{verb} in the pending slot of {}, behind {ahead}{gate}", self.layout.core_name(core)))
+    }
+
+    /// The task that a waiting one waits for, through any others that wait. Otherwise the task itself.
+    fn first_of_chain(&self, mut id: TaskId) -> TaskId {
+        let mut producers = FxHashMap::default();
+        for (producer, task) in self.tasks.iter() {
+            for &consumer in &task.consumers {
+                producers.entry(consumer).or_insert(producer);
+            }
         }
+        while let Some(&producer) = producers.get(&id) {
+            id = producer;
+        }
+        id
+    }
+
+    /// The blocks that have not started of the rank's task number `order`, which has `blocks`.
+    /// One that is dispatched comes with the part whose core holds it back.
+    pub fn unstarted(&self, id: TaskId, order: u32, blocks: u32) -> Vec<(u32, Option<usize>)> {
+        let first = match self.tasks.get(id) {
+            Some(task) if task.state == State::Ready => task.next_block,
+            Some(task) if task.state == State::Waiting => 0,
+            None if order >= self.orchestrator.submitted => 0,
+            _ => return Vec::new(),
+        };
+        let mut unstarted = Vec::new();
+        for (index, core) in (0..).zip(&self.cores).filter(|_| first > 0) {
+            let is_taken = core.running.is_some_and(|running| running.end == Time::NEVER);
+            let running = core.running.filter(|slot| slot.is_gated());
+            let pending = core.pending.filter(|slot| slot.is_gated() || is_taken);
+            let held = [running, pending].into_iter().flatten().filter(|slot| slot.task == id);
+            unstarted.extend(held.map(|slot| (slot.block, Some(self.layout.part(index)))));
+        }
+        unstarted.extend((first..blocks).map(|block| (block, None)));
+        unstarted
+    }
+
+    /// Why a task has [`Runtime::unstarted`] blocks, to follow its name.
+    pub fn why_unstarted(&self, id: TaskId, env: &Env) -> String {
+        let Some(task) = self.tasks.get(id) else {
+            return "was never dispatched, as it has not been submitted".to_owned();
+        };
+        if task.state == State::Waiting {
+            let lead = if task.is_gated { "is staged behind a gate" } else { "was never dispatched" };
+            return format!("{lead}, as it {}", self.standing(id, task, env));
+        } else if let Some(story) = self.pending_story(id, env) {
+            return story;
+        }
+        let mut holders = Vec::new();
+        for slot in self.cores.iter().filter_map(|core| core.running) {
+            let name =
+                self.name(slot.task, env) + if slot.is_gated() { ", staged behind a gate" } else { "" };
+            if holders.len() < MAX_HOLDERS && !holders.contains(&name) {
+                holders.push(name);
+            }
+        }
+        let held = if holders.is_empty() {
+            String::new()
+        } else {
+            format!(": cores are held by {}", holders.join(" and "))
+        };
+        format!("was never dispatched, as it is ready, and has no free core{held}")
+    }
+
+    /// What would keep a task, or the one that it waits for, out of the pending slot where it is stuck.
+    pub fn pending_slot_fix(&self, id: TaskId, env: &Env) -> Option<String> {
+        let stuck = self.first_of_chain(id);
+        let (_, ahead) = self.stuck_behind(stuck)?;
+        if ahead == stuck {
+            return Some(format!(
+                "give {} `sync_start`, and no more blocks than can run at once",
+                self.name(stuck, env)
+            ));
+        }
+        let is_later = self.tasks.get(id).is_some_and(|task| task.order > self.tasks[ahead].order);
+        let (owing, ahead) = (self.name(id, env), self.name(ahead, env));
+        let reorder = if is_later { "submit that first, and " } else { "" };
+        Some(format!("unless {owing} needs {ahead} to run, {reorder}put it in the `after` of {ahead}"))
     }
 
     fn unfinished_producer(&self, id: TaskId) -> Option<TaskId> {
@@ -178,7 +279,8 @@ impl Runtime<'_> {
             "the gang's drain keeps every thread from completing dummies".to_owned(),
         ];
         let cause = format!("the threads poll for ever without progress: {}", cycle.join(" -> "));
-        let fix = "--set runtime.control_before_drain=true, or drop `early` from the dummy";
+        let flag = env.tried_setting("runtime.control_before_drain", "true");
+        let fix = flag.map_or(String::new(), |flag| format!("{flag}, or ")) + "drop `early` from the dummy";
         Some(
             self.error("sync_start_livelock", &cause, task.place, env)
                 .with("cycle", cycle.to_vec())

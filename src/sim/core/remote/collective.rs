@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use super::transfer::same_dtype;
 use super::{Deed, Post};
-use crate::scenario::Fault;
 use crate::scenario::body::Step;
 use crate::scenario::body::fabric::{CollectiveOp, Partners, Pattern};
+use crate::scenario::{Fault, Program};
 use crate::sim::causes::How;
 use crate::sim::core::block::Site;
 use crate::sim::core::{Machine, ThreadId};
 use crate::sim::fabric::PostKey;
-use crate::sim::fabric::collective::{Call, Party, Terms};
+use crate::sim::fabric::collective::{Call, Party, Refusal, Terms};
 use crate::sim::world::Env;
 
 pub(super) struct Part<'p> {
@@ -32,7 +32,8 @@ impl<'p> Machine<'p> {
         let [input, output] = [&op.input, &op.output]
             .map(|operand| operand.as_ref().map(|operand| self.site(role, operand, env)).transpose());
         let part = Part { input: input?, output: output?, result: Rc::default() };
-        let (party, member, members, root) = self.seat(role, op, step, env)?;
+        let (party, member, members, root) =
+            seat(op, step, self.block_of(role).rank, self.variables(role), env.program)?;
         let bytes = part.bytes(op.pattern, members, step)?;
         let dtype = part.input.or(part.output).map(|site| site.view.dtype);
         let terms =
@@ -46,48 +47,10 @@ impl<'p> Machine<'p> {
         {
             Ok(Some(posts)) => self.gather(&posts, terms, self.block_of(role).rank, env)?,
             Ok(None) => {}
-            Err(refusal) => self.fail(role, step, refusal, env),
+            Err(Refusal::Failure(failure)) => self.fail(role, step, failure, env),
+            Err(Refusal::Limit(cause)) => return Err(Fault::new(step.place, cause)),
         }
         Ok(())
-    }
-
-    /// The caller's party and its place there, the party's size, and the root's place.
-    fn seat(
-        &self,
-        role: ThreadId,
-        op: &CollectiveOp,
-        step: &Step,
-        env: &Env,
-    ) -> Result<(Party, usize, u64, u32), Fault> {
-        let (own, variables) = (self.block_of(role).rank, self.variables(role));
-        let ranks = 0..=i64::from(env.program.ranks) - 1;
-        match &op.partners {
-            Partners::Peer { rank, tag } => {
-                let (peer, tag) = (rank.within(variables, "`peer`", ranks)? as u32, tag.value(variables)?);
-                let (from, to) = if op.input.is_some() { (own, peer) } else { (peer, own) };
-                Ok((Party::Pair { from, to, tag }, usize::from(op.input.is_none()), 2, 0))
-            }
-            Partners::Group(index, root) => {
-                let domain = &env.program.domains[*index];
-                let seat = domain.seats[own as usize];
-                let seat = seat.ok_or_else(|| {
-                    Fault::new(step.place, format!("rank {own} is in no group of domain `{}`", domain.name))
-                })?;
-                let group = &domain.groups[seat.group];
-                let root = root
-                    .as_ref()
-                    .map_or(Ok(group[0].into()), |root| root.within(variables, "`root`", ranks))?;
-                let root = group.binary_search(&(root as u32)).map_err(|_| {
-                    Fault::new(step.place, format!("the `root`, rank {root}, is not in rank {own}'s group"))
-                })?;
-                Ok((
-                    Party::Group { domain: *index, group: seat.group },
-                    seat.member,
-                    group.len() as u64,
-                    root as u32,
-                ))
-            }
-        }
     }
 
     /// Rank `last` has completed the calls of a collective, whose posts are in the order of its members.
@@ -134,6 +97,43 @@ impl<'p> Machine<'p> {
         let target = self.values.as_mut().zip(part.output);
         target
             .map_or(Ok(()), |(values, output)| values.write(&output, &part.result, false, origin.step.place))
+    }
+}
+
+/// The caller's party and its place there, the party's size, and the root's place.
+pub(super) fn seat(
+    op: &CollectiveOp,
+    step: &Step,
+    own: u32,
+    variables: &[i64],
+    program: &Program,
+) -> Result<(Party, usize, u64, u32), Fault> {
+    let ranks = 0..=i64::from(program.ranks) - 1;
+    match &op.partners {
+        Partners::Peer { rank, tag } => {
+            let (peer, tag) = (rank.within(variables, "`peer`", ranks)? as u32, tag.value(variables)?);
+            let (from, to) = if op.input.is_some() { (own, peer) } else { (peer, own) };
+            Ok((Party::Pair { from, to, tag }, usize::from(op.input.is_none()), 2, 0))
+        }
+        Partners::Group(index, root) => {
+            let domain = &program.domains[*index];
+            let seat = domain.seats[own as usize];
+            let seat = seat.ok_or_else(|| {
+                Fault::new(step.place, format!("rank {own} is in no group of domain `{}`", domain.name))
+            })?;
+            let group = &domain.groups[seat.group];
+            let root =
+                root.as_ref().map_or(Ok(group[0].into()), |root| root.within(variables, "`root`", ranks))?;
+            let root = group.binary_search(&(root as u32)).map_err(|_| {
+                Fault::new(step.place, format!("the `root`, rank {root}, is not in rank {own}'s group"))
+            })?;
+            Ok((
+                Party::Group { domain: *index, group: seat.group },
+                seat.member,
+                group.len() as u64,
+                root as u32,
+            ))
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Steps that reach other ranks. Each becomes a *post*, which can outlive its kernel.
 
 mod collective;
+mod debts;
 mod endpoint;
 mod journal;
 mod signal;

@@ -1,16 +1,12 @@
 //! Posts that never complete: who waits, for what, and who still owes it.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
-use super::endpoint::Endpoints;
+use super::debts::{Awaited, Cause, Debt, Debts};
 use super::signal::{Watch, address};
 use super::{Deed, Origin, Post};
-use crate::graph;
-use crate::scenario::body::fabric::{Ending, FabricOp};
-use crate::scenario::body::{Operation, Role, Walker};
-use crate::scenario::{Durations, Op, TaskId};
+use crate::scenario::body::Operation;
+use crate::scenario::body::fabric::Ending;
 use crate::sim::core::Machine;
 use crate::sim::core::thread::State;
 use crate::sim::fabric::{PostKey, name_ranks};
@@ -20,21 +16,6 @@ use crate::trace::Diagnostic;
 
 const MAX_HANGS: usize = 64;
 const MAX_NAMED: usize = 3;
-/// How many steps of unfinished kernels are looked through for the signals that they would send.
-const MAX_STEPS: u64 = 1 << 24;
-
-/// A signal that has not come.
-struct Debt {
-    rank: u32,
-    task: TaskId,
-    /// `never_dispatched`, `blocked` or `lost`.
-    cause: &'static str,
-    /// What its task is doing, with the task's name.
-    story: String,
-}
-
-/// By the address of each counter that is waited for: each rank's first debt.
-type Debts = BTreeMap<(u32, u64, u64), BTreeMap<u32, Debt>>;
 
 impl Origin<'_> {
     /// Leads a message in which "it" is this post's task with the task's name, and adds the place.
@@ -50,13 +31,29 @@ impl Origin<'_> {
 impl<'p> Machine<'p> {
     /// Once nothing more can happen: what each rank's posts wait for.
     pub(in crate::sim) fn stuck_posts(&mut self, ranks: &[Runtime], env: &Env<'p>) -> Vec<Diagnostic> {
-        let mut hangs = self.remote.fabric.collectives.unmatched(env.program);
-        let debts = self.debts(ranks, env);
+        let (debts, mut hangs) = (self.debts(ranks, env), Vec::new());
+        for call in self.remote.fabric.collectives.unmatched(env.program) {
+            let mut debts = ranked(&debts, Awaited::Call(call.party));
+            // The message already tells of a rank that is blocked in another call.
+            let is_told = |debt: &Debt| call.is_told && debt.cause == Cause::Blocked;
+            debts.retain(|debt| call.absent.binary_search(&debt.rank).is_ok() && !is_told(debt));
+            hangs.push((call.post, with_debts(call.why, &debts, "its call")));
+        }
         for key in self.remote.posts.keys().collect::<Vec<_>>() {
             let post = &self.remote.posts[key];
             let why = match post.deed {
-                Deed::Wait(watch) => self.explain_wait(post, watch, &debts[&address(&watch.site)]),
-                Deed::Host(pending) => self.explain_host(post.origin.rank, pending, env),
+                Deed::Wait(watch) => {
+                    self.explain_wait(post, watch, &ranked(&debts, Awaited::Signal(address(&watch.site))))
+                }
+                Deed::Host(pending) => {
+                    let mut debts = ranked(&debts, Awaited::Setup);
+                    debts.retain(|debt| debt.cause == Cause::PendingSlot);
+                    with_debts(
+                        self.explain_host(post.origin.rank, pending, env),
+                        &debts,
+                        "calls on endpoints",
+                    )
+                }
                 Deed::Transfer(_)
                     if post.is_lost
                         && (post.ending != Ending::None || self.threads.contains_key(post.role)) =>
@@ -85,7 +82,7 @@ impl<'p> Machine<'p> {
         &self,
         post: &Post,
         Watch { counter, site, at_least }: Watch,
-        debts: &BTreeMap<u32, Debt>,
+        debts: &[&Debt],
     ) -> Diagnostic {
         let (counter, name) = (&self.remote.counters.all[counter], format!("{}{}", site.name, site.view));
         let heard: Vec<_> = counter.senders.keys().copied().collect();
@@ -94,117 +91,29 @@ impl<'p> Machine<'p> {
         } else {
             format!("signals came from {}", name_ranks(&heard))
         };
-        let mut debts: Vec<_> = debts.values().collect();
-        debts.sort_by_key(|debt| {
-            ["lost", "never_dispatched", "blocked"].iter().position(|&cause| cause == debt.cause)
-        });
-        let mut stories: Vec<_> = debts
-            .iter()
-            .take(MAX_NAMED)
-            .map(|debt| format!("rank {} owes a signal: {}", debt.rank, debt.story))
-            .collect();
-        let mut others: Vec<_> = debts.iter().skip(MAX_NAMED).map(|debt| debt.rank).collect();
-        others.sort_unstable();
-        stories.extend((!others.is_empty()).then(|| format!("so also {}", name_ranks(&others))));
-        let (kind, fix) = match debts.first().map(|debt| debt.cause) {
-            Some("lost") => ("lost_signal", "drop `inject.lost_completion`"),
-            Some("blocked") => ("sender_blocked", "signal before waiting, or mend what the sender waits for"),
-            Some(_) => ("sender_not_dispatched", "let the sender run without depending on a task that waits"),
-            None => {
-                stories.push("no unfinished task is known to send another".to_owned());
-                (
-                    "missing_signal",
-                    "signal from every rank that is counted, those with no data too, or lower `at_least`",
-                )
-            }
+        let kind = match debts.first().map(|debt| debt.cause) {
+            Some(Cause::Lost) => "lost_signal",
+            Some(Cause::PendingSlot) => "sender_not_started",
+            Some(Cause::NeverDispatched) => "sender_not_dispatched",
+            Some(Cause::Blocked) => "sender_blocked",
+            None => "missing_signal",
         };
         let value = counter.value().clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        let nobody = if debts.is_empty() { "; no unfinished task is known to send another" } else { "" };
         let message = format!(
-            "it {} until `{name}` is at least {at_least}, and it is {value}; {heard}; {}",
-            waits(post),
-            stories.join("; ")
+            "it {} until `{name}` is at least {at_least}, and it is {value}; {heard}{nobody}",
+            waits(post)
         );
-        let owed = debts
-            .iter()
-            .map(|debt| json!({ "rank": debt.rank, "task": debt.task.to_string(), "cause": debt.cause }));
         let hang = Diagnostic::error(kind, message)
             .with("counter", name)
             .with("expected", at_least)
-            .with("observed", value);
-        let state = if post.holds_role { "running" } else { "deferred" };
-        hang.with("state", state).with("owed", owed.collect::<Value>()).with("fix", fix)
-    }
-
-    /// Looks through what is left of every kernel for signals to the counters that are waited for.
-    fn debts(&mut self, ranks: &[Runtime], env: &Env<'p>) -> Debts {
-        let mut search = Search {
-            debts: Debts::new(),
-            steps: MAX_STEPS,
-            ranks: env.program.ranks,
-            endpoints: &mut self.remote.endpoints,
+            .with("observed", value)
+            .with("state", if post.holds_role { "running" } else { "deferred" });
+        let fix = match debts.first() {
+            Some(debt) => &debt.fix,
+            None => "signal from every rank that is counted, those with no data too, or lower `at_least`",
         };
-        for post in self.remote.posts.values() {
-            let Deed::Wait(watch) = post.deed else { continue };
-            let lost = self.remote.counters.all[watch.counter].lost.iter().map(
-                |&Origin { rank, task, kernel, .. }| {
-                    (
-                        rank,
-                        Debt {
-                            rank,
-                            task,
-                            cause: "lost",
-                            story: format!("{task} (`{kernel}`) sent it, and it was lost"),
-                        },
-                    )
-                },
-            );
-            search.debts.insert(address(&watch.site), lost.collect());
-        }
-        if search.debts.is_empty() {
-            return search.debts;
-        }
-        for thread in self.threads.values() {
-            let (Some(lane), State::Blocked(blocked)) = (&thread.lane, thread.state) else { continue };
-            let block = &self.blocks[thread.block];
-            let (rank, task, place) = (block.rank, block.task, env.program.places.trail(blocked.step.place));
-            let story = || {
-                format!(
-                    "{task} (`{}`) is itself blocked in `{}`, at {place}",
-                    block.body.kernel, blocked.step.label
-                )
-            };
-            search.through(lane.role, lane.walker.clone(), rank, || Debt {
-                rank,
-                task,
-                cause: "blocked",
-                story: story(),
-            });
-        }
-        for (rank, runtime) in (0..).zip(ranks).filter(|(_, runtime)| !runtime.is_done()) {
-            // A fault further on in the program is not this run's story.
-            let _ = graph::walk(env.program, rank, |step| {
-                let (Op::Submit, Durations::Body(call)) = (step.op, &step.submit.durations) else {
-                    return Ok(());
-                };
-                let (body, task) = (&env.program.bodies[call.body as usize], step.submit.id);
-                let Some((first, standing)) =
-                    body.communicates.then(|| runtime.undispatched(task, step.index, env)).flatten()
-                else {
-                    return Ok(());
-                };
-                let story = || format!("{task} (`{}`) was never dispatched, as it {standing}", body.kernel);
-                for (block, role) in
-                    (first..call.blocks).flat_map(|block| body.roles.iter().map(move |role| (block, role)))
-                {
-                    for lane in 0..role.lanes * role.parts.count() {
-                        let debt = || Debt { rank, task, cause: "never_dispatched", story: story() };
-                        search.through(role, body.walker(call, rank, block, lane), rank, debt);
-                    }
-                }
-                Ok(())
-            });
-        }
-        search.debts
+        with_debts(hang, debts, "a signal").with("fix", fix)
     }
 
     /// Reports fabric operations whose role has stopped with no `fabric_submit` after them.
@@ -237,46 +146,32 @@ fn waits(post: &Post) -> String {
     }
 }
 
-struct Search<'a, 'p> {
-    debts: Debts,
-    /// How many more steps it may take.
-    steps: u64,
-    ranks: u32,
-    endpoints: &'a mut Endpoints<'p>,
+/// Those who owe something, the most telling first.
+fn ranked(debts: &Debts, awaited: Awaited) -> Vec<&Debt> {
+    let mut debts: Vec<_> = debts[&awaited].values().collect();
+    debts.sort_by_key(|debt| debt.cause);
+    debts
 }
 
-impl Search<'_, '_> {
-    /// Walks the rest of one lane, without running it.
-    fn through(&mut self, role: &Role, mut walker: Walker, rank: u32, debt: impl Fn() -> Debt) {
-        while let (1.., Ok(Some(step))) = (self.steps, walker.next(&role.code)) {
-            self.steps -= 1;
-            walker.worked();
-            let Operation::Fabric(operation) = &step.operation else { continue };
-            for counter in self.signalled(operation, rank, &walker.variables).unwrap_or_default() {
-                if let Some(debts) = self.debts.get_mut(&counter) {
-                    debts.entry(rank).or_insert_with(&debt);
-                }
-            }
-        }
+/// Adds to a hang who owes `what`. A task that sits in a pending slot also decides the fix.
+fn with_debts(hang: Diagnostic, debts: &[&Debt], what: &str) -> Diagnostic {
+    let mut stories = String::new();
+    for debt in debts.iter().take(MAX_NAMED) {
+        stories += &format!("; rank {} owes {what}: {}", debt.rank, debt.story);
     }
-
-    fn signalled(
-        &mut self,
-        operation: &FabricOp,
-        rank: u32,
-        variables: &[i64],
-    ) -> Option<Vec<(u32, u64, u64)>> {
-        match operation {
-            FabricOp::Notify(notify) if notify.value.value(variables).ok()? > 0 => {
-                let view = notify.counter.view(variables).ok()?;
-                Some(vec![(
-                    notify.via.peer(rank, self.ranks, variables).ok()?,
-                    view.buffer,
-                    view.extent().start,
-                )])
-            }
-            FabricOp::Endpoint(operation) => self.endpoints.signalled(rank, operation, variables),
-            _ => None,
+    let mut others: Vec<_> = debts.iter().skip(MAX_NAMED).map(|debt| debt.rank).collect();
+    others.sort_unstable();
+    if !others.is_empty() {
+        stories += &format!("; so also {}", name_ranks(&others));
+    }
+    let owed = |debt: &&Debt| json!({ "rank": debt.rank, "task": debt.task.to_string(), "cause": debt.cause.name() });
+    let hang = hang.reworded(|message| format!("{message}{stories}"));
+    let hang = hang.with("owed", debts.iter().map(owed).collect::<Value>());
+    match debts.first() {
+        Some(debt) if debt.cause == Cause::PendingSlot => hang.with("fix", debt.fix.as_str()),
+        Some(debt) if debt.cause == Cause::NeverDispatched => {
+            hang.with("fix", "let that task run without depending on one that waits")
         }
+        _ => hang,
     }
 }

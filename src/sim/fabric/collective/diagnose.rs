@@ -62,9 +62,25 @@ impl Call {
     }
 }
 
+/// A party's oldest call, which some members have not matched.
+pub(in crate::sim) struct Unmatched {
+    pub post: PostKey,
+    pub party: Party,
+    /// Their ranks, in order.
+    pub absent: Vec<u32>,
+    pub why: Diagnostic,
+    /// Whether `why` names another call in which one of them waits.
+    pub is_told: bool,
+}
+
 impl Collectives {
+    /// The parties that have a call that is not matched.
+    pub fn parties(&self) -> impl Iterator<Item = Party> {
+        self.gatherings.keys().copied()
+    }
+
     /// For each party whose oldest call is not matched: one such call, and why.
-    pub fn unmatched(&self, program: &Program) -> Vec<(PostKey, Diagnostic)> {
+    pub fn unmatched(&self, program: &Program) -> Vec<Unmatched> {
         let mut waiting = BTreeMap::new();
         for (party, gathering) in &self.gatherings {
             let calls = party.ranks(program).into_iter().zip(&gathering.calls);
@@ -94,10 +110,11 @@ impl Collectives {
                     );
                     let why = Diagnostic::error("absent_member", message)
                         .with("domain", program.domains[domain].name.as_str());
-                    why.with("group", group).with("absent", absent).with("fix", SAME_CALLS)
+                    why.with("group", group).with("absent", absent.clone()).with("fix", SAME_CALLS)
                 }
             };
-            (call.post, why.with("bytes", call.terms.bytes))
+            let why = why.with("bytes", call.terms.bytes);
+            Unmatched { post: call.post, party: call.party, absent, why, is_told: !elsewhere.is_empty() }
         };
         let stuck = self.gatherings.iter().filter_map(|(party, gathering)| {
             let (call, group) =

@@ -64,6 +64,14 @@ pub(in crate::sim) struct Call {
     pub caption: Option<Caption>,
 }
 
+/// Why a matched call does not run.
+pub(in crate::sim) enum Refusal {
+    /// The simulated library would fail.
+    Failure(Diagnostic),
+    /// It passes a limit of the simulator.
+    Limit(String),
+}
+
 /// A party's calls that are not yet matched.
 struct Gathering {
     /// By member, oldest first.
@@ -95,20 +103,20 @@ impl Collectives {
         call: Call,
         wire: &mut Wire,
         port: &mut Port,
-    ) -> Result<Option<Vec<PostKey>>, Diagnostic> {
+    ) -> Result<Option<Vec<PostKey>>, Refusal> {
         let (program, model) = (port.env.program, port.env.model);
         let Some(calls) = self.gather(call, program) else { return Ok(None) };
         let (ranks, terms) = (call.party.ranks(program), call.terms);
         if let Some(other) = calls.iter().find(|other| other.terms != terms) {
-            return Err(call.mismatch(other, &ranks));
+            return Err(Refusal::Failure(call.mismatch(other, &ranks)));
         }
         let library = model.collectives.0.expect("the body was checked against the model");
         let nodes: Vec<_> = ranks.iter().map(|&rank| wire.topology.node(rank)).collect();
         let job = Job { pattern: terms.pattern, bytes: terms.bytes, nodes: &nodes, root: terms.root };
-        let refuse = |cause| Diagnostic::error("collective_unsupported", cause);
+        let refuse = |cause| Refusal::Failure(Diagnostic::error("collective_unsupported", cause));
         let Choice { algorithm, protocol } =
             tuner::choose(model, &library, job, terms.algorithm).map_err(refuse)?;
-        let plan = Plan::new(job, algorithm, &protocol).map_err(refuse)?;
+        let plan = Plan::new(job, algorithm, &protocol).map_err(Refusal::Limit)?;
         let meter = &mut port.env.meter;
         let launch = meter.pay(library.launch)
             + match terms.pattern.is_pairwise() {

@@ -75,11 +75,13 @@ impl Plan {
         let (pattern, members, messages) = (job.pattern, job.nodes.len(), plan.messages());
         if members > MAX_ALL_PAIRS && matches!(&plan, Plan::Rounds(rounds) if rounds.target != Target::Next) {
             Err(format!(
-                "its {pattern} would join every pair of {members} ranks, and the limit is {MAX_ALL_PAIRS}"
+                "this {pattern} would join every pair of {} ranks, and the limit is {}",
+                count(members as u64),
+                count(MAX_ALL_PAIRS as u64)
             ))
         } else if messages > MAX_MESSAGES {
             Err(format!(
-                "its {pattern} would take {} messages, and the limit is {}",
+                "this {pattern} would take {} messages, and the limit is {}",
                 count(messages),
                 count(MAX_MESSAGES)
             ))
