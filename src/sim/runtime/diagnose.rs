@@ -199,7 +199,7 @@ impl Runtime<'_> {
         }
         let is_later = self.tasks.get(id).is_some_and(|task| task.order > self.tasks[ahead].order);
         let (owing, ahead) = (self.name(id, env), self.name(ahead, env));
-        let reorder = if is_later { "submit that first, and " } else { "" };
+        let reorder = if is_later { "submit it first, and " } else { "" };
         Some(format!("unless {owing} needs {ahead} to run, {reorder}put it in the `after` of {ahead}"))
     }
 

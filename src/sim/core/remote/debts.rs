@@ -132,7 +132,7 @@ impl Search<'_, '_> {
                     Some(fix) => (Cause::PendingSlot, fix),
                     None => (
                         Cause::NeverDispatched,
-                        "let the sender run without depending on a task that waits".to_owned(),
+                        "let the sender run first: it may not depend on a task that waits, nor need a core that one holds".to_owned(),
                     ),
                 };
                 Debt { rank, task, cause, story, fix }

@@ -169,9 +169,10 @@ fn with_debts(hang: Diagnostic, debts: &[&Debt], what: &str) -> Diagnostic {
     let hang = hang.with("owed", debts.iter().map(owed).collect::<Value>());
     match debts.first() {
         Some(debt) if debt.cause == Cause::PendingSlot => hang.with("fix", debt.fix.as_str()),
-        Some(debt) if debt.cause == Cause::NeverDispatched => {
-            hang.with("fix", "let that task run without depending on one that waits")
-        }
+        Some(debt) if debt.cause == Cause::NeverDispatched => hang.with(
+            "fix",
+            "let that task run first: it may not depend on one that waits, nor need a core that one holds",
+        ),
         _ => hang,
     }
 }
