@@ -23,8 +23,8 @@ Made by `cargo run --release --example policy_search -- CAPTURES`, from the publ
 
 Every change here is a **prediction that no chip has confirmed**. Its interval covers the noise and not
 the model's error, which is larger: accuracy.md has published scheduler changes that it misses. The
-policies' own costs are assumed. A further scheduler thread needs a further AICPU core, which a2a3 does not
-have, and a capture with the PMU on cannot have pending slots or early dispatch.
+policies' own costs are assumed. A setting that the chip lacks is marked, and is never among the best. A capture
+with the PMU on cannot have pending slots or early dispatch.
 
 Latency runs from the start of orchestration to the last completion; building the graph on the host moves
 work that it still counts. The best settings are chosen greedily, and then measured on 30 other seeds.
@@ -70,7 +70,7 @@ fn report(captures: &Path) -> Result<String, Box<dyn Error>> {
     let scratch = tempfile::tempdir()?;
     let model = scratch.path().join("fitted.json").to_string_lossy().into_owned();
     let mut summary = String::from(
-        "| Capture | Fit's makespan error | Latency, us | Best settings together | Change (95% interval) | Best one with no more threads |\n\
+        "| Capture | Fit's makespan error | Latency, us | Best settings together | Change (95% interval) | Best single setting |\n\
          |---|--:|--:|---|--:|---|\n",
     );
     let mut details = String::new();
@@ -84,16 +84,17 @@ fn report(captures: &Path) -> Result<String, Box<dyn Error>> {
             "faster" => format!("`{}` | {}", settings(best).join("` `"), change(best)),
             _ => "none is surely faster |".to_owned(),
         };
-        let is_switch =
-            |setting: &&str| setting.starts_with("runtime.") && !setting.starts_with("runtime.schedulers");
-        let single =
-            trials.iter().find(|trial| trial["verdict"] == "faster" && settings(trial).iter().all(is_switch));
+        let is_switch = |trial: &Value| {
+            trial["beyond_chip"].is_null() && settings(trial).iter().all(|set| set.starts_with("runtime."))
+        };
+        let single = trials.iter().find(|trial| trial["verdict"] == "faster" && is_switch(trial));
         let single =
             single.map_or("none".to_owned(), |trial| format!("`{}` {}", settings(trial)[0], change(trial)));
         writeln!(summary, "| {name} | {fit:+.1}% | {latency:.1} | {best} | {single} |")?;
         writeln!(details, "\n## {name}\n\n| What if | Change (95% interval) |\n|---|--:|")?;
         for trial in trials {
-            writeln!(details, "| {} | {} |", words(&trial["change"]), change(trial))?;
+            let mark = if trial["beyond_chip"].is_null() { "" } else { " (not on this chip)" };
+            writeln!(details, "| {}{mark} | {} |", words(&trial["change"]), change(trial))?;
         }
     }
     Ok(format!("{METHOD}\n{summary}{details}"))

@@ -21,6 +21,16 @@ impl<'a> Replay<'a> {
         if trace.rows.is_empty() {
             return Err(Error::new(&trace.name, "it records no kernel, so there is nothing to compare with"));
         }
+        if trace.failed() {
+            return Err(Error::new(
+                &trace.name,
+                "the recorded run failed, so it has no time to compare with",
+            ));
+        }
+        if trace.has_several_rounds() {
+            let cause = "it has several rounds, which a replay would run at once; record a run of one round";
+            return Err(Error::new(&trace.name, cause));
+        }
         let scenario = capture::scenario(trace)?;
         let program = scenario.compile(&scenario.model_with(Some(model.clone()), [])?)?;
         Ok(Replay { scenario, program, progress })

@@ -3,7 +3,7 @@
 use super::replay::{Progress, Replay};
 use crate::engine::{Time, mix};
 use crate::error::Result;
-use crate::model::{self, Fitted, Model, Origin, Override};
+use crate::model::{self, Fitted, Model, Override};
 use crate::sim::Spread;
 use crate::trace::{Diagnostic, Trace};
 
@@ -165,9 +165,7 @@ impl Validation {
             self.unlike = Some(Unlike::CpuSimulator);
             self.notes
                 .push("a model of a chip does not predict a CPU's threads, so no error is counted".into());
-        } else if model::builtin(own).is_some()
-            && chip(model).zip(chip(&Model::load(own)?)).is_some_and(|(simulated, ran)| simulated != ran)
-        {
+        } else if model::builtin(own).is_some() && model.is_another_chip_than(&Model::load(own)?) {
             self.unlike = Some(Unlike::OtherChip);
             self.notes.push(format!(
                 "it ran on {own}, and the model {} is of another chip. The recorded layout and kernel times are kept, \
@@ -177,13 +175,6 @@ impl Validation {
         }
         Ok(())
     }
-}
-
-/// The built-in model that gives this one its clock, and so says which chip it describes.
-fn chip(model: &Model) -> Option<&str> {
-    let Origin::File(file, _) = &model.entry("clocks.core")?.origin else { return None };
-    let name = file.name().strip_prefix("models/")?.strip_suffix(".json")?;
-    model::builtin(name).map(|_| name)
 }
 
 /// The keys that a recording can state, with their values.

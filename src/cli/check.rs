@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::activity::Activity;
 use super::input::Setup;
 use super::{Status, output};
 use crate::analysis;
@@ -85,11 +86,17 @@ impl Args {
     }
 
     fn scenario(&self, policies: &Policies) -> Result<Checked> {
-        let workload = self.setup.load(&self.file)?;
-        let options = Options { check: true, policies: policies.clone(), ..Options::default() };
+        let activity = Activity::new("reading the workload");
+        let workload = self.setup.experiment(&self.file, policies)?.prepare()?;
+        let options = Options { check: true, progress: activity.progress(), ..workload.options(None) };
+        activity.now("simulating");
         let (hazards, outcome) = rayon::join(
             || analysis::hazards(&workload.program),
-            || sim::run(&workload.program, &workload.model, &options),
+            || {
+                let outcome = sim::run(&workload.program, &workload.model, &options);
+                activity.now("looking for races");
+                outcome
+            },
         );
         let (mut hazards, outcome) = (hazards?, outcome?);
         if let Some(causes) = &outcome.causes {
@@ -104,6 +111,6 @@ impl Args {
             format!("{} with {}", counted(hazards.tasks, "task"), counted(hazards.accesses, "region"));
         let limits =
             (hazards.accesses == 0).then_some(NO_REGIONS).into_iter().chain(SCENARIO_LIMITS).collect();
-        Ok(Checked { name: workload.program.name, extent, diagnostics, limits })
+        Ok(Checked { name: workload.program.name.clone(), extent, diagnostics, limits })
     }
 }

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::input::{self, Setup};
 use super::study::{self, Answer, Runs};
 use super::{Status, output};
-use crate::analysis::study::compare::{Case, Criteria, Finding};
+use crate::analysis::study::compare::{Case, Comparison, Criteria, Finding};
 use crate::analysis::study::{Metric, Sample, Setting};
 use crate::error::{Error, Result};
-use crate::report::{self, Page, Panel, View};
+use crate::report::{self, Page, Panel, View, terminal};
 use crate::sim::policy::Policies;
-use crate::trace::Trace;
+use crate::trace::{Diagnostic, Layout, Source, Trace};
 
 const EXAMPLES: &str = "\
 A setting is model=MODEL, policy=POLICY, a model key or a parameter, with its value.
@@ -20,7 +20,7 @@ A setting is model=MODEL, policy=POLICY, a model key or a parameter, with its va
 Examples:
   tickmesh compare qwen3-decode -p layers=2 -b policy=critical-path -o both.png
   tickmesh compare bgemm layered-dag -a model=a2a3 -b model=a5
-  tickmesh compare dfx_outputs/ -b runtime.schedulers=4 -b runtime.pending_slot=false
+  tickmesh compare dfx_outputs/ -b runtime.schedulers=2 -b runtime.pending_slot=false
   tickmesh compare before.trace after.trace";
 
 /// Tell whether a change is faster, across paired seeds, or compare two recorded runs
@@ -114,10 +114,18 @@ impl Args {
         let titles = [0, 1].map(|side| self.workloads[side].clone());
         let [before, after] = titles.each_ref().map(|path| input::traces(Path::new(path)));
         let (mut before, mut after) = (before?, after?);
-        let case = Case {
-            name: before[0].name.clone(),
-            finding: Finding::Compared(self.criteria().recorded(&before, &after)),
+        let sample = |traces: &[Trace]| match traces.iter().find(|trace| trace.failed()) {
+            Some(failed) => Err(failed.diagnostics.clone()),
+            None => Ok(Sample::recorded(traces)),
         };
+        let mut samples = [sample(&before), sample(&after)];
+        // A chip's run moves for reasons of its own, so a simulation's scatter cannot stand in for it.
+        if [&before, &after].iter().any(|traces| traces[0].origin.source != Source::Simulated) {
+            samples.iter_mut().flatten().for_each(|sample| sample.scatter = None);
+        }
+        let setups = [&before[0], &after[0]].map(|trace| (trace.origin.model.as_str(), &trace.layout));
+        let notes = [&before[0], &after[0]].map(|trace| trace.notes.clone());
+        let case = compared(&before[0].name, samples, notes, setups, |a, b| self.criteria().unpaired(a, b));
         Ok((vec![case], titles, vec![before.swap_remove(0), after.swap_remove(0)]))
     }
 
@@ -138,24 +146,20 @@ impl Args {
         let bar = output::progress(2 * sides.len() as u64 * u64::from(first.count));
         let (mut cases, mut traces) = (Vec::new(), Vec::new());
         for pair in &sides {
-            let mut samples = Vec::new();
-            for ((prepared, seeds), side) in pair.iter().zip(seeds).zip(["before", "after"]) {
-                let sample = Sample::explained(prepared, seeds, &|| bar.inc(1))?;
-                samples.push(
-                    sample.map_err(|found| found.into_iter().map(|found| found.with("side", side)).collect()),
-                );
-                if draw {
-                    traces.extend(prepared.run(Some(seeds.first), true)?.trace);
-                }
+            let sample = |side: usize| Sample::explained(&pair[side], seeds[side], &|| bar.inc(1));
+            let samples = [sample(0)?, sample(1)?];
+            for side in (0..2).filter(|_| draw) {
+                // A side that fails is drawn with the seed that failed.
+                let failure =
+                    samples[side].as_ref().err().and_then(|found| found.first()?.detail("seed")?.as_u64());
+                traces.extend(pair[side].run(Some(failure.unwrap_or(seeds[side].first)), true)?.trace);
             }
-            let compared = samples
-                .into_iter()
-                .collect::<Result<Vec<_>, _>>()
-                .map(|both| self.criteria().paired(&both[0], &both[1]));
-            cases.push(Case {
-                name: pair[0].program.name.clone(),
-                finding: compared.map_or_else(Finding::Failed, Finding::Compared),
-            });
+            let layouts = pair.each_ref().map(|prepared| prepared.model.layout(prepared.program.ranks));
+            let setups = [0, 1].map(|side| (pair[side].model.name(), &layouts[side]));
+            let notes = pair.each_ref().map(|prepared| prepared.notes.clone());
+            cases.push(compared(&pair[0].program.name, samples, notes, setups, |a, b| {
+                self.criteria().paired(a, b)
+            }));
         }
         let title = |side: &str, settings: &[Setting]| {
             if settings.is_empty() {
@@ -184,7 +188,7 @@ impl Args {
                     page.components(&case.name, comparison);
                     if comparison.change.interval.is_none() {
                         page.text(
-                            "One noisy run gives no interval. Record several on each side for a verdict.",
+                            "One run a side gives no interval, and so no verdict. Record several on each side, or simulate both with -a and -b.",
                         );
                     }
                 }
@@ -202,4 +206,29 @@ impl Args {
         });
         Answer { page, json }
     }
+}
+
+/// One workload's case. `setups` are each side's model and layout.
+fn compared(
+    name: &str,
+    samples: [Result<Sample, Vec<Diagnostic>>; 2],
+    mut notes: [Vec<String>; 2],
+    setups: [(&str, &Layout); 2],
+    judge: impl Fn(&Sample, &Sample) -> Comparison,
+) -> Case {
+    let mut failures = Vec::new();
+    for ((sample, notes), side) in samples.iter().zip(&mut notes).zip(["before", "after"]) {
+        match sample {
+            Ok(sample) => notes.extend(sample.notes()),
+            Err(found) => failures.extend(found.iter().map(|found| found.clone().with("side", side))),
+        }
+    }
+    let finding = match &samples {
+        [Ok(before), Ok(after)] => Finding::Compared(judge(before, after)),
+        _ => Finding::Failed(failures),
+    };
+    let mut case = Case::new(name, finding);
+    let [before, after] = setups.map(|(model, layout)| format!("{model} with {}", terminal::device(layout)));
+    case.notes.extend((before != after).then(|| format!("before is {before}, and after is {after}")));
+    case.with_notes(notes)
 }

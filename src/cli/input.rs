@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use crate::capture;
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
-use crate::model::{Model, Origin, Override};
-use crate::scenario::{self, Program, Scenario};
+use crate::model::{Origin, Override};
+use crate::scenario::{self, Scenario};
 use crate::trace::Trace;
 
 /// The flags that choose a model and change it or the scenario.
@@ -42,21 +42,7 @@ pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
     Ok((name.trim().to_owned(), value.to_owned()))
 }
 
-/// A workload, checked against its model.
-pub(super) struct Workload {
-    pub program: Program,
-    pub model: Model,
-    /// What a capture or a trace recorded, where the workload replays one.
-    pub recorded: Option<Trace>,
-}
-
 impl Setup {
-    pub fn load(&self, workload: &str) -> Result<Workload> {
-        let (scenario, recorded) = self.scenario(workload)?;
-        let model = self.model(&scenario)?;
-        Ok(Workload { program: scenario.compile(&model)?, model, recorded })
-    }
-
     /// A built-in scenario, a scenario file, or the blind replay of a capture or a trace.
     pub fn scenario(&self, workload: &str) -> Result<(Scenario, Option<Trace>)> {
         let path = Path::new(workload);
@@ -67,11 +53,6 @@ impl Setup {
             self.params.iter().fold(scenario, |scenario, (name, value)| scenario.param(name, value)),
             recorded,
         ))
-    }
-
-    pub fn model(&self, scenario: &Scenario) -> Result<Model> {
-        let chosen = self.model.as_deref().map(Model::load).transpose()?;
-        scenario.model_with(chosen, self.overrides())
     }
 
     pub fn overrides(&self) -> impl Iterator<Item = Override> {

@@ -97,7 +97,6 @@ impl Args {
             object["device"] = json!(trace.origin.device);
             object["makespans_ns"] = makespans.iter().map(|time| time.ns()).collect();
             object["verified"] = json!(measured.verified);
-            object["diagnostics"] = json!(measured.diagnostics);
             output::print_json(&object)?;
         } else {
             let mut text = terminal::recording(trace);
@@ -112,7 +111,7 @@ impl Args {
                 let values = units::counted(measured.verified, "value");
                 terminal::line(&mut text, "expect", format!("{values} matched after every run"));
             }
-            output::print(&(text + &terminal::diagnostics(&measured.diagnostics) + &written))?;
+            output::print(&(text + &written))?;
         }
         Ok(Status::failed_if(failed))
     }

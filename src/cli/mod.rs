@@ -1,5 +1,6 @@
 //! The `tickmesh` command line. Nothing outside this module prints or exits.
 
+mod activity;
 mod bench;
 mod calibrate;
 mod caret;

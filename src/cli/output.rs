@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::engine::units;
 use crate::error::{Error, Result};
 use crate::report::{self, Panel, Selection, View};
-use crate::trace::Interval;
+use crate::trace::{Interval, Trace};
 
 /// The flags that ask for pictures and exports.
 #[derive(clap::Args)]
@@ -39,6 +39,10 @@ fn window(text: &str) -> Result<Interval, String> {
 impl Files {
     pub fn any(&self) -> bool {
         !self.outputs.is_empty()
+    }
+
+    pub fn has_trace(&self) -> bool {
+        self.outputs.iter().any(|path| Trace::is_file_name(path))
     }
 
     /// Refuses a bad path before any time is spent.

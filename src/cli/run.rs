@@ -1,15 +1,19 @@
 //! `tickmesh run`
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Status;
+use super::activity::Activity;
 use super::dump::Dumps;
-use super::input::{Setup, Workload};
+use super::input::Setup;
 use super::output::{self, Files};
+use crate::analysis::study::variation::{FEWEST_RUNS, Variation};
 use crate::error::Result;
+use crate::report::prediction::Prediction;
 use crate::report::{Panel, explanation, json, terminal};
 use crate::sim::policy::Policies;
-use crate::sim::{self, Options};
+use crate::sim::{self, Options, Runs};
 use crate::waitcnt::Schedule;
 
 /// A larger run is explained only when asked, so that its memory stays flat.
@@ -58,36 +62,56 @@ impl Args {
             self.dumps.refuse("a wait-count schedule has no tensors")?;
             return super::schedule::run(&schedule, &self.setup, self.seed, &self.files, self.json);
         }
-        let Workload { program, model, recorded } = self.setup.load(&self.workload)?;
+        let activity = Activity::new("reading the workload");
+        let (experiment, recorded) = self.setup.experiment_and_recording(&self.workload, policies)?;
+        let prepared = experiment.prepare()?;
+        let (program, model) = (&prepared.program, &prepared.model);
         let count = self.runs.unwrap_or(1);
         let options = Options {
-            seed: self.seed.or((count > 1).then_some(0)),
             trace: self.files.any(),
             outline: Some(if self.explain { usize::MAX } else { OUTLINE_RECORDS }),
-            dump: self.dumps.tensors(&program)?,
-            policies: policies.clone(),
-            ..Options::default()
+            dump: self.dumps.tensors(program)?,
+            progress: activity.progress(),
+            ..prepared.options(self.seed.or((count > 1).then_some(0)))
         };
-        let bar = output::progress(count);
-        let runs = sim::repeat(&program, &model, &options, count, || bar.inc(1))?;
-        drop(bar);
+        activity.now("simulating");
+        let done = AtomicU64::new(0);
+        let tick = |count: u64| activity.now(format!("{} of {count} runs", 1 + done.fetch_add(1, Relaxed)));
+        let mut runs = sim::repeat(program, model, &options, count, || tick(count))?;
+        done.store(0, Relaxed);
+        let variation = self
+            .further_runs(&runs)
+            .map(|count| Variation::measure(&prepared, count, &|| tick(count.into())))
+            .transpose()?;
+        if let Some(trace) = &mut runs.typical.trace {
+            trace.scatter = variation.as_ref().and_then(Variation::scatter);
+        }
+        activity.now("explaining the run, and writing its files");
         let measured = recorded.as_ref().map(|trace| Panel { title: "measured", trace });
         let predicted = runs.typical.trace.as_ref().map(|trace| Panel { title: "predicted", trace });
         let panels: Vec<_> = measured.into_iter().chain(predicted).collect();
-        let name = recorded.as_ref().map_or(&program.name, |trace| &trace.name);
-        let summary = terminal::prediction(name, model.name(), &runs, recorded.as_ref());
+        let departures = if recorded.is_some() { experiment.departures()? } else { Vec::new() };
+        let prediction = Prediction {
+            name: recorded.as_ref().map_or(&program.name, |trace| &trace.name),
+            model,
+            runs: &runs,
+            variation: variation.as_ref().filter(|_| count == 1),
+            recorded: recorded.as_ref(),
+            departures: &departures,
+            setup_notes: &prepared.notes,
+        };
+        let summary = terminal::prediction(&prediction);
         let written = self.files.write(&panels, &summary, runs.typical.failed())?;
-        let written = written + &self.dumps.write(&program, &runs.typical.tensors)?;
+        let written = written + &self.dumps.write(program, &runs.typical.tensors)?;
         // After a failure the diagnosis is what matters, so it stays last.
         let is_small = predicted.is_some_and(|panel| panel.trace.rows.len() <= OUTLINE_RECORDS);
         let is_explained = self.explain || is_small && !runs.typical.failed();
         let explained = if is_explained { explanation::of(&panels) } else { Vec::new() };
-        let asked =
-            (self.what_if && !runs.typical.failed()).then(|| self.setup.experiment(&self.workload, policies));
-        let what_if =
-            asked.map(|experiment| super::what_if::briefly(&experiment?, self.seed)).transpose()?.flatten();
+        drop(activity);
+        let is_asked = self.what_if && !runs.typical.failed();
+        let what_if = if is_asked { super::what_if::briefly(&experiment, self.seed)? } else { None };
         if self.json {
-            let mut object = json::prediction(name, model.name(), &runs, recorded.as_ref());
+            let mut object = json::prediction(&prediction);
             object["explanation"] = serde_json::json!(explained.last().map(|(_, predicted)| predicted));
             if let [(_, measured), _] = &explained[..] {
                 object["measured_explanation"] = serde_json::json!(measured);
@@ -103,5 +127,13 @@ impl Args {
             output::print(&(summary + &explanation + &what_if + &written))?;
         }
         Ok(Status::failed_if(runs.typical.failed()))
+    }
+
+    /// How many more runs to take, to see how far this one's times can move.
+    fn further_runs(&self, runs: &Runs) -> Option<u32> {
+        // `compare` can judge a trace only with its scatter, so a trace gets one at any size.
+        let for_trace = self.files.has_trace().then_some(FEWEST_RUNS);
+        let is_wanted = (runs.count == 1 || for_trace.is_some()) && !runs.typical.failed();
+        Variation::affordable_runs(&runs.typical).or(for_trace).filter(|_| is_wanted)
     }
 }

@@ -45,8 +45,9 @@ impl Args {
                 answer.page.heading(format!("{name}: {latency} with rings that never fill"));
                 answer.page.ring_sizes(sizes);
                 answer.json["unlimited_latency_ns"] = json!(latency.ns());
-                answer.json["finishes"] = sizes.finishing.json();
-                answer.json["costs_no_time"] = sizes.free.json();
+                answer.json["finishes"] = sizes.json(&sizes.finishing);
+                answer.json["costs_no_time"] = sizes.json(&sizes.free);
+                answer.json["notes"] = json!(sizes.notes);
             }
             Err(diagnostics) => {
                 answer

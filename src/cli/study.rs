@@ -7,21 +7,34 @@ use serde_json::Value;
 
 use super::input::Setup;
 use super::output;
-use crate::analysis::study::{Experiment, Seeds};
+use crate::analysis::study::{Experiment, Replayed, Seeds};
 use crate::error::{Error, Result};
 use crate::io::write_whole;
 use crate::model::Model;
 use crate::report::{self, Page};
 use crate::sim::policy::Policies;
+use crate::trace::Trace;
 
 impl Setup {
     pub fn experiment(&self, workload: &str, policies: &Policies) -> Result<Experiment> {
-        Ok(Experiment {
-            scenario: self.scenario(workload)?.0,
+        Ok(self.experiment_and_recording(workload, policies)?.0)
+    }
+
+    /// Also gives what a capture or a trace recorded, where the workload replays one.
+    pub fn experiment_and_recording(
+        &self,
+        workload: &str,
+        policies: &Policies,
+    ) -> Result<(Experiment, Option<Trace>)> {
+        let (scenario, recorded) = self.scenario(workload)?;
+        let experiment = Experiment {
+            scenario,
+            replay: recorded.as_ref().map(Replayed::of),
             model: self.model.as_deref().map(Model::load).transpose()?,
             overrides: self.overrides().collect(),
             policies: policies.clone(),
-        })
+        };
+        Ok((experiment, recorded))
     }
 }
 

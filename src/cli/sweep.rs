@@ -7,8 +7,8 @@ use serde_json::json;
 use super::input::Setup;
 use super::study::Answer;
 use super::{Status, output};
-use crate::analysis::study::Seeds;
-use crate::analysis::study::sweep::{self, Axis, Grid, Journal, Plan, Results, Shard};
+use crate::analysis::study::sweep::{self, Axis, Grid, Journal, Leader, Plan, Results, Shard};
+use crate::analysis::study::{Experiment, Seeds};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::report::{self, Page};
@@ -19,7 +19,7 @@ A key is `model`, `policy`, a model key or a parameter. Values are a list, in wh
 range with its end included: 1..8, 0..1us+250ns or 4..1024*2.
 
 Examples:
-  tickmesh sweep bgemm --vary runtime.schedulers=1..6 --vary policy=fifo,stealing -o out.csv -o out.png
+  tickmesh sweep bgemm --vary runtime.schedulers=1..3 --vary policy=fifo,stealing -o out.csv -o out.png
   sbatch --array=0-7 --wrap 'tickmesh sweep bgemm --vary cores.clusters=1..48 --shard -o out.csv'
   tickmesh sweep --merge out.csv.*.shard -o out.csv";
 
@@ -59,9 +59,13 @@ impl Args {
     pub fn run(self, policies: &Policies) -> Result<Status> {
         self.outputs.iter().try_for_each(|path| report::sweep::check_path(path))?;
         let mut page = Page::default();
+        let mut experiment = None;
         let (results, journal) = match self.merge.split_first() {
             Some((first, others)) => (sweep::merge(first, others)?, None),
-            None => self.sweep(policies, &mut page)?,
+            None => {
+                let workload = self.workload.as_deref().unwrap_or_default();
+                self.sweep(experiment.insert(self.setup.experiment(workload, policies)?), &mut page)?
+            }
         };
         let failed = results.points.values().filter(|point| point.totals().is_none()).count();
         page.heading(format!(
@@ -70,6 +74,12 @@ impl Args {
             counted(results.points.len() as u64, "point")
         ));
         page.sweep(&results);
+        // A shard has not seen the other points.
+        if self.shard.is_none()
+            && let Some(leader) = Leader::find(&results, experiment.as_ref())?
+        {
+            page.leader(&results, &leader);
+        }
         match journal {
             Some(journal) if self.shard.is_some() => page.text(format!("wrote {}", journal.path().display())),
             journal => {
@@ -85,16 +95,15 @@ impl Args {
         Ok(Status::Fine)
     }
 
-    fn sweep(&self, policies: &Policies, page: &mut Page) -> Result<(Results, Option<Journal>)> {
+    fn sweep(&self, experiment: &Experiment, page: &mut Page) -> Result<(Results, Option<Journal>)> {
         let shard = self
             .shard
             .as_deref()
             .map(|text| Shard::parse(text, |name| std::env::var(name).ok()))
             .transpose()?;
-        let experiment = self.setup.experiment(self.workload.as_deref().unwrap_or_default(), policies)?;
         let grid = Grid::try_from(self.vary.clone()).map_err(|cause| Error::new("--vary", cause))?;
         let seeds = self.seed.or((self.runs > 1).then_some(0)).map(|first| Seeds { first, count: self.runs });
-        let plan = Plan::new(&experiment, grid, seeds)?;
+        let plan = Plan::new(experiment, grid, seeds)?;
         let suffix =
             shard.map_or("partial".to_owned(), |shard| format!("{}-of-{}.shard", shard.index, shard.count));
         let (journal, mut points) = match self.outputs.first() {
@@ -111,7 +120,7 @@ impl Args {
             .filter(|index| !points.contains_key(index))
             .collect();
         let bar = output::progress(todo.len() as u64);
-        points.extend(plan.run(&experiment, &todo, journal.as_ref(), &|| bar.inc(1))?);
+        points.extend(plan.run(experiment, &todo, journal.as_ref(), &|| bar.inc(1))?);
         Ok((Results { plan, points }, journal))
     }
 }

@@ -109,7 +109,11 @@ pub(crate) fn measure(
             None => plan.values.verify(program, &run.memory),
         };
         if !diagnostics.is_empty() {
-            return Ok(Measurement { traces: vec![trace], verified: 0, diagnostics });
+            return Ok(Measurement {
+                traces: vec![Trace { diagnostics: diagnostics.clone(), ..trace }],
+                verified: 0,
+                diagnostics,
+            });
         }
         traces.push(trace);
     }

@@ -49,6 +49,12 @@ pub(crate) struct Entry {
     pub interval: Option<[String; 2]>,
     #[serde(skip)]
     pub origin: Origin,
+    /// Whether it was written in a built-in model, and not by the user.
+    #[serde(skip)]
+    pub is_built_in: bool,
+    /// The `chip.name` of the model file that it was written in.
+    #[serde(skip)]
+    pub chip: Option<String>,
 }
 
 /// Where an entry was written.
@@ -88,14 +94,21 @@ pub(crate) fn builtin(name: &str) -> Option<Document> {
     Some(Document::new(&format!("models/{file}"), BUILTIN.get_file(&file)?.contents_utf8()?))
 }
 
+/// One file of a chain of `extends`.
+struct Layer {
+    document: Document,
+    value: Value,
+    is_built_in: bool,
+}
+
 /// A model's file and its table, with every file that it extends laid underneath.
 pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String, Entry>)> {
-    let mut layers: Vec<(Document, Value)> = Vec::new();
+    let mut layers: Vec<Layer> = Vec::new();
     let mut seen = Vec::new();
     let mut next = Some((name.to_owned(), folder.to_owned()));
     while let Some((name, folder)) = next {
         let fail = |cause: String| match layers.last() {
-            Some((document, _)) => document.error(&["extends"], cause),
+            Some(layer) => layer.document.error(&["extends"], cause),
             None => Error::new(&name, cause),
         };
         let path = folder.join(&name);
@@ -113,7 +126,7 @@ pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String
         };
         if seen.contains(&identity) {
             let chain: Vec<_> =
-                layers.iter().map(|(document, _)| document.name()).chain([document.name()]).collect();
+                layers.iter().map(|layer| layer.document.name()).chain([document.name()]).collect();
             return Err(fail(format!("`extends` goes round in a cycle: {}", chain.join(" -> "))));
         } else if seen.len() == MAX_EXTENDS {
             return Err(fail(format!("`extends` goes more than {MAX_EXTENDS} files deep")));
@@ -127,20 +140,29 @@ pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String
                 return Err(document.error(&["extends"], "`extends` is a model's name or a file's path"));
             }
         };
-        layers.push((document, value));
+        layers.push(Layer { document, value, is_built_in: builtin(&name).is_some() });
     }
-    let file = layers[0].0.name().to_owned();
+    let file = layers[0].document.name().to_owned();
     let mut entries = BTreeMap::new();
-    for (document, value) in layers.into_iter().rev() {
-        lay(&mut entries, &document, value)?;
+    for Layer { document, value, is_built_in } in layers.into_iter().rev() {
+        let written = lay(&mut entries, &document, value)?;
+        let chip =
+            entries.get("chip.name").and_then(|name| name.value.as_str()).map(|name| name.trim().to_owned());
+        for key in written {
+            entries
+                .entry(key)
+                .and_modify(|entry| (entry.is_built_in, entry.chip) = (is_built_in, chip.clone()));
+        }
     }
     Ok((file, entries))
 }
 
-fn lay(entries: &mut BTreeMap<String, Entry>, document: &Document, file: Value) -> Result<()> {
+/// Lays a file's entries over the table, and returns their keys.
+fn lay(entries: &mut BTreeMap<String, Entry>, document: &Document, file: Value) -> Result<Vec<String>> {
     const HEAD: [&str; 4] = ["version", "extends", "description", "$schema"];
     let sections = || super::keys().filter_map(|key| key.name.split('.').next()).chain(super::OPEN_SECTIONS);
-    let Value::Object(file) = file else { return Ok(()) };
+    let mut written = Vec::new();
+    let Value::Object(file) = file else { return Ok(written) };
     for (section, body) in file.into_iter().filter(|(key, _)| !HEAD.contains(&key.as_str())) {
         if !sections().any(|known| known == section) {
             return Err(document.error(&[&section], unknown("key", &section, sections().chain(HEAD))));
@@ -151,9 +173,10 @@ fn lay(entries: &mut BTreeMap<String, Entry>, document: &Document, file: Value) 
         for (name, value) in body {
             let key = format!("{section}.{name}");
             insert(entries, &key, value, Origin::File(document.clone(), vec![section.clone(), name]))?;
+            written.push(key);
         }
     }
-    Ok(())
+    Ok(written)
 }
 
 /// Sets one key. A bare value keeps the spread of the entry that it replaces.

@@ -3,6 +3,8 @@
 //! A model is a flat table of dotted keys. Files and `--set` fill the table in layers, and the
 //! typed sections that the simulator reads are resolved from it.
 
+mod capacity;
+mod chip;
 pub(crate) mod collective;
 mod core;
 pub(crate) mod fabric;
@@ -25,6 +27,7 @@ pub(crate) use self::core::{Compute, Cycles, Space};
 use crate::engine::Hertz;
 use crate::error::{Error, Result, unknown};
 use crate::trace::Layout;
+pub(crate) use capacity::Capacity;
 pub(crate) use file::{Basis, Entry, Origin, builtin, builtin_names, schema};
 pub(crate) use fitted::{Fitted, fitted_file};
 use key::Reader;
@@ -37,6 +40,9 @@ pub(crate) use setting::LONGEST_COST;
 
 /// Sections whose keys the file chooses.
 const OPEN_SECTIONS: [&str; 2] = ["clocks", fitted::SECTION];
+
+/// Enough noise to upset a chaotic schedule, and too little to matter to any other.
+const LEAST_SPREAD: f64 = 0.001;
 
 macro_rules! sections {
     ($($name:ident: $section:ty,)*) => {
@@ -67,6 +73,7 @@ macro_rules! sections {
 }
 
 sections! {
+    chip: chip::Chip,
     cores: runtime::Cores,
     runtime: runtime::Runtime,
     rings: runtime::Rings,
@@ -118,6 +125,19 @@ impl Model {
             file::insert(&mut entries, &key, value, origin)?;
         }
         Model::resolve(self.file.clone(), entries)
+    }
+
+    /// This model with every cost and kernel time spread by at least [`LEAST_SPREAD`].
+    pub(crate) fn with_least_noise(&self) -> Result<Model> {
+        let mut entries = self.entries.clone();
+        for key in keys().filter(|key| key.form == <Cost as setting::Setting>::FORM) {
+            if let Some(entry) = entries.get_mut(key.name) {
+                entry.spread = Some(entry.spread.unwrap_or_default().max(LEAST_SPREAD));
+            }
+        }
+        let mut model = Model::resolve(self.file.clone(), entries)?;
+        model.noise.kernel = model.noise.kernel.max(LEAST_SPREAD);
+        Ok(model)
     }
 
     /// The built-in name, or the file's name without its extension.

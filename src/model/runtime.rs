@@ -1,5 +1,6 @@
 //! The keys of the cores and the task runtime.
 
+use super::Capacity;
 use super::key::section;
 use super::setting::{Cost, choice};
 use crate::trace::RINGS;
@@ -76,19 +77,19 @@ section! {
 section! {
     Rings "rings" {
         /// Task slots per ring, a power of two. One always stays free.
-        task_window: [u32; RINGS] [4..=1 << 30],
+        task_window: [u32; RINGS] [Capacity::TaskWindow.range()],
         /// Bytes per ring for the tensors that tasks allocate.
-        heap: [u64; RINGS] [1024..=1 << 50],
+        heap: [u64; RINGS] [Capacity::Heap.range()],
         /// Entries per ring for edges to unfinished producers.
-        dep_pool: [u32; RINGS] [1..=1 << 30],
-        /// Entries per ring for a task's edges past its 64th.
-        spill_pool: [u32; RINGS] [1..=1 << 30],
+        dep_pool: [u32; RINGS] [Capacity::DepPool.range()],
+        /// Entries per ring for a task's edges past its 64th. Left out, it is `dep_pool`, as in simpler.
+        spill_pool: Option<[u32; RINGS]> [Capacity::SpillPool.range()],
         /// Written regions that the tensor map holds, for all rings together.
-        tensor_map: u32 [1..=1 << 30],
+        tensor_map: u32 [Capacity::TensorMap.range()],
         /// Tasks that a ready queue holds under `host_build_graph`.
-        ready_queue: u32 [1..=1 << 30],
+        ready_queue: u32 [Capacity::ReadyQueue.range()],
         /// Tasks that can await deferred completion at once.
-        wait_list: u32 [1..=1 << 20],
+        wait_list: u32 [Capacity::WaitList.range()],
         /// Reclaimed tasks between updates of the orchestrator's view of a ring.
         publish_every: u32 [1..=1 << 20],
     }

@@ -129,21 +129,27 @@ impl<T: Setting> Setting for Option<T> {
     }
 }
 
+/// The values of a JSON array, or of text with commas between them.
+pub(super) fn list<T: Setting>(value: &Value, context: &Context) -> Result<Vec<T>, String> {
+    let items = match value {
+        Value::Array(items) => items.clone(),
+        // `--set rings.heap=[4MiB,1MiB,1MiB,1MiB]` is not JSON, so it arrives as text.
+        other => text(other).trim_matches(['[', ']']).split(',').map(Value::from).collect(),
+    };
+    items.iter().map(|item| T::read(item, context)).collect()
+}
+
 impl<T: Setting + Copy> Setting for [T; RINGS] {
     const FORM: &'static str = "one value, or a list of 4";
 
     fn read(value: &Value, context: &Context) -> Result<[T; RINGS], String> {
-        let items = match value {
-            Value::Array(items) => items.clone(),
-            // `--set rings.heap=[4MiB,1MiB,1MiB,1MiB]` is not JSON, so it arrives as text.
-            other => text(other).trim_matches(['[', ']']).split(',').map(Value::from).collect(),
-        };
-        let values = items.iter().map(|item| T::read(item, context)).collect::<Result<Vec<T>, _>>()?;
+        let values = list(value, context)?;
+        let count = values.len();
         match values[..] {
             [all] => Ok([all; RINGS]),
-            _ => values.try_into().map_err(|_| {
-                format!("give one value for all rings or a list of {RINGS}, not {}", items.len())
-            }),
+            _ => values
+                .try_into()
+                .map_err(|_| format!("give one value for all rings or a list of {RINGS}, not {count}")),
         }
     }
 }

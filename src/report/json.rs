@@ -2,27 +2,30 @@
 
 use serde_json::{Map, Value, json};
 
+use super::prediction::Prediction;
 use crate::engine::Time;
-use crate::sim::{Runs, Spread};
-use crate::trace::{CoreKind, PhaseKind, Summary, Trace};
+use crate::trace::{CoreKind, Diagnostic, PhaseKind, Summary, Trace};
 
-pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<&Trace>) -> Value {
-    let outcome = &runs.typical;
-    let mut object = totals(name, model, &outcome.summary);
+pub(crate) fn prediction(prediction: &Prediction) -> Value {
+    let (runs, outcome) = (prediction.runs, &prediction.runs.typical);
+    let mut object = totals(prediction.name, prediction.model.name(), &outcome.summary);
     object["latency_ns"] = runs.latency.median.ns().into();
     object["makespan_ns"] = runs.makespan.median.ns().into();
     object["digest"] = format!("{:016x}", outcome.digest).into();
     object["seed"] = runs.seed.into();
     object["runs"] = runs.count.into();
-    if runs.count > 1 {
-        let range = |spread: Spread| json!([spread.low.ns(), spread.high.ns()]);
-        object["latency_range_ns"] = range(runs.latency);
-        object["makespan_range_ns"] = range(runs.makespan);
+    if let Some([latency, makespan]) = prediction.ranges().filter(|_| !outcome.failed()) {
+        object["latency_range_ns"] = json!([latency.low.ns(), latency.high.ns()]);
+        object["makespan_range_ns"] = json!([makespan.low.ns(), makespan.high.ns()]);
+        object["range_runs"] = latency.runs.into();
     }
-    if let Some(trace) = recorded {
-        object["measured_makespan_ns"] = trace.makespan().unwrap_or_default().length().ns().into();
-        object["notes"] = trace.notes.clone().into();
+    if let Some(trace) = prediction.recorded {
+        let makespan = trace.makespan().unwrap_or_default().length();
+        object["measured_makespan_ns"] = json!((!trace.failed()).then(|| makespan.ns()));
+        object["changed"] = json!(prediction.departures);
+        object["cpu_simulator"] = trace.origin.cpu_simulator.into();
     }
+    object["notes"] = prediction.notes().into();
     let back_pressure = outcome.back_pressure.iter().map(|pressure| {
         json!({
             "ring": pressure.ring,
@@ -43,14 +46,27 @@ pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<
     object["tma_copies"] = json!({ "1d": bulk, "tensor_map": mapped });
     object["assumed_costs"] = outcome.assumed_costs.clone().into();
     object["assumed_kernels"] = outcome.assumed_kernels.clone().into();
-    object["diagnostics"] = json!(outcome.diagnostics);
-    object
+    object["borrowed_costs"] = prediction.borrowed_costs().into_iter().collect();
+    with_diagnostics(object, &outcome.diagnostics)
 }
 
 pub(crate) fn recording(trace: &Trace) -> Value {
     let mut object = totals(&trace.name, &trace.origin.model, &Summary::of(trace));
     object["source"] = json!(trace.origin.source);
+    object["cpu_simulator"] = trace.origin.cpu_simulator.into();
     object["notes"] = trace.notes.clone().into();
+    with_diagnostics(object, &trace.diagnostics)
+}
+
+/// A run that failed has no latency or makespan, only a time at which it stopped.
+fn with_diagnostics(mut object: Value, diagnostics: &[Diagnostic]) -> Value {
+    let has_failed = diagnostics.iter().any(Diagnostic::is_error);
+    object["failed"] = has_failed.into();
+    object["diagnostics"] = json!(diagnostics);
+    if has_failed {
+        object["stopped_ns"] = object["latency_ns"].take();
+        object["makespan_ns"] = Value::Null;
+    }
     object
 }
 

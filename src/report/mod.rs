@@ -16,6 +16,7 @@ pub(crate) mod npy;
 mod page;
 mod palette;
 mod perfetto;
+pub(crate) mod prediction;
 mod study;
 pub(crate) mod sweep;
 mod swimlane;

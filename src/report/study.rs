@@ -1,10 +1,12 @@
 //! Comparisons, what-if lists and ring sizes as tables.
 
+use serde_json::Value;
+
 use super::Page;
 use crate::analysis::study::compare::{Case, Comparison, Finding, Shift};
-use crate::analysis::study::rings::{Fit, Resource, RingSizes};
+use crate::analysis::study::rings::{self, RingSizes};
 use crate::analysis::study::what_if::{Trial, WhatIf};
-use crate::analysis::study::{Change, Setting, Verdict, mean};
+use crate::analysis::study::{Setting, Verdict, mean};
 use crate::engine::{Time, units};
 use crate::trace::Diagnostic;
 
@@ -19,7 +21,7 @@ fn signed(shift: &Shift) -> String {
 impl Page {
     /// A line for each case, and then why any failed.
     pub fn cases(&mut self, cases: &[Case]) {
-        let row = |Case { name, finding }: &Case| {
+        let row = |Case { name, finding, .. }: &Case| {
             let cells = match finding {
                 Finding::Compared(comparison @ Comparison { before, after, change, verdict, .. }) => {
                     let moved = comparison.moved().map(|shift| format!("{} {}", shift.name, signed(&shift)));
@@ -43,12 +45,12 @@ impl Page {
             &["workload", ">before", ">after", CHANGE, "verdict", "moved most"],
             cases.iter().map(row),
         );
-        self.failures(cases);
+        self.remarks(cases);
     }
 
     /// A line for each case that had nothing to be compared with.
     pub fn samples(&mut self, cases: &[Case]) {
-        let row = |Case { name, finding }: &Case| {
+        let row = |Case { name, finding, .. }: &Case| {
             let Finding::Alone(sample) = finding else { return vec![name.clone(), "failed".to_owned()] };
             let [least, most] = [Iterator::min, Iterator::max]
                 .map(|pick| pick(sample.latency.iter().copied()).unwrap_or_default());
@@ -63,13 +65,27 @@ impl Page {
             &["workload", ">tasks", ">latency", ">least", ">most", ">makespan", "largest part"],
             cases.iter().map(row),
         );
-        self.failures(cases);
+        self.remarks(cases);
     }
 
-    fn failures(&mut self, cases: &[Case]) {
+    /// The cases' notes, and why any failed.
+    fn remarks(&mut self, cases: &[Case]) {
+        for case in cases {
+            let lead = if cases.len() > 1 { format!("{}: ", case.name) } else { String::new() };
+            case.notes.iter().for_each(|note| self.text(format!("note: {lead}{note}")));
+        }
         for case in cases.iter().filter(|case| !case.diagnostics().is_empty()) {
-            self.heading(format!("{} failed", case.name));
-            self.diagnostics(case.diagnostics());
+            for side in case.diagnostics().chunk_by(|a, b| a.detail("side") == b.detail("side")) {
+                let name = side[0].detail("side").and_then(Value::as_str).map(|side| format!(" ({side})"));
+                let seed = side[0].detail("seed").map(|seed| format!(" with seed {seed}"));
+                self.heading(format!(
+                    "{}{} failed{}",
+                    case.name,
+                    name.unwrap_or_default(),
+                    seed.unwrap_or_default()
+                ));
+                self.diagnostics(side);
+            }
         }
     }
 
@@ -104,7 +120,9 @@ impl Page {
                 Err(kind) => vec![idea.name.clone(), String::new(), format!("fails: {kind}"), how],
             }
         };
-        self.table(&["what if", CHANGE, "verdict", "--set"], what_if.trials.iter().map(row));
+        let (legal, beyond): (Vec<_>, Vec<_>) =
+            what_if.trials.iter().partition(|trial| trial.idea.beyond_chip.is_none());
+        self.table(&["what if", CHANGE, "verdict", "--set"], legal.into_iter().map(row));
         self.text(match &what_if.best {
             Some(Trial {
                 idea,
@@ -119,32 +137,42 @@ impl Page {
             Some(Trial { idea, .. }) => {
                 format!("On fresh seeds the best switches ({}) were not surely faster.", idea.name)
             }
-            None => "No policy or switch is surely faster.".to_owned(),
+            None => "No policy or switch that the chip accepts is surely faster.".to_owned(),
         });
+        if !beyond.is_empty() {
+            let with_reason = |trial: &Trial| {
+                let mut cells = row(trial);
+                cells[3] = trial.idea.beyond_chip.clone().unwrap_or_default();
+                cells
+            };
+            self.table(&["not on this chip", CHANGE, "verdict", "why"], beyond.into_iter().map(with_reason));
+        }
+        what_if.notes.iter().for_each(|note| self.text(format!("note: {note}")));
     }
 
-    pub fn ring_sizes(&mut self, sizes: &RingSizes) {
+    pub fn ring_sizes(&mut self, found: &RingSizes) {
         let mut rows = Vec::new();
         for (ring, used) in
-            sizes.unlimited.summary.rings.iter().enumerate().filter(|(_, ring)| ring.peak.tasks > 0)
+            found.unlimited.summary.rings.iter().enumerate().filter(|(_, ring)| ring.peak.tasks > 0)
         {
-            for resource in Resource::ALL {
+            for &capacity in &found.sized {
                 let amounts = [
-                    sizes.finishing.sizes.get(resource)[ring],
-                    sizes.free.sizes.get(resource)[ring],
-                    resource.of(used.peak),
+                    found.finishing.sizes[capacity][ring],
+                    found.free.sizes[capacity][ring],
+                    rings::amount_in(used.peak, capacity),
                 ];
-                let shown = amounts.map(if resource == Resource::Heap { units::size } else { units::count });
-                rows.push([ring.to_string(), resource.key().to_owned()].into_iter().chain(shown).collect());
+                let shown = amounts.map(|amount| capacity.amount(amount));
+                rows.push([ring.to_string(), capacity.name().to_owned()].into_iter().chain(shown).collect());
             }
         }
         self.table(&[">ring", "size", ">finishes", ">costs no time", ">peak if unlimited"], rows);
-        for (what, Fit { sizes: fit, latency }) in
-            [("Finishes", &sizes.finishing), ("Costs no time", &sizes.free)]
+        for (what, fit) in
+            [("Finishes under every schedule", &found.finishing), ("Costs no time", &found.free)]
         {
-            let change = Change::exact(sizes.unlimited.summary.latency, *latency).percent;
-            let flags = fit.settings().map(|setting| format!("--set {setting}")).join(" ");
-            self.text(format!("{what} ({latency}, {change:+.2}%): {flags}"));
+            let flags: Vec<_> =
+                found.settings(fit).iter().map(|setting| format!("--set {setting}")).collect();
+            self.text(format!("{what} ({} with no noise): {}", fit.latency, flags.join(" ")));
         }
+        found.notes.iter().for_each(|note| self.text(format!("note: {note}")));
     }
 }

@@ -13,12 +13,13 @@ use super::palette::{self, ALARM, INK, MUTED, RULE};
 use super::text::csv_text;
 use super::{Format, Page};
 use crate::analysis::study::Setting;
-use crate::analysis::study::sweep::{Point, Results, Totals};
+use crate::analysis::study::sweep::{Leader, Point, Results, Totals};
 use crate::engine::Time;
 use crate::error::{Error, Result};
 use crate::io::write_whole;
 
 const MAX_ROWS: usize = 64;
+const MAX_TIED: usize = 6;
 const MAX_SERIES: usize = 16;
 const COLUMNS: Range<i32> = 100..960;
 const ROWS: Range<i32> = 60..440;
@@ -71,7 +72,12 @@ fn csv(Results { plan, points }: &Results, out: &mut dyn Write) -> io::Result<()
         match point {
             Point::Finished(totals) => {
                 record.extend(["ok".to_owned(), totals.tasks.to_string()]);
-                record.extend(times(totals).map(|ns| ns.to_string()).into_iter().chain([String::new()]));
+                record.extend(
+                    times(totals)
+                        .map(|ns| ns.to_string())
+                        .into_iter()
+                        .chain([cell(totals.caveat.as_deref().unwrap_or_default())]),
+                );
             }
             Point::Failed { kind, message } => record
                 .extend([kind, ""].into_iter().chain([""; TIMES.len()]).chain([message.as_str()]).map(cell)),
@@ -90,6 +96,7 @@ pub(crate) fn json(Results { plan, points }: &Results) -> Value {
             Point::Finished(totals) => {
                 let mut row = json!({ "settings": settings, "status": "ok", "tasks": totals.tasks });
                 TIMES.into_iter().zip(times(totals)).for_each(|(key, ns)| row[key] = json!(ns));
+                totals.caveat.iter().for_each(|caveat| row["message"] = json!(caveat));
                 row
             }
             Point::Failed { kind, message } => {
@@ -106,7 +113,9 @@ impl Page {
         let row = |(&index, point): (&usize, &Point)| {
             let cells = match point {
                 Point::Finished(totals) => {
-                    [&totals.latency.to_string(), &totals.makespan.to_string(), "ok"].map(str::to_owned)
+                    let status =
+                        totals.caveat.as_ref().map_or("ok".to_owned(), |caveat| format!("ok, but {caveat}"));
+                    [totals.latency.to_string(), totals.makespan.to_string(), status]
                 }
                 Point::Failed { kind, .. } => ["", "", kind].map(str::to_owned),
             };
@@ -119,11 +128,32 @@ impl Page {
         if points.len() > MAX_ROWS {
             self.text(format!("These are the first {MAX_ROWS} points. A .csv output has them all."));
         }
-        if let Some((latency, index)) =
-            points.iter().filter_map(|(&index, point)| Some((point.totals()?.latency, index))).min()
-        {
-            self.text(format!("Fastest: {latency} with {}", Setting::join(&plan.grid.point(index))));
-        }
+    }
+
+    pub fn leader(&mut self, Results { plan, points }: &Results, Leader { point, rivals }: &Leader) {
+        let settings = |index: usize| Setting::join(&plan.grid.point(index));
+        let Some(totals) = points[point].totals() else { return };
+        let is_apart = |other: &Totals| other.caveat.is_some() && totals.caveat.is_none();
+        let among = if points.values().filter_map(Point::totals).any(is_apart) {
+            " of those that the chip can run"
+        } else {
+            ""
+        };
+        self.text(match rivals.as_deref() {
+            Some([]) => format!("Fastest{among}: {} with {}", totals.latency, settings(*point)),
+            Some(rivals) => {
+                let mut tied: Vec<_> = [point].into_iter().chain(rivals).copied().collect();
+                tied.sort_unstable();
+                let named: Vec<_> = tied.iter().take(MAX_TIED).map(|&index| settings(index)).collect();
+                let rest = if tied.len() > MAX_TIED { format!("; and {} more", tied.len() - MAX_TIED) } else { String::new() };
+                format!(
+                    "The {} quickest points{among} are too close to tell apart: {}{rest}. A larger `--runs` may part them.",
+                    tied.len(),
+                    named.join("; ")
+                )
+            }
+            None => "One schedule a point cannot tell which is quickest; `--runs 10` can.".to_owned(),
+        });
     }
 }
 

@@ -2,58 +2,24 @@
 
 use std::fmt::Write;
 
+use super::prediction::{Prediction, Range};
 use super::text::printable;
 use crate::engine::Time;
 use crate::engine::units::{self, count, counted};
-use crate::sim::{BackPressure, Runs, Spread, name_ranks};
+use crate::sim::{BackPressure, name_ranks};
 use crate::trace::{CoreKind, Diagnostic, Layout, RingUse, Source, Summary, Trace};
 
-/// Past this error, a model does not describe the set-up that a capture was taken on.
-const FAR: f64 = 0.05;
-/// The same for the orchestrator's time, which can be far off while the makespan is right.
-const FAR_ORCHESTRATION: f64 = 0.25;
+const LATENCY: &str = "start of orchestration to last completion";
+const MAKESPAN: &str = "first kernel start to last kernel end";
 
 /// A prediction, beside what was recorded if it replays a capture.
-pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<&Trace>) -> String {
-    let (outcome, summary) = (&runs.typical, &runs.typical.summary);
-    let mut text = heading(name, &format!("on {model}"), summary);
-    let measured = recorded.map(Summary::of);
+pub(crate) fn prediction(prediction: &Prediction) -> String {
+    let (outcome, summary) = (&prediction.runs.typical, &prediction.runs.typical.summary);
+    let mut text = heading(prediction.name, &format!("on {}", prediction.model.name()), summary);
     if outcome.failed() {
-        let seed = runs.seed.map(|seed| format!(" with seed {seed}")).unwrap_or_default();
-        let when = match summary.makespan {
-            Time::ZERO => "before any kernel finished".to_owned(),
-            makespan => format!("after {makespan} of kernels"),
-        };
-        line(&mut text, "failed", when + &seed);
+        failure(&mut text, summary, prediction.runs.seed);
     } else {
-        let beside = |predicted: Time, measured: Option<Time>| match measured {
-            Some(measured) => {
-                format!("predicted, {measured} measured ({:+.1}%)", 100.0 * predicted.error_from(measured))
-            }
-            None => String::new(),
-        };
-        // A capture with no submit records does not say when orchestration began.
-        let latency = measured
-            .as_ref()
-            .filter(|measured| measured.orchestration.is_some())
-            .map(|measured| measured.latency);
-        let makespan = measured.as_ref().map(|measured| measured.makespan);
-        for (label, spread, measured, meaning) in [
-            ("latency", runs.latency, latency, "start of orchestration to last completion"),
-            ("makespan", runs.makespan, makespan, "first kernel start to last kernel end"),
-        ] {
-            let beside = Some(beside(spread.median, measured)).filter(|beside| !beside.is_empty());
-            line(
-                &mut text,
-                label,
-                format!(
-                    "{} {}{}",
-                    spread.median,
-                    beside.unwrap_or(format!("({meaning})")),
-                    range(spread, runs.count)
-                ),
-            );
-        }
+        predicted_times(&mut text, prediction);
         usage(&mut text, summary);
     }
     rings(&mut text, &summary.rings);
@@ -66,26 +32,50 @@ pub(crate) fn prediction(name: &str, model: &str, runs: &Runs, recorded: Option<
     if !outcome.assumed_costs.is_empty() {
         line(&mut text, "assumed costs", outcome.assumed_costs.join(", "));
     }
-    notes(&mut text, recorded.map_or(&[], |trace| &trace.notes));
-    if let (Some(predicted), Some(took)) =
-        (summary.orchestration, measured.as_ref().and_then(|run| run.orchestration))
-        && !outcome.failed()
-        && predicted.error_from(took).abs() > FAR_ORCHESTRATION
-    {
-        notes(
-            &mut text,
-            &[format!(
-                "the recorded orchestrator took {took}, so trust no conclusion that rests on its pace"
-            )],
-        );
+    for (chip, keys) in prediction.borrowed_costs() {
+        line(&mut text, "borrowed", format!("from {chip}: {}", keys.join(", ")));
     }
-    if !outcome.failed()
-        && measured.is_some_and(|measured| runs.makespan.median.error_from(measured.makespan).abs() > FAR)
-    {
-        let advice = "the prediction is far from what was recorded. Costs belong to a set-up (runtime build, profiling level): `tickmesh calibrate` fits a model to this one";
-        notes(&mut text, &[advice.to_owned()]);
-    }
+    notes(&mut text, &prediction.notes());
     text + &diagnostics(&outcome.diagnostics)
+}
+
+fn failure(text: &mut String, summary: &Summary, seed: Option<u64>) {
+    let seed = seed.map(|seed| format!(" with seed {seed}")).unwrap_or_default();
+    let when = match summary.makespan {
+        Time::ZERO => "before any kernel finished".to_owned(),
+        makespan => format!("after {makespan} of kernels"),
+    };
+    line(text, "failed", when + &seed);
+}
+
+fn predicted_times(text: &mut String, prediction: &Prediction) {
+    let (runs, ranges) = (prediction.runs, prediction.ranges());
+    let recorded = prediction.recorded.filter(|trace| !trace.failed()).map(Summary::of);
+    let has_error = prediction.reference().is_some();
+    // A capture with no submit records does not say when orchestration began.
+    let latency = recorded.as_ref().filter(|run| run.orchestration.is_some()).map(|run| run.latency);
+    let figures = [
+        ("latency", runs.latency.median, latency, LATENCY),
+        ("makespan", runs.makespan.median, recorded.map(|run| run.makespan), MAKESPAN),
+    ];
+    for (index, (label, predicted, recorded, meaning)) in figures.into_iter().enumerate() {
+        let mut value = match recorded {
+            Some(measured) if has_error => {
+                let error = 100.0 * predicted.error_from(measured);
+                format!("{predicted} predicted, {measured} measured ({error:+.1}%)")
+            }
+            Some(recorded) => format!("{predicted} predicted, {recorded} recorded on another set-up"),
+            None => format!("{predicted} ({meaning})"),
+        };
+        match ranges.map(|ranges| ranges[index]) {
+            Some(Range { low, high, runs: count }) if runs.count > 1 => {
+                value += &format!("; median of {count} runs, 90% in {low} to {high}");
+            }
+            Some(Range { low, high, .. }) => value += &format!("; {low} to {high} with noise"),
+            None => {}
+        }
+        line(text, label, value);
+    }
 }
 
 /// What a trace recorded.
@@ -94,21 +84,22 @@ pub(crate) fn recording(trace: &Trace) -> String {
     let origin = match (trace.origin.source, &trace.origin.device) {
         (Source::Simulated, _) => format!("simulated on {}", trace.origin.model),
         (_, Some(device)) => format!("measured on {device}"),
+        _ if trace.origin.cpu_simulator => "captured on what looks like simpler's CPU simulator".to_owned(),
         (_, None) => format!("captured on {}", trace.origin.model),
     };
     let mut text = heading(&trace.name, &origin, &summary);
-    if summary.orchestration.is_some() {
-        line(
-            &mut text,
-            "latency",
-            format!("{} (start of orchestration to last completion)", summary.latency),
-        );
+    if trace.failed() {
+        failure(&mut text, &summary, trace.origin.seed);
+    } else {
+        if summary.orchestration.is_some() {
+            line(&mut text, "latency", format!("{} ({LATENCY})", summary.latency));
+        }
+        line(&mut text, "makespan", format!("{} ({MAKESPAN})", summary.makespan));
+        usage(&mut text, &summary);
     }
-    line(&mut text, "makespan", format!("{} (first kernel start to last kernel end)", summary.makespan));
-    usage(&mut text, &summary);
     rings(&mut text, &summary.rings);
     notes(&mut text, &trace.notes);
-    text
+    text + &diagnostics(&trace.diagnostics)
 }
 
 /// Those that differ only in the rank that leads their message are said once, for all those ranks.
@@ -144,19 +135,12 @@ fn heading(name: &str, origin: &str, summary: &Summary) -> String {
     format!("{}\n\n", printable(&title))
 }
 
-fn device(layout: &Layout) -> String {
+/// The cores and threads of a layout, in words.
+pub(crate) fn device(layout: &Layout) -> String {
     let mut parts = vec![counted(layout.clusters.into(), layout.unit.as_deref().unwrap_or("cluster"))];
     parts.extend((layout.schedulers > 0).then(|| counted(layout.schedulers.into(), "scheduler")));
     let each = parts.join(" and ");
     if layout.ranks > 1 { format!("{} of {each}", counted(layout.ranks.into(), "rank")) } else { each }
-}
-
-fn range(spread: Spread, runs: u64) -> String {
-    if runs > 1 {
-        format!("; median of {runs} runs, 90% in {} to {}", spread.low, spread.high)
-    } else {
-        String::new()
-    }
 }
 
 fn usage(text: &mut String, summary: &Summary) {

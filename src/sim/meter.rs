@@ -51,15 +51,17 @@ impl Meter {
         mean.scaled(stream.factor(spread.into()))
     }
 
+    /// The keys that the result rests on.
+    pub fn used(&self) -> Vec<&'static str> {
+        model::keys().zip(&self.used).filter(|(_, used)| **used).map(|(key, _)| key.name).collect()
+    }
+
     /// The keys that were used and are guesses. A cost of zero assumes nothing.
     pub fn assumed(&self, model: &Model) -> Vec<&'static str> {
-        let is_guess =
-            |name| model.entry(name).is_some_and(|entry| entry.basis == Basis::Assumed && entry.value != 0);
-        model::keys()
-            .zip(&self.used)
-            .filter(|(key, used)| **used && is_guess(key.name))
-            .map(|(key, _)| key.name)
-            .collect()
+        let is_guess = |name: &&str| {
+            model.entry(name).is_some_and(|entry| entry.basis == Basis::Assumed && entry.value != 0)
+        };
+        self.used().into_iter().filter(is_guess).collect()
     }
 }
 

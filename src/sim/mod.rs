@@ -14,6 +14,7 @@ mod thinning;
 mod traffic;
 mod world;
 
+use crate::engine::Time;
 use crate::error::Result;
 use crate::model::Model;
 use crate::scenario::Program;
@@ -22,6 +23,13 @@ pub(crate) use fabric::name_ranks;
 use policy::Policies;
 pub(crate) use recorder::BackPressure;
 pub(crate) use runs::{Runs, Spread, repeat};
+pub(crate) use runtime::sizing;
+
+/// The kind of the warning that a wait was longer than the real runtime would have allowed.
+pub(crate) const RUNTIME_TIMEOUT: &str = "runtime_timeout";
+
+/// Told now and then how many tasks a run has submitted, and its simulated time.
+pub(crate) type Progress = std::sync::Arc<dyn Fn(u64, Time) + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Options {
@@ -35,6 +43,9 @@ pub(crate) struct Options {
     pub check: bool,
     /// The external tensors whose final values are wanted.
     pub dump: Vec<usize>,
+    /// Leaves out the search for sizes that mend a capacity error, which takes further runs.
+    pub skip_advice: bool,
+    pub progress: Option<Progress>,
     /// What the model's `runtime.policy` can name.
     pub policies: Policies,
     /// Takes every poll as an event, and no short cut in dispatch: the reference that those must equal.
@@ -50,7 +61,11 @@ pub(crate) struct Outcome {
     pub diagnostics: Vec<Diagnostic>,
     /// A hash of which block ran where and when.
     pub digest: u64,
-    /// The guessed model keys that it used.
+    /// A rough count of what was simulated, which its running time follows.
+    pub steps: u64,
+    /// The model keys that it used.
+    pub used_costs: Vec<&'static str>,
+    /// Those of them that are guesses.
     pub assumed_costs: Vec<&'static str>,
     /// The kernels that it ran whose time is a guess.
     pub assumed_kernels: Vec<String>,
@@ -64,6 +79,12 @@ pub(crate) struct Outcome {
 impl Outcome {
     pub fn failed(&self) -> bool {
         self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+
+    /// Why the real runtime would not finish: an error, or else a wait that outlasts its timer.
+    pub fn failure_on_chip(&self) -> Option<&Diagnostic> {
+        let error = self.diagnostics.iter().find(|found| found.is_error());
+        error.or_else(|| self.diagnostics.iter().find(|found| found.kind() == RUNTIME_TIMEOUT))
     }
 }
 

@@ -286,6 +286,11 @@ impl Recorder {
         total.stalled += run.stalled;
     }
 
+    /// How many tasks all ranks have submitted.
+    pub fn tasks(&self) -> u64 {
+        self.summary.tasks
+    }
+
     pub fn tma(&mut self, form: Form) {
         self.summary.tma_copies[form as usize] += 1;
     }
@@ -342,6 +347,8 @@ impl Recorder {
             back_pressure: self.back_pressure.into_values().collect(),
             diagnostics,
             digest: self.digest,
+            steps: 0,
+            used_costs: Vec::new(),
             assumed_costs,
             assumed_kernels: guessed.map(|(kernel, _)| kernel.name.clone()).collect(),
             trace: self.trace,

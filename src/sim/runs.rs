@@ -52,7 +52,8 @@ pub(crate) fn repeat(
             (Spread::of(vec![typical.summary.latency]), Spread::of(vec![typical.summary.makespan]));
         return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed });
     }
-    let untraced = Options { trace: false, outline: None, ..options.clone() };
+    let untraced =
+        Options { trace: false, outline: None, skip_advice: true, progress: None, ..options.clone() };
     let brief = |index| {
         run(index, &untraced)
             .map(|outcome| (outcome.summary.latency, outcome.summary.makespan, outcome.failed()))

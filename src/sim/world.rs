@@ -1,9 +1,11 @@
 //! The event loop over every rank's threads.
 
+use std::cell::OnceCell;
+
 use super::core::{Launch, Machine, Signal};
 use super::meter::Meter;
 use super::recorder::Recorder;
-use super::runtime::Runtime;
+use super::runtime::{Remedy, Runtime};
 use super::{Options, Outcome};
 use crate::engine::units::count;
 use crate::engine::{Agenda, Time};
@@ -18,6 +20,9 @@ const MAX_STUCK_RANKS: usize = 32;
 
 /// On all ranks together. Each takes memory, whether or not it is used.
 const MAX_CORES: u64 = 1 << 21;
+
+/// How often progress is reported.
+const TURNS_PER_REPORT: u64 = 1 << 12;
 
 /// The actor that runs kernel bodies. It goes first, so a poll sees an end at the same instant.
 const MACHINE: usize = 0;
@@ -36,6 +41,8 @@ pub(super) struct Env<'a> {
     pub diagnostics: Vec<Diagnostic>,
     /// Blocks with a body that the machine has yet to hear of.
     pub launches: Vec<Launch>,
+    /// The sizes that mend a capacity error, which are the same for every rank that has one.
+    pub remedy: OnceCell<Remedy>,
     halted: bool,
 }
 
@@ -78,6 +85,8 @@ pub(super) struct World<'a> {
     /// For each other actor, its rank and its number there. At equal times the lower actor goes first:
     /// lower ranks, and within a rank the scheduler threads in order and then the orchestrator.
     actors: Vec<(u32, u32)>,
+    /// How many times an actor has been taken from the agenda.
+    turns: u64,
 }
 
 impl<'a> World<'a> {
@@ -105,13 +114,14 @@ impl<'a> World<'a> {
             recorder: Recorder::new(program, model, options),
             diagnostics: Vec::new(),
             launches: Vec::new(),
+            remedy: OnceCell::new(),
             halted: false,
         };
         let ranks = (0..program.ranks)
             .map(|rank| Runtime::new(rank, 1 + (rank * per_rank) as usize, layout.clone(), &mut env))
             .collect::<Result<_>>()?;
         let machine = Machine::new(&mut env).map_err(|fault| program.error(fault))?;
-        Ok(World { env, ranks, machine, actors })
+        Ok(World { env, ranks, machine, actors, turns: 0 })
     }
 
     pub fn run(mut self) -> Result<Outcome> {
@@ -126,7 +136,9 @@ impl<'a> World<'a> {
         }
         let tensors = self.machine.dump(&self.env).map_err(|fault| program.error(fault))?;
         let Env { recorder, meter, diagnostics, model, .. } = self.env;
-        Ok(Outcome { tensors, causes, ..recorder.finish(program, diagnostics, meter.assumed(model)) })
+        let outcome = recorder.finish(program, diagnostics, meter.assumed(model));
+        let steps = self.turns + self.machine.steps() + outcome.summary.tasks + outcome.summary.rows;
+        Ok(Outcome { tensors, causes, steps, used_costs: meter.used(), ..outcome })
     }
 
     fn simulate(&mut self) -> Result<(), Fault> {
@@ -138,6 +150,12 @@ impl<'a> World<'a> {
                 ));
             }
             let env = &mut self.env;
+            self.turns += 1;
+            if self.turns.is_multiple_of(TURNS_PER_REPORT)
+                && let Some(report) = &env.options.progress
+            {
+                report(env.recorder.tasks(), at);
+            }
             env.turn = if at > env.now { actor } else { env.turn.max(actor) };
             env.now = at;
             if actor != MACHINE {

@@ -44,6 +44,11 @@ impl Diagnostic {
         self
     }
 
+    /// One of the facts that [`Diagnostic::with`] has added.
+    pub(crate) fn detail(&self, key: &str) -> Option<&Value> {
+        self.details.get(key)
+    }
+
     /// The same diagnostic, with its message put in a wider setting.
     pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Diagnostic {
         Diagnostic { message: reword(&self.message), ..self }

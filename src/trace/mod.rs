@@ -58,6 +58,18 @@ pub(crate) struct Trace {
     pub labels: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traffic: Option<Traffic>,
+    /// Of a simulated run: how far its times moved when it was repeated with noise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scatter: Option<Scatter>,
+}
+
+/// The standard deviations of the logarithms of some runs' times.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Scatter {
+    pub runs: u32,
+    pub latency: f64,
+    pub makespan: f64,
 }
 
 /// Where a trace came from.
@@ -382,6 +394,11 @@ impl Trace {
     /// Its first error.
     pub fn failure(&self) -> Option<&Diagnostic> {
         self.diagnostics.iter().find(|diagnostic| diagnostic.is_error())
+    }
+
+    pub fn has_several_rounds(&self) -> bool {
+        let mut seen = std::collections::BTreeSet::new();
+        !self.rounds.iter().all(|round| seen.insert(round.rank))
     }
 
     /// From the first kernel's start to the last one's end.

@@ -1,6 +1,8 @@
 //! The totals of a run. The simulator keeps them as it goes, so they need no trace.
 
-use super::{CoreKind, Interval, Layout, PhaseKind, RINGS, RingLevel, Trace};
+use std::collections::BTreeMap;
+
+use super::{CoreKind, Interval, Layout, PhaseKind, RINGS, RingLevel, Source, Trace};
 use crate::engine::Time;
 
 /// Times of threads and cores are summed over ranks; peaks are the highest on any rank.
@@ -52,8 +54,7 @@ impl Summary {
             rings: trace.ring_limits.iter().map(|&limit| RingUse { limit, ..RingUse::default() }).collect(),
             ..Summary::default()
         };
-        let submits = trace.tasks.iter().filter_map(|task| task.submit).reduce(Interval::hull);
-        summary.orchestration = submits.map(|submits| submits.end);
+        summary.orchestration = orchestration(trace);
         let completions = trace.tasks.iter().filter_map(|task| task.completed);
         let finishes = trace.rows.iter().map(|row| row.finish.unwrap_or_default().max(row.end));
         summary.latency = completions.chain(finishes).max().unwrap_or_default();
@@ -89,6 +90,17 @@ impl Summary {
     pub fn ring_stall(&self) -> Time {
         self.rings.iter().map(|ring| ring.stalled).sum()
     }
+}
+
+/// The slowest rank's time to submit its tasks. Captured ranks are launched apart, so each of several
+/// counts from its own first submit.
+fn orchestration(trace: &Trace) -> Option<Time> {
+    let are_apart = trace.origin.source == Source::Captured && trace.layout.ranks > 1;
+    let mut by_rank: BTreeMap<u32, Interval> = BTreeMap::new();
+    for (rank, submit) in trace.tasks.iter().filter_map(|task| Some((task.rank, task.submit?))) {
+        by_rank.entry(rank).and_modify(|all| *all = all.hull(submit)).or_insert(submit);
+    }
+    by_rank.into_values().map(|submits| if are_apart { submits.length() } else { submits.end }).max()
 }
 
 /// The time that spans cover on their lanes, counting a nested span once.

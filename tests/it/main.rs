@@ -12,6 +12,7 @@ mod fabric;
 mod hangs;
 mod hardware;
 mod hazards;
+mod honesty;
 mod input;
 mod kernels;
 mod outputs;

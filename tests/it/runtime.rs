@@ -170,6 +170,21 @@ fn a_sync_start_drain_stops_every_other_dispatch() {
     assert_eq!(times(false), [0.0, 10.0, 1.0, 2.0]);
 }
 
+/// `dispatch_shape` in simpler's scheduler_dispatch.cpp.
+#[test]
+fn sync_start_tasks_share_a_batch_and_are_published_one_by_one() {
+    let gang = json!({ "submit": "v", "blocks": 2, "sync_start": true });
+    let costs = "scheduler.start=1us scheduler.batch=4us scheduler.dispatch=1us scheduler.barrier=500ns";
+    let times = |clusters: u32| -> Vec<f64> {
+        let rows = starts(json!([gang, gang, gang]), &format!("cores.clusters={clusters} {costs}"));
+        rows.into_iter().step_by(2).map(|row| row.2).collect()
+    };
+    // The batch is paid for once. Each task then pays for its two blocks, and each later one for a barrier.
+    assert_eq!(times(3), [7.0, 9.5, 12.0]);
+    // With four cores, the third task drains until the first has ended at 17 us.
+    assert_eq!(times(2), [7.0, 9.5, 17.0 + 4.0 + 2.0]);
+}
+
 #[test]
 fn early_dispatch_hides_the_dispatch_behind_the_producer() {
     let program =

@@ -136,15 +136,16 @@ pub(crate) fn judge(results: Results, baseline: Option<&Baseline>, criteria: Cri
     let saved = baseline.iter().flat_map(|baseline| baseline.cases.keys());
     let dropped: Vec<_> = saved
         .filter(|name| !results.contains_key(*name))
-        .map(|name| Case { name: name.clone(), finding: Finding::Dropped })
+        .map(|name| Case::new(name, Finding::Dropped))
         .collect();
     let cases = results.into_iter().map(|(name, result)| {
+        let notes = result.iter().flat_map(Sample::notes).collect();
         let finding = match (result, baseline.and_then(|baseline| baseline.cases.get(&name))) {
             (Ok(sample), Some(before)) => Finding::Compared(criteria.paired(before, &sample)),
             (Ok(sample), None) => Finding::Alone(sample),
             (Err(diagnostics), _) => Finding::Failed(diagnostics),
         };
-        Case { name, finding }
+        Case { name, finding, notes }
     });
     cases.chain(dropped).collect()
 }

@@ -49,9 +49,12 @@ impl Change {
         Change::new(b.mean - a.mean, error)
     }
 
-    /// From two runs with no noise.
-    pub fn exact(before: Time, after: Time) -> Change {
-        Change::new(log(after) - log(before), Some((0.0, 1.0)))
+    /// From one time on each side. Each has the standard deviation of its logarithm, as estimated from
+    /// so many other runs.
+    pub fn between(before: Time, after: Time, errors: [(f64, u32); 2]) -> Change {
+        let variance = errors.iter().map(|(deviation, _)| deviation * deviation).sum();
+        let freedom = errors[0].1.min(errors[1].1).saturating_sub(1);
+        Change::new(log(after) - log(before), Some((variance, freedom.into())))
     }
 
     /// `error` is the variance of `mean` and its degrees of freedom.
@@ -97,6 +100,13 @@ impl fmt::Display for Verdict {
 pub(crate) fn mean(times: &[Time]) -> Time {
     let total: u128 = times.iter().map(|time| u128::from(time.ps())).sum();
     Time::from_ps((total / times.len().max(1) as u128) as u64)
+}
+
+/// The standard deviation of the times' logarithms; zero if they are all the same.
+pub(super) fn log_deviation(times: &[Time]) -> f64 {
+    let Some(&first) = times.first() else { return 0.0 };
+    let moments = Moments::of(times.iter().map(|&time| log(time) - log(first)));
+    libm::sqrt(moments.variance.unwrap_or(0.0) * moments.count)
 }
 
 fn log(time: Time) -> f64 {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Change, Metric, Sample, Verdict, mean};
 use crate::analysis::Cause;
 use crate::engine::Time;
-use crate::trace::{Diagnostic, Source, Trace};
+use crate::trace::Diagnostic;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Criteria {
@@ -37,6 +37,8 @@ pub(crate) struct Shift {
 pub(crate) struct Case {
     pub name: String,
     pub finding: Finding,
+    /// What the figures would otherwise leave unsaid.
+    pub notes: Vec<String>,
 }
 
 pub(crate) enum Finding {
@@ -54,18 +56,18 @@ impl Criteria {
         self.judge(before, after, Change::paired)
     }
 
-    pub fn recorded(self, before: &[Trace], after: &[Trace]) -> Comparison {
-        let is_exact = |traces: &[Trace]| matches!(traces, [one] if one.origin.source == Source::Simulated && one.origin.seed.is_none());
-        let method = match is_exact(before) && is_exact(after) {
-            true => |before: &[Time], after: &[Time]| Change::exact(before[0], after[0]),
-            false => Change::unpaired,
-        };
-        self.judge(&Sample::recorded(before), &Sample::recorded(after), method)
+    /// For runs that were made apart.
+    pub fn unpaired(self, before: &Sample, after: &Sample) -> Comparison {
+        self.judge(before, after, Change::unpaired)
     }
 
     fn judge(self, before: &Sample, after: &Sample, method: fn(&[Time], &[Time]) -> Change) -> Comparison {
         let times = [before, after].map(|sample| sample.times(self.metric));
-        let change = method(times[0], times[1]);
+        let change = if before.is_one_schedule() && after.is_one_schedule() && times[0][0] != times[1][0] {
+            self.between_schedules(before, after)
+        } else {
+            method(times[0], times[1])
+        };
         let names: std::collections::BTreeSet<_> =
             before.components.keys().chain(after.components.keys()).collect();
         let shifts = names.into_iter().map(|name| {
@@ -86,6 +88,20 @@ impl Criteria {
             } else {
                 after.kernel_time.share_of(before.kernel_time)
             },
+        }
+    }
+
+    /// Each side is one draw, however often it was run. A side whose scatter is unknown, as a saved
+    /// baseline's is, takes the other's.
+    fn between_schedules(self, before: &Sample, after: &Sample) -> Change {
+        let times = [before, after].map(|sample| sample.times(self.metric)[0]);
+        match before.scatter.or(after.scatter).zip(after.scatter.or(before.scatter)) {
+            Some(scatters) => Change::between(
+                times[0],
+                times[1],
+                <[_; 2]>::from(scatters).map(|own| self.metric.error(own)),
+            ),
+            None => Change::unpaired(&times[..1], &times[1..]),
         }
     }
 }
@@ -128,19 +144,36 @@ impl Comparison {
     pub fn json(&self) -> Value {
         let components = self.components.iter().map(|shift| json!({ "name": shift.name, "before_ns": shift.before.ns(), "after_ns": shift.after.ns() }));
         json!({
-                   "verdict": self.verdict,
-                   "before_ns": self.before.ns(),
-                   "after_ns": self.after.ns(),
-                   "change_percent": self.change.percent,
-                   "interval_percent": self.change.interval,
-                   "moved": self.moved().map(|shift| shift.name),
-        "kernel_time_change_percent": 100.0 * (self.kernel_growth - 1.0),
-                   "components": components.collect::<Value>(),
-               })
+            "verdict": self.verdict,
+            "before_ns": self.before.ns(),
+            "after_ns": self.after.ns(),
+            "change_percent": self.change.percent,
+            "interval_percent": self.change.interval,
+            "moved": self.moved().map(|shift| shift.name),
+            "kernel_time_change_percent": 100.0 * (self.kernel_growth - 1.0),
+            "components": components.collect::<Value>(),
+        })
     }
 }
 
 impl Case {
+    pub fn new(name: &str, finding: Finding) -> Case {
+        Case { name: name.to_owned(), finding, notes: Vec::new() }
+    }
+
+    /// Adds what each side has to be read with. A note that both have is given once.
+    pub fn with_notes(mut self, [before, after]: [Vec<String>; 2]) -> Case {
+        for (side, own, other) in [("before", &before, &after), ("after", &after, &before)] {
+            for note in own {
+                let note = if other.contains(note) { note.clone() } else { format!("{side}: {note}") };
+                if !self.notes.contains(&note) {
+                    self.notes.push(note);
+                }
+            }
+        }
+        self
+    }
+
     pub fn diagnostics(&self) -> &[Diagnostic] {
         match &self.finding {
             Finding::Failed(diagnostics) => diagnostics,
@@ -162,6 +195,7 @@ impl Case {
             Finding::Failed(diagnostics) => json!({ "verdict": "failed", "diagnostics": diagnostics }),
         };
         object["name"] = json!(self.name);
+        object["notes"] = json!(self.notes);
         object
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
+use super::Replayed;
 use crate::engine::mix;
 use crate::error::{Error, Result};
 use crate::model::{Model, Origin, Override};
@@ -45,6 +47,8 @@ impl fmt::Display for Setting {
 #[derive(Clone)]
 pub(crate) struct Experiment {
     pub scenario: Scenario,
+    /// Set if the scenario replays a recorded run.
+    pub replay: Option<Replayed>,
     /// Replaces the model that the scenario names.
     pub model: Option<Model>,
     pub overrides: Vec<Override>,
@@ -53,8 +57,10 @@ pub(crate) struct Experiment {
 
 /// An experiment that has been checked and is ready to run.
 pub(crate) struct Prepared {
-    pub program: Program,
+    pub program: Arc<Program>,
     pub model: Model,
+    /// What a reader must know about the set-up, such as that the chip lacks one of its settings.
+    pub notes: Vec<String>,
     policies: Policies,
 }
 
@@ -81,14 +87,15 @@ impl Experiment {
     }
 
     pub fn prepare(&self) -> Result<Prepared> {
-        let model = self.scenario.model_with(self.model.clone(), self.overrides.iter().cloned())?;
+        let model = self.resolved_model()?;
         self.policies.chosen_by(&model)?;
-        Ok(Prepared { program: self.scenario.compile(&model)?, model, policies: self.policies.clone() })
+        let program = Arc::new(self.scenario.compile(&model)?);
+        Ok(Prepared { notes: self.notes(&model, &program), program, model, policies: self.policies.clone() })
     }
 
     /// A hash of all that its results depend on.
     pub fn fingerprint(&self) -> u64 {
-        let model = self.scenario.model_with(self.model.clone(), self.overrides.iter().cloned());
+        let model = self.resolved_model();
         let entries =
             model.iter().flat_map(Model::entries).map(|(key, entry)| (key, &entry.value, entry.spread));
         let rest = serde_json::json!([
@@ -103,6 +110,21 @@ impl Experiment {
 impl Prepared {
     pub fn options(&self, seed: Option<u64>) -> Options {
         Options { seed, policies: self.policies.clone(), ..Options::default() }
+    }
+
+    /// The same program on a model that differs only in what compiling does not read: sizes or noise.
+    pub fn with_model(&self, model: Model) -> Prepared {
+        Prepared {
+            program: Arc::clone(&self.program),
+            model,
+            notes: Vec::new(),
+            policies: self.policies.clone(),
+        }
+    }
+
+    /// A run of which only the times matter, and whether it fails.
+    pub fn trial(&self, seed: Option<u64>) -> Result<Outcome> {
+        sim::run(&self.program, &self.model, &Options { skip_advice: true, ..self.options(seed) })
     }
 
     /// Keeps as much of a trace as an explanation needs.

@@ -1,102 +1,68 @@
-//! The smallest rings that finish, and the smallest that cost no time.
+//! The smallest rings that finish under every schedule, and the smallest that cost no time.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Experiment, Setting, Tick};
-use crate::engine::{Time, units};
+use super::{Change, Experiment, Prepared, Seeds, Setting, Tick};
+use crate::engine::Time;
 use crate::error::Result;
+use crate::model::{Capacity, Override};
 use crate::sim::Outcome;
+use crate::sim::sizing::{self, Release, Sizes};
 use crate::trace::{Diagnostic, RINGS, RingLevel};
 
-/// One of the three things that each ring has. Its sizes are numbered steps, from 0 for the least.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Resource {
-    Window,
-    Heap,
-    Pool,
-}
+/// What the runtime lets its user choose for each ring.
+const CHOSEN: [Capacity; 3] = [Capacity::TaskWindow, Capacity::Heap, Capacity::DepPool];
 
-impl Resource {
-    pub const ALL: [Resource; 3] = [Resource::Window, Resource::Heap, Resource::Pool];
+/// The noisy schedules that all sizes are tried on.
+const SEEDS: Seeds = Seeds { first: 0, count: 10 };
 
-    pub fn key(self) -> &'static str {
-        ["task_window", "heap", "dep_pool"][self as usize]
-    }
+/// Under noise, a slowdown that is surely below this many percent counts as none.
+const NEGLIGIBLE_PERCENT: f64 = 0.5;
 
-    pub fn of(self, level: RingLevel) -> u64 {
-        [level.tasks.into(), level.heap, level.deps.into()][self as usize]
-    }
-
-    /// Windows are powers of two, and heap blocks are whole KiB.
-    fn size(self, step: u64) -> u64 {
-        match self {
-            Resource::Window => 4 << step,
-            Resource::Heap => 1024 * (step + 1),
-            Resource::Pool => step + 1,
-        }
-    }
-
-    /// The first step that holds `amount`.
-    fn step(self, amount: u64) -> u64 {
-        match self {
-            Resource::Window => u64::from((amount + 1).next_power_of_two().ilog2()).saturating_sub(2),
-            Resource::Heap => amount.div_ceil(1024).saturating_sub(1),
-            Resource::Pool => amount.saturating_sub(1),
-        }
-    }
-
-    /// The most that a model allows.
-    fn last_step(self) -> u64 {
-        [28, (1 << 40) - 1, (1 << 30) - 1][self as usize]
-    }
-}
-
-/// A step for each resource and ring.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Sizes([[u64; RINGS]; 3]);
-
-impl Sizes {
-    pub fn get(&self, resource: Resource) -> [u64; RINGS] {
-        self.0[resource as usize].map(|step| resource.size(step))
-    }
-
-    /// The values of `--set` that give them.
-    pub fn settings(&self) -> [Setting; 3] {
-        Resource::ALL.map(|resource| {
-            let text = |size: u64| {
-                if resource == Resource::Heap { units::exact_size(size) } else { size.to_string() }
-            };
-            Setting::new(&format!("rings.{}", resource.key()), self.get(resource).map(text).join(","))
-        })
-    }
-}
-
-/// Sizes that meet a goal together, and that no longer do if any one is a step smaller.
+/// Sizes that meet a goal together, and their latency with no noise.
 pub(crate) struct Fit {
     pub sizes: Sizes,
     pub latency: Time,
 }
 
-impl Fit {
-    pub fn json(&self) -> serde_json::Value {
-        let mut object = json!({ "latency_ns": self.latency.ns(), "set": self.sizes.settings().map(|setting| setting.to_string()) });
-        Resource::ALL
-            .into_iter()
-            .for_each(|resource| object[resource.key()] = json!(self.sizes.get(resource)));
+pub(crate) struct RingSizes {
+    /// The run with the largest rings that the chip accepts.
+    pub unlimited: Outcome,
+    /// The capacities that the workload says enough about to be sized.
+    pub sized: Vec<Capacity>,
+    pub finishing: Fit,
+    pub free: Fit,
+    /// What is left out, and what the sizes rest on.
+    pub notes: Vec<String>,
+}
+
+impl RingSizes {
+    /// The values of `--set` that give a fit's sizes.
+    pub fn settings(&self, fit: &Fit) -> Vec<Setting> {
+        self.sized
+            .iter()
+            .map(|&capacity| Setting::new(capacity.key(), capacity.value(fit.sizes[capacity])))
+            .collect()
+    }
+
+    /// A capacity that is not sized is null.
+    pub fn json(&self, fit: &Fit) -> Value {
+        let settings: Vec<_> = self.settings(fit).iter().map(Setting::to_string).collect();
+        let mut object = json!({ "latency_ns": fit.latency.ns(), "set": settings });
+        for capacity in CHOSEN {
+            object[capacity.name()] = json!(self.sized.contains(&capacity).then(|| fit.sizes[capacity]));
+        }
         object
     }
 }
 
-pub(crate) struct RingSizes {
-    /// The run with rings so large that they never fill.
-    pub unlimited: Outcome,
-    pub finishing: Fit,
-    pub free: Fit,
-}
-
-struct Search<'a> {
-    experiment: &'a Experiment,
-    tick: Tick<'a>,
+/// How much of a capacity a ring's level takes.
+pub(crate) fn amount_in(level: RingLevel, capacity: Capacity) -> u64 {
+    match capacity {
+        Capacity::TaskWindow => level.tasks.into(),
+        Capacity::Heap => level.heap,
+        _ => level.deps.into(),
+    }
 }
 
 /// `tolerance` is the share of the latency that still counts as no cost. A workload that fails
@@ -106,53 +72,199 @@ pub(crate) fn size_rings(
     tolerance: f64,
     tick: Tick,
 ) -> Result<Result<RingSizes, Vec<Diagnostic>>> {
-    let search = Search { experiment, tick };
-    let largest = Sizes(Resource::ALL.map(|resource| [resource.last_step(); RINGS]));
-    let unlimited = search.run(largest)?;
-    if unlimited.failed() {
-        return Ok(Err(unlimited.diagnostics));
+    let prepared = experiment.prepare()?;
+    let release = if experiment.replay.is_some() { Release::WithShallowerTask } else { Release::WithScope };
+    let needed = sizing::needs(&prepared.program, &prepared.model, release, u64::MAX)?.unwrap_or_default();
+    let (sized, mut notes) = what_can_be_sized(experiment, &prepared, &needed);
+    let search = Search { prepared: &prepared, sized: &sized, tick };
+    let (mut floor, mut largest) = (Sizes::default(), Sizes::default());
+    for &capacity in &sized {
+        let legal = prepared.model.legal_sizes(capacity);
+        floor[capacity] = needed[capacity].map(|size| size.clamp(*legal.start(), *legal.end()));
+        largest[capacity] = [*legal.end(); RINGS];
     }
-    let peak = |ring: usize| unlimited.summary.rings.get(ring).map(|ring| ring.peak).unwrap_or_default();
-    let peaks = Sizes(
-        Resource::ALL.map(|resource| std::array::from_fn(|ring| resource.step(resource.of(peak(ring))))),
-    );
-    let deadline = unlimited.summary.latency.scaled(1.0 + tolerance).max(unlimited.summary.latency);
-    let (finishing, free) = rayon::join(
-        || search.fit(largest, Sizes([[0; RINGS]; 3]), Time::NEVER),
-        || search.fit(largest, peaks, deadline),
-    );
-    Ok(Ok(RingSizes { unlimited, finishing: finishing?, free: free? }))
+
+    let unlimited = search.run(&largest, None)?;
+    let noisy = SEEDS.map(|seed| search.run(&largest, Some(seed)))?;
+    let all_runs = || [&unlimited].into_iter().chain(&noisy);
+    if let Some(failed) = all_runs().find(|outcome| outcome.failure_on_chip().is_some()) {
+        return Ok(Err(failed.diagnostics.clone()));
+    }
+    if all_runs()
+        .flat_map(|outcome| &outcome.diagnostics)
+        .any(|found| found.kind() == "tensor_outlives_scope")
+    {
+        let whole = sizing::needs(&prepared.program, &prepared.model, Release::WithRound, u64::MAX)?;
+        floor[Capacity::Heap] = whole.unwrap_or_default()[Capacity::Heap].map(|size| size.max(1024));
+        notes.push(
+            "A tensor is used after its scope has closed, which is safe only while no heap wraps. So the heaps \
+             hold all that is ever allocated."
+                .to_owned(),
+        );
+    }
+    // No ring is likely to need more than it was seen to hold.
+    let mut peaks = floor;
+    for (ring, used) in all_runs().flat_map(|outcome| outcome.summary.rings.iter().enumerate()) {
+        for &capacity in &sized {
+            let slots = amount_in(used.peak, capacity) + u64::from(capacity == Capacity::TaskWindow);
+            let size = size_at(capacity, step_of(capacity, slots)).min(largest[capacity][ring]);
+            peaks[capacity][ring] = peaks[capacity][ring].max(size);
+        }
+    }
+    let noisy: Vec<Time> = noisy.iter().map(|outcome| outcome.summary.latency).collect();
+    let free = Goal {
+        deadline: unlimited.summary.latency.scaled(1.0 + tolerance).max(unlimited.summary.latency),
+        noisy: Some((&noisy, NEGLIGIBLE_PERCENT.max(100.0 * tolerance))),
+    };
+    let finishing = search.fit(floor, peaks, largest, Goal { deadline: Time::NEVER, noisy: None })?;
+    let free = search.fit(floor, peaks, largest, free)?;
+    Ok(Ok(RingSizes { unlimited, sized, finishing, free, notes }))
+}
+
+fn what_can_be_sized(
+    experiment: &Experiment,
+    prepared: &Prepared,
+    needed: &Sizes,
+) -> (Vec<Capacity>, Vec<String>) {
+    let (mut sized, mut notes) = (vec![Capacity::TaskWindow], Vec::new());
+    if experiment.replay.is_some() {
+        notes.push("A recorded run does not say what it allocated, so no heap is advised.");
+        notes.push(
+            "Nor does it say where its scopes closed. The sizes hold for the longest scopes that its order of \
+             tasks allows.",
+        );
+    } else if needed[Capacity::Heap] == [0; RINGS] {
+        notes.push("The workload allocates no tensor, so no heap is advised.");
+    } else {
+        sized.push(Capacity::Heap);
+    }
+    if experiment.replay.is_some_and(|replay| !replay.has_every_edge) {
+        notes.push("Its graph may lack edges, so no dependency pool is advised.");
+    } else {
+        sized.push(Capacity::DepPool);
+    }
+    if prepared.program.communicates() {
+        notes.push(
+            "Its kernels may wait for one another, which no edge shows. For such waits the sizes have only been \
+             tried, with no noise and on 10 seeds.",
+        );
+    }
+    (sized, notes.into_iter().map(str::to_owned).chain(prepared.notes.clone()).collect())
+}
+
+/// The search numbers the sizes: windows are powers of two, and heap blocks are whole KiB.
+fn size_at(capacity: Capacity, step: u64) -> u64 {
+    match capacity {
+        Capacity::TaskWindow => 1 << step,
+        Capacity::Heap => 1024 * step,
+        _ => step,
+    }
+}
+
+/// The first step whose size is at least `size`.
+fn step_of(capacity: Capacity, size: u64) -> u64 {
+    match capacity {
+        Capacity::TaskWindow => size.next_power_of_two().ilog2().into(),
+        Capacity::Heap => size.div_ceil(1024),
+        _ => size,
+    }
+}
+
+/// What sizes must achieve, besides finishing on every schedule that is tried.
+#[derive(Clone, Copy)]
+struct Goal<'a> {
+    /// The latest end with no noise.
+    deadline: Time,
+    /// The latency of each of [`SEEDS`] with unlimited rings, and the percentage by which the sizes
+    /// may be slower than that.
+    noisy: Option<(&'a [Time], f64)>,
+}
+
+struct Search<'a> {
+    prepared: &'a Prepared,
+    sized: &'a [Capacity],
+    tick: Tick<'a>,
 }
 
 impl Search<'_> {
-    fn run(&self, sizes: Sizes) -> Result<Outcome> {
+    fn run(&self, sizes: &Sizes, seed: Option<u64>) -> Result<Outcome> {
         (self.tick)();
-        self.experiment.with(&sizes.settings())?.prepare()?.run(None, false)
+        let overrides = self
+            .sized
+            .iter()
+            .map(|&capacity| Override::flag(capacity.key(), &capacity.value(sizes[capacity])));
+        self.prepared.with_model(self.prepared.model.set_all(overrides)?).trial(seed)
+    }
+
+    fn meets_without_noise(&self, sizes: &Sizes, goal: Goal) -> Result<bool> {
+        let outcome = self.run(sizes, None)?;
+        Ok(outcome.failure_on_chip().is_none() && outcome.summary.latency <= goal.deadline)
+    }
+
+    fn meets(&self, sizes: &Sizes, goal: Goal) -> Result<bool> {
+        if !self.meets_without_noise(sizes, goal)? {
+            return Ok(false);
+        }
+        let latencies = SEEDS.map(|seed| {
+            let outcome = self.run(sizes, Some(seed))?;
+            Ok(outcome.failure_on_chip().is_none().then_some(outcome.summary.latency))
+        })?;
+        let Some(latencies) = latencies.into_iter().collect::<Option<Vec<_>>>() else { return Ok(false) };
+        Ok(goal.noisy.is_none_or(|(unlimited, percent)| {
+            Change::paired(unlimited, &latencies).interval.is_some_and(|[_, high]| high <= percent)
+        }))
+    }
+
+    /// Small sizes that meet the goal, none below `floor`. The `largest` are known to meet it.
+    ///
+    /// Most trials take only the run with no noise. If their result does not hold under noise, the
+    /// search goes on upwards from it, with every seed.
+    fn fit(&self, floor: Sizes, likely: Sizes, largest: Sizes, goal: Goal) -> Result<Fit> {
+        let mut sizes = floor;
+        if !self.meets(&sizes, goal)? {
+            let start = if self.meets(&likely, goal)? { likely } else { largest };
+            sizes = self.shrink(start, &floor, |sizes| self.meets_without_noise(sizes, goal))?;
+            if !self.meets(&sizes, goal)? {
+                sizes = self.shrink(start, &sizes, |sizes| self.meets(sizes, goal))?;
+            }
+        }
+        Ok(Fit { sizes, latency: self.run(&sizes, None)?.summary.latency })
     }
 
     /// Shrinks one size at a time, and goes round again, since shrinking one can free another.
-    fn fit(&self, mut sizes: Sizes, mut guesses: Sizes, deadline: Time) -> Result<Fit> {
-        loop {
+    fn shrink(
+        &self,
+        mut sizes: Sizes,
+        floor: &Sizes,
+        works: impl Fn(&Sizes) -> Result<bool>,
+    ) -> Result<Sizes> {
+        for round in 0.. {
             let before = sizes;
-            for (resource, ring) in
-                (0..Resource::ALL.len()).flat_map(|resource| (0..RINGS).map(move |ring| (resource, ring)))
+            for (&capacity, ring) in
+                self.sized.iter().flat_map(|capacity| (0..RINGS).map(move |ring| (capacity, ring)))
             {
-                let least = least(guesses.0[resource][ring], sizes.0[resource][ring], |step| {
+                let lowest = step_of(capacity, floor[capacity][ring]);
+                let good = step_of(capacity, sizes[capacity][ring]) - lowest;
+                let guess = if round == 0 { 0 } else { good.saturating_sub(1) };
+                let above = least(guess, good, |above| {
                     let mut trial = sizes;
-                    trial.0[resource][ring] = step;
-                    self.run(trial).map(|outcome| !outcome.failed() && outcome.summary.latency <= deadline)
+                    trial[capacity][ring] = size_at(capacity, lowest + above);
+                    works(&trial)
                 })?;
-                (sizes.0[resource][ring], guesses.0[resource][ring]) = (least, least.saturating_sub(1));
+                if above < good {
+                    sizes[capacity][ring] = size_at(capacity, lowest + above);
+                }
             }
             if sizes == before {
-                return Ok(Fit { sizes, latency: self.run(sizes)?.summary.latency });
+                break;
             }
         }
+        Ok(sizes)
     }
 }
 
-/// A step that `works` while the one below does not. It doubles up from `guess` and then bisects;
-/// `good` is known to work.
+/// A step that `works` while the one below does not. It tries `guess`, and then bisects; `good` is
+/// known to work.
 fn least(guess: u64, mut good: u64, mut works: impl FnMut(u64) -> Result<bool>) -> Result<u64> {
     let (mut lowest, mut step) = (0, guess);
     while lowest < good {
@@ -161,8 +273,10 @@ fn least(guess: u64, mut good: u64, mut works: impl FnMut(u64) -> Result<bool>) 
         } else {
             lowest = step + 1;
         }
-        let middle = lowest + (good - lowest) / 2;
-        step = if lowest > guess { middle.min(2 * lowest) } else { middle };
+        // While the range spans orders of magnitude, halving those finds a small answer sooner.
+        let is_wide = good / 8 > lowest;
+        step = if is_wide { lowest.max(1).isqrt() * good.isqrt() } else { lowest + (good - lowest) / 2 };
+        step = step.max(lowest).min(good.saturating_sub(1));
     }
     Ok(good)
 }
@@ -180,7 +294,7 @@ mod tests {
                 Ok(step >= boundary)
             };
             assert_eq!(least(guess, 1 << 40, works), Ok(boundary));
-            assert!(trials <= 12, "{trials}");
+            assert!(trials <= 13, "{trials}");
         }
     }
 }

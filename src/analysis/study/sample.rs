@@ -7,14 +7,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::experiment::Prepared;
+use super::variation::Variation;
 use super::{Tick, mean};
 use crate::analysis::{Cause, explain};
 use crate::engine::Time;
 use crate::error::Result;
-use crate::trace::{Diagnostic, Summary, Trace};
+use crate::trace::{Diagnostic, Scatter, Summary, Trace};
 
 /// Tracing is slower than running, so only about this many tasks are traced for their explanation.
 const EXPLAINED_TASKS: u64 = 200_000;
+
+/// How many runs show how chaotic the schedule of a model with no noise is.
+const SCATTER_RUNS: u32 = 10;
 
 /// Consecutive seeds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +52,13 @@ pub(crate) enum Metric {
     Makespan,
 }
 
+impl Metric {
+    /// The standard deviation of this metric's logarithm, and how many runs gave it.
+    pub fn error(self, scatter: Scatter) -> (f64, u32) {
+        (if self == Metric::Latency { scatter.latency } else { scatter.makespan }, scatter.runs)
+    }
+}
+
 /// Times are in picoseconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -60,12 +71,18 @@ pub(crate) struct Sample {
     pub kernel_time: Time,
     /// The mean of each part of the critical path.
     pub components: BTreeMap<String, Time>,
+    /// If all the runs are of one schedule: how far a trace of noise moves its times.
+    #[serde(skip)]
+    pub scatter: Option<Scatter>,
+    /// The first warning of each kind that a run gave.
+    #[serde(skip)]
+    pub warnings: Vec<Diagnostic>,
 }
 
 impl Sample {
     /// Runs every seed. A run that fails gives its diagnostics, with its seed.
     pub fn take(prepared: &Prepared, seeds: Seeds, tick: Tick) -> Result<Result<Sample, Vec<Diagnostic>>> {
-        Ok(Sample::gather(seeds.map(|seed| run(prepared, seed, false, tick))?))
+        Sample::gather(prepared, seeds.map(|seed| run(prepared, seed, false, tick))?)
     }
 
     /// As [`Sample::take`], with the critical path's components.
@@ -75,24 +92,57 @@ impl Sample {
         tick: Tick,
     ) -> Result<Result<Sample, Vec<Diagnostic>>> {
         let first = run(prepared, seeds.first, true, tick)?;
-        let explained = first.as_ref().map_or(0, |(summary, _)| EXPLAINED_TASKS / summary.tasks.max(1));
+        let explained = match &first {
+            Ok(run) => EXPLAINED_TASKS / run.summary.tasks.max(1),
+            Err(diagnostics) => return Ok(Err(diagnostics.clone())),
+        };
         let others = Seeds { first: seeds.first.wrapping_add(1), count: seeds.count.saturating_sub(1) };
         let others =
             others.map(|seed| run(prepared, seed, seed.wrapping_sub(seeds.first) < explained, tick))?;
-        Ok(Sample::gather([first].into_iter().chain(others)))
+        Sample::gather(prepared, [first].into_iter().chain(others))
     }
 
-    fn gather(runs: impl IntoIterator<Item = Run>) -> Result<Sample, Vec<Diagnostic>> {
-        let (summaries, parts): (Vec<_>, Vec<_>) = runs.into_iter().collect::<Result<_, _>>()?;
-        let mut sample = Sample::of(&summaries);
-        sample.average(parts.into_iter().flatten().collect());
-        Ok(sample)
+    fn gather(
+        prepared: &Prepared,
+        runs: impl IntoIterator<Item = Result<Run, Vec<Diagnostic>>>,
+    ) -> Result<Result<Sample, Vec<Diagnostic>>> {
+        let runs = match runs.into_iter().collect::<Result<Vec<_>, _>>() {
+            Ok(runs) => runs,
+            Err(diagnostics) => return Ok(Err(diagnostics)),
+        };
+        let mut sample = Sample::of(&runs.iter().map(|run| run.summary.clone()).collect::<Vec<_>>());
+        sample.keep_warnings(runs.iter().flat_map(|run| &run.warnings));
+        sample.average(runs.into_iter().filter_map(|run| run.components).collect());
+        if sample.is_one_schedule() {
+            sample.scatter = Variation::of_noiseless(prepared, SCATTER_RUNS, &|| {})?.scatter();
+        }
+        Ok(Ok(sample))
     }
 
     pub fn recorded(traces: &[Trace]) -> Sample {
         let mut sample = Sample::of(&traces.iter().map(Summary::of).collect::<Vec<_>>());
+        sample.keep_warnings(traces.iter().flat_map(|trace| &trace.diagnostics));
         sample.average(traces.iter().map(components).collect());
+        sample.scatter = traces.first().and_then(|trace| trace.scatter).filter(|_| sample.is_one_schedule());
         sample
+    }
+
+    /// Whether all its runs took the same time, so that they say nothing of how far that can move.
+    pub fn is_one_schedule(&self) -> bool {
+        self.latency.iter().all(|latency| Some(latency) == self.latency.first())
+    }
+
+    /// Its warnings, as notes for a case.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(|warning| format!("warning[{}]: {}", warning.kind(), warning.message()))
+    }
+
+    fn keep_warnings<'a>(&mut self, warnings: impl Iterator<Item = &'a Diagnostic>) {
+        for warning in warnings {
+            if self.warnings.iter().all(|known| known.kind() != warning.kind()) {
+                self.warnings.push(warning.clone());
+            }
+        }
     }
 
     fn of(summaries: &[Summary]) -> Sample {
@@ -103,7 +153,7 @@ impl Sample {
             kernel_time: mean(
                 &summaries.iter().map(|summary| summary.core_busy.into_iter().sum()).collect::<Vec<_>>(),
             ),
-            components: BTreeMap::new(),
+            ..Sample::default()
         }
     }
 
@@ -124,15 +174,29 @@ impl Sample {
 }
 
 type Components = BTreeMap<&'static str, Time>;
-type Run = Result<(Summary, Option<Components>), Vec<Diagnostic>>;
 
-fn run(prepared: &Prepared, seed: u64, is_explained: bool, tick: Tick) -> Result<Run> {
+/// A run that finished.
+struct Run {
+    summary: Summary,
+    components: Option<Components>,
+    warnings: Vec<Diagnostic>,
+}
+
+fn run(
+    prepared: &Prepared,
+    seed: u64,
+    is_explained: bool,
+    tick: Tick,
+) -> Result<Result<Run, Vec<Diagnostic>>> {
     let outcome = if is_explained { prepared.outline(seed) } else { prepared.run(Some(seed), false) }?;
     tick();
-    Ok(match outcome.failed() {
-        true => Err(outcome.diagnostics.into_iter().map(|found| found.with("seed", seed)).collect()),
-        false => Ok((outcome.summary, outcome.trace.as_ref().map(components))),
-    })
+    let has_failed = outcome.failed();
+    let diagnostics = outcome.diagnostics.into_iter().map(|found| found.with("seed", seed)).collect();
+    if has_failed {
+        return Ok(Err(diagnostics));
+    }
+    let components = outcome.trace.as_ref().map(components);
+    Ok(Ok(Run { summary: outcome.summary, components, warnings: diagnostics }))
 }
 
 fn components(trace: &Trace) -> Components {

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::compare::{Comparison, Criteria};
-use super::{Experiment, Metric, Sample, Seeds, Setting, Tick, Verdict, mean};
+use super::{Experiment, Metric, Prepared, Sample, Seeds, Setting, Tick, Verdict, mean};
 use crate::engine::{Time, units};
 use crate::error::Result;
-use crate::model::{self, Cost, Model, Ownership, RuntimeKind, Wiring};
+use crate::model::{self, Capacity, Cost, Model, Ownership, RuntimeKind, Wiring};
+use crate::sim::RUNTIME_TIMEOUT;
 use crate::trace::Diagnostic;
 
 /// Below this many percent, a change is not worth anyone's trouble.
@@ -17,6 +18,14 @@ pub(crate) struct Idea {
     pub settings: Vec<Setting>,
     /// Whether it is a switch to flip. If not, it shows what faster code or hardware would give.
     pub is_switch: bool,
+    /// Why the chip does not accept it, if it does not.
+    pub beyond_chip: Option<String>,
+}
+
+impl Idea {
+    fn switch(name: &str, settings: Vec<Setting>) -> Idea {
+        Idea { name: name.to_owned(), settings, is_switch: true, beyond_chip: None }
+    }
 }
 
 pub(crate) struct Trial {
@@ -32,12 +41,13 @@ pub(crate) struct WhatIf {
     pub trials: Vec<Trial>,
     /// The best combination of switches, measured on other seeds than those that chose it.
     pub best: Option<Trial>,
+    pub notes: Vec<String>,
 }
 
 impl WhatIf {
     pub fn json(&self) -> Value {
         let changes: Value = self.trials.iter().map(Trial::json).collect();
-        json!({ "latency_ns": self.latency.ns(), "changes": changes, "best": self.best.as_ref().map(Trial::json) })
+        json!({ "latency_ns": self.latency.ns(), "changes": changes, "best": self.best.as_ref().map(Trial::json), "notes": self.notes })
     }
 }
 
@@ -58,6 +68,7 @@ impl Trial {
         };
         object["change"] = self.idea.name.clone().into();
         object["set"] = self.idea.settings.iter().map(Setting::to_string).collect();
+        object["beyond_chip"] = json!(self.idea.beyond_chip);
         object
     }
 }
@@ -74,42 +85,61 @@ pub(crate) fn what_if(
         Ok(base) => base,
         Err(diagnostics) => return Ok(Err(diagnostics)),
     };
-    let judge = |idea: Idea, base: &Sample, seeds| -> Result<Trial> {
-        let result = take(&idea.settings, seeds)?.map(|sample| CRITERIA.paired(base, &sample));
-        let cause = |found: Vec<Diagnostic>| {
-            found.iter().filter(|found| found.is_error()).take(1).map(Diagnostic::kind).collect()
-        };
-        Ok(Trial { idea, result: result.map_err(cause) })
+    // A wait that outlasts the real runtime's timer is a failure there, unless the workload had one already.
+    let times_out = |sample: &Sample| sample.warnings.iter().any(|found| found.kind() == RUNTIME_TIMEOUT);
+    let finish = |settings: &[Setting], seeds| -> Result<Result<Sample, String>> {
+        Ok(match take(settings, seeds)? {
+            Ok(sample) if times_out(&sample) && !times_out(&base) => Err(RUNTIME_TIMEOUT.to_owned()),
+            Ok(sample) => Ok(sample),
+            Err(found) => {
+                Err(found.iter().filter(|found| found.is_error()).take(1).map(Diagnostic::kind).collect())
+            }
+        })
     };
-    let mut trials =
-        ideas(experiment)?.into_iter().map(|idea| judge(idea, &base, seeds)).collect::<Result<Vec<_>>>()?;
+    let judge = |idea: Idea, base: &Sample, seeds| -> Result<Trial> {
+        let result = finish(&idea.settings, seeds)?.map(|sample| CRITERIA.paired(base, &sample));
+        Ok(Trial { idea, result })
+    };
+    let prepared = experiment.prepare()?;
+    let ideas = ideas(experiment, &prepared)?;
+    let mut trials = ideas.into_iter().map(|idea| judge(idea, &base, seeds)).collect::<Result<Vec<_>>>()?;
     trials.sort_by_key(|trial| trial.result.as_ref().map(|comparison| comparison.after).map_err(drop));
 
     let (mut chosen, mut names, mut fastest) = (Vec::<Setting>::new(), Vec::new(), mean(&base.latency));
     for Trial { idea, .. } in trials.iter().filter(|trial| trial.idea.is_switch && trial.helps()) {
         let settings = [&chosen[..], &idea.settings].concat();
         if chosen.iter().all(|taken| taken.key != idea.settings[0].key)
-            && let Ok(sample) = take(&settings, seeds)?
+            && beyond_chip(experiment, &prepared.model, &settings)?.is_none()
+            && let Ok(sample) = finish(&settings, seeds)?
             && mean(&sample.latency) < fastest
         {
             (chosen, fastest) = (settings, mean(&sample.latency));
             names.push(idea.name.as_str());
         }
     }
-    let idea = Idea { name: names.join(", "), settings: chosen, is_switch: true };
+    let idea = Idea::switch(&names.join(", "), chosen);
     let fresh = if names.is_empty() { None } else { take(&[], seeds.next())?.ok() };
     let best = fresh.map(|base| judge(idea, &base, seeds.next())).transpose()?;
-    Ok(Ok(WhatIf { latency: mean(&base.latency), trials, best }))
+    let notes = prepared.notes.iter().cloned().chain(base.notes()).collect();
+    Ok(Ok(WhatIf { latency: mean(&base.latency), trials, best, notes }))
+}
+
+/// Why the chip does not accept these settings, other than for a fault that `model` has as it stands.
+fn beyond_chip(experiment: &Experiment, model: &Model, settings: &[Setting]) -> Result<Option<String>> {
+    let known = model.excesses();
+    Ok(experiment
+        .with(settings)?
+        .resolved_model()?
+        .excesses()
+        .into_iter()
+        .find(|excess| !known.contains(excess)))
 }
 
 /// Every idea that the workload's model can take.
-fn ideas(experiment: &Experiment) -> Result<Vec<Idea>> {
-    let prepared = experiment.prepare()?;
-    let Model { runtime, rings, scheduler, orchestrator, .. } = &prepared.model;
-    let switch = |name: &str, key: &str, value: &dyn ToString| Idea {
-        name: name.to_owned(),
-        settings: vec![Setting::new(key, value.to_string())],
-        is_switch: true,
+fn ideas(experiment: &Experiment, prepared: &Prepared) -> Result<Vec<Idea>> {
+    let Model { runtime, scheduler, orchestrator, .. } = &prepared.model;
+    let switch = |name: &str, key: &str, value: &dyn ToString| {
+        Idea::switch(name, vec![Setting::new(key, value.to_string())])
     };
     let flip =
         |key, on: bool, what| switch(&format!("{} {what}", if on { "without" } else { "with" }), key, &!on);
@@ -138,15 +168,9 @@ fn ideas(experiment: &Experiment) -> Result<Vec<Idea>> {
             switch("the graph built on the host", "runtime.kind", &RuntimeKind::HostBuildGraph),
         ]);
     }
-    if !prepared.run(None, false)?.back_pressure.is_empty() {
-        let doubled =
-            |key, sizes: [u64; 4]| Setting::new(key, sizes.map(|size| (2 * size).to_string()).join(","));
-        let settings = vec![
-            doubled("rings.task_window", rings.task_window.map(u64::from)),
-            doubled("rings.heap", rings.heap),
-            doubled("rings.dep_pool", rings.dep_pool.map(u64::from)),
-        ];
-        ideas.push(Idea { name: "rings twice as large".to_owned(), settings, is_switch: true });
+    // A recorded run does not say how large its rings were.
+    if experiment.replay.is_none() {
+        ideas.push(doubled_rings(prepared)?);
     }
     ideas.extend([
         halved(
@@ -164,7 +188,23 @@ fn ideas(experiment: &Experiment) -> Result<Vec<Idea>> {
         !idea.settings.is_empty()
             && experiment.with(&idea.settings).and_then(|experiment| experiment.prepare()).is_ok()
     });
+    for idea in &mut ideas {
+        idea.beyond_chip = beyond_chip(experiment, &prepared.model, &idea.settings)?;
+    }
     Ok(ideas)
+}
+
+/// It has no settings if no ring fills.
+fn doubled_rings(prepared: &Prepared) -> Result<Idea> {
+    let mut settings = Vec::new();
+    if !prepared.trial(None)?.back_pressure.is_empty() {
+        for capacity in [Capacity::TaskWindow, Capacity::Heap, Capacity::DepPool] {
+            let most = *prepared.model.legal_sizes(capacity).end();
+            let sizes = prepared.model.sizes(capacity).map(|size| most.min(2 * size));
+            settings.push(Setting::new(capacity.key(), capacity.value(sizes)));
+        }
+    }
+    Ok(Idea::switch("rings twice as large", settings))
 }
 
 fn halved(name: &str, costs: &[Cost]) -> Idea {
@@ -174,5 +214,5 @@ fn halved(name: &str, costs: &[Cost]) -> Idea {
             units::exact_time(cost.mean.scaled(0.5)),
         ))
     });
-    Idea { name: name.to_owned(), settings: settings.collect(), is_switch: false }
+    Idea { is_switch: false, ..Idea::switch(name, settings.collect()) }
 }

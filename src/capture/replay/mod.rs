@@ -93,11 +93,7 @@ fn ring_keys(trace: &Trace, replayed: &Tasks, model: &Model) -> Vec<(String, Val
         }
     }
     let rings = &model.rings;
-    let needs = [
-        ("rings.task_window", tasks, rings.task_window),
-        ("rings.dep_pool", edges, rings.dep_pool),
-        ("rings.spill_pool", edges, rings.spill_pool),
-    ];
+    let needs = [("rings.task_window", tasks, rings.task_window), ("rings.dep_pool", edges, rings.dep_pool)];
     let grown = needs.into_iter().filter_map(|(key, needed, usual)| {
         let sizes: Vec<u32> =
             needed.into_iter().zip(usual).map(|(needed, usual)| enlarged(usual, needed)).collect();

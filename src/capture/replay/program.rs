@@ -55,7 +55,7 @@ impl Tasks {
         let edges = trace.edges.iter().filter(|edge| rank(edge.from) == rank(edge.to));
         let durations = trace.rows.iter().map(|row| {
             let (parts, own) = (trace.tasks[row.task as usize].parts, trace.layout.part(row.core));
-            let part = parts.iter().min_by_key(|&part| (part.min(1) != own.min(1), part != own)).unwrap_or(0);
+            let part = parts.run_by(own);
             (row.task, Duration { block: row.block, part: part as u8, time: row.end - row.start })
         });
         let submits = trace.tasks.iter().map(|task| Submit {

@@ -251,6 +251,11 @@ impl<'p> Machine<'p> {
         env.options.dump.iter().map(|&tensor| values.tensor(env.program, tensor)).collect()
     }
 
+    /// How many events, orders and blocks there have been.
+    pub fn steps(&self) -> u64 {
+        self.serial
+    }
+
     fn schedule(&mut self, at: Time, event: Event) {
         let serial = self.next_serial();
         self.events.push(Due { at: at.min(Time::LIMIT + Time(1)), serial, event });

@@ -22,6 +22,10 @@ pub(super) struct Batch {
     /// Tasks whose last block is in the batch. Any that is neither gated nor `early` may be left out.
     exhausted: Vec<TaskId>,
     early: bool,
+    /// Whether it is published task by task, as one with `sync_start` tasks always is.
+    is_sync_start: bool,
+    /// Whether the first task left in `popped` lacks places for its `sync_start`, and so starts a drain.
+    needs_drain: bool,
 }
 
 impl Runtime<'_> {
@@ -100,18 +104,21 @@ impl Runtime<'_> {
         }
         let mut free = std::mem::take(&mut self.scratch);
         let (mut listed, needed) = (None, popped.iter().map(|entry| entry.blocks as usize).sum());
+        let mut needs_drain = false;
         popped.retain(|entry| {
             if listed.replace(entry.parts) != Some(entry.parts) {
                 self.list_places(t, entry.parts, offer.slots, needed, &mut free);
             }
-            let is_left_over = free.is_empty();
+            needs_drain |= offer.sync_start && free.len() < entry.blocks as usize;
+            let is_left_over = free.is_empty() || needs_drain;
             if !is_left_over && self.claim(t, entry, &mut free, &mut context, env) {
                 context.spent += self.put_back(t, entry.id, offer.early, env);
             }
             is_left_over
         });
         self.scratch = free;
-        self.threads[t].batch.popped = popped;
+        let batch = &mut self.threads[t].batch;
+        (batch.popped, batch.is_sync_start, batch.needs_drain) = (popped, offer.sync_start, needs_drain);
         let spent = context.pay(&mut env.meter, &env.model.policy);
         Some(self.publish_batch(t, offer.early, spent, env))
     }
@@ -129,8 +136,8 @@ impl Runtime<'_> {
         };
         let queue = policy::queue(offer.shape, offer.sync_start);
         let queued = if offer.early { &mut self.early } else { &mut self.ready };
-        // A `sync_start` task is published on its own.
-        while queued.len(queue) > 0 && (popped.is_empty() || !offer.sync_start) {
+        // An early `sync_start` task is staged on its own.
+        while queued.len(queue) > 0 && (popped.is_empty() || !(offer.sync_start && offer.early)) {
             let fits = fitting(popped.len());
             let request = Request { queue, pending: offer.slots == Slots::Pending, fits };
             let entry = match &mut self.policy {
@@ -209,7 +216,8 @@ impl Runtime<'_> {
         let mut claims = std::mem::take(&mut self.threads[t].batch.claims);
         let rows: u32 = claims.iter().map(|claim| self.tasks[claim.0].parts.count()).sum();
         let costs = &env.model.scheduler;
-        let together = env.model.runtime.batch_publish;
+        let is_sync_start = std::mem::take(&mut self.threads[t].batch.is_sync_start);
+        let together = env.model.runtime.batch_publish && !is_sync_start;
         let mut cost = extra + env.meter.pay_each(costs.batch, rows.min(1).into());
         if together {
             cost += env.meter.pay_each(costs.dispatch, rows.into());
@@ -265,10 +273,17 @@ impl Runtime<'_> {
     #[inline(never)]
     fn follow_up(&mut self, t: usize, env: &mut Env) -> Time {
         let mut cost = Time::ZERO;
-        if !self.threads[t].batch.popped.is_empty() {
-            for entry in std::mem::take(&mut self.threads[t].batch.popped) {
-                cost += self.put_back(t, entry.id, self.threads[t].batch.early, env);
-            }
+        let mut left_over = std::mem::take(&mut self.threads[t].batch.popped).into_iter();
+        // Another thread may have begun a drain while this batch was being paid for.
+        if std::mem::take(&mut self.threads[t].batch.needs_drain)
+            && self.drain.is_none()
+            && let Some(entry) = left_over.next()
+        {
+            self.start_drain(entry.id, Slots::Idle);
+            self.version += 1;
+        }
+        for entry in left_over {
+            cost += self.put_back(t, entry.id, self.threads[t].batch.early, env);
         }
         while let Some(id) = self.threads[t].batch.exhausted.pop() {
             cost += match self.tasks.get(id) {

@@ -1,12 +1,36 @@
 //! Saying why a ring, a pool or a queue can never have room.
 
 use super::Runtime;
-use super::demand::{demand, with_ring};
-use super::orchestrator::Resource;
-use crate::engine::units::{self, count, counted};
+use super::orchestrator::{OpenScope, Resource};
+use super::remedy::{self, Remedy};
+use super::sizing::Sizes;
+use crate::engine::units::{self, counted};
+use crate::io::Place;
+use crate::model::Capacity;
 use crate::scenario::TaskId;
 use crate::sim::world::Env;
 use crate::trace::Diagnostic;
+
+/// The diagnostics that a larger size can mend.
+pub(super) const KINDS: [&str; 6] = [
+    "scope_deadlock",
+    "flow_control_deadlock",
+    "heap_ring_deadlock",
+    "dep_pool_overflow",
+    "tensormap_overflow",
+    "ready_queue_overflow",
+];
+
+/// Something that has run out for good.
+struct Shortage {
+    kind: &'static str,
+    capacity: Capacity,
+    ring: usize,
+    cause: String,
+    place: Place,
+    /// A change to the program that would need less.
+    rewrite: Option<&'static str>,
+}
 
 impl Runtime<'_> {
     pub(super) fn diagnose_queue_overflow(&self, id: TaskId, env: &Env) -> Diagnostic {
@@ -15,65 +39,38 @@ impl Runtime<'_> {
             self.name(id, env),
             counted(env.model.rings.ready_queue.into(), "task")
         );
-        let enough = self.unfinished.next_power_of_two();
-        self.error("ready_queue_overflow", &cause, self.tasks[id].place, env)
-            .with("size_needed", enough)
-            .with("fix", format!("--set rings.ready_queue={enough}"))
+        let shortage = Shortage {
+            kind: "ready_queue_overflow",
+            capacity: Capacity::ReadyQueue,
+            ring: 0,
+            cause,
+            place: self.tasks[id].place,
+            rewrite: Some("make fewer tasks ready at once, as by giving each more blocks"),
+        };
+        self.advise(shortage, env)
     }
 
     /// The submit in hand needs more of `resource` than can ever come free.
     pub(super) fn diagnose_capacity(&self, resource: Resource, env: &Env) -> Diagnostic {
-        let (index, submit, rings) =
-            (self.current_ring(), &self.orchestrator.cursor.submit, &env.model.rings);
-        let (ring, scopes) = (&self.rings[index], &self.orchestrator.scopes);
-        let innermost = &scopes[scopes.len() - 1];
-        let counts = |values: [u32; 4]| values.map(|value| value.to_string());
-        let (kind, what, key, size, sizes) = match resource {
-            Resource::Window => {
-                let is_own = !self.on_host && innermost.took.tasks >= ring.window - 1;
-                (
-                    if is_own { "scope_deadlock" } else { "flow_control_deadlock" },
-                    "task window",
-                    "task_window",
-                    ring.window.into(),
-                    Some(counts(rings.task_window)),
-                )
-            }
-            Resource::Heap => {
-                ("heap_ring_deadlock", "heap", "heap", ring.heap, Some(rings.heap.map(units::exact_size)))
-            }
-            Resource::DepPool => (
-                "dep_pool_overflow",
-                "dependency pool",
-                "dep_pool",
-                ring.dep_pool.into(),
-                Some(counts(rings.dep_pool)),
-            ),
-            Resource::SpillPool => (
-                "dep_pool_overflow",
-                "spill pool",
-                "spill_pool",
-                ring.spill_pool.into(),
-                Some(counts(rings.spill_pool)),
-            ),
-            Resource::TensorMap => {
-                ("tensormap_overflow", "tensor map", "tensor_map", rings.tensor_map.into(), None)
-            }
+        let (ring, submit) = (self.current_ring(), &self.orchestrator.cursor.submit);
+        let innermost = &self.orchestrator.scopes[self.orchestrator.scopes.len() - 1];
+        let fills_window = !self.on_host && innermost.took.tasks >= self.rings[ring].window - 1;
+        let (kind, capacity) = match resource {
+            Resource::Window if fills_window => ("scope_deadlock", Capacity::TaskWindow),
+            Resource::Window => ("flow_control_deadlock", Capacity::TaskWindow),
+            Resource::Heap => ("heap_ring_deadlock", Capacity::Heap),
+            Resource::DepPool => ("dep_pool_overflow", Capacity::DepPool),
+            Resource::SpillPool => ("dep_pool_overflow", Capacity::SpillPool),
+            Resource::TensorMap => ("tensormap_overflow", Capacity::TensorMap),
         };
-        let amount = |value: u64| if resource == Resource::Heap { units::size(value) } else { count(value) };
         let head = match self.on_host || resource == Resource::TensorMap {
             true => self.tasks.iter().min_by_key(|(_, task)| task.order),
-            false => self.tasks.head(index),
+            false => self.tasks.head(ring),
         };
-        // The scope that holds the head is the one that has to close.
-        let position = head.and_then(|(id, _)| self.orchestrator.held.iter().position(|&held| held == id));
-        let holder = position
-            .and_then(|position| scopes.iter().rfind(|scope| scope.first <= position))
-            .filter(|_| !self.on_host)
-            .unwrap_or(innermost);
+        let holder = head.and_then(|(id, _)| self.scope_of(id)).unwrap_or(innermost);
         let scope = env.program.scope_name(holder.index);
         let why = match head {
-            None => format!("the task needs {}", amount(submit.heap)),
+            None => format!("the task needs {}", units::size(submit.heap)),
             Some(_) if self.on_host => {
                 "host_build_graph reclaims nothing, so the whole graph must fit".to_owned()
             }
@@ -88,46 +85,80 @@ impl Runtime<'_> {
                 self.standing(id, task, env)
             ),
         };
-        let need = demand(env.program, self.rank, self.on_host, index, resource);
-        let owner = if sizes.is_some() { format!("ring {index}'s") } else { "the".to_owned() };
+        let size = env.model.sizes(capacity)[ring];
+        let owner = if capacity.is_per_ring() { format!("ring {ring}'s") } else { "the".to_owned() };
         let mut cause = format!(
-            "{owner} {what} of {} has no room for `{}`: {why}",
-            amount(size),
+            "{owner} {} of {} has no room for `{}`: {why}",
+            capacity.noun(),
+            capacity.amount(size),
             env.program.kernels[submit.kernel as usize].name
         );
-        let mut fix = None;
-        if need.enough > size {
-            let (extent, verdict) = if need.is_complete {
-                ("up to", "works")
-            } else {
-                ("at least", "is the least that can work")
-            };
-            cause += &format!(
-                ". Open scopes pin {extent} {} at once, so a {what} of {} {verdict}",
-                amount(need.pinned),
-                amount(need.enough)
-            );
-            let value = if resource == Resource::Heap {
-                units::exact_size(need.enough)
-            } else {
-                need.enough.to_string()
-            };
-            let advice = if self.on_host { "" } else { ", or split the scope into smaller ones" };
-            fix = Some(format!(
-                "--set rings.{key}={}{advice}",
-                sizes.map_or(value.clone(), |sizes| with_ring(sizes, index, value))
-            ));
-        } else if self.paused {
-            fix = Some("--set runtime.serial=false, or use rings that hold the whole program".to_owned());
+        let is_reclaimed = !self.on_host && !self.paused;
+        if is_reclaimed && resource == Resource::Heap && holder.took.heap + submit.heap <= size {
+            cause += ". A block cannot wrap round the heap's end, so not all of the heap can be used";
+        } else if is_reclaimed && resource == Resource::DepPool && self.rings[ring].watermark() > 0 {
+            cause +=
+                ". Retired tasks' entries come back only every 64 tasks, and not just after an allocation";
         }
-        self.error(kind, &cause, submit.place, env)
-            .with("ring", index)
-            .with("resource", key)
+        let rewrite = match head {
+            _ if self.on_host => None,
+            _ if self.paused => Some("let the schedulers start before orchestration ends"),
+            None => Some("allocate less in one task"),
+            Some(_) => Some("split the scope into smaller ones"),
+        };
+        self.advise(Shortage { kind, capacity, ring, cause, place: submit.place, rewrite }, env)
+            .with("ring", ring)
+            .with("resource", capacity.name())
             .with("size", size)
-            .with("size_needed", (need.enough > size).then_some(need.enough))
             .with("scope", scope)
             .with("scope_tasks", holder.took.tasks)
             .with("head", head.map(|(id, _)| id.to_string()))
-            .with("fix", fix)
+    }
+
+    /// The open scope that holds a task.
+    fn scope_of(&self, id: TaskId) -> Option<&OpenScope> {
+        let position =
+            self.orchestrator.held.iter().position(|&held| held == id).filter(|_| !self.on_host)?;
+        self.orchestrator.scopes.iter().rfind(|scope| scope.first <= position)
+    }
+
+    /// The diagnostic of a shortage, with every size that the whole program needs to get past it.
+    fn advise(&self, shortage: Shortage, env: &Env) -> Diagnostic {
+        let Shortage { kind, mut capacity, ring, mut cause, place, rewrite } = shortage;
+        if capacity == Capacity::SpillPool && env.model.rings.spill_pool.is_none() {
+            capacity = Capacity::DepPool;
+        }
+        let flags = |sizes: &Sizes| {
+            let flags = remedy::changes(env.model, sizes).into_iter();
+            flags.map(|(key, value)| format!("--set {key}={value}")).collect::<Vec<_>>().join(" ")
+        };
+        let model = env.model;
+        let (needed, fix) = match env.remedy.get_or_init(|| Remedy::find(env.program, model, env.options)) {
+            Remedy::Larger { needed, advised, next_failure } => {
+                let needed = needed[capacity][ring].min(advised[capacity][ring]);
+                let needed = (needed > model.sizes(capacity)[ring]).then_some(needed);
+                if let Some(size) = needed {
+                    cause += &format!(". It needs a {} of {}", capacity.noun(), capacity.amount(size));
+                }
+                if let Some(next) = next_failure {
+                    cause += &format!(". With that mended the run gets further, and ends in `{next}`");
+                }
+                let rewrite = rewrite.map(|rewrite| format!(", or {rewrite}")).unwrap_or_default();
+                (needed, Some(flags(advised) + &rewrite))
+            }
+            Remedy::BeyondChip(needed) => {
+                let limit = |other: Capacity| {
+                    format!("a {} of at most {}", other.noun(), other.amount(*model.legal_sizes(other).end()))
+                };
+                let limits: Vec<_> = remedy::beyond_chip(model, needed).into_iter().map(limit).collect();
+                cause += &format!(". No size works, as {} takes {}", model.chip_name(), limits.join(" and "));
+                (None, rewrite.map(str::to_owned))
+            }
+            Remedy::TooLong => {
+                (None, Some("`tickmesh size-rings` finds sizes for a program this long".to_owned()))
+            }
+            Remedy::None => (None, None),
+        };
+        self.error(kind, &cause, place, env).with("size_needed", needed).with("fix", fix)
     }
 }

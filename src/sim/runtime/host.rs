@@ -3,10 +3,8 @@
 
 use super::Runtime;
 use super::orchestrator::{Stage, Turn};
-use super::ring::Ring;
 use super::task::TaskList;
 use crate::engine::Time;
-use crate::graph::TensorMap;
 use crate::scenario::TaskId;
 use crate::sim::world::Env;
 use crate::trace::PhaseKind;
@@ -70,12 +68,5 @@ impl Runtime<'_> {
             env.halt(diagnostic);
         }
         cost
-    }
-
-    /// Drops a finished round's graph.
-    pub(super) fn forget_graph(&mut self, env: &Env) {
-        self.tasks.clear();
-        self.rings[0] = Ring::new(env.model, 0);
-        self.orchestrator.tensor_map = TensorMap::default();
     }
 }

@@ -1,7 +1,8 @@
 //! The orchestrator thread: it runs the program, opens and closes scopes, and waits when it must.
 
 use super::Runtime;
-use super::task::State;
+use super::task::{State, TaskList};
+use super::thread::Thread;
 use crate::engine::{Stream, Time};
 use crate::graph::TensorMap;
 use crate::scenario::{Cursor, Fault, Op, TaskId};
@@ -92,6 +93,10 @@ pub(super) struct Orchestrator<'a> {
     pub began: Time,
     /// How many of its producers were not consumed when it got its slot.
     pub live_edges: usize,
+    /// Its producers, which it holds while it waits for a pool or the tensor map.
+    pub claimed: TaskList,
+    /// How many entries it asks of a dependency pool that has once been too short.
+    pub pool_demand: Option<u32>,
     pub submitted: u32,
     /// For each kernel, whether it has been submitted before.
     pub is_warm: Vec<bool>,
@@ -113,6 +118,8 @@ impl<'a> Orchestrator<'a> {
             may_retire: false,
             began: Time::ZERO,
             live_edges: 0,
+            claimed: TaskList::new(),
+            pool_demand: None,
             submitted: 0,
             is_warm: vec![false; env.program.kernels.len()],
             noise: seed.map(|seed| Box::new(Stream::named(seed, "kernels", rank.into()))),
@@ -321,15 +328,27 @@ impl<'a> Runtime<'a> {
         if self.unfinished > 0 {
             return Turn::Waits;
         }
-        if self.on_host {
-            self.forget_graph(env);
-        }
+        self.forget_round(env);
         self.paused = self.on_host || env.model.runtime.serial;
         let orchestrator = &mut self.orchestrator;
         orchestrator.cursor.next_round();
         orchestrator.open(0, false);
         (orchestrator.stage, orchestrator.stall) = (Stage::Fetch, None);
         Turn::Spent(Time::ZERO)
+    }
+
+    /// Empties the rings, as the runtime does before each launch.
+    fn forget_round(&mut self, env: &mut Env) {
+        self.tasks.clear();
+        self.threads.iter_mut().for_each(Thread::forget_holds);
+        self.orchestrator.tensor_map = TensorMap::default();
+        for (index, ring) in self.rings.iter_mut().enumerate() {
+            let was_in_use = ring.level().tasks > 0;
+            ring.reset(env.model, index);
+            if was_in_use {
+                env.recorder.level(self.rank, index, ring.level(), env.now);
+            }
+        }
     }
 
     /// The first task that keeps a scalar access waiting.
@@ -356,6 +375,9 @@ impl<'a> Runtime<'a> {
     fn run_short(&mut self, resource: Resource, env: &mut Env) -> Option<Time> {
         if self.orchestrator.stall.is_some_and(|stall| stall.on != Some(resource)) {
             self.end_stall(env);
+        }
+        if self.orchestrator.stage != Stage::Admit {
+            self.claim_producers();
         }
         let ring = self.current_ring();
         let head = self.tasks.head(ring).map(|(id, task)| (id, task.kernel));

@@ -2,34 +2,41 @@
 
 use std::collections::VecDeque;
 
+use super::heap::Heap;
 use super::task::Task;
-use crate::model::Model;
-use crate::trace::RingLevel;
+use crate::model::{Capacity, Model};
+use crate::trace::{RingLevel, TaskKind};
 
-/// The dependency pool reclaims only after the watermark has moved this far.
+/// The dependency pool tries to reclaim only when the watermark is this far past its last attempt.
 pub(super) const POOL_RECLAIM_STEP: u32 = 64;
 
-/// A position in the ring: totals since the start, and a heap offset.
+/// A position in the ring, as totals since the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Mark {
     tasks: u32,
-    heap: u64,
     deps: u64,
+    /// Whether the last of those tasks is an allocation.
+    follows_allocation: bool,
 }
 
 pub(super) struct Ring {
     pub window: u32,
-    pub heap: u64,
-    pub dep_pool: u32,
-    pub spill_pool: u32,
+    /// Its tail follows the published watermark.
+    heap: Heap,
+    dep_pool: u64,
+    spill_pool: u64,
     publish_every: u32,
     taken: Mark,
     /// The true watermark.
     reclaimed: Mark,
     /// The watermark as the orchestrator sees it.
     published: Mark,
-    /// The watermark when the dependency pool last reclaimed.
-    pooled: Mark,
+    /// The end of the newest block that lies between those two watermarks.
+    unpublished_tail: Option<u64>,
+    /// The watermark when the dependency pool last tried to reclaim.
+    pool_attempt: u32,
+    /// How many entries the dependency pool has got back.
+    pool_tail: u64,
     /// For each task with spilled edges that the orchestrator has not seen go: its number, and how many.
     spills: VecDeque<(u32, u32)>,
     spilled: u64,
@@ -37,29 +44,40 @@ pub(super) struct Ring {
 
 impl Ring {
     pub fn new(model: &Model, ring: usize) -> Ring {
-        let (rings, start) = (&model.rings, Mark::default());
+        Ring::starting_at(model, ring, 0)
+    }
+
+    /// An empty ring whose next task has the number `first`.
+    fn starting_at(model: &Model, ring: usize, first: u32) -> Ring {
+        let start = Mark { tasks: first, ..Mark::default() };
         Ring {
-            window: rings.task_window[ring],
-            heap: rings.heap[ring],
-            dep_pool: rings.dep_pool[ring],
-            spill_pool: rings.spill_pool[ring],
-            publish_every: rings.publish_every,
+            window: model.rings.task_window[ring],
+            heap: Heap::new(model.rings.heap[ring]),
+            dep_pool: model.sizes(Capacity::DepPool)[ring],
+            spill_pool: model.sizes(Capacity::SpillPool)[ring],
+            publish_every: model.rings.publish_every,
             taken: start,
             reclaimed: start,
             published: start,
-            pooled: start,
+            unpublished_tail: None,
+            pool_attempt: first,
+            pool_tail: 0,
             spills: VecDeque::new(),
             spilled: 0,
         }
     }
 
-    /// What is in use, as the orchestrator sees it. A wasted end of the heap counts.
+    /// Empties the ring for a new round. Its tasks' numbers go on.
+    pub fn reset(&mut self, model: &Model, ring: usize) {
+        *self = Ring::starting_at(model, ring, self.taken.tasks);
+    }
+
+    /// What is in use, as the orchestrator sees it.
     #[inline]
     pub fn level(&self) -> RingLevel {
-        let (top, tail) = (self.taken.heap, self.published.heap);
         RingLevel {
             tasks: self.taken.tasks - self.published.tasks,
-            heap: if top >= tail { top - tail } else { self.heap - tail + top },
+            heap: self.heap.used(),
             deps: (self.taken.deps - self.published.deps) as u32,
         }
     }
@@ -78,24 +96,9 @@ impl Ring {
     /// Takes a slot and a heap block, and returns the block's end (0 for no block).
     #[inline]
     pub fn take(&mut self, bytes: u64) -> Option<u64> {
-        let end = if bytes == 0 { 0 } else { self.take_heap(bytes)? };
+        let end = if bytes == 0 { 0 } else { self.heap.take(bytes)? };
         self.taken.tasks += 1;
         Some(end)
-    }
-
-    fn take_heap(&mut self, bytes: u64) -> Option<u64> {
-        if self.taken.heap == self.published.heap {
-            (self.taken.heap, self.reclaimed.heap, self.published.heap) = (0, 0, 0);
-        }
-        // A block never wraps, and it must stop short of the tail, or full would look like empty.
-        let (top, tail) = (self.taken.heap, self.published.heap);
-        self.taken.heap = match top >= tail {
-            true if self.heap - top >= bytes => top + bytes,
-            true if tail > bytes => bytes,
-            false if tail - top > bytes => top + bytes,
-            _ => return None,
-        };
-        Some(self.taken.heap)
     }
 
     /// Takes entries for the newest task, if they fit.
@@ -103,7 +106,7 @@ impl Ring {
         while let Some((_, freed)) = self.spills.pop_front_if(|(task, _)| *task < self.published.tasks) {
             self.spilled -= u64::from(freed);
         }
-        let fits = self.spilled + u64::from(entries) <= self.spill_pool.into();
+        let fits = self.spilled + u64::from(entries) <= self.spill_pool;
         if fits {
             self.spilled += u64::from(entries);
             self.spills.push_back((self.taken.tasks - 1, entries));
@@ -114,13 +117,19 @@ impl Ring {
     /// Whether the dependency pool has this many free entries as it stands.
     #[inline]
     pub fn fits_deps(&self, entries: u32) -> bool {
-        self.taken.deps - self.pooled.deps + u64::from(entries) <= self.dep_pool.into()
+        self.taken.deps - self.pool_tail + u64::from(entries) <= self.dep_pool
     }
 
     /// The same, after reclaiming if it must and may.
+    ///
+    /// The runtime reads the pool's new tail from the newest retired task. An allocation is never
+    /// wired and holds no such mark, so an attempt that lands on one frees nothing.
     pub fn has_deps(&mut self, entries: u32) -> bool {
-        if !self.fits_deps(entries) && self.published.tasks - self.pooled.tasks >= POOL_RECLAIM_STEP {
-            self.pooled = self.published;
+        if !self.fits_deps(entries) && self.published.tasks - self.pool_attempt >= POOL_RECLAIM_STEP {
+            self.pool_attempt = self.published.tasks;
+            if !self.published.follows_allocation {
+                self.pool_tail = self.published.deps;
+            }
         }
         self.fits_deps(entries)
     }
@@ -134,8 +143,9 @@ impl Ring {
     pub fn reclaim(&mut self, task: &Task) {
         self.reclaimed.tasks += 1;
         self.reclaimed.deps += u64::from(task.dep_entries);
+        self.reclaimed.follows_allocation = task.kind == TaskKind::Allocation;
         if task.heap_end != 0 {
-            self.reclaimed.heap = task.heap_end;
+            self.unpublished_tail = Some(task.heap_end);
         }
     }
 
@@ -155,6 +165,9 @@ impl Ring {
     #[inline]
     pub fn publish(&mut self) {
         self.published = self.reclaimed;
+        if let Some(tail) = self.unpublished_tail.take() {
+            self.heap.tail = tail;
+        }
     }
 }
 
@@ -162,33 +175,37 @@ impl Ring {
 mod tests {
     use super::*;
 
-    fn free(ring: &mut Ring, heap_end: u64, dep_entries: u32) {
-        ring.reclaim(&Task { dep_entries, heap_end, ..Task::default() });
-        ring.publish();
-    }
-
-    #[test]
-    fn a_heap_block_never_wraps_or_touches_the_tail() {
-        let mut ring = Ring { heap: 10, ..Ring::new(&Model::load("ideal").unwrap(), 0) };
-        assert_eq!([ring.take(4), ring.take(4), ring.take(3)], [Some(4), Some(8), None]);
-        free(&mut ring, 4, 0);
-        assert_eq!([ring.take(4), ring.take(3), ring.take(1)], [None, Some(3), None]);
-        assert_eq!(ring.level().heap, 9, "two blocks and the wasted end");
-        free(&mut ring, 8, 0);
-        free(&mut ring, 3, 0);
-        assert_eq!(ring.take(10), Some(10), "an empty heap starts again at 0");
-    }
-
-    #[test]
-    fn the_dependency_pool_reclaims_after_64_tasks() {
+    /// A ring whose pool of 100 entries is full, with one entry for each task.
+    fn full_pool() -> Ring {
         let mut ring = Ring { dep_pool: 100, ..Ring::new(&Model::load("ideal").unwrap(), 0) };
         for _ in 0..100 {
             ring.take(0);
             ring.take_deps(1);
         }
-        (0..63).for_each(|_| free(&mut ring, 0, 1));
+        ring
+    }
+
+    fn retire(ring: &mut Ring, count: u32, kind: TaskKind) {
+        (0..count).for_each(|_| ring.reclaim(&Task { dep_entries: 1, kind, ..Task::default() }));
+        ring.publish();
+    }
+
+    #[test]
+    fn the_dependency_pool_reclaims_after_64_tasks() {
+        let mut ring = full_pool();
+        retire(&mut ring, 63, TaskKind::Kernel);
         assert!(!ring.has_deps(1));
-        free(&mut ring, 0, 1);
+        retire(&mut ring, 1, TaskKind::Kernel);
         assert!(ring.has_deps(64) && !ring.has_deps(65));
+    }
+
+    #[test]
+    fn an_attempt_that_lands_on_an_allocation_frees_nothing_and_still_counts() {
+        let mut ring = full_pool();
+        retire(&mut ring, 63, TaskKind::Kernel);
+        retire(&mut ring, 1, TaskKind::Allocation);
+        assert!(!ring.has_deps(1));
+        retire(&mut ring, 36, TaskKind::Kernel);
+        assert!(!ring.has_deps(1));
     }
 }

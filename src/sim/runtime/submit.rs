@@ -157,12 +157,38 @@ impl Runtime<'_> {
         waits.map(|dep| dep.producer).filter(|&id| self.tasks.get(id).is_some_and(|task| !task.is_consumed()))
     }
 
-    /// Whether a pool that is nearly full will do. The runtime asks it for an entry for every live
-    /// producer, though it takes only those of the unfinished ones.
+    /// Whether a pool that is nearly full will do. If any producer is unfinished, the runtime asks for
+    /// an entry for every live one, and goes on asking after they have all finished.
     #[inline(never)]
     fn has_pool_room(&mut self) -> bool {
-        let (ring, edges) = (self.current_ring(), self.live_producers().count() as u32);
-        self.live_producers().all(|id| self.tasks.is_completed(id)) || self.rings[ring].has_deps(edges)
+        let demand = match self.orchestrator.pool_demand {
+            Some(demand) => demand,
+            None if self.live_producers().all(|id| self.tasks.is_completed(id)) => return true,
+            None => self.live_producers().count() as u32,
+        };
+        let has_room = self.rings[self.current_ring()].has_deps(demand);
+        self.orchestrator.pool_demand = (!has_room).then_some(demand);
+        has_room
+    }
+
+    /// Keeps the live producers of the task in hand from retiring until it is wired.
+    ///
+    /// The runtime does this in every submit, but it can matter only in one that stalls.
+    pub(super) fn claim_producers(&mut self) {
+        if self.orchestrator.claimed.is_empty() {
+            let claimed: TaskList = self.live_producers().collect();
+            claimed.iter().for_each(|&producer| self.tasks[producer].pins += 1);
+            self.orchestrator.claimed = claimed;
+        }
+    }
+
+    #[inline(never)]
+    fn release_claims(&mut self, env: &mut Env) {
+        self.orchestrator.pool_demand = None;
+        for producer in std::mem::take(&mut self.orchestrator.claimed) {
+            self.tasks[producer].pins -= 1;
+            self.reclaim(producer.ring(), env);
+        }
     }
 
     /// Joins the fan-out lists of the unfinished producers, or queues the task if there are none.
@@ -215,6 +241,9 @@ impl Runtime<'_> {
             cost = self.join_producers(id, env);
         } else {
             return Turn::Short(Resource::DepPool);
+        }
+        if !self.orchestrator.claimed.is_empty() {
+            self.release_claims(env);
         }
         let level = self.rings[ring].level();
         if env.recorder.trace.is_some() {

@@ -70,6 +70,12 @@ pub(super) struct Thread {
 }
 
 impl Thread {
+    /// Drops the holds that it has listed on tasks that are gone.
+    pub fn forget_holds(&mut self) {
+        self.holds.clear();
+        self.listed = 0;
+    }
+
     pub fn new(layout: &Layout, thread: u16, start: Time) -> Thread {
         let (none, sweep) = (CoreSet::new(layout.cores()), layout.sweep(thread));
         Thread {

@@ -167,10 +167,11 @@ fn judge(sandbox: &Sandbox, command: &str) -> Verdict {
     let output =
         sandbox.shell(&format!("ulimit -d 2000000; ulimit -c 0; ulimit -St 3; tickmesh {command}; exit $?"));
     let is_json = || serde_json::from_str::<Value>(&output.stdout).is_ok_and(|value| value.is_object());
+    let is_refusal = if command.contains("--json") { is_json() } else { output.stdout.is_empty() };
     match output.code {
         0 | 1 if !command.contains("--json") || is_json() => Verdict::Answered,
         2 if output.stderr.starts_with("error: out of memory") => Verdict::Broke(output.stderr),
-        2 if output.stderr.starts_with("error: ") && output.stdout.is_empty() => Verdict::Refused,
+        2 if output.stderr.starts_with("error: ") && is_refusal => Verdict::Refused,
         CPU_LIMIT_EXCEEDED => Verdict::OutOfTime,
         code => Verdict::Broke(format!("exit {code}: {}", output.stderr.trim().replace('\n', " "))),
     }

@@ -27,6 +27,12 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
         "layered-dag -p tasks=200 --set runtime.kind=hbg",
         "runtime.resolver=false rings.ready_queue=1 host.submit host.upload host.boot_scan",
     ),
+    (
+        "vector-example --model a5",
+        "chip.name=a2a3 chip.clusters=1 chip.threads=2 chip.task_window=4,8 chip.heap=1KiB,2KiB \
+         chip.dep_pool=4,8 chip.tensor_map=1,2 chip.ready_queue=1,2 chip.wait_list=1,2",
+    ),
+    ("vector-example --set runtime.policy=local", "chip.fixed_scheduler=true"),
     ("faults/sync-start-livelock", "runtime.control_before_drain=true"),
     ("engines.json", "rings.wait_list=1 sdma.channels=1 sdma.depth=1 sdma.entry=1"),
     ("runtime.json --set rings.task_window=128 --set rings.heap=8KiB", "rings.publish_every=64"),
@@ -119,7 +125,7 @@ fn result(sandbox: &Sandbox, arguments: &str) -> Value {
     let report = output.json();
     let kinds: Vec<_> =
         report["diagnostics"].as_array().unwrap().iter().map(|found| &found["kind"]).collect();
-    json!([report["latency_ns"], report["makespan_ns"], report["digest"], kinds])
+    json!([report["latency_ns"], report["makespan_ns"], report["digest"], kinds, report["notes"]])
 }
 
 #[test]

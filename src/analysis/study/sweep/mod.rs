@@ -2,6 +2,7 @@
 
 mod grid;
 mod journal;
+mod leader;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ use crate::sim::Outcome;
 use crate::trace::Summary;
 pub(crate) use grid::{Axis, Grid, Shard};
 pub(crate) use journal::{Journal, merge};
+pub(crate) use leader::Leader;
 
 const VERSION: u64 = 1;
 
@@ -42,7 +44,7 @@ pub(crate) enum Point {
 }
 
 /// Medians over the seeds.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Totals {
     pub tasks: u64,
@@ -52,6 +54,12 @@ pub(crate) struct Totals {
     pub makespan: Time,
     pub orchestration: Time,
     pub ring_stall: Time,
+    /// The standard deviation of the latency's logarithm, if the seeds gave several latencies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scatter: Option<f64>,
+    /// Why the real chip would not run this point as it was simulated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
 }
 
 pub(crate) struct Results {
@@ -97,14 +105,21 @@ impl Plan {
     fn point(&self, experiment: &Experiment, index: usize) -> Result<Point> {
         let prepared = experiment.with(&self.grid.point(index))?.prepare()?;
         let outcomes = match self.seeds {
-            Some(seeds) => seeds.map(|seed| prepared.run(Some(seed), false))?,
-            None => vec![prepared.run(None, false)?],
+            Some(seeds) => seeds.map(|seed| prepared.trial(Some(seed)))?,
+            None => vec![prepared.trial(None)?],
         };
         Ok(match outcomes.iter().flat_map(|outcome| &outcome.diagnostics).find(|found| found.is_error()) {
             Some(failure) => {
                 Point::Failed { kind: failure.kind().to_owned(), message: failure.message().to_owned() }
             }
-            None => Point::Finished(Totals::of(&outcomes)),
+            None => {
+                let timeout = outcomes
+                    .iter()
+                    .find_map(Outcome::failure_on_chip)
+                    .map(|found| found.message().to_owned());
+                let caveat = timeout.or_else(|| prepared.model.excesses().into_iter().next());
+                Point::Finished(Totals { caveat, ..Totals::of(&outcomes) })
+            }
         })
     }
 }
@@ -134,6 +149,8 @@ impl Totals {
             makespan: median(|summary| summary.makespan),
             orchestration: median(|summary| summary.orchestration.unwrap_or_default()),
             ring_stall: median(Summary::ring_stall),
+            scatter: Some(super::change::log_deviation(&latencies)).filter(|&scatter| scatter > 0.0),
+            caveat: None,
         }
     }
 }

@@ -1,0 +1,118 @@
+//! The model that an experiment runs on, and what a reader must be told about it.
+
+use serde_json::{Value, json};
+
+use super::Experiment;
+use crate::error::Result;
+use crate::model::{Basis, Model, Origin, Override};
+use crate::scenario::Program;
+use crate::trace::{Source, Trace};
+
+/// The keys by which a replay keeps the cores and threads that it was recorded with.
+const LAYOUT_KEYS: [&str; 4] = ["cores.clusters", "cores.unit", "runtime.schedulers", "runtime.ownership"];
+
+/// What is known of a recorded run that a scenario replays.
+#[derive(Clone, Copy)]
+pub(crate) struct Replayed {
+    pub has_every_edge: bool,
+}
+
+impl Replayed {
+    pub fn of(trace: &Trace) -> Replayed {
+        // The simulator, like the runtime, infers no edge from a producer that has already retired.
+        let is_incomplete = trace.origin.source == Source::Simulated
+            || trace.notes.iter().any(|note| note.contains("graph incomplete"));
+        Replayed { has_every_edge: !is_incomplete }
+    }
+}
+
+impl Experiment {
+    /// The chosen model or else the scenario's own, then the scenario's `set`, then the overrides.
+    pub fn resolved_model(&self) -> Result<Model> {
+        let overrides = self.own_layout().into_iter().chain(self.overrides.iter().cloned());
+        self.scenario.model_with(self.model.clone(), overrides)
+    }
+
+    /// The model of the chip that the scenario names, if it was chosen against.
+    fn displaced_model(&self) -> Option<Model> {
+        self.model.as_ref().and(self.scenario.file().model.as_ref())?;
+        self.scenario.model().ok()
+    }
+
+    /// A replay keeps its recorded layout, except where the chosen model has one of its own: it is of
+    /// another chip, or its user has written the key.
+    fn own_layout(&self) -> Vec<Override> {
+        let Some(chosen) = self.model.as_ref().filter(|_| self.replay.is_some()) else { return Vec::new() };
+        let is_other_chip =
+            self.displaced_model().is_some_and(|recorded| chosen.is_another_chip_than(&recorded));
+        let own = |key: &str| {
+            let entry = chosen.entry(key);
+            // `calibrate` writes the layout that it measured, which is no wish for another.
+            let is_stated = entry.is_some_and(|entry| !entry.is_built_in && entry.basis != Basis::Measured);
+            (is_other_chip || is_stated).then(|| Override {
+                key: key.to_owned(),
+                value: entry.map_or(Value::Null, |entry| json!(entry)),
+                origin: entry.map_or(Origin::default(), |entry| entry.origin.clone()),
+            })
+        };
+        LAYOUT_KEYS.into_iter().filter_map(own).collect()
+    }
+
+    /// How a replay's set-up was made to differ from the recorded one, in a phrase for each change.
+    ///
+    /// Another model of the same chip is no change: it is another attempt to describe that set-up.
+    pub fn departures(&self) -> Result<Vec<String>> {
+        let (unchanged, model) = (self.scenario.model_with(self.model.clone(), [])?, self.resolved_model()?);
+        let mut departures = Vec::new();
+        if self.displaced_model().is_some_and(|recorded| recorded.chip.name != model.chip.name) {
+            departures.push(format!("the model {}", model.name()));
+        }
+        let names_chip = departures.is_empty();
+        let stated =
+            self.own_layout().into_iter().filter(|_| names_chip).chain(self.overrides.iter().cloned());
+        for Override { key, .. } in stated {
+            let value = |model: &Model| model.entry(&key).map_or(Value::Null, |entry| entry.value.clone());
+            let (before, after) = (value(&unchanged), value(&model));
+            let departure =
+                format!("{key}={}", after.as_str().map_or_else(|| after.to_string(), str::to_owned));
+            if before != after && !departures.contains(&departure) {
+                departures.push(departure);
+            }
+        }
+        Ok(departures)
+    }
+
+    /// What a result on `model` would otherwise leave unsaid.
+    pub(super) fn notes(&self, model: &Model, program: &Program) -> Vec<String> {
+        // A layout or a size that was recorded is one that some chip did accept.
+        let recorded = self.replay.and_then(|_| self.scenario.model().ok()).map(|own| own.excesses());
+        let excesses =
+            model.excesses().into_iter().filter(|excess| !recorded.iter().flatten().any(|own| own == excess));
+        let mut notes: Vec<String> = excesses.collect();
+        let (Some(own), Some(chosen)) = (self.displaced_model(), &self.model) else { return notes };
+        if !model.is_another_chip_than(&own) {
+            return notes;
+        }
+        let (first, second) = (own.chip_name(), model.chip_name());
+        if self.replay.is_some() {
+            notes.push(format!("kernel times are those recorded on {first}, and may differ on {second}"));
+        } else if program.bodies.is_empty() {
+            notes.push(format!(
+                "kernel times are those that the scenario states for {first}, and may differ on {second}"
+            ));
+        }
+        for key in LAYOUT_KEYS.into_iter().filter(|_| self.replay.is_none()) {
+            let is_pinned =
+                self.scenario.file().set.contains_key(key) && self.overrides.iter().all(|set| set.key != key);
+            if let (true, Some(kept), Some(usual)) = (is_pinned, model.entry(key), chosen.entry(key))
+                && kept.value != usual.value
+            {
+                notes.push(format!(
+                    "the scenario's own `set` keeps {key}={}, where {second} has {}",
+                    kept.value, usual.value
+                ));
+            }
+        }
+        notes
+    }
+}

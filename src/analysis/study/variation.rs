@@ -1,0 +1,76 @@
+//! How far the times of one schedule can move.
+//!
+//! A schedule is chaotic: a nanosecond more in one cost can send a task to another core, and move the
+//! makespan by several percent. So one run, even with no noise, is one draw from a distribution.
+
+use super::change::log_deviation;
+use super::{Prepared, Seeds, Tick};
+use crate::engine::Time;
+use crate::error::Result;
+use crate::sim::{Outcome, Spread};
+use crate::trace::Scatter;
+
+/// How many runs show the variation, and the fewest that are worth taking.
+const MOST_RUNS: u64 = 20;
+pub(crate) const FEWEST_RUNS: u32 = 5;
+
+/// The steps that those runs may take together when nobody has asked for them. It keeps their cost
+/// to a few tenths of a second.
+const STEP_BUDGET: u64 = 2_000_000;
+
+pub(crate) struct Variation {
+    pub latency: Spread,
+    pub makespan: Spread,
+    pub scatter: Scatter,
+    /// The seed of each run that did not finish, with the kind of its failure.
+    pub failures: Vec<(u64, String)>,
+}
+
+impl Variation {
+    /// How many further runs like this one can be afforded unasked, if enough can.
+    pub fn affordable_runs(outcome: &Outcome) -> Option<u32> {
+        let runs = (STEP_BUDGET / outcome.steps.max(1)).min(MOST_RUNS) as u32;
+        (runs >= FEWEST_RUNS).then_some(runs)
+    }
+
+    /// Runs the first `count` seeds. A model with no noise of its own is given a trace of it.
+    pub fn measure(prepared: &Prepared, count: u32, tick: Tick) -> Result<Variation> {
+        let noisy = Variation::over_seeds(prepared, count, tick)?;
+        if noisy.scatter.latency > 0.0 {
+            return Ok(noisy);
+        }
+        Variation::of_noiseless(prepared, count, tick)
+    }
+
+    /// As [`Variation::measure`], for a model whose seeds are known to give one and the same time.
+    pub fn of_noiseless(prepared: &Prepared, count: u32, tick: Tick) -> Result<Variation> {
+        Variation::over_seeds(&prepared.with_model(prepared.model.with_least_noise()?), count, tick)
+    }
+
+    fn over_seeds(prepared: &Prepared, count: u32, tick: Tick) -> Result<Variation> {
+        let runs = Seeds { first: 0, count }.map(|seed| {
+            let outcome = prepared.trial(Some(seed))?;
+            tick();
+            Ok(match outcome.diagnostics.iter().find(|found| found.is_error()) {
+                Some(failure) => Err((seed, failure.kind().to_owned())),
+                None => Ok((outcome.summary.latency, outcome.summary.makespan)),
+            })
+        })?;
+        let (mut latencies, mut makespans): (Vec<Time>, Vec<Time>) = runs.iter().flatten().copied().unzip();
+        let scatter = Scatter {
+            runs: latencies.len() as u32,
+            latency: log_deviation(&latencies),
+            makespan: log_deviation(&makespans),
+        };
+        if latencies.is_empty() {
+            (latencies, makespans) = (vec![Time::ZERO], vec![Time::ZERO]);
+        }
+        let failures = runs.into_iter().filter_map(Result::err).collect();
+        Ok(Variation { latency: Spread::of(latencies), makespan: Spread::of(makespans), scatter, failures })
+    }
+
+    /// The scatter, unless too few runs finished to give one.
+    pub fn scatter(&self) -> Option<Scatter> {
+        (self.scatter.runs > 1).then_some(self.scatter)
+    }
+}

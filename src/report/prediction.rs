@@ -1,0 +1,129 @@
+//! What `run` has to say about a prediction, whether as text or as JSON.
+
+use crate::analysis::study::variation::Variation;
+use crate::engine::Time;
+use crate::model::Model;
+use crate::sim::{Runs, Spread};
+use crate::trace::{Summary, Trace};
+
+/// Past this error, a model does not describe the set-up that a capture was taken on.
+const FAR: f64 = 0.05;
+/// The same for the orchestrator's time, which can be far off while the makespan is right.
+const FAR_ORCHESTRATION: f64 = 0.25;
+
+pub(crate) struct Prediction<'a> {
+    pub name: &'a str,
+    pub model: &'a Model,
+    pub runs: &'a Runs,
+    /// How far a single run's times move under noise, if that was measured.
+    pub variation: Option<&'a Variation>,
+    /// The run that this one replays.
+    pub recorded: Option<&'a Trace>,
+    /// How the replay's set-up was made to differ from that run's.
+    pub departures: &'a [String],
+    /// What else a reader must know about the set-up.
+    pub setup_notes: &'a [String],
+}
+
+/// The times within which a figure moves: 90% of some noisy runs, and the figure itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Range {
+    pub low: Time,
+    pub high: Time,
+    pub runs: u64,
+}
+
+impl Prediction<'_> {
+    /// The ranges of the latency and of the makespan.
+    pub fn ranges(&self) -> Option<[Range; 2]> {
+        let own = [self.runs.latency, self.runs.makespan];
+        let (spreads, runs): ([Spread; 2], u64) = match self.variation {
+            Some(noisy) if noisy.scatter().is_some() => {
+                ([noisy.latency, noisy.makespan], noisy.scatter.runs.into())
+            }
+            _ if self.runs.count > 1 => (own, self.runs.count),
+            _ => return None,
+        };
+        Some([0, 1].map(|metric| Range {
+            low: spreads[metric].low.min(own[metric].median),
+            high: spreads[metric].high.max(own[metric].median),
+            runs,
+        }))
+    }
+
+    /// The recorded run's totals, if a difference from them is the model's error.
+    pub fn reference(&self) -> Option<Summary> {
+        let is_comparable = |trace: &&Trace| {
+            self.departures.is_empty()
+                && !trace.origin.cpu_simulator
+                && !trace.failed()
+                && !trace.has_several_rounds()
+        };
+        self.recorded.filter(is_comparable).map(Summary::of)
+    }
+
+    /// The costs that the run paid and that were taken on another chip, by that chip's name.
+    pub fn borrowed_costs(&self) -> Vec<(&str, Vec<&'static str>)> {
+        self.model.borrowed(&self.runs.typical.used_costs)
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = self.recorded.map_or(Vec::new(), |trace| trace.notes.clone());
+        notes.extend_from_slice(self.setup_notes);
+        if self.recorded.is_some_and(Trace::failed) {
+            notes.push("the recorded run failed, and this replays only the part of it that ran".to_owned());
+        }
+        if self.recorded.is_some_and(Trace::has_several_rounds) {
+            notes.push("the recorded run had several rounds, and this replays them all at once".to_owned());
+        }
+        if self.runs.typical.failed() {
+            return notes;
+        }
+        if let Some((variation, (seed, kind))) =
+            self.variation.and_then(|noisy| Some((noisy, noisy.failures.first()?)))
+        {
+            let failed = variation.failures.len();
+            notes.push(format!(
+                "this schedule finishes, but {failed} of {} runs with noise do not; seed {seed} ends in `{kind}`",
+                failed + variation.scatter.runs as usize
+            ));
+        } else if self.ranges().is_none() {
+            notes.push(
+                "this is one schedule, and another can differ by several percent; `--runs 10` gives the range of a run this long"
+                    .to_owned(),
+            );
+        }
+        if !self.departures.is_empty() {
+            notes.push(format!(
+                "this run has {}, and the recorded one did not, so their difference is not the model's error; `tickmesh compare` judges a change",
+                self.departures.join(" and ")
+            ));
+        }
+        notes.extend(self.reference().iter().flat_map(|measured| self.disagreements(measured)));
+        notes
+    }
+
+    fn disagreements(&self, measured: &Summary) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let (Some(predicted), Some(took)) =
+            (self.runs.typical.summary.orchestration, measured.orchestration)
+            && predicted.error_from(took).abs() > FAR_ORCHESTRATION
+        {
+            notes.push(format!(
+                "the recorded orchestrator took {took}, so trust no conclusion that rests on its pace"
+            ));
+        }
+        // One schedule may be far off by luck, so the middle of the noisy runs decides where there are any.
+        let typical = self
+            .variation
+            .filter(|noisy| noisy.scatter().is_some())
+            .map_or(self.runs.makespan, |noisy| noisy.makespan);
+        if typical.median.error_from(measured.makespan).abs() > FAR {
+            notes.push(
+                "the prediction is far from what was recorded. Costs belong to a set-up (runtime build, profiling level): `tickmesh calibrate` fits a model to this one"
+                    .to_owned(),
+            );
+        }
+        notes
+    }
+}
