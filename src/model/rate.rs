@@ -35,6 +35,10 @@ impl Setting for Rate {
         if unit.trim().ends_with('b') && unit.chars().any(char::is_uppercase) {
             return Err(format!("`{text}` is in bits; give bytes per second, an eighth of it"));
         }
+        // `400G` may be bits or bytes, and decimal or binary.
+        if units::size_letter(unit.trim()).is_some() {
+            return Err(malformed());
+        }
         let (Ok(number), Ok((scale, Dimension::Number))) =
             (number.replace('_', "").parse::<f64>(), units::quantity(&format!("1{unit}")))
         else {
@@ -73,9 +77,13 @@ mod tests {
 
     #[test]
     fn bad_rates_name_the_cause() {
-        for (text, cause) in
-            [("20GB", "not a bandwidth"), ("0GB/s", "between"), ("400Gb/s", "bits"), ("1B/cycle@x", "clock")]
-        {
+        for (text, cause) in [
+            ("20GB", "not a bandwidth"),
+            ("400G/s", "not a bandwidth"),
+            ("0GB/s", "between"),
+            ("400Gb/s", "bits"),
+            ("1B/cycle@x", "clock"),
+        ] {
             assert!(read(text).unwrap_err().contains(cause), "{text}");
         }
     }
