@@ -135,6 +135,9 @@ fn deleting_any_one_wait_of_qwen3_is_caught() {
         ["rms", "q_seed", "k", "attention", "copied", "silu[n]"].iter().any(|id| step["id"] == *id)
     };
     let mut program = vec![json!({ "let": { "layer": 0, "at": 0, "g": 0, "u": 0, "n": 0 } })];
+    for pointer in pointers(&scenario["program"], "/program", &|step| step.get("alloc").is_some()) {
+        program.push(scenario.pointer(&pointer).unwrap().clone());
+    }
     for pointer in pointers(&scenario["program"], "/program", &is_sample) {
         let mut step = scenario.pointer(&pointer).unwrap().clone();
         (step["blocks"], step["after"], step["id"]) = (json!(1), json!(["last?"]), json!("last"));
