@@ -8,6 +8,7 @@ mod tests;
 use crate::error::Result;
 use crate::scenario::{Cursor, Dep, Op, Program, Submit, TaskId};
 use crate::trace::RINGS;
+pub(crate) use regions::{Handle, RegionIndex};
 pub(crate) use tensor_map::TensorMap;
 
 /// One step of a rank's orchestration, with its edges.

@@ -4,7 +4,6 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
-use super::regions::RegionIndex;
 use super::*;
 use crate::scenario::{Overlap, Role, Scenario, View};
 use crate::trace::TaskKind;

@@ -26,7 +26,7 @@ pub(super) fn shared(a: &View, b: &View) -> u64 {
     runs(few).map(|run| below(other, run.end) - below(other, run.start)).sum()
 }
 
-pub(super) fn same_shape(a: &View, b: &View) -> bool {
+fn same_shape(a: &View, b: &View) -> bool {
     a.dtype.bytes() == b.dtype.bytes()
         && a.axes().iter().map(|axis| axis.size).eq(b.axes().iter().map(|axis| axis.size))
 }

@@ -73,7 +73,7 @@ fn races(history: &History, order: &Order, mut report: impl FnMut(Access, Access
         if buffer.iter().all(|access| access.mode() == Mode::Read) {
             continue;
         }
-        let mut shadow = Shadow::new(&history.views, order, buffer.iter().map(|access| access.view));
+        let mut shadow = Shadow::new(&history.views, order);
         for (later, access) in indices.zip(buffer) {
             shadow
                 .conflicts(access.view, access.mode(), at(later), |earlier| doubtful.push((earlier, later)));

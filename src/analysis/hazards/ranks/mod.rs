@@ -169,7 +169,7 @@ fn doubtful(uses: &[Use], order: &Order) -> Vec<(usize, usize)> {
     for buffer in uses.chunk_by(|a, b| a.memory == b.memory) {
         let indices = next..next + buffer.len();
         next = indices.end;
-        let mut shadow = Shadow::new(&views, order, numbers[indices.clone()].iter().copied());
+        let mut shadow = Shadow::new(&views, order);
         for (index, later) in indices.zip(buffer) {
             let [start, end] =
                 [later.start, later.end].map(|event| order.position(event).unwrap_or_default());
