@@ -97,7 +97,8 @@ impl Schedule {
             nll_zero_dscnt: file.nll_zero_dscnt,
             rows: Vec::new(),
         };
-        schedule.check_size(file.schedule.iter().map(|row| row.at.len() + 1).sum())?;
+        // An empty row counts as one instruction, so that the rows are bounded too.
+        schedule.check_size(file.schedule.iter().map(|row| row.at.len().max(1)).sum())?;
         let sync = schedule.sync(&file.sync)?;
         for row in &file.schedule {
             let row = schedule.row(row, &sync)?;

@@ -336,3 +336,17 @@ fn a_chain_of_extends_has_32_files() {
     sandbox.run("run vector-example -m 32.json").exits(0);
     sandbox.run("run vector-example -m 33.json").exits(2).says(&["(extends)", "32 files"]);
 }
+
+#[test]
+fn a_schedule_has_16384_instructions() {
+    let sandbox = Sandbox::with_saved_files();
+    let mut schedule: Value = serde_json::from_str(&sandbox.read("schedule.json")).unwrap();
+    let rows = schedule["schedule"].as_array().unwrap();
+    let others: usize = rows.iter().map(|row| row["at"].as_array().unwrap().len()).sum();
+    let mut check = |instructions: usize| {
+        schedule["num_mfma"] = (instructions - others).into();
+        sandbox.write("w.json", schedule.to_string()).run("check w.json --json")
+    };
+    assert!(check(16_384).json()["verdict"].is_string());
+    check(16_385).exits(2).says(&["w.json:1:", "16384 instructions"]);
+}
