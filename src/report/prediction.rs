@@ -99,31 +99,30 @@ impl Prediction<'_> {
                 self.departures.join(" and ")
             ));
         }
-        notes.extend(self.reference().iter().flat_map(|measured| self.disagreements(measured)));
+        notes.extend(self.orchestrator_disagreement());
+        notes.extend(self.reference().and_then(|measured| self.makespan_disagreement(&measured)));
         notes
     }
 
-    fn disagreements(&self, measured: &Summary) -> Vec<String> {
-        let mut notes = Vec::new();
-        if let (Some(predicted), Some(took)) =
-            (self.runs.typical.summary.orchestration, measured.orchestration)
-            && predicted.error_from(took).abs() > FAR_ORCHESTRATION
-        {
-            notes.push(format!(
-                "the recorded orchestrator took {took}, so trust no conclusion that rests on its pace"
-            ));
-        }
+    fn orchestrator_disagreement(&self) -> Option<String> {
+        let recorded = self.recorded.filter(|trace| !trace.origin.cpu_simulator && !trace.failed())?;
+        let (predicted, took) =
+            (self.runs.typical.summary.orchestration?, Summary::of(recorded).orchestration?);
+        (predicted.error_from(took).abs() > FAR_ORCHESTRATION).then(|| {
+            format!("the recorded orchestrator took {took}, so trust no conclusion that rests on its pace")
+        })
+    }
+
+    fn makespan_disagreement(&self, measured: &Summary) -> Option<String> {
         // One schedule may be far off by luck, so the middle of the noisy runs decides where there are any.
         let typical = self
             .variation
             .filter(|noisy| noisy.scatter().is_some())
             .map_or(self.runs.makespan, |noisy| noisy.makespan);
-        if typical.median.error_from(measured.makespan).abs() > FAR {
-            notes.push(
-                "the prediction is far from what was recorded. Costs belong to a set-up (runtime build, profiling level): `tickmesh calibrate` fits a model to this one"
-                    .to_owned(),
-            );
-        }
-        notes
+        (typical.median.error_from(measured.makespan).abs() > FAR).then(|| {
+            "the prediction is far from what was recorded. Costs belong to a set-up (runtime build, profiling \
+             level): `tickmesh calibrate` fits a model to this one"
+                .to_owned()
+        })
     }
 }

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::io::Place;
 use crate::model::Model;
 use crate::scenario::{Fault, Program};
-use crate::trace::Diagnostic;
+use crate::trace::{Diagnostic, Summary};
 
 /// More stuck ranks than this would only repeat the story.
 const MAX_STUCK_RANKS: usize = 32;
@@ -137,7 +137,9 @@ impl<'a> World<'a> {
         let tensors = self.machine.dump(&self.env).map_err(|fault| program.error(fault))?;
         let Env { recorder, meter, diagnostics, model, .. } = self.env;
         let outcome = recorder.finish(program, diagnostics, meter.assumed(model));
-        let steps = self.turns + self.machine.steps() + outcome.summary.tasks + outcome.summary.rows;
+        let Summary { layout, tasks, rows, .. } = &outcome.summary;
+        let set_up = u64::from(program.ranks) * u64::from(layout.cores() + program.rounds);
+        let steps = set_up + self.turns + self.machine.steps() + tasks + rows;
         Ok(Outcome { tensors, causes, steps, used_costs: meter.used(), ..outcome })
     }
 

@@ -278,6 +278,6 @@ fn what_if_lists_apart_what_the_chip_lacks() {
     assert!(is_in_best(&found("--set runtime.schedulers=2"), "runtime.schedulers=3"));
     tickmesh(&format!("what-if {flags}")).exits(0).says(&["not on this chip"]);
 
-    let gpu = tickmesh("what-if tma-elementwise-add --model h100 --runs 2 --json").exits(0).json();
+    let gpu = tickmesh("what-if tma-pipeline -p tiles=2 --runs 2 --json").exits(0).json();
     assert_eq!(gpu["cases"][0]["what_if"]["best"], Value::Null);
 }

@@ -251,9 +251,9 @@ impl<'p> Machine<'p> {
         env.options.dump.iter().map(|&tensor| values.tensor(env.program, tensor)).collect()
     }
 
-    /// How many events, orders and blocks there have been.
+    /// A rough count of its work: events, orders, blocks, flows, and elements that hold values.
     pub fn steps(&self) -> u64 {
-        self.serial
+        self.serial + self.flows.started() + self.values.as_ref().map_or(0, Values::elements)
     }
 
     fn schedule(&mut self, at: Time, event: Event) {

@@ -7,8 +7,14 @@ use crate::sim::{self, Options, Outcome};
 impl Env<'_> {
     /// The same program and seed on `model`, with no record but the diagnostics.
     pub(in crate::sim) fn retry(&self, model: &Model, check: bool) -> Option<Outcome> {
-        let options =
-            Options { check, trace: false, outline: None, dump: Vec::new(), ..self.options.clone() };
+        let options = Options {
+            check,
+            trace: false,
+            outline: None,
+            dump: Vec::new(),
+            skip_advice: true,
+            ..self.options.clone()
+        };
         sim::run(self.program, model, &options).ok()
     }
 

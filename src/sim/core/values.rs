@@ -52,6 +52,10 @@ impl Values {
         Ok(Some(values))
     }
 
+    pub fn elements(&self) -> u64 {
+        self.elements
+    }
+
     fn evaluate(&mut self, program: &Program, contents: &Contents, rank: u32) -> Result<Vec<f64>, Fault> {
         self.array(&site(program, rank, contents.tensor, contents.view), contents.place)?;
         let whole = |&input: &usize| {

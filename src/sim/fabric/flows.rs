@@ -182,6 +182,11 @@ impl<T> Flows<T> {
         u64::try_from(self.pools[resource.0 as usize].carried).unwrap_or(u64::MAX)
     }
 
+    /// How many flows there have been.
+    pub fn started(&self) -> u64 {
+        self.started
+    }
+
     /// A resource's bytes per second.
     pub fn capacity(&self, resource: Resource) -> u64 {
         self.pools[resource.0 as usize].capacity

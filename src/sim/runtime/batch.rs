@@ -99,7 +99,9 @@ impl Runtime<'_> {
         };
         self.version += 1;
         if offer.sync_start && self.room(t, first.parts, offer.slots) < first.blocks {
-            self.start_drain(first.id, offer.slots);
+            self.start_drain(popped.remove(0).id, offer.slots);
+            let batch = &mut self.threads[t].batch;
+            (batch.popped, batch.early) = (popped, offer.early);
             return Some(context.pay(&mut env.meter, &env.model.policy));
         }
         let mut free = std::mem::take(&mut self.scratch);

@@ -74,8 +74,8 @@ fn one_long_kernel_in_a_long_loop_runs() {
 #[test]
 fn an_all_to_all_past_a_million_pairs_is_refused() {
     capped(&Sandbox::new(), "run all-to-all -p ranks=1025")
-        .exits(1)
-        .says(&["collective_unsupported", "every pair of 1025 ranks, and the limit is 1024"]);
+        .exits(2)
+        .says(&["kernels.all_to_all.body[0]", "every pair of 1,025 ranks, and the limit is 1,024"]);
 }
 
 #[test]
