@@ -6,6 +6,7 @@ mod calibrate;
 mod captures;
 mod collectives;
 mod compare;
+mod digests;
 mod endpoints;
 mod explain;
 mod fabric;
