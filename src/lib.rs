@@ -24,25 +24,26 @@
 #![warn(missing_docs)]
 
 mod analysis;
-mod capture;
 pub mod cli;
+mod context;
+mod device;
 mod engine;
 mod error;
-mod graph;
+mod formats;
 mod hardware;
 mod io;
 mod model;
 mod report;
-mod scenario;
+mod runtime;
 mod sim;
 mod simulation;
 mod trace;
-mod waitcnt;
+mod workload;
 
 pub use engine::Time;
 pub use error::{Error, Result};
+pub use formats::scenario::Scenario;
 pub use model::Model;
-pub use scenario::Scenario;
-pub use sim::policy::{Context, Graph, Policies, Policy, Ready, Request};
+pub use runtime::simpler::policy::{Context, Graph, Policies, Policy, Ready, Request};
 pub use simulation::{Prediction, Simulation};
 pub use trace::{Diagnostic, Shape};

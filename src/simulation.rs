@@ -2,11 +2,12 @@
 
 use crate::engine::Time;
 use crate::error::Result;
+use crate::formats::scenario::Scenario;
 use crate::model::Model;
-use crate::scenario::{Program, Scenario};
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 use crate::sim::{self, Options, Outcome};
 use crate::trace::Diagnostic;
+use crate::workload::Program;
 
 /// A scenario that has been checked against a model, ready to run any number of times.
 #[derive(Debug)]

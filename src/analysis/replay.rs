@@ -1,11 +1,12 @@
 //! Replaying a recorded run blind, under one model after another.
 
-use crate::capture;
 use crate::error::{Error, Result};
+use crate::formats::capture;
+use crate::formats::scenario::Scenario;
 use crate::model::{Model, Override};
-use crate::scenario::{Program, Scenario};
 use crate::sim::{self, Options, Runs};
 use crate::trace::Trace;
+use crate::workload::Program;
 
 /// Called after each simulation.
 pub(crate) type Progress<'a> = &'a (dyn Fn() + Sync);

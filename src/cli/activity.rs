@@ -51,6 +51,7 @@ impl Activity {
             if let Some(bar) = bar.upgrade() {
                 bar.set_message(format!("simulated {now}, with {} submitted", counted(tasks, "task")));
             }
+            Ok(())
         };
         (!self.0.is_hidden()).then(|| Arc::new(report) as Progress)
     }

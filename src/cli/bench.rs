@@ -12,11 +12,11 @@ use crate::analysis::study::compare::{Case, Criteria};
 use crate::analysis::study::{Metric, Prepared, Sample, Seeds};
 use crate::engine::units::counted;
 use crate::error::Result;
+use crate::formats::scenario;
 use crate::io::Document;
 use crate::model::Model;
 use crate::report::{self, Page};
-use crate::scenario;
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,11 +9,11 @@ use super::{Status, input, output, study};
 use crate::analysis::{calibrate, validate};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
+use crate::formats::scenario::Scenario;
 use crate::hardware::{self, Device};
 use crate::io::write_whole;
 use crate::model::{self, Model};
 use crate::report::{self, Page, accuracy, terminal};
-use crate::scenario::Scenario;
 use crate::trace::{Diagnostic, Trace};
 
 const EXAMPLES: &str = "\

@@ -10,11 +10,11 @@ use super::{Status, output};
 use crate::analysis;
 use crate::engine::units::counted;
 use crate::error::Result;
+use crate::formats::waitcnt::Schedule;
 use crate::report::terminal;
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 use crate::sim::{self, Options};
 use crate::trace::Diagnostic;
-use crate::waitcnt::Schedule;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -11,7 +11,7 @@ use crate::analysis::study::compare::{Case, Comparison, Criteria, Finding};
 use crate::analysis::study::{Metric, Sample, Setting};
 use crate::error::{Error, Result};
 use crate::report::{self, Page, Panel, View, terminal};
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 use crate::trace::{Diagnostic, Layout, Source, Trace};
 
 const EXAMPLES: &str = "\

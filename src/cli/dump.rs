@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::error::{Error, Result, unknown};
 use crate::io::write_whole;
 use crate::report::{self, npy};
-use crate::scenario::Program;
+use crate::workload::Program;
 
 #[derive(clap::Args)]
 pub(super) struct Dumps {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::input::Epoch;
 use super::{Status, output};
-use crate::capture;
 use crate::engine::units::counted;
 use crate::error::Result;
+use crate::formats::capture;
 use crate::io::write_whole;
 use crate::report::terminal;
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use crate::capture;
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
+use crate::formats::capture;
+use crate::formats::scenario::{self, Scenario};
 use crate::model::{Origin, Override};
-use crate::scenario::{self, Scenario};
 use crate::trace::Trace;
 
 /// The flags that choose a model and change it or the scenario.

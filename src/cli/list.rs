@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use super::{Status, output};
 use crate::error::Result;
+use crate::formats::scenario::file::Either;
+use crate::formats::scenario::{self, Scenario};
 use crate::io::Document;
 use crate::model::{self, Model};
 use crate::report::text::printable;
-use crate::scenario::file::Either;
-use crate::scenario::{self, Scenario};
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -10,11 +10,11 @@ use super::input::Setup;
 use super::output::{self, Files};
 use crate::analysis::study::variation::{FEWEST_RUNS, Variation};
 use crate::error::Result;
+use crate::formats::waitcnt::Schedule;
 use crate::report::prediction::Prediction;
 use crate::report::{Panel, explanation, json, terminal};
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 use crate::sim::{self, Options, Runs};
-use crate::waitcnt::Schedule;
 
 /// A larger run is explained only when asked, so that its memory stays flat.
 const OUTLINE_RECORDS: usize = 100_000;

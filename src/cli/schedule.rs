@@ -7,9 +7,9 @@ use super::input::Setup;
 use super::output::Files;
 use super::study::Answer;
 use crate::error::{Error, Result};
+use crate::formats::waitcnt::{Iteration, Schedule};
 use crate::model::Model;
 use crate::report::{Page, Panel};
-use crate::waitcnt::{Iteration, Schedule};
 
 pub(super) fn run(
     schedule: &Schedule,

@@ -3,7 +3,7 @@
 use super::{Status, output};
 use crate::analysis::study::bench::{Baseline, Suite};
 use crate::error::Result;
-use crate::{model, scenario, trace};
+use crate::{formats::scenario, model, trace};
 
 /// Print the JSON Schema of one of tickmesh's file formats
 #[derive(clap::Args)]

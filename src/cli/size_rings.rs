@@ -8,7 +8,7 @@ use super::study::{self, Answer};
 use crate::analysis::study::rings;
 use crate::error::Result;
 use crate::report::Page;
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::io::write_whole;
 use crate::model::Model;
 use crate::report::{self, Page};
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 use crate::trace::Trace;
 
 impl Setup {

@@ -12,7 +12,7 @@ use crate::analysis::study::{Experiment, Seeds};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::report::{self, Page};
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 
 const EXAMPLES: &str = "\
 A key is `model`, `policy`, a model key or a parameter. Values are a list, in which each may be a

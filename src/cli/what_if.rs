@@ -9,7 +9,7 @@ use crate::analysis::study::what_if::what_if;
 use crate::analysis::study::{Experiment, Seeds};
 use crate::error::Result;
 use crate::report::Page;
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -4,14 +4,14 @@ use super::plan::Plan;
 use super::protocol::{Event, EventKind};
 use crate::engine::Time;
 use crate::engine::units::{count, counted};
-use crate::scenario::Program;
-use crate::trace::{Diagnostic, Phase, PhaseKind, Row, TaskKind, Trace, Transfer};
+use crate::trace::{BlockExecution, Diagnostic, Phase, PhaseKind, TaskKind, Trace, Transfer};
+use crate::workload::Program;
 
 /// Fills in the times of `trace`, which is the plan's.
 pub(super) fn trace(plan: &Plan, mut trace: Trace, events: &[Event]) -> Trace {
     let events = events.iter().filter_map(|event| Some((EventKind::from_number(event.kind)?, event)));
     let zero = events.clone().map(|(_, event)| event.start).min().unwrap_or(0);
-    let mut rows: Vec<(Row, bool)> = vec![Default::default(); plan.blocks.len()];
+    let mut rows: Vec<(BlockExecution, bool)> = vec![Default::default(); plan.blocks.len()];
     let (workers, schedulers) = (plan.machine.workers, plan.machine.schedulers);
     for (kind, event) in events {
         let [start, end] = [event.start, event.end.max(event.start)].map(|stamp| Time::from_ns(stamp - zero));
@@ -29,8 +29,10 @@ pub(super) fn trace(plan: &Plan, mut trace: Trace, events: &[Event]) -> Trace {
             EventKind::Ran => {
                 let task = plan.blocks[subject].task;
                 let block = event.subject - plan.tasks[task as usize].first_block;
-                rows[subject] =
-                    (Row { task, block, core: actor % workers, start, end, ..rows[subject].0 }, true);
+                rows[subject] = (
+                    BlockExecution { task, block, core: actor % workers, start, end, ..rows[subject].0 },
+                    true,
+                );
                 continue;
             }
             EventKind::Resolve => {
@@ -58,7 +60,7 @@ pub(super) fn disturbance(trace: &Trace) -> Option<String> {
     let mut rows: Vec<_> =
         trace.rows.iter().map(|row| ((trace.tasks[row.task as usize].rank, row.core), row)).collect();
     rows.sort_unstable_by_key(|&(core, row)| (core, row.start));
-    let lost = |rows: &[((u32, u32), &Row)]| {
+    let lost = |rows: &[((u32, u32), &BlockExecution)]| {
         let free = [makespan.start].into_iter().chain(rows.iter().map(|(_, row)| row.end));
         let waits = rows.iter().zip(free).flat_map(|((_, row), free)| {
             [

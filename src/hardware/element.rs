@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use crate::scenario::Dtype;
+use crate::workload::Dtype;
 
 /// The element at the start of `bytes`. A plan refuses to compute in `f8`, which reads as a byte.
 #[inline]

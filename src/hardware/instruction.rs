@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
-use crate::scenario::Dtype;
-use crate::scenario::body::Function;
-use crate::scenario::body::fabric::Reduction;
+use crate::workload::Dtype;
+use crate::workload::body::Function;
+use crate::workload::body::fabric::Reduction;
 
 /// The lanes of a block. On a GPU each needs a warp.
 pub(super) const MAX_LANES: u32 = 16;

@@ -16,9 +16,10 @@ mod values;
 
 use crate::engine::Time;
 use crate::error::Result;
+use crate::formats::scenario::{self};
 use crate::model::{Model, RuntimeKind};
-use crate::scenario::{self, Program};
 use crate::trace::{Diagnostic, Trace};
+use crate::workload::Program;
 pub(crate) use device::Device;
 use plan::Plan;
 use protocol::Event;

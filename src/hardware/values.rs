@@ -2,8 +2,8 @@
 
 use super::element;
 use super::plan::Tensors;
-use crate::scenario::{Contents, Dtype, Fault, MAX_ELEMENTS, Program, View};
 use crate::trace::Diagnostic;
+use crate::workload::{Contents, Dtype, MAX_ELEMENTS, Program, ProgramError, View};
 
 #[derive(Default)]
 pub(super) struct Values {
@@ -28,7 +28,7 @@ fn read(memory: &[u8], view: &View) -> Vec<f64> {
 
 impl Values {
     /// Gives a place to the tensors that have values, if no body has.
-    pub fn new(program: &Program, tensors: &mut Tensors) -> Result<Values, Fault> {
+    pub fn new(program: &Program, tensors: &mut Tensors) -> Result<Values, ProgramError> {
         let mut addresses = vec![vec![0; program.tensors.len()]; program.ranks as usize];
         for contents in program.init.iter().chain(&program.expect) {
             for &tensor in contents.inputs.iter().chain([&contents.tensor]) {

@@ -216,58 +216,58 @@ fn whole(number: Number) -> Number {
     }
 }
 
-/// A place in a document: an index into its [`Places`].
+/// A place in a document: an index into its [`SourceSpans`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Place(u32);
+pub(crate) struct SourceSpan(u32);
 
 /// The places that a compiled file can point back to.
 #[derive(Debug)]
-pub(crate) struct Places {
+pub(crate) struct SourceSpans {
     document: Document,
-    /// Each place's parent and its step from there. `Place(n)` is at `n - 1`.
-    nodes: Vec<(Place, Segment<u32>)>,
+    /// Each place's parent and its step from there. `SourceSpan(n)` is at `n - 1`.
+    nodes: Vec<(SourceSpan, Segment<u32>)>,
     /// Each key once, since a long program has millions of places and few keys.
     keys: Vec<Box<str>>,
     key_numbers: FxHashMap<Box<str>, u32>,
 }
 
-impl Place {
+impl SourceSpan {
     /// The whole document.
-    pub const ROOT: Place = Place(0);
+    pub const ROOT: SourceSpan = SourceSpan(0);
 }
 
-impl Places {
-    pub fn new(document: Document) -> Places {
-        Places { document, nodes: Vec::new(), keys: Vec::new(), key_numbers: FxHashMap::default() }
+impl SourceSpans {
+    pub fn new(document: Document) -> SourceSpans {
+        SourceSpans { document, nodes: Vec::new(), keys: Vec::new(), key_numbers: FxHashMap::default() }
     }
 
-    pub fn key(&mut self, parent: Place, key: &str) -> Place {
+    pub fn key(&mut self, parent: SourceSpan, key: &str) -> SourceSpan {
         let number = self.key_numbers.get(key).copied().unwrap_or_else(|| {
             self.keys.push(key.into());
             *self.key_numbers.entry(key.into()).or_insert(self.keys.len() as u32 - 1)
         });
         self.nodes.push((parent, Segment::Key(number)));
-        Place(self.nodes.len() as u32)
+        SourceSpan(self.nodes.len() as u32)
     }
 
-    pub fn index(&mut self, parent: Place, index: usize) -> Place {
+    pub fn index(&mut self, parent: SourceSpan, index: usize) -> SourceSpan {
         self.nodes.push((parent, Segment::Index(index as u32)));
-        Place(self.nodes.len() as u32)
+        SourceSpan(self.nodes.len() as u32)
     }
 
     /// `file:line:column (program[0].do[1])`. It parses the file again, so keep it for messages.
-    pub fn describe(&self, place: Place) -> String {
+    pub fn describe(&self, place: SourceSpan) -> String {
         self.document.describe(&self.path(place))
     }
 
     /// `program[0].do[1]`.
-    pub fn trail(&self, place: Place) -> String {
+    pub fn trail(&self, place: SourceSpan) -> String {
         trail(&self.path(place))
     }
 
-    fn path(&self, mut place: Place) -> Vec<Segment<&str>> {
+    fn path(&self, mut place: SourceSpan) -> Vec<Segment<&str>> {
         let mut path = Vec::new();
-        while place != Place::ROOT {
+        while place != SourceSpan::ROOT {
             let (parent, segment) = self.nodes[place.0 as usize - 1];
             path.push(match segment {
                 Segment::Key(number) => Segment::Key(&*self.keys[number as usize]),
@@ -280,7 +280,7 @@ impl Places {
     }
 
     #[cold]
-    pub fn error(&self, place: Place, cause: impl ToString) -> Error {
+    pub fn error(&self, place: SourceSpan, cause: impl ToString) -> Error {
         Error::new(self.describe(place), cause)
     }
 }

@@ -6,7 +6,7 @@ mod interrupt;
 mod json;
 mod wording;
 
-pub(crate) use document::{Document, Place, Places};
+pub(crate) use document::{Document, SourceSpan, SourceSpans};
 pub(crate) use files::{read_standard_input, read_text, write_whole};
 pub(crate) use interrupt::{HELD_SIGNAL, MAY_DIE};
 pub(crate) use json::parse_json;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::text::csv_text;
 use crate::engine::Time;
-use crate::trace::{Parts, Row, Shape, Trace};
+use crate::trace::{BlockExecution, Parts, Shape, Trace};
 
 const HEADER: [&str; 16] = [
     "rank",
@@ -28,7 +28,7 @@ const HEADER: [&str; 16] = [
 pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     let mut table = csv::Writer::from_writer(out);
     table.write_record(HEADER)?;
-    let mut rows: Vec<&Row> = trace.rows.iter().collect();
+    let mut rows: Vec<&BlockExecution> = trace.rows.iter().collect();
     rows.sort_by_key(|row| (row.task, row.block, row.core));
     let mut rest = &rows[..];
     for (index, task) in (0..).zip(&trace.tasks) {
@@ -62,7 +62,7 @@ pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Which of its block's kernels a row ran. Unlike its core, that is the same on every schedule.
-fn part(trace: &Trace, row: &Row) -> &'static str {
+fn part(trace: &Trace, row: &BlockExecution) -> &'static str {
     let parts = trace.tasks[row.task as usize].parts;
     match parts.shape() {
         _ if trace.layout.unit.is_some() => "core",

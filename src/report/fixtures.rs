@@ -1,7 +1,7 @@
 //! Small traces for the tests of every output.
 
 use crate::engine::Time;
-use crate::trace::{Edge, Interval, Layout, Parts, Row, Task, Trace};
+use crate::trace::{BlockExecution, Edge, Interval, Layout, Parts, Task, Trace};
 
 pub const HOSTILE: &str = "</script><b>&\"=1+1";
 
@@ -22,7 +22,7 @@ pub fn chain(kernels: &[&str]) -> Trace {
         let Interval { start, end } = us(10 * id + 2, 10 * id + 10);
         let submit = Some(us(id, id + 1));
         trace.tasks.push(Task { id, kernel: task, parts: Parts::AIC, blocks: 1, submit, ..Task::default() });
-        trace.rows.push(Row { task, start, end, ..Row::default() });
+        trace.rows.push(BlockExecution { task, start, end, ..BlockExecution::default() });
         trace.edges.extend(task.checked_sub(1).map(|from| Edge::new(from, task)));
     }
     trace

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::scenario::Dtype;
+use crate::workload::Dtype;
 
 const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
 /// The data starts at a multiple of this many bytes.

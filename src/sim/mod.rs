@@ -1,35 +1,26 @@
 //! The simulator: a program and a model in, a schedule out.
 
-pub(crate) mod causes;
-mod core;
-mod fabric;
-pub(crate) mod meter;
-pub(crate) mod policy;
-mod recorder;
 mod runs;
-mod runtime;
 #[cfg(test)]
 mod tests;
-mod thinning;
-mod traffic;
 mod world;
 
+pub(crate) use crate::context::recorder::BackPressure;
+use crate::context::{Settings, Trials};
+use crate::device::causes::Causes;
+pub(crate) use crate::device::fabric::name_ranks;
 use crate::engine::Time;
 use crate::error::Result;
 use crate::model::Model;
-use crate::scenario::Program;
+use crate::runtime::simpler::{self, policy::Policies};
+pub(crate) use crate::runtime::simpler::{RUNTIME_TIMEOUT, sizing};
 use crate::trace::{Diagnostic, Summary, Trace};
-pub(crate) use fabric::name_ranks;
-use policy::Policies;
-pub(crate) use recorder::BackPressure;
+use crate::workload::Program;
 pub(crate) use runs::{Runs, Spread, repeat};
-pub(crate) use runtime::sizing;
 
-/// The kind of the warning that a wait was longer than the real runtime would have allowed.
-pub(crate) const RUNTIME_TIMEOUT: &str = "runtime_timeout";
-
-/// Told now and then how many tasks a run has submitted, and its simulated time.
-pub(crate) type Progress = std::sync::Arc<dyn Fn(u64, Time) + Send + Sync>;
+/// Told now and then how many tasks a run has submitted, and its simulated time. An error from it
+/// ends the run.
+pub(crate) type Progress = std::sync::Arc<dyn Fn(u64, Time) -> Result<()> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Options {
@@ -71,7 +62,7 @@ pub(crate) struct Outcome {
     pub assumed_kernels: Vec<String>,
     pub trace: Option<Trace>,
     /// Of a checked run that communicated, if it finished.
-    pub causes: Option<causes::Causes>,
+    pub causes: Option<Causes>,
     /// The values of each tensor in [`Options::dump`], rank after rank.
     pub tensors: Vec<Vec<f64>>,
 }
@@ -83,12 +74,42 @@ impl Outcome {
 
     /// Why the real runtime would not finish: an error, or else a wait that outlasts its timer.
     pub fn failure_on_chip(&self) -> Option<&Diagnostic> {
-        let error = self.diagnostics.iter().find(|found| found.is_error());
-        error.or_else(|| self.diagnostics.iter().find(|found| found.kind() == RUNTIME_TIMEOUT))
+        simpler::failure_on_chip(&self.diagnostics)
+    }
+}
+
+impl Options {
+    fn settings(&self) -> Settings {
+        let &Options { seed, trace, outline, check, skip_advice, .. } = self;
+        let dump = self.dump.clone();
+        Settings {
+            seed,
+            trace,
+            outline,
+            check,
+            dump,
+            skip_advice,
+            #[cfg(test)]
+            naive: self.naive,
+        }
+    }
+}
+
+/// Further runs of one program and seed, which keep nothing but their diagnostics.
+struct Reruns<'a> {
+    program: &'a Program,
+    options: &'a Options,
+}
+
+impl Trials for Reruns<'_> {
+    fn run(&self, model: &Model, check: bool) -> Option<Vec<Diagnostic>> {
+        let quiet = Options { trace: false, outline: None, dump: Vec::new(), ..self.options.clone() };
+        Some(run(self.program, model, &Options { check, skip_advice: true, ..quiet }).ok()?.diagnostics)
     }
 }
 
 /// Simulates a program. An error is a mistake in the scenario; a hang is a diagnostic.
 pub(crate) fn run(program: &Program, model: &Model, options: &Options) -> Result<Outcome> {
-    world::World::new(program, model, options)?.run()
+    let (settings, trials) = (options.settings(), Reruns { program, options });
+    world::World::new(program, model, options, &settings, &trials)?.run()
 }

@@ -6,7 +6,7 @@ use super::{Options, Outcome};
 use crate::engine::Time;
 use crate::error::Result;
 use crate::model::Model;
-use crate::scenario::Program;
+use crate::workload::Program;
 
 /// A median, and the range that holds 90% of the values.
 #[derive(Clone, Copy, Debug, PartialEq)]

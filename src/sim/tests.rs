@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Options, Outcome, run};
 use crate::engine::Time;
+use crate::formats::scenario::Scenario;
 use crate::model::{Model, Override};
-use crate::scenario::Scenario;
 use crate::trace::{CoreKind, Summary, TaskKind, Trace};
 
 const KERNELS: [&str; 5] = ["cube", "vector", "vector", "mix", "pair"];

@@ -1,6 +1,6 @@
 //! The rules of a trace that its types cannot state. Code that reads a trace relies on them.
 
-use super::{Edge, Interval, Layout, Parts, RINGS, Row, Task, TaskKind, Trace};
+use super::{BlockExecution, Edge, Interval, Layout, Parts, RINGS, Task, TaskKind, Trace};
 use crate::engine::Time;
 
 pub(crate) const MAX_CLUSTERS: u32 = 4096;
@@ -114,7 +114,7 @@ impl Trace {
         instant(task.ready.max(task.completed))
     }
 
-    fn check_row(&self, row: &Row) -> Checked {
+    fn check_row(&self, row: &BlockExecution) -> Checked {
         self.has_task(Some(row.task)).and(self.has_core(Some(row.core)))?;
         let task = &self.tasks[row.task as usize];
         require(task.kind == TaskKind::Kernel, "its task has no kernel")?;

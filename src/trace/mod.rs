@@ -40,7 +40,7 @@ pub(crate) struct Trace {
     pub tasks: Vec<Task>,
     pub edges: Vec<Edge>,
     /// In no particular order.
-    pub rows: Vec<Row>,
+    pub rows: Vec<BlockExecution>,
     pub phases: Vec<Phase>,
     pub scopes: Vec<Scope>,
     /// In time order. Empty for a single round whose tasks could run as they were submitted.
@@ -200,7 +200,7 @@ impl Edge {
 /// One block's run on one core.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Row {
+pub(crate) struct BlockExecution {
     pub task: u32,
     pub block: u32,
     /// A core of the task's rank, numbered as in [`Layout`].

@@ -1,7 +1,9 @@
 //! End-to-end tests, in one binary to keep linking quick.
 
 mod advice;
+mod api;
 mod bad_input;
+mod builder;
 mod calibrate;
 mod captures;
 mod collectives;
@@ -23,4 +25,5 @@ mod runtime;
 mod size_rings;
 mod support;
 mod sweep;
+mod traces;
 mod waitcnt;

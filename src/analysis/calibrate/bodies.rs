@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 use super::Fit;
 use super::regression::{self, Estimate, Observation};
 use crate::engine::Time;
-use crate::graph;
+use crate::formats::scenario::{self, Scenario};
 use crate::model::{self, Model};
-use crate::scenario::{self, Op, Scenario};
 use crate::trace::{Interval, Trace};
+use crate::workload::Op;
+use crate::workload::graph;
 
 /// Sizes are fitted in these, so that a cost is about as long as a latency.
 const BYTES: f64 = 16384.0;

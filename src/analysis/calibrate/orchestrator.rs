@@ -5,7 +5,7 @@ use super::regression::{self, Estimate, Observation};
 use super::timeline::Timeline;
 use crate::engine::Time;
 use crate::model::{RuntimeKind, Wiring};
-use crate::trace::{Row, Task, TaskKind, Trace};
+use crate::trace::{BlockExecution, Task, TaskKind, Trace};
 
 const KEYS: [&str; 4] = ["submit", "cold_submit", "edge", "alloc"];
 
@@ -112,7 +112,7 @@ fn start(timelines: &[Timeline], fit: &mut Fit) {
         let (trace, rank) = (timeline.trace, timeline.trace.tasks[0].rank);
         let zero = timeline.zero(rank);
         let submitted = |task: &Task| Some(task.submit?.end - zero);
-        let dispatched = |row: &Row| Some(row.dispatch? - zero);
+        let dispatched = |row: &BlockExecution| Some(row.dispatch? - zero);
         let rows = timeline.runs.iter().filter(|run| run.rank == rank).map(|run| run.row);
         let Some(first) = rows.clone().filter_map(dispatched).min() else { continue };
         let mut batch: Vec<_> = rows.filter(|row| dispatched(row) == Some(first)).collect();

@@ -9,7 +9,7 @@ use super::Fit;
 use super::regression::{self, Observation};
 use super::timeline::{Run, Timeline};
 use crate::engine::Time;
-use crate::trace::{Layout, Row};
+use crate::trace::{BlockExecution, Layout};
 
 const POLL: usize = 0;
 const PASS: usize = 1;
@@ -128,7 +128,7 @@ struct Thread<'a, 't> {
     number: u16,
     turns: BTreeMap<u32, usize>,
     /// The rows on each of its cores as of the latest stamp, by position in the sweep.
-    busy: BTreeMap<usize, Vec<&'t Row>>,
+    busy: BTreeMap<usize, Vec<&'t BlockExecution>>,
     crowds: &'a BTreeMap<(Time, u32), f64>,
 }
 
@@ -168,7 +168,7 @@ impl<'t> Thread<'_, 't> {
 
     /// How many cores in a range of the sweep are read at `now`. One behind its gate is not.
     fn polled(&self, turns: std::ops::Range<usize>, now: Time) -> f64 {
-        let is_polled = |rows: &&Vec<&Row>| {
+        let is_polled = |rows: &&Vec<&BlockExecution>| {
             rows.first()
                 .is_some_and(|row| self.timeline.resolved[row.task as usize].is_none_or(|at| at <= now))
         };

@@ -3,15 +3,15 @@
 use std::collections::VecDeque;
 
 use crate::engine::Time;
-use crate::trace::{Phase, PhaseKind, Row, Source, TaskKind, Trace};
+use crate::trace::{BlockExecution, Phase, PhaseKind, Source, TaskKind, Trace};
 
 /// A row with its neighbours on its core.
 #[derive(Clone, Copy)]
 pub(super) struct Run<'t> {
-    pub row: &'t Row,
+    pub row: &'t BlockExecution,
     pub rank: u32,
-    pub previous: Option<&'t Row>,
-    pub next: Option<&'t Row>,
+    pub previous: Option<&'t BlockExecution>,
+    pub next: Option<&'t BlockExecution>,
 }
 
 pub(super) struct Timeline<'t> {
@@ -43,7 +43,7 @@ impl<'t> Timeline<'t> {
             producers[edge.to as usize].push(edge.from);
             consumers[edge.from as usize].push(edge.to);
         }
-        let latest = |stamp: fn(&Row) -> Option<Time>| {
+        let latest = |stamp: fn(&BlockExecution) -> Option<Time>| {
             let (mut own, mut before) = (vec![None; tasks], vec![None; tasks]);
             trace.rows.iter().for_each(|row| own[row.task as usize] = stamp(row).max(own[row.task as usize]));
             for task in 0..tasks {
@@ -53,8 +53,8 @@ impl<'t> Timeline<'t> {
             (own, before)
         };
         let ((_, ended), (finished, resolved)) = (latest(|row| Some(row.end)), latest(|row| row.finish));
-        let core = |row: &Row| (trace.tasks[row.task as usize].rank, row.core);
-        let mut rows: Vec<&Row> = trace.rows.iter().collect();
+        let core = |row: &BlockExecution| (trace.tasks[row.task as usize].rank, row.core);
+        let mut rows: Vec<&BlockExecution> = trace.rows.iter().collect();
         rows.sort_by_key(|row| (core(row), row.start, row.end));
         let runs = rows.chunk_by(|a, b| core(a) == core(b)).flat_map(|rows| {
             let neighbour = move |index: usize| rows.get(index).copied();
@@ -92,14 +92,14 @@ impl<'t> Timeline<'t> {
     }
 
     /// Whether the row was staged before its producers were known to be done.
-    pub fn is_gated(&self, row: &Row) -> bool {
+    pub fn is_gated(&self, row: &BlockExecution) -> bool {
         row.dispatch
             .zip(self.resolved[row.task as usize])
             .is_some_and(|(dispatch, resolved)| dispatch < resolved)
     }
 
     /// Whether the row reached its core while a producer still ran, which shows without stamps too.
-    pub fn came_early(&self, row: &Row) -> bool {
+    pub fn came_early(&self, row: &BlockExecution) -> bool {
         row.receive
             .or(row.dispatch)
             .zip(self.ended[row.task as usize])

@@ -9,7 +9,7 @@ use super::cover::Cover;
 use super::remote::RemoteStep;
 use super::schedule::{Groups, Schedule};
 use crate::engine::Time;
-use crate::trace::{Interval, Row, Span, SpanKind, Transfer};
+use crate::trace::{BlockExecution, Interval, Span, SpanKind, Transfer};
 
 pub(super) struct Fabric<'a> {
     schedule: &'a Schedule<'a>,
@@ -32,7 +32,7 @@ pub(super) struct Fabric<'a> {
 /// What another rank did that a waiting task needed.
 #[derive(Clone, Copy)]
 pub(super) struct Cue<'a> {
-    pub row: &'a Row,
+    pub row: &'a BlockExecution,
     pub at: Time,
 }
 
@@ -87,7 +87,7 @@ impl<'a> Fabric<'a> {
 
     /// Until when communication kept a task from completing by `until`, after its last row had left
     /// the core; and who sent the last of it, if that was later still.
-    pub fn deferred(&self, row: &Row, until: Time) -> Option<(Time, Option<Cue<'a>>)> {
+    pub fn deferred(&self, row: &BlockExecution, until: Time) -> Option<(Time, Option<Cue<'a>>)> {
         let after_row = Interval { start: row.end, end: until };
         let own = self.landed(self.posted.of(row.task), after_row).next();
         let noticed = Interval { start: row.finish.unwrap_or(row.end).max(row.end), end: until };
@@ -101,7 +101,7 @@ impl<'a> Fabric<'a> {
     }
 
     /// The row that posted a transfer, if `waiter` had been waiting since before it did.
-    fn late_sender(&self, transfer: &Transfer, waiter: &Row, since: Time) -> Option<Cue<'a>> {
+    fn late_sender(&self, transfer: &Transfer, waiter: &BlockExecution, since: Time) -> Option<Cue<'a>> {
         let is_late = since < transfer.start && transfer.start < transfer.end;
         let sender = transfer.task.filter(|&task| task != waiter.task && is_late)?;
         let begun = self.schedule.rows_of(sender).filter(|row| row.start <= transfer.start);
@@ -109,13 +109,13 @@ impl<'a> Fabric<'a> {
     }
 
     /// The other rank's transfer that ended a wait.
-    fn awaited(&self, row: &Row, wait: &Span) -> Option<&'a Transfer> {
+    fn awaited(&self, row: &BlockExecution, wait: &Span) -> Option<&'a Transfer> {
         self.landed(self.inbound.of(self.schedule.rank(row)), last_moment(wait.end)).next()
     }
 
     /// The member that called last, if a blocking collective, send or receive had to wait for one. A
     /// trace does not list a call's members, so it is the last to make such a call before data moved.
-    fn late_member(&self, row: &Row, wait: &Span, step: RemoteStep) -> Option<Cue<'a>> {
+    fn late_member(&self, row: &BlockExecution, wait: &Span, step: RemoteStep) -> Option<Cue<'a>> {
         let (trace, counterpart) = (self.schedule.trace, step.counterpart()?);
         let (rank, during) = (self.schedule.rank(row), Interval { start: wait.start, end: wait.end });
         let is_part = |label: u32, start: Time| {
@@ -143,7 +143,7 @@ impl<'a> Fabric<'a> {
     }
 
     /// The latest thing before `until` that another rank did while a row could only wait for it.
-    pub fn held_up(&self, row: &Row, until: Time) -> Option<Cue<'a>> {
+    pub fn held_up(&self, row: &BlockExecution, until: Time) -> Option<Cue<'a>> {
         let spans = self.ended(self.on_cores.of(row.task), Interval { start: row.start, end: until });
         let mut waits = spans.filter(|span| span.kind == SpanKind::Wait && self.core(span) == Some(row.core));
         waits.find_map(|wait| {
@@ -157,7 +157,7 @@ impl<'a> Fabric<'a> {
     }
 
     /// When a row's block was communicating, and none of its cores computed or copied.
-    pub fn exposed(&self, row: &Row) -> Rc<Cover> {
+    pub fn exposed(&self, row: &BlockExecution) -> Rc<Cover> {
         if self.posted.of(row.task).is_empty() && self.on_cores.of(row.task).is_empty() {
             return Rc::default();
         }
@@ -165,7 +165,7 @@ impl<'a> Fabric<'a> {
         known.entry((row.task, row.block)).or_insert_with(|| self.find_exposed(row).into()).clone()
     }
 
-    fn find_exposed(&self, row: &Row) -> Cover {
+    fn find_exposed(&self, row: &BlockExecution) -> Cover {
         let (mut life, mut cores) = (Interval { start: row.start, end: row.end }, Vec::new());
         for part in self.schedule.block_of(row) {
             life = life.hull(Interval { start: part.start, end: part.end });

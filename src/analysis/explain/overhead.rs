@@ -7,7 +7,7 @@ use super::cover::Cover;
 use super::ns;
 use super::schedule::{KINDS, Schedule};
 use crate::engine::Time;
-use crate::trace::{CoreKind, Interval, Row};
+use crate::trace::{BlockExecution, CoreKind, Interval};
 
 /// A metric is absent where the trace lacks the stamps that it needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -79,7 +79,10 @@ pub(super) fn overhead(schedule: &Schedule) -> Overhead {
 }
 
 /// Totals a delay that depends on a row and on the previous end on its core.
-fn delays(schedule: &Schedule, delay: impl Fn(&Row, Option<Time>) -> Option<Time>) -> Option<Delays> {
+fn delays(
+    schedule: &Schedule,
+    delay: impl Fn(&BlockExecution, Option<Time>) -> Option<Time>,
+) -> Option<Delays> {
     let layout = &schedule.trace.layout;
     let mut all = Delays::default();
     for (rank, core) in (0..layout.ranks).flat_map(|rank| (0..layout.cores()).map(move |core| (rank, core))) {

@@ -11,7 +11,7 @@ use super::pauses::{Awaits, Pause, pauses};
 use super::schedule::{KINDS, Schedule};
 use super::{Cause, Segment};
 use crate::engine::Time;
-use crate::trace::{Interval, Row, Shape};
+use crate::trace::{BlockExecution, Interval, Shape};
 
 /// What the path was waiting for at the cursor.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ enum Step<'a> {
     /// A task's completion.
     Task(u32),
     /// A running block.
-    Row(&'a Row),
+    BlockExecution(&'a BlockExecution),
     /// A task's inputs and its submit.
     Ready(u32),
     /// The orchestrator, on its way to a task.
@@ -55,7 +55,7 @@ pub(super) fn critical_path(schedule: &Schedule) -> Vec<Segment> {
     while let Some(now) = step.filter(|_| walk.cursor > Time::ZERO) {
         step = match now {
             Step::Task(task) => Some(walk.completion(task)),
-            Step::Row(row) => Some(walk.row(row)),
+            Step::BlockExecution(row) => Some(walk.row(row)),
             Step::Ready(task) => Some(walk.readiness(task)),
             Step::Submit(task) => walk.orchestration(task),
         };
@@ -98,21 +98,21 @@ impl<'a> Walk<'a> {
             self.blame(Cause::Transfer, task, row.end);
         }
         self.blame(Cause::Scheduler, task, row.end);
-        Step::Row(row)
+        Step::BlockExecution(row)
     }
 
     /// Over to the row on another rank that a task was waiting for.
     fn cross(&mut self, task: u32, cue: Cue<'a>) -> Step<'a> {
         self.blame(Cause::Transfer, task, cue.at.min(cue.row.end));
-        Step::Row(cue.row)
+        Step::BlockExecution(cue.row)
     }
 
     /// Back to `start` through a row's own time.
-    fn running(&mut self, row: &Row, start: Time) {
+    fn running(&mut self, row: &BlockExecution, start: Time) {
         self.split(&self.fabric.exposed(row), [Cause::Transfer, Cause::Kernel], row.task, start);
     }
 
-    fn row(&mut self, row: &'a Row) -> Step<'a> {
+    fn row(&mut self, row: &'a BlockExecution) -> Step<'a> {
         let task = row.task;
         if let Some(cue) = self.fabric.held_up(row, self.cursor) {
             self.running(row, cue.at);
@@ -134,7 +134,7 @@ impl<'a> Walk<'a> {
 
     /// From a row's start back to `ready`. While a core that it needs runs something else it waits
     /// for that core; the gaps are the scheduler's.
-    fn queueing(&mut self, row: &'a Row, ready: Time) {
+    fn queueing(&mut self, row: &'a BlockExecution, ready: Time) {
         let (schedule, task) = (self.schedule, row.task);
         let rank = schedule.rank(row);
         let posted = row.dispatch.unwrap_or(row.start).max(ready);
@@ -163,12 +163,12 @@ impl<'a> Walk<'a> {
     }
 
     /// Back to `start` behind a row on the same core, which may be an earlier wave of the task itself.
-    fn behind(&mut self, other: &Row, task: u32, start: Time) {
+    fn behind(&mut self, other: &BlockExecution, task: u32, start: Time) {
         if other.task == task { self.running(other, start) } else { self.blame(Cause::Core, task, start) }
     }
 
     /// The cores that had to be taken together with this row's.
-    fn gang(&self, row: &Row) -> Vec<u32> {
+    fn gang(&self, row: &BlockExecution) -> Vec<u32> {
         let task = &self.schedule.trace.tasks[row.task as usize];
         if !task.sync_start && task.parts.shape() != Shape::Mix {
             return Vec::new();
@@ -201,7 +201,7 @@ impl<'a> Walk<'a> {
                 Awaits::Room => {
                     if let Some(row) = self.limiting(rank, interval) {
                         self.blame(Cause::Scheduler, task, row.end);
-                        return Some(Step::Row(row));
+                        return Some(Step::BlockExecution(row));
                     }
                     self.blame(Cause::RingStall, task, interval.start);
                 }
@@ -213,11 +213,12 @@ impl<'a> Walk<'a> {
 
     /// The row that ended last before a stall did, if the full ring itself was not the trouble: a
     /// larger one gains nothing while every core of a kind has work.
-    fn limiting(&self, rank: u32, stall: Interval) -> Option<&'a Row> {
+    fn limiting(&self, rank: u32, stall: Interval) -> Option<&'a BlockExecution> {
         let schedule = self.schedule;
         let during = Interval { start: stall.start, end: stall.end.min(self.cursor) };
         let saturated = self.saturated[rank as usize].get_or_init(|| {
-            let demand = |row: &Row| Interval { start: schedule.ready[row.task as usize], end: row.end };
+            let demand =
+                |row: &BlockExecution| Interval { start: schedule.ready[row.task as usize], end: row.end };
             KINDS.map(|kind| {
                 Cover::at_least(schedule.trace.layout.count(kind), schedule.pool(rank, kind).map(demand))
             })

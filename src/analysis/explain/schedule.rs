@@ -2,7 +2,7 @@
 
 use super::cover::Cover;
 use crate::engine::Time;
-use crate::trace::{CoreKind, Interval, Row, Shape, Trace};
+use crate::trace::{BlockExecution, CoreKind, Interval, Shape, Trace};
 
 pub(super) const KINDS: [CoreKind; 2] = [CoreKind::Aic, CoreKind::Aiv];
 
@@ -62,7 +62,7 @@ impl<'a> Schedule<'a> {
     pub fn new(trace: &'a Trace) -> Schedule<'a> {
         let Trace { tasks, rows, rounds, layout, .. } = trace;
         let numbered = rows.iter().zip(0..);
-        let lane = |row: &Row| tasks[row.task as usize].rank * layout.cores() + row.core;
+        let lane = |row: &BlockExecution| tasks[row.task as usize].rank * layout.cores() + row.core;
         let lanes = layout.ranks as usize * layout.cores() as usize;
         let mut schedule = Schedule {
             trace,
@@ -108,18 +108,18 @@ impl<'a> Schedule<'a> {
         self.known[task as usize].or(ready)
     }
 
-    pub fn rows_of(&self, task: u32) -> impl Iterator<Item = &'a Row> + Clone {
+    pub fn rows_of(&self, task: u32) -> impl Iterator<Item = &'a BlockExecution> + Clone {
         self.by_task.of(task).iter().map(|&row| &self.trace.rows[row as usize])
     }
 
     /// The rows of a row's block, itself among them.
-    pub fn block_of(&self, row: &Row) -> impl Iterator<Item = &'a Row> {
+    pub fn block_of(&self, row: &BlockExecution) -> impl Iterator<Item = &'a BlockExecution> {
         let (own, rows, block) = (self.by_task.of(row.task), &self.trace.rows, row.block);
         let first = own.partition_point(|&other| rows[other as usize].block < block);
         own[first..].iter().map(|&other| &rows[other as usize]).take_while(move |other| other.block == block)
     }
 
-    pub fn rank(&self, row: &Row) -> u32 {
+    pub fn rank(&self, row: &BlockExecution) -> u32 {
         self.trace.tasks[row.task as usize].rank
     }
 
@@ -133,25 +133,25 @@ impl<'a> Schedule<'a> {
     }
 
     /// A core's rows, each with the end of the one before it.
-    pub fn turns(&self, rank: u32, core: u32) -> impl Iterator<Item = (&'a Row, Option<Time>)> {
+    pub fn turns(&self, rank: u32, core: u32) -> impl Iterator<Item = (&'a BlockExecution, Option<Time>)> {
         let rows = self.lane(rank, core).iter().map(|&row| &self.trace.rows[row as usize]);
         rows.scan(None, |previous, row| Some((row, previous.replace(row.end))))
     }
 
     /// The rows of every core of a kind.
-    pub fn pool(&self, rank: u32, kind: CoreKind) -> impl Iterator<Item = &'a Row> {
+    pub fn pool(&self, rank: u32, kind: CoreKind) -> impl Iterator<Item = &'a BlockExecution> {
         self.cores(kind).flat_map(move |core| self.turns(rank, core).map(|(row, _)| row))
     }
 
     /// A core's rows that started before `instant`, the latest first.
-    pub fn before(&self, rank: u32, core: u32, instant: Time) -> impl Iterator<Item = &'a Row> {
+    pub fn before(&self, rank: u32, core: u32, instant: Time) -> impl Iterator<Item = &'a BlockExecution> {
         let (lane, rows) = (self.lane(rank, core), &self.trace.rows);
         let begun = lane.partition_point(|&row| rows[row as usize].start < instant);
         lane[..begun].iter().rev().map(|&row| &rows[row as usize])
     }
 
     /// When some other place could have taken this row's block at once.
-    pub fn vacant_for(&self, row: &Row) -> &Cover {
+    pub fn vacant_for(&self, row: &BlockExecution) -> &Cover {
         let task = &self.trace.tasks[row.task as usize];
         let pool =
             if task.parts.shape() == Shape::Mix { 2 } else { self.trace.layout.kind(row.core) as usize };
@@ -168,7 +168,7 @@ impl<'a> Schedule<'a> {
         };
         let [aic, aiv] =
             KINDS.map(|kind| Cover::at_least(layout.count(kind), self.cores(kind).flat_map(held)).not());
-        let mixes = |row: &Row| self.trace.tasks[row.task as usize].parts.shape() == Shape::Mix;
+        let mixes = |row: &BlockExecution| self.trace.tasks[row.task as usize].parts.shape() == Shape::Mix;
         if layout.unit.is_some() || !KINDS.iter().any(|&kind| self.pool(rank, kind).any(mixes)) {
             return [aic, aiv, Cover::default()];
         }

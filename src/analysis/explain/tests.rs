@@ -2,8 +2,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::trace::{
-    Edge, Layout, Parts, Phase, PhaseKind, RingLevel, Round, Row, Scope, Span, SpanKind, Summary, Task,
-    TaskKind, Track, Transfer,
+    BlockExecution, Edge, Layout, Parts, Phase, PhaseKind, RingLevel, Round, Scope, Span, SpanKind, Summary,
+    Task, TaskKind, Track, Transfer,
 };
 
 /// Builds a trace in whole microseconds.
@@ -32,7 +32,16 @@ impl Run {
         for (block, &(core, times)) in (0..).zip(rows) {
             let [dispatch, start, end, finish] = times.map(Time::from_us);
             let (dispatch, finish) = (Some(dispatch), Some(finish));
-            self.0.rows.push(Row { task, block, core, dispatch, receive: None, start, end, finish });
+            self.0.rows.push(BlockExecution {
+                task,
+                block,
+                core,
+                dispatch,
+                receive: None,
+                start,
+                end,
+                finish,
+            });
         }
         self
     }

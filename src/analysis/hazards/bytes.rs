@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::scenario::View;
+use crate::workload::View;
 
 /// Past this many separate pieces in both views, reshaped ones are compared by extent alone.
 const MAX_RUNS: u64 = 1 << 16;

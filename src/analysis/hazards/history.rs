@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::order::{Event, Events};
-use crate::io::Place;
-use crate::scenario::{Arg, Role, TaskId, View};
+use crate::io::SourceSpan;
+use crate::workload::{Arg, Role, TaskId, View};
 
 /// How memory is used. Two uses of the same bytes conflict unless both read or both update.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ pub(super) struct Actor {
     /// The task and its kernel; none for the orchestrator's scalar access.
     pub task: Option<(TaskId, u32)>,
     /// Its step in the program.
-    pub place: Place,
+    pub place: SourceSpan,
     /// Whether the tensor map looks at its arguments.
     pub inferred: bool,
 }
@@ -60,7 +60,7 @@ pub(super) struct Access {
     pub tensor: u32,
     pub role: Role,
     pub manual_dep: bool,
-    pub place: Place,
+    pub place: SourceSpan,
 }
 
 impl Access {

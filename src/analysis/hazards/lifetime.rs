@@ -5,8 +5,8 @@
 
 use super::history::Access;
 use super::order::{Event, Order};
-use crate::scenario::{Submit, TaskId};
 use crate::trace::RINGS;
+use crate::workload::{Submit, TaskId};
 
 /// A use of a tensor that may have been freed.
 #[derive(Clone, Copy)]

@@ -8,9 +8,9 @@ use super::bytes;
 use super::history::{Access, Actor, History, Mode};
 use super::lifetime::Stale;
 use crate::engine::units;
-use crate::io::Place;
-use crate::scenario::{Program, Role};
+use crate::io::SourceSpan;
 use crate::trace::Diagnostic;
+use crate::workload::{Program, Role};
 
 const MAX_SHOWN: usize = 50;
 
@@ -34,7 +34,7 @@ pub(super) struct Findings<'a> {
     program: &'a Program,
     history: &'a History,
     /// The earliest finding at each pair of places, and how many there are.
-    by_place: BTreeMap<(Place, Option<Place>), (Finding, u64)>,
+    by_place: BTreeMap<(SourceSpan, Option<SourceSpan>), (Finding, u64)>,
 }
 
 impl<'a> Findings<'a> {
@@ -50,7 +50,7 @@ impl<'a> Findings<'a> {
         self.add((stale.access.place, None), Finding::Stale(stale));
     }
 
-    fn add(&mut self, places: (Place, Option<Place>), finding: Finding) {
+    fn add(&mut self, places: (SourceSpan, Option<SourceSpan>), finding: Finding) {
         let (first, count) = self.by_place.entry(places).or_insert((finding, 0));
         *first = std::cmp::min_by_key(*first, finding, Finding::when);
         *count += 1;

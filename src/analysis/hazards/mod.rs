@@ -12,8 +12,8 @@ mod tasks;
 mod tests;
 
 use crate::error::Result;
-use crate::scenario::Program;
 use crate::trace::Diagnostic;
+use crate::workload::Program;
 use history::{Access, History, Mode};
 use lifetime::Lifetimes;
 use message::Findings;

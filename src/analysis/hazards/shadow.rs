@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use super::bytes;
 use super::history::Mode;
 use super::order::{Order, Position};
-use crate::graph::{Handle, RegionIndex};
-use crate::scenario::View;
+use crate::workload::View;
+use crate::workload::graph::{Handle, RegionIndex};
 
 /// The live accesses of one mode.
 #[derive(Default)]

@@ -6,9 +6,9 @@ use super::history::{Actor, History};
 use super::lifetime::Lifetimes;
 use super::order::Event;
 use crate::error::Result;
-use crate::graph::{self, Step};
-use crate::scenario::{Durations, Op, Program, TaskId};
 use crate::trace::TaskKind;
+use crate::workload::graph::{self, Step};
+use crate::workload::{Durations, Op, Program, TaskId};
 
 struct Rank<'a> {
     rank: u32,

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::scenario::Scenario;
+use crate::formats::scenario::Scenario;
 
 /// Three shapes of the same 96 bytes: name, rows, columns and bytes per element.
 const SHAPES: [(&str, usize, usize, usize); 3] = [("a", 4, 6, 4), ("b", 3, 8, 4), ("c", 8, 6, 2)];

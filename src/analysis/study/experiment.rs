@@ -7,10 +7,11 @@ use std::sync::Arc;
 use super::Replayed;
 use crate::engine::mix;
 use crate::error::{Error, Result};
+use crate::formats::scenario::Scenario;
 use crate::model::{Model, Origin, Override};
-use crate::scenario::{Program, Scenario};
-use crate::sim::policy::Policies;
+use crate::runtime::simpler::policy::Policies;
 use crate::sim::{self, Options, Outcome};
+use crate::workload::Program;
 
 /// `KEY=VALUE`. The key is `model`, `policy`, a model key, which has a dot, or else a parameter.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::Experiment;
 use crate::error::Result;
 use crate::model::{Basis, Model, Origin, Override};
-use crate::scenario::Program;
 use crate::trace::{Source, Trace};
+use crate::workload::Program;
 
 /// The keys by which a replay keeps the cores and threads that it was recorded with.
 const LAYOUT_KEYS: [&str; 4] = ["cores.clusters", "cores.unit", "runtime.schedulers", "runtime.ownership"];

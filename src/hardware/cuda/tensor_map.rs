@@ -9,7 +9,7 @@ use cudarc::driver::sys::{
 };
 
 use crate::hardware::instruction::TensorMap;
-use crate::scenario::Dtype;
+use crate::workload::Dtype;
 
 /// `tensors` is the device address from which the map's own counts.
 pub(super) fn encode(map: &TensorMap, tensors: u64) -> Result<[u64; 16], DriverError> {

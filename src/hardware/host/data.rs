@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use crate::hardware::element;
 use crate::hardware::instruction::{FUNCTIONS, Instruction, Op, REDUCTIONS, REPLACE, Region, flag};
 
-use crate::scenario::body::arithmetic::{apply, multiply};
+use crate::workload::body::arithmetic::{apply, multiply};
 
 /// The memory that all threads share.
 pub(super) struct Tensors<'a> {

@@ -6,10 +6,10 @@ use super::{Builder, refusal};
 use crate::engine::units::{count, size};
 use crate::hardware::instruction::{CONTROL_BYTES, Instruction, MAX_LANES, MAX_PENDING_GROUPS, Op, flag};
 use crate::hardware::protocol::BlockEntry;
-use crate::io::Place;
+use crate::io::SourceSpan;
 use crate::model::Space;
-use crate::scenario::Fault;
-use crate::scenario::body::{
+use crate::workload::ProgramError;
+use crate::workload::body::{
     BarrierOp, Body, Call, Expr, MAX_BARRIER_COUNT, Operation, Phase, Reach, Step, Walker,
 };
 
@@ -35,8 +35,8 @@ impl<'p> Builder<'p> {
         rank: u32,
         call: &Call,
         block: u32,
-        place: Place,
-    ) -> Result<BlockEntry, Fault> {
+        place: SourceSpan,
+    ) -> Result<BlockEntry, ProgramError> {
         let (body, task) = (&self.program.bodies[call.body as usize], self.plan.tasks.len() as u32 - 1);
         let barriers =
             body.barriers.iter().flat_map(|barrier| barrier.row.numbers().map(|_| barrier.arrivals));
@@ -62,7 +62,7 @@ impl<'p> Builder<'p> {
         Ok(BlockEntry { nanoseconds: 0, task, setup, lanes, barriers })
     }
 
-    fn check_fit(&mut self, body: &Body, barriers: u64, place: Place) -> Result<(), Fault> {
+    fn check_fit(&mut self, body: &Body, barriers: u64, place: SourceSpan) -> Result<(), ProgramError> {
         let mut bytes = 0;
         for buffer in &body.buffers {
             let row =
@@ -93,7 +93,7 @@ impl<'p> Builder<'p> {
         }
     }
 
-    fn check_length(&self, place: Place) -> Result<(), Fault> {
+    fn check_length(&self, place: SourceSpan) -> Result<(), ProgramError> {
         if self.plan.instructions.len() + self.plan.setups.len() / 32 <= MAX_INSTRUCTIONS {
             return Ok(());
         }
@@ -101,13 +101,13 @@ impl<'p> Builder<'p> {
         Err(refusal(place, &what, "make the workload smaller"))
     }
 
-    pub(super) fn emit(&mut self, instruction: Instruction, step: &'p Step) -> Result<(), Fault> {
+    pub(super) fn emit(&mut self, instruction: Instruction, step: &'p Step) -> Result<(), ProgramError> {
         self.plan.instructions.push(instruction);
         self.plan.steps.push(Some(step));
         self.check_length(step.place)
     }
 
-    fn step(&mut self, lane: &mut Lane, step: &'p Step) -> Result<(), Fault> {
+    fn step(&mut self, lane: &mut Lane, step: &'p Step) -> Result<(), ProgramError> {
         let (variables, place) = (&lane.walker.variables, step.place);
         let refuse = |why| refusal(place, &format!("`{}`", step.label), why);
         let instruction = match &step.operation {
@@ -145,7 +145,7 @@ impl<'p> Builder<'p> {
         operation: &BarrierOp,
         variables: &[i64],
         step: &'p Step,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ProgramError> {
         let new = |op, count: i64| Instruction { barrier, count: count as u32, ..Instruction::new(op) };
         let arrivals = |given: &Expr| given.within(variables, "an arrival count", 1..=MAX_BARRIER_COUNT);
         let bytes = |given: &Expr| given.within(variables, "a byte count", 0..=MAX_BARRIER_COUNT);

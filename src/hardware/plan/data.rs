@@ -3,22 +3,27 @@
 use super::body::Lane;
 use super::{Builder, memory, refusal};
 use crate::hardware::instruction::{Instruction, Op, REPLACE, Region, flag};
-use crate::io::Place;
-use crate::scenario::body::arithmetic::product;
-use crate::scenario::body::fabric::Reduction;
-use crate::scenario::body::{Base, Completion, CopyOp, Form, Operand, Work, WorkKind};
-use crate::scenario::{Dtype, Fault, Overlap, View};
+use crate::io::SourceSpan;
+use crate::workload::body::arithmetic::product;
+use crate::workload::body::fabric::Reduction;
+use crate::workload::body::{Base, Completion, CopyOp, Form, Operand, Work, WorkKind};
+use crate::workload::{Dtype, Overlap, ProgramError, View};
 
 const MAX_MAPS: usize = 4096;
 
 impl Lane<'_> {
-    pub(super) fn view(&self, operand: &Operand) -> Result<View, Fault> {
+    pub(super) fn view(&self, operand: &Operand) -> Result<View, ProgramError> {
         operand.view(self.body, self.call, &self.walker.variables)
     }
 }
 
 /// A copy by loads and stores, which overwrites unless `function` combines.
-pub(super) fn plain_copy(to: Region, from: Region, function: u8, place: Place) -> Result<Instruction, Fault> {
+pub(super) fn plain_copy(
+    to: Region,
+    from: Region,
+    function: u8,
+    place: SourceSpan,
+) -> Result<Instruction, ProgramError> {
     let is_verbatim = function == REPLACE && from.dtype == to.dtype;
     if !is_verbatim {
         refuse_f8(&[to, from], place)?;
@@ -27,7 +32,7 @@ pub(super) fn plain_copy(to: Region, from: Region, function: u8, place: Place) -
     Ok(copy.with(flag::WIDE, is_verbatim && from.is_wide() && to.is_wide()))
 }
 
-pub(super) fn refuse_f8(regions: &[Region], place: Place) -> Result<(), Fault> {
+pub(super) fn refuse_f8(regions: &[Region], place: SourceSpan) -> Result<(), ProgramError> {
     match regions.iter().any(|region| region.dtype == Dtype::F8) {
         true => Err(refusal(place, "arithmetic in `f8`", "use a wider type")),
         false => Ok(()),
@@ -38,8 +43,8 @@ pub(super) fn refuse_f8(regions: &[Region], place: Place) -> Result<(), Fault> {
 fn refuse_overlap(
     (from, read): (&Operand, &View),
     (to, written): (&Operand, &View),
-    place: Place,
-) -> Result<(), Fault> {
+    place: SourceSpan,
+) -> Result<(), ProgramError> {
     if from.space != to.space || read.overlap(written) == Overlap::None {
         return Ok(());
     }
@@ -51,14 +56,24 @@ fn refuse_overlap(
 }
 
 impl Builder<'_> {
-    pub(super) fn region(&mut self, lane: &Lane, operand: &Operand, view: &View) -> Result<Region, Fault> {
+    pub(super) fn region(
+        &mut self,
+        lane: &Lane,
+        operand: &Operand,
+        view: &View,
+    ) -> Result<Region, ProgramError> {
         match operand.base {
             Base::Argument(_) => self.tensors.region(lane.rank, view, operand.place),
             Base::Buffer(buffer) => memory::shared(&lane.body.buffers[buffer], view, operand.place),
         }
     }
 
-    pub(super) fn copy(&mut self, lane: &Lane, copy: &CopyOp, place: Place) -> Result<Instruction, Fault> {
+    pub(super) fn copy(
+        &mut self,
+        lane: &Lane,
+        copy: &CopyOp,
+        place: SourceSpan,
+    ) -> Result<Instruction, ProgramError> {
         let (from, to) = (lane.view(&copy.from)?, lane.view(&copy.to)?);
         copy.check(&from, &to, place)?;
         let function = if copy.atomic { Reduction::Add as u8 } else { REPLACE };
@@ -93,8 +108,8 @@ impl Builder<'_> {
         lane: &Lane,
         [(tensor, global), (tile, local)]: [(&Operand, View); 2],
         form: Option<Form>,
-        place: Place,
-    ) -> Result<Instruction, Fault> {
+        place: SourceSpan,
+    ) -> Result<Instruction, ProgramError> {
         let (Base::Buffer(buffer) | Base::Argument(buffer)) = tile.base;
         let buffer = &lane.body.buffers[buffer];
         let form = Form::choose(&global, &local, buffer, form);
@@ -124,11 +139,17 @@ impl Builder<'_> {
         Ok(Instruction { map, corner, ..store }.with(flag::MAPPED, true).with(flag::FIVE_AXES, has_five))
     }
 
-    pub(super) fn work(&mut self, lane: &Lane, work: &Work, place: Place) -> Result<Instruction, Fault> {
+    pub(super) fn work(
+        &mut self,
+        lane: &Lane,
+        work: &Work,
+        place: SourceSpan,
+    ) -> Result<Instruction, ProgramError> {
         let variables = &lane.walker.variables;
         let operands = work.writes.iter().chain(&work.reads);
-        let sides =
-            operands.map(|operand| Ok((operand, lane.view(operand)?))).collect::<Result<Vec<_>, Fault>>()?;
+        let sides = operands
+            .map(|operand| Ok((operand, lane.view(operand)?)))
+            .collect::<Result<Vec<_>, ProgramError>>()?;
         let mut instruction = match &work.kind {
             WorkKind::Timed(time) => {
                 return Ok(Instruction {
@@ -140,7 +161,7 @@ impl Builder<'_> {
                 let out = (sides[0].0.name.as_str(), &sides[0].1);
                 for (position, (operand, view)) in sides[1..].iter().enumerate() {
                     let fits = function.check_operand(position, (&operand.name, view), out);
-                    fits.map_err(|cause| Fault::new(place, cause))?;
+                    fits.map_err(|cause| ProgramError::new(place, cause))?;
                 }
                 let value = scalar.as_ref().map_or(Ok(0.0), |scalar| scalar.value(variables))?;
                 let vector = Instruction { value, function: *function as u8, ..Instruction::new(Op::Vector) };
@@ -148,7 +169,7 @@ impl Builder<'_> {
             }
             WorkKind::Matmul { transpose } => {
                 let lengths = product([1, 2, 0].map(|side| &sides[side].1), *transpose);
-                let [_, inner, _] = lengths.map_err(|cause| Fault::new(place, cause))?;
+                let [_, inner, _] = lengths.map_err(|cause| ProgramError::new(place, cause))?;
                 let matmul = Instruction { count: inner as u32, ..Instruction::new(Op::Matmul) };
                 matmul.with(flag::TRANSPOSE, *transpose).with(flag::ADDS, sides.len() > 3)
             }

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 use super::refusal;
 use crate::engine::units::size;
 use crate::hardware::instruction::{Region, TensorMap};
-use crate::io::Place;
-use crate::scenario::body::Buffer;
-use crate::scenario::{Fault, Program, View};
+use crate::io::SourceSpan;
+use crate::workload::body::Buffer;
+use crate::workload::{Program, ProgramError, View};
 
 /// Addresses have 32 bits.
 const MAX_BYTES: u64 = 2 << 30;
@@ -36,7 +36,7 @@ impl<'p> Tensors<'p> {
     }
 
     /// Where the tensor that `view` is part of starts.
-    pub fn address(&mut self, rank: u32, view: &View, place: Place) -> Result<u32, Fault> {
+    pub fn address(&mut self, rank: u32, view: &View, place: SourceSpan) -> Result<u32, ProgramError> {
         if let Some(&address) = self.addresses.get(&(rank, view.buffer)) {
             return Ok(address);
         }
@@ -52,7 +52,12 @@ impl<'p> Tensors<'p> {
         Ok(*self.addresses.entry((rank, view.buffer)).or_insert(address as u32))
     }
 
-    pub(super) fn region(&mut self, rank: u32, view: &View, place: Place) -> Result<Region, Fault> {
+    pub(super) fn region(
+        &mut self,
+        rank: u32,
+        view: &View,
+        place: SourceSpan,
+    ) -> Result<Region, ProgramError> {
         region(self.address(rank, view, place)?, view, place)
     }
 
@@ -62,8 +67,8 @@ impl<'p> Tensors<'p> {
         rank: u32,
         [global, local]: [&View; 2],
         buffer: &Buffer,
-        place: Place,
-    ) -> Result<(TensorMap, [u32; 5]), Fault> {
+        place: SourceSpan,
+    ) -> Result<(TensorMap, [u32; 5]), ProgramError> {
         let (dtype, swizzle) = (global.dtype, buffer.swizzle);
         let mut sizes: Vec<u64> = global.axes().iter().rev().map(|axis| axis.size.into()).collect();
         let mut tile: Vec<u32> = global.tile_of(local).into_iter().rev().collect();
@@ -91,12 +96,12 @@ impl<'p> Tensors<'p> {
 }
 
 /// A region of a buffer in shared memory.
-pub(super) fn shared(buffer: &Buffer, view: &View, place: Place) -> Result<Region, Fault> {
+pub(super) fn shared(buffer: &Buffer, view: &View, place: SourceSpan) -> Result<Region, ProgramError> {
     let swizzle = buffer.swizzle.map_or(0, |bytes| bytes / 16 - 1) as u16;
     Ok(Region { is_shared: true, swizzle, ..region(buffer.offset as u32, view, place)? })
 }
 
-fn region(start: u32, view: &View, place: Place) -> Result<Region, Fault> {
+fn region(start: u32, view: &View, place: SourceSpan) -> Result<Region, ProgramError> {
     let element = view.dtype.bytes() as u32;
     // From the innermost, each with its length and stride. An axis joins the one that it continues.
     let (mut levels, mut stride) =

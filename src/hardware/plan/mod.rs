@@ -13,12 +13,12 @@ use super::values::Values;
 use crate::engine::Time;
 use crate::engine::units::{count, counted};
 use crate::error::Result;
-use crate::graph;
-use crate::io::Place;
+use crate::io::SourceSpan;
 use crate::model::Model;
-use crate::scenario::body::Step;
-use crate::scenario::{Durations, Fault, Op, Program, Submit};
 use crate::trace::{Edge, Layout, Task, TaskKind, Trace, Transfer};
+use crate::workload::body::Step;
+use crate::workload::graph;
+use crate::workload::{Durations, Op, Program, ProgramError, Submit};
 pub(super) use memory::Tensors;
 
 /// Blocks and dummies together. Each run's trace is kept in memory.
@@ -90,8 +90,8 @@ impl<'p> Plan<'p> {
 }
 
 /// Names what a device cannot run, and says why or what to do about it.
-pub(super) fn refusal(place: Place, what: &str, why: &str) -> Fault {
-    Fault::new(place, format!("a device cannot run {what}: {why}"))
+pub(super) fn refusal(place: SourceSpan, what: &str, why: &str) -> ProgramError {
+    ProgramError::new(place, format!("a device cannot run {what}: {why}"))
 }
 
 struct Builder<'p> {
@@ -131,7 +131,7 @@ impl Builder<'_> {
                 let what = format!("a `{}` that waits for a task", if write { "set" } else { "get" });
                 Err(refusal(step.submit.place, &what, PREBUILT))
             }
-            Op::Delay(time) if time > Time::ZERO => Err(refusal(Place::ROOT, "`delay`", PREBUILT)),
+            Op::Delay(time) if time > Time::ZERO => Err(refusal(SourceSpan::ROOT, "`delay`", PREBUILT)),
             Op::Abort(message, place) => Err(refusal(place, "a program that reaches `abort`", message)),
             _ => Ok(()),
         };
@@ -175,7 +175,7 @@ impl Builder<'_> {
     }
 
     /// Returns how long the task's blocks spin.
-    fn submit(&mut self, rank: u32, submit: &Submit) -> Result<Time, Fault> {
+    fn submit(&mut self, rank: u32, submit: &Submit) -> Result<Time, ProgramError> {
         let &Submit { kind, kernel, parts, blocks, sync_start, early, place, .. } = submit;
         let (task, workers) = (self.plan.tasks.len() as u32, self.plan.trace.layout.clusters);
         self.push(Task {
@@ -212,7 +212,7 @@ impl Builder<'_> {
         Ok(times.sum())
     }
 
-    fn check_size(&self, place: Place, work: Time) -> Result<(), Fault> {
+    fn check_size(&self, place: SourceSpan, work: Time) -> Result<(), ProgramError> {
         let workers = u64::from(self.plan.trace.layout.clusters);
         if self.plan.blocks.len().max(self.plan.tasks.len()) > MAX_BLOCKS
             || self.plan.trace.edges.len() > MAX_EDGES

@@ -5,13 +5,18 @@ use super::data::{plain_copy, refuse_f8};
 use super::{Builder, refusal};
 use crate::engine::Time;
 use crate::hardware::instruction::{Instruction, Op, REPLACE, Region, flag};
-use crate::scenario::Fault;
-use crate::scenario::body::Step;
-use crate::scenario::body::fabric::{Ending, FabricOp, Mover, Reduction, Symmetric, TransferOp, Via};
 use crate::trace::Transfer;
+use crate::workload::ProgramError;
+use crate::workload::body::Step;
+use crate::workload::body::fabric::{Ending, FabricOp, Mover, Reduction, Symmetric, TransferOp, Via};
 
 impl<'p> Builder<'p> {
-    pub(super) fn fabric(&mut self, lane: &Lane, operation: &FabricOp, step: &'p Step) -> Result<(), Fault> {
+    pub(super) fn fabric(
+        &mut self,
+        lane: &Lane,
+        operation: &FabricOp,
+        step: &'p Step,
+    ) -> Result<(), ProgramError> {
         let variables = &lane.walker.variables;
         let refuse = |why| Err(refusal(step.place, &format!("`{}`", step.label), why));
         let (instruction, mover, ending) = match operation {
@@ -47,12 +52,20 @@ impl<'p> Builder<'p> {
         Ok(())
     }
 
-    fn transfer(&mut self, lane: &Lane, transfer: &TransferOp, step: &Step) -> Result<Instruction, Fault> {
+    fn transfer(
+        &mut self,
+        lane: &Lane,
+        transfer: &TransferOp,
+        step: &Step,
+    ) -> Result<Instruction, ProgramError> {
         let view = lane.view(&transfer.local)?;
         let local = self.region(lane, &transfer.local, &view)?;
         let (peer, remote) = self.reach(lane, &transfer.remote, Some(&transfer.via), step)?;
         if (local.dtype, local.elements) != (remote.dtype, remote.elements) {
-            return Err(Fault::new(step.place, "a transfer's two regions must agree in size and `dtype`"));
+            return Err(ProgramError::new(
+                step.place,
+                "a transfer's two regions must agree in size and `dtype`",
+            ));
         }
         let (mut to, mut from) = ((peer, remote), (lane.rank, local));
         if transfer.is_get {
@@ -85,7 +98,7 @@ impl<'p> Builder<'p> {
         region: &Symmetric,
         via: Option<&Via>,
         step: &Step,
-    ) -> Result<(u32, Region), Fault> {
+    ) -> Result<(u32, Region), ProgramError> {
         let (own, variables, program) = (lane.rank, &lane.walker.variables, self.program);
         let peer = via.map_or(Ok(own), |via| via.peer(own, program.ranks, variables))?;
         let view = region.view(variables)?;
@@ -98,9 +111,9 @@ impl<'p> Builder<'p> {
     }
 }
 
-fn on_counter(op: Op, counter: Region, value: i64, step: &Step) -> Result<Instruction, Fault> {
+fn on_counter(op: Op, counter: Region, value: i64, step: &Step) -> Result<Instruction, ProgramError> {
     if counter.elements != 1 {
-        return Err(Fault::new(
+        return Err(ProgramError::new(
             step.place,
             format!("a counter is one element, and this has {}", counter.elements),
         ));

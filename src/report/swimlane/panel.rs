@@ -17,7 +17,7 @@ use crate::report::figure::Figure;
 use crate::report::font::Font;
 use crate::report::item::{Item, Lane};
 use crate::report::palette::{INK, LANE, MUTED, Paint, Palette};
-use crate::trace::{Row, Trace, Transfer};
+use crate::trace::{BlockExecution, Trace, Transfer};
 
 /// With more bars than this, bins are two pixels wide.
 const CROWDED: usize = 20_000;
@@ -186,7 +186,7 @@ impl<'a> Lanes<'a> {
     fn draw_dependencies(&self, figure: &mut Figure) {
         let trace = self.trace;
         let rows = |task: u32| trace.rows.iter().filter(move |row| row.task == task);
-        let lane = |row: &Row| (trace.tasks[row.task as usize].rank, Lane::Core(row.core));
+        let lane = |row: &BlockExecution| (trace.tasks[row.task as usize].rank, Lane::Core(row.core));
         for edge in trace.edges.iter().filter(|_| trace.edges.len() <= MOST_EDGES) {
             let from = rows(edge.from).max_by_key(|row| row.end);
             if let Some((from, to)) = from.zip(rows(edge.to).min_by_key(|row| row.start)) {

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::paths::{Edge, Paths};
 use crate::analysis::hazards::order::{Event, Events, Order, Position};
-use crate::sim::causes::Amount;
+use crate::device::causes::Amount;
 
 const ALL: u64 = u64::MAX;
 

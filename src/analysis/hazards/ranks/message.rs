@@ -5,10 +5,10 @@ use serde_json::json;
 use super::Use;
 use crate::analysis::hazards::bytes;
 use crate::analysis::hazards::message::repeats;
+use crate::device::causes::How;
 use crate::engine::units;
-use crate::scenario::Program;
-use crate::sim::causes::How;
 use crate::trace::Diagnostic;
+use crate::workload::Program;
 
 pub(super) fn describe(program: &Program, earlier: &Use, later: &Use, count: u64) -> Diagnostic {
     // Whatever the run happened to do first, the step between ranks is the subject.

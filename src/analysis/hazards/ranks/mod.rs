@@ -13,11 +13,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::history::{History, Mode};
 use super::order::{Event, Events, Order};
 use super::shadow::Shadow;
+use crate::device::causes::{Amount, Causes, How};
 use crate::error::Result;
-use crate::io::Place;
-use crate::scenario::{Program, TaskId, View};
-use crate::sim::causes::{Amount, Causes, How};
+use crate::io::SourceSpan;
 use crate::trace::Diagnostic;
+use crate::workload::{Program, TaskId, View};
 use counting::Counting;
 
 /// More pairs than this would take minutes to judge.
@@ -41,7 +41,7 @@ struct Use<'a> {
     label: &'a str,
     /// Whether its task's completion waits for it.
     is_awaited: bool,
-    place: Place,
+    place: SourceSpan,
 }
 
 impl Use<'_> {

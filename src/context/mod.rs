@@ -1,0 +1,81 @@
+//! What the device and the runtimes share during one simulation. It knows neither of them.
+
+mod clock;
+mod diagnostics;
+pub(crate) mod meter;
+pub(crate) mod recorder;
+pub(crate) mod requests;
+mod thinning;
+mod traffic;
+
+use crate::engine::Time;
+use crate::model::Model;
+use crate::trace::Diagnostic;
+use crate::workload::Program;
+pub(crate) use clock::Clock;
+pub(crate) use diagnostics::Diagnostics;
+use meter::Meter;
+use recorder::Recorder;
+use requests::Launch;
+
+/// What a simulation is asked to do besides taking the time.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    /// Turns noise on. With no seed, every cost is its mean.
+    pub seed: Option<u64>,
+    /// Keeps a trace, whose memory grows with the run.
+    pub trace: bool,
+    /// Without `trace`, keeps as much of one as an explanation needs, unless that is more records than this.
+    pub outline: Option<usize>,
+    /// Also looks for hazards within kernels.
+    pub check: bool,
+    /// The external tensors whose final values are wanted.
+    pub dump: Vec<usize>,
+    /// Leaves out the search for sizes that mend a capacity error, which takes further runs.
+    pub skip_advice: bool,
+    /// Takes every poll as an event, and no short cut in dispatch: the reference that those must equal.
+    #[cfg(test)]
+    pub naive: bool,
+}
+
+/// Runs a program that has failed once more, to learn the cause or to try a fix before advising it.
+pub(crate) trait Trials {
+    /// The diagnostics of the same program and seed on `model`, unless the program has a mistake.
+    fn run(&self, model: &Model, check: bool) -> Option<Vec<Diagnostic>>;
+}
+
+/// The inputs of a simulation, and the parts that all its actors use. Each part owns its state.
+pub(crate) struct Env<'a> {
+    pub program: &'a Program,
+    pub model: &'a Model,
+    pub settings: &'a Settings,
+    pub trials: &'a dyn Trials,
+    pub clock: Clock,
+    pub meter: Meter,
+    pub recorder: Recorder,
+    pub diagnostics: Diagnostics,
+    /// Blocks with a body that the device has yet to hear of.
+    pub launches: Vec<Launch>,
+}
+
+impl Env<'_> {
+    /// Moves the clock on to an actor's next step, if nothing else can happen before or with it.
+    #[inline(always)]
+    pub fn run_ahead(&mut self, actor: usize, at: Time) -> bool {
+        self.launches.is_empty() && !self.diagnostics.is_halted() && self.clock.skip_to(actor, at)
+    }
+
+    /// Adds a warning, unless one of its kind is there already.
+    #[cold]
+    pub fn warn_once(&mut self, kind: &str, warning: impl FnOnce(&Env) -> Diagnostic) {
+        if self.diagnostics.iter().all(|known| known.kind() != kind) {
+            self.diagnostics.push(warning(self));
+        }
+    }
+
+    /// The flag that gives a model key this value, if the run ends without an error under it.
+    pub fn tried_setting(&self, key: &str, value: &str) -> Option<String> {
+        let diagnostics = self.trials.run(&self.model.set(key, value).ok()?, false)?;
+        (!diagnostics.iter().any(Diagnostic::is_error)).then(|| format!("--set {key}={value}"))
+    }
+}

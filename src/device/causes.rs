@@ -1,0 +1,64 @@
+//! What ordered what in a run that communicates, for the search for races between ranks.
+//!
+//! It records causes and never times, so that the search holds for every schedule.
+
+use crate::io::SourceSpan;
+use crate::workload::{TaskId, View};
+
+/// An index into [`Causes::events`].
+pub(crate) type EventId = u32;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Causes {
+    /// Every edge leads from an earlier event to a later one.
+    pub events: Vec<Event>,
+    pub edges: Vec<(EventId, EventId)>,
+    pub touches: Vec<Touch>,
+    /// Events that raise a counter by an amount, and those that need it raised by an amount in all.
+    pub signals: Vec<Amount>,
+    pub waits: Vec<Amount>,
+}
+
+/// It happens after its task has started.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Event {
+    pub rank: u32,
+    pub task: TaskId,
+    /// Whether the task's completion waits for it.
+    pub is_awaited: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Amount {
+    pub event: EventId,
+    pub counter: usize,
+    pub amount: i128,
+}
+
+/// A use of a tensor, from one event to another.
+#[derive(Clone, Debug)]
+pub(crate) struct Touch {
+    pub start: EventId,
+    pub end: EventId,
+    /// The rank whose memory it is.
+    pub rank: u32,
+    pub view: View,
+    pub tensor: String,
+    pub how: How,
+    /// Whether a step between ranks made it. Other pairs are judged elsewhere.
+    pub is_remote: bool,
+    pub label: String,
+    pub place: SourceSpan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum How {
+    Read,
+    Write,
+    /// An atomic update, which commutes with its like.
+    Update,
+    /// A notification that replaces a counter's value.
+    Set,
+    /// It binds the memory to an endpoint, or unbinds it.
+    Bind,
+}

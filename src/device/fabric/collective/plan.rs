@@ -1,0 +1,144 @@
+//! The messages of a collective, worked out a step at a time.
+//!
+//! A plan is a set of lanes, each on a member or on a switch. A lane takes its steps in order: it
+//! waits for the step's messages, works on them, and sends. Large data goes in pieces.
+
+use super::pipeline::Pipeline;
+use super::rounds::{Rounds, Target};
+use crate::engine::units::count;
+use crate::model::collective::{Algorithm, Protocol};
+use crate::workload::body::fabric::Pattern;
+
+/// More would take minutes to simulate.
+const MAX_MESSAGES: u64 = 1 << 28;
+/// Each pair has a path and a message in flight, so more would take gigabytes.
+const MAX_ALL_PAIRS: usize = 1024;
+
+/// What a plan is made for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Job<'a> {
+    pub pattern: Pattern,
+    /// The whole buffer, as nccl-tests counts it.
+    pub bytes: u64,
+    /// Each member's node.
+    pub nodes: &'a [u32],
+    pub root: u32,
+}
+
+impl Job<'_> {
+    pub fn members(self) -> u32 {
+        self.nodes.len() as u32
+    }
+
+    /// Each node's members, from the root on.
+    pub fn by_node(self) -> Vec<Vec<u32>> {
+        let place = |member: u32| self.nodes[member as usize].wrapping_sub(self.nodes[self.root as usize]);
+        let mut order: Vec<_> = (self.root..self.members()).chain(0..self.root).collect();
+        order.sort_by_key(|&member| place(member));
+        order.chunk_by(|&a, &b| place(a) == place(b)).map(Vec::from).collect()
+    }
+
+    /// An all-reduce is a reduce-scatter and then an all-gather.
+    pub fn phases(self) -> u64 {
+        if self.pattern == Pattern::AllReduce { 2 } else { 1 }
+    }
+}
+
+/// A message for a lane's step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Send {
+    pub lane: u32,
+    pub step: u32,
+    pub bytes: u64,
+}
+
+#[derive(Debug)]
+pub(super) enum Plan {
+    Rounds(Rounds),
+    Pipeline(Pipeline),
+}
+
+impl Plan {
+    pub fn new(job: Job, algorithm: Algorithm, protocol: &Protocol) -> Result<Plan, String> {
+        let rounds = |target| Plan::Rounds(Rounds::new(job, target, protocol));
+        let pipeline = |build: fn(Job, &Protocol) -> Pipeline| Plan::Pipeline(build(job, protocol));
+        let plan = match (algorithm, job.pattern) {
+            _ if job.members() == 1 => pipeline(Pipeline::alone),
+            (Algorithm::InSwitch, _) => pipeline(Pipeline::in_switch),
+            (Algorithm::Tree, _) => pipeline(Pipeline::tree),
+            (Algorithm::Direct, pattern) if pattern.has_root() => pipeline(Pipeline::star),
+            (Algorithm::Direct, _) => rounds(Target::Everyone),
+            (_, pattern) if pattern.has_root() => pipeline(Pipeline::chain),
+            (_, Pattern::AllToAll) => rounds(Target::Shifting),
+            _ => rounds(Target::Next),
+        };
+        let (pattern, members, messages) = (job.pattern, job.nodes.len(), plan.messages());
+        if members > MAX_ALL_PAIRS && matches!(&plan, Plan::Rounds(rounds) if rounds.target != Target::Next) {
+            Err(format!(
+                "this {pattern} would join every pair of {} ranks, and the limit is {}",
+                count(members as u64),
+                count(MAX_ALL_PAIRS as u64)
+            ))
+        } else if messages > MAX_MESSAGES {
+            Err(format!(
+                "this {pattern} would take {} messages, and the limit is {}",
+                count(messages),
+                count(MAX_MESSAGES)
+            ))
+        } else {
+            Ok(plan)
+        }
+    }
+
+    pub fn lanes(&self) -> u32 {
+        match self {
+            Plan::Rounds(rounds) => rounds.members,
+            Plan::Pipeline(pipeline) => pipeline.stages.len() as u32,
+        }
+    }
+
+    /// The member that runs a lane; none for a switch.
+    pub fn member(&self, lane: u32) -> Option<u32> {
+        match self {
+            Plan::Rounds(_) => Some(lane),
+            Plan::Pipeline(pipeline) => pipeline.stages[lane as usize].member,
+        }
+    }
+
+    pub fn messages(&self) -> u64 {
+        match self {
+            Plan::Rounds(rounds) => rounds.messages(),
+            Plan::Pipeline(pipeline) => pipeline.messages(),
+        }
+    }
+
+    /// How many messages a lane's step waits for; none after its last step.
+    #[inline]
+    pub fn inputs(&self, lane: u32, step: u32) -> Option<u32> {
+        match self {
+            Plan::Rounds(rounds) => rounds.inputs(step),
+            Plan::Pipeline(pipeline) => {
+                (u64::from(step) < pipeline.pieces).then(|| pipeline.stages[lane as usize].inputs)
+            }
+        }
+    }
+
+    /// Adds a step's messages to `sends`, and returns the bytes that it copies or reduces.
+    #[inline]
+    pub fn step(&self, lane: u32, step: u32, sends: &mut Vec<Send>) -> u64 {
+        match self {
+            Plan::Rounds(rounds) => rounds.step(lane, step, sends),
+            Plan::Pipeline(pipeline) => {
+                let stage = &pipeline.stages[lane as usize];
+                sends.extend(stage.outputs.iter().map(|&(lane, bytes)| Send { lane, step, bytes }));
+                stage.work
+            }
+        }
+    }
+}
+
+/// Cuts `total` bytes into equal pieces of at most `most`, and gives their count and size.
+pub(super) fn cut(total: u64, most: u64) -> (u64, u64) {
+    let pieces = total.div_ceil(most.max(1)).max(1);
+    (pieces, total.div_ceil(pieces))
+}

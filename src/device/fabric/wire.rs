@@ -1,0 +1,234 @@
+//! Messages on links: each shares bandwidth while it is sent, and lands a latency later.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use slotmap::{SlotMap, new_key_type};
+use smallvec::SmallVec;
+
+use super::flows::{Flows, Resource, Route};
+use super::lanes::{Caption, Lanes};
+use super::timers::Timers;
+use super::topology::{Link, SWITCH, Topology};
+use super::{Owner, Port};
+use crate::device::kernels::Flow;
+use crate::engine::Time;
+use crate::model::Model;
+use crate::trace::{LinkUse, Transfer};
+
+new_key_type! { pub(crate) struct MessageKey; }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct PathId(u32);
+
+/// Each source and destination. A multicast has several, and crosses a link that they share once.
+pub(super) type Ends = SmallVec<[(u32, u32); 1]>;
+
+struct Path {
+    route: Route,
+    /// The most hops within a node, and whether it crosses the network.
+    hops: u64,
+    is_remote: bool,
+    ends: Ends,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Message {
+    pub path: PathId,
+    pub bytes: u64,
+    /// It is not sent before this, however fast the links are.
+    pub floor: Time,
+    /// From when it is sent until it lands.
+    pub latency: Time,
+    pub owner: Owner,
+    pub caption: Option<Caption>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Sent(MessageKey),
+    Landed(MessageKey),
+    Due(Owner),
+}
+
+/// What has happened to an owner's message or timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum News {
+    Sent,
+    Landed,
+    Due,
+}
+
+pub(super) struct Wire {
+    pub topology: Topology,
+    /// Made as they are first used: a mesh has far more links than most runs need.
+    links: BTreeMap<Link, Resource>,
+    paths: Vec<Path>,
+    known: FxHashMap<(Ends, Option<u64>), PathId>,
+    /// With the time of sending.
+    messages: SlotMap<MessageKey, (Message, Time)>,
+    timers: Timers<Timer>,
+    pub lanes: Lanes,
+}
+
+impl Wire {
+    pub fn new(model: &Model, ranks: u32) -> Wire {
+        Wire {
+            topology: Topology::new(model, ranks),
+            links: BTreeMap::new(),
+            paths: Vec::new(),
+            known: FxHashMap::default(),
+            messages: SlotMap::with_key(),
+            timers: Timers::new(),
+            lanes: Lanes::default(),
+        }
+    }
+
+    /// The path between ranks' memories, on which one message moves at most `cap` bytes a second.
+    pub fn path(&mut self, ends: Ends, cap: Option<u64>, port: &mut Port) -> PathId {
+        let key = (ends, cap);
+        if let Some(&path) = self.known.get(&key) {
+            return path;
+        }
+        let (ends, topology) = (key.0.clone(), self.topology);
+        let hops = |&(from, to): &(u32, u32)| {
+            let links = topology.links(from, to).into_iter();
+            links.filter(|link| matches!(link, Link::Direct { .. } | Link::ToSwitch { .. })).count() as u64
+        };
+        let links = self.links_of(&ends);
+        let mut resources: Vec<_> = links.iter().map(|&link| self.resource(link, port)).collect();
+        for side in [|ends: &(u32, u32)| ends.0, |ends: &(u32, u32)| ends.1] {
+            let mut ranks: Vec<_> = ends.iter().map(side).filter(|&rank| rank != SWITCH).collect();
+            ranks.dedup();
+            resources.extend(ranks.into_iter().filter_map(|rank| port.memories[rank as usize]));
+        }
+        self.paths.push(Path {
+            route: port.flows.route(&resources, cap),
+            hops: ends.iter().map(hops).max().unwrap_or(0),
+            is_remote: links.iter().any(|link| link.is_network()),
+            ends,
+        });
+        *self.known.entry(key).or_insert(PathId(self.paths.len() as u32 - 1))
+    }
+
+    fn links_of(&self, ends: &Ends) -> Vec<Link> {
+        let mut links: Vec<_> = ends.iter().flat_map(|&(from, to)| self.topology.links(from, to)).collect();
+        links.sort_unstable();
+        links.dedup();
+        links
+    }
+
+    fn resource(&mut self, link: Link, port: &mut Port) -> Resource {
+        *self.links.entry(link).or_insert_with(|| {
+            let model = port.env.model;
+            let rate = match link.is_network() {
+                true => model.network.0.map(|network| network.bandwidth),
+                false => model.links.0.map(|links| links.bandwidth),
+            };
+            let rate = rate.expect("a link is used only where the model has its kind");
+            port.env.meter.note(rate.key);
+            let slowed = model.inject.slow_link.iter();
+            let slowed = slowed.filter(|slow| self.topology.links(slow.from, slow.to).first() == Some(&link));
+            let factor = slowed.fold(1.0, |factor: f64, slow| factor.max(slow.factor));
+            port.flows.resource((rate.bytes_per_second as f64 / factor) as u64)
+        })
+    }
+
+    /// One way along a path.
+    #[inline]
+    pub fn latency(&self, path: PathId, port: &mut Port) -> Time {
+        let (path, model) = (&self.paths[path.0 as usize], port.env.model);
+        match (&model.network.0, &model.links.0) {
+            (Some(network), _) if path.is_remote => port.env.meter.pay(network.latency),
+            (_, Some(links)) => port.env.meter.pay_each(links.latency, path.hops),
+            _ => Time::ZERO,
+        }
+    }
+
+    #[inline]
+    pub fn send(&mut self, message: Message, port: &mut Port) {
+        let (now, route) = (port.env.clock.now, self.paths[message.path.0 as usize].route);
+        port.flows.start(now, route, message.bytes, Flow::Message(self.messages.insert((message, now))));
+    }
+
+    /// Brings `owner` the news [`News::Due`] at a time.
+    #[inline]
+    pub fn remind(&mut self, at: Time, owner: Owner) {
+        self.timers.set(at, Timer::Due(owner));
+    }
+
+    #[inline]
+    pub fn next_timer(&self) -> Time {
+        self.timers.next()
+    }
+
+    /// A message's last byte has had its share of the links.
+    #[inline]
+    pub fn flowed(&mut self, key: MessageKey, port: &mut Port) -> Option<(News, Owner)> {
+        let (message, start) = self.messages[key];
+        if let Some(caption) = message.caption.filter(|_| !self.lanes.is_full()) {
+            self.draw_on_links(message.path, start, caption, port);
+        }
+        if message.floor > port.env.clock.now {
+            self.timers.set(message.floor, Timer::Sent(key));
+            return None;
+        }
+        Some(self.sent(key, port.env.clock.now))
+    }
+
+    /// The next thing that a timer brings by now.
+    #[inline]
+    pub fn pop(&mut self, port: &mut Port) -> Option<(News, Owner)> {
+        match self.timers.pop(port.env.clock.now)? {
+            Timer::Due(owner) => Some((News::Due, owner)),
+            Timer::Sent(key) => Some(self.sent(key, port.env.clock.now)),
+            Timer::Landed(key) => {
+                let (message, start) = self.messages.remove(key)?;
+                if let Some(caption) = message.caption.filter(|_| !self.lanes.is_full()) {
+                    self.draw_arrows(&message, start, caption, port);
+                }
+                Some((News::Landed, message.owner))
+            }
+        }
+    }
+
+    #[inline]
+    fn sent(&mut self, key: MessageKey, now: Time) -> (News, Owner) {
+        let message = &self.messages[key].0;
+        self.timers.set(now + message.latency, Timer::Landed(key));
+        (News::Sent, message.owner)
+    }
+
+    #[cold]
+    fn draw_on_links(&mut self, path: PathId, start: Time, caption: Caption, port: &mut Port) {
+        for link in self.links_of(&self.paths[path.0 as usize].ends) {
+            self.lanes.span((self.topology.owner(link), link.lane()), caption, start, port.env);
+        }
+    }
+
+    #[cold]
+    fn draw_arrows(
+        &mut self,
+        message: &Message,
+        start: Time,
+        Caption { label, task }: Caption,
+        port: &mut Port,
+    ) {
+        let (end, bytes) = (port.env.clock.now, message.bytes);
+        let ends = self.paths[message.path.0 as usize].ends.iter();
+        for &(from_rank, to_rank) in ends.filter(|&&(from, to)| from != to && from != SWITCH && to != SWITCH)
+        {
+            self.lanes.arrow(Transfer { label, task, from_rank, to_rank, bytes, start, end }, port.env);
+        }
+    }
+
+    /// Every link that was used, with what it has carried.
+    pub fn usage(&self, flows: &Flows<Flow>) -> Vec<LinkUse> {
+        let usage = |(link, &resource): (&Link, &Resource)| LinkUse {
+            name: link.to_string(),
+            bytes: flows.carried(resource),
+            bytes_per_second: flows.capacity(resource),
+        };
+        self.links.iter().map(usage).collect()
+    }
+}

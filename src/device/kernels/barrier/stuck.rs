@@ -1,0 +1,141 @@
+//! Why a wait on an mbarrier does not pass.
+
+use super::{ARRIVE_WITH_BYTES, Barrier, Ledger, Use};
+use crate::context::Env;
+use crate::device::kernels::mbarrier::Mbarrier;
+use crate::device::kernels::stuck::Blame;
+use crate::device::kernels::thread::Wait;
+use crate::device::kernels::{Machine, ThreadId};
+use crate::engine::units::{count, counted};
+use crate::trace::Diagnostic;
+use crate::workload::body::fabric::FabricOp;
+use crate::workload::body::{BarrierOp, Completion, Operation, Phase};
+
+impl<'p> Machine<'p> {
+    pub(super) fn mismatch(&self, at: Use<'p>, phase: u32, result: &str, env: &Env) -> Diagnostic {
+        let name = self.barrier_name(at);
+        let Ledger { expected, promised, copy, .. } = self.barrier_of(at).ledger;
+        let last = copy.map_or(String::new(), |copy| {
+            format!(" (the last is `{}`, at {})", copy.label, env.program.places.trail(copy.place))
+        });
+        let (wanted, given) = (count(expected as u64), count(promised as u64));
+        let message = format!(
+            "phase {phase} of `{name}` {result}: it expects {wanted} bytes, and its copies deliver {given}{last}"
+        );
+        let fix = match copy {
+            Some(_) if expected == 0 => format!("expect {promised} bytes before the phase's last arrival"),
+            Some(_) => format!("expect {promised} bytes before the phase's last arrival, or copy {expected}"),
+            None => format!("start the copies that complete on `{name}` before waiting for it"),
+        };
+        let diagnostic = Diagnostic::error("tx_mismatch", message).with("barrier", name).with("phase", phase);
+        diagnostic.with("expected", expected).with("observed", promised).with("fix", fix)
+    }
+
+    /// Whether a wait that blocks could have passed in the phase before, had it come sooner. Only
+    /// clocks can tell, so without checks this says whether they are worth asking.
+    pub(in crate::device::kernels) fn may_have_missed(&self, id: ThreadId, wait: Wait) -> bool {
+        let Wait::Barrier { number, phase: Phase::Parity(_), .. } = wait else { return false };
+        let thread = &self.threads[id];
+        let barrier = &self.block_of(id).cores[thread.part].barriers[number];
+        !barrier.ledger.waiters.contains(&id) && !barrier.is_sure(barrier.phase(), &thread.clock)
+    }
+
+    pub(in crate::device::kernels) fn explain_barrier(
+        &self,
+        at: Use<'p>,
+        wait: Wait,
+        env: &Env,
+    ) -> (Blame, Diagnostic) {
+        let name = self.barrier_name(at);
+        let Barrier { state, ledger, .. } = self.barrier_of(at);
+        let Mbarrier { phase, expected, pending, tx } =
+            state.expect("a wait on a dead barrier fails at once");
+        let about = |kind, message: String| {
+            Diagnostic::error(kind, message).with("barrier", name.as_str()).with("phase", phase)
+        };
+        if self.checks && self.may_have_missed(at.role, wait) {
+            let missed = match phase {
+                1 => "the fresh barrier".to_owned(),
+                _ => format!("the completion of phase {}", phase - 2),
+            };
+            let message = format!(
+                "its wait on `{name}` with parity {} has missed {missed}: phase {} completed before it looked, so it waits for phase {phase}",
+                phase % 2,
+                phase - 1
+            );
+            let fix = format!(
+                "let every waiter of `{name}` signal before it is used again: each arrives for itself, or they `sync` between the wait and the one arrival"
+            );
+            return (Blame::Count, about("parity_alias", message).with("fix", fix));
+        }
+        let debtor = self.debtor(at, pending > 0);
+        if pending == 0 && tx == 0 {
+            let message = format!(
+                "phase {phase} of `{name}` never completes: an `expect_tx` came after its last arrival and its last copy"
+            );
+            return (Blame::Count, about("unordered_expect_tx", message).with("fix", ARRIVE_WITH_BYTES));
+        } else if pending == 0 && (tx < 0 || debtor.is_none()) {
+            return (Blame::Count, self.mismatch(at, phase, "never completes", env));
+        }
+        let arrivals = counted(pending as u64, "arrival");
+        let mut message = format!(
+            "it waits for phase {phase} of `{name}`, which has {tx} bytes and {arrivals} outstanding"
+        );
+        let (blame, fix) = match debtor {
+            Some(debtor) => {
+                message += &format!("; {}", self.held_up(at.role, debtor, "do its part", env));
+                let fix = if phase == 0 {
+                    "let one of these waits pass first: a ring's first wait for an empty slot takes parity 1, which passes on a fresh barrier"
+                } else {
+                    "signal before waiting, and check each wait's stage and parity"
+                };
+                (Blame::Circle, fix.to_owned())
+            }
+            None => {
+                let others = if pending < expected { "no other role" } else { "no role" };
+                message += &format!(", and {others} is left to arrive");
+                let fix = match ledger.expected {
+                    1.. if pending == expected => {
+                        "`expect_tx` does not arrive: use `arrive` with `bytes`".to_owned()
+                    }
+                    _ => format!(
+                        "make {} on `{name}` in each phase, and check the wait's parity",
+                        counted(expected as u64, "arrival")
+                    ),
+                };
+                (if ledger.helpers.is_empty() { Blame::Orphan } else { Blame::Begun }, fix)
+            }
+        };
+        let diagnostic = about("missing_arrival", message).with("expected", expected);
+        (blame, diagnostic.with("observed", expected - pending).with("fix", fix))
+    }
+
+    /// A blocked role that has done nothing for the current phase, and would go on to arrive on the
+    /// barrier, or else to complete bytes on it.
+    fn debtor(&self, at: Use<'p>, needs_arrival: bool) -> Option<ThreadId> {
+        let supplies = |operation: &Operation, variables: &[i64]| {
+            let barrier = match operation {
+                Operation::Barrier(barrier, BarrierOp::Arrive(_)) if needs_arrival => barrier,
+                _ if needs_arrival => return false,
+                Operation::Barrier(barrier, BarrierOp::CompleteTx(_)) => barrier,
+                Operation::Fabric(operation) => match &**operation {
+                    FabricOp::Endpoint(operation) => &operation.barrier,
+                    _ => return false,
+                },
+                Operation::Copy(copy) => match &copy.completion {
+                    Completion::Barrier(barrier) => barrier,
+                    _ => return false,
+                },
+                _ => return false,
+            };
+            barrier.number(variables).is_ok_and(|number| number == at.number)
+        };
+        let helpers = &self.barrier_of(at).ledger.helpers;
+        let mut threads = self.block_of(at.role).threads.to_vec();
+        threads.retain(|&id| self.threads[id].part == self.threads[at.role].part);
+        threads.retain(|&id| !helpers.contains(&(id, needs_arrival)));
+        // A role's own later arrival is more likely meant for a later phase.
+        threads.sort_by_key(|&id| id == at.role);
+        threads.into_iter().find(|&id| self.would_reach(id, supplies))
+    }
+}

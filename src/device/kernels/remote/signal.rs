@@ -1,0 +1,269 @@
+//! Counters in memory: `notify` changes one, and `wait_signal` waits for one. They outlast rounds.
+
+use std::collections::BTreeMap;
+
+use smallvec::smallvec;
+
+use super::{Deed, Origin, Post};
+use crate::context::Env;
+use crate::device::causes::{Amount, How};
+use crate::device::fabric::{Carrier, Move, PostKey};
+use crate::device::kernels::block::Site;
+use crate::device::kernels::{Machine, ThreadId};
+use crate::engine::Time;
+use crate::io::SourceSpan;
+use crate::model::Space;
+use crate::trace::Diagnostic;
+use crate::workload::body::Step;
+use crate::workload::body::fabric::{Ending, NotifyOp, Symmetric};
+use crate::workload::{Overlap, ProgramError, View};
+
+const MAX_STALE_WAITS: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(in crate::device::kernels) struct Notification<'p> {
+    pub counter: Site<'p>,
+    /// Whether `value` replaces the counter's. Otherwise it is added.
+    pub sets: bool,
+    pub value: i64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Watch<'p> {
+    pub counter: usize,
+    pub site: Site<'p>,
+    pub at_least: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Counters<'p> {
+    pub all: Vec<Counter<'p>>,
+    /// By rank, buffer and byte.
+    numbers: BTreeMap<(u32, u64, u64), usize>,
+}
+
+/// Its value is `initial + raised - lowered`. Keeping the two apart makes every wait one for a
+/// total that only grows, however the counter is reset.
+#[derive(Default)]
+pub(super) struct Counter<'p> {
+    view: View,
+    initial: i128,
+    raised: i128,
+    lowered: i128,
+    waiters: Vec<PostKey>,
+    /// What each rank has raised it by.
+    pub senders: BTreeMap<u32, i128>,
+    pub lost: Vec<Origin<'p>>,
+    /// The last round that raised it.
+    round: Option<u32>,
+    /// The highest total that a wait has needed, and the first round in which one did.
+    needed: (i128, u32),
+    /// The first wait for a total that an earlier round had already waited for.
+    stale: Option<(Origin<'p>, Watch<'p>, u32)>,
+}
+
+impl Counter<'_> {
+    pub fn value(&self) -> i128 {
+        self.initial + self.raised - self.lowered
+    }
+}
+
+pub(super) fn address(site: &Site) -> (u32, u64, u64) {
+    (site.rank, site.view.buffer, site.view.extent().start)
+}
+
+fn one_element(site: &Site, place: SourceSpan) -> Result<(), ProgramError> {
+    match site.view.elements() {
+        1 => Ok(()),
+        count => Err(ProgramError::new(
+            place,
+            format!("a counter is one element, as in `{}[0]`, and this region has {count}", site.name),
+        )),
+    }
+}
+
+impl<'p> Machine<'p> {
+    pub(super) fn notify(
+        &mut self,
+        role: ThreadId,
+        op: &'p NotifyOp,
+        step: &'p Step,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let Some(counter) = self.reach(role, &op.counter, &op.via, step, env)? else { return Ok(()) };
+        one_element(&counter, op.counter.place)?;
+        let notification =
+            Notification { counter, sets: op.sets, value: op.value.value(self.variables(role))? };
+        let (own, engine) = (self.block_of(role).rank, self.engine(role, &op.via, counter.rank, env)?);
+        // A core knows that its store to its own memory is done.
+        let ending = if counter.rank == own && engine.is_none() { Ending::Sync } else { Ending::None };
+        self.lane(role).walker.worked();
+        let key = self.open(role, step, ending, Deed::Notify(notification), env);
+        if ending == Ending::None {
+            self.maybe_lose(key, env);
+        }
+        let store = Carrier::Store(env.model.links.0.expect("the body was checked against the model").notify);
+        let (ends, bytes) = (smallvec![(own, counter.rank)], counter.view.bytes());
+        self.dispatch(
+            key,
+            Move { ends, bytes, is_get: false, carrier: engine.unwrap_or(store), caption: None },
+            env,
+        );
+        self.note_use(key, &counter, if op.sets { How::Set } else { How::Update });
+        Ok(())
+    }
+
+    pub(super) fn wait_signal(
+        &mut self,
+        role: ThreadId,
+        region: &'p Symmetric,
+        at_least: i64,
+        ending: Ending,
+        step: &'p Step,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let (rank, name) = (self.block_of(role).rank, env.program.symbol(region.tensor));
+        let site = Site { rank, space: Space::Gm, name, view: region.view(self.variables(role))? };
+        one_element(&site, region.place)?;
+        let counter = self.counter_at(&site, step.place)?;
+        let key = self.open(role, step, ending, Deed::Wait(Watch { counter, site, at_least }), env);
+        self.let_go(key, env);
+        if !self.try_wait(key, env) {
+            self.remote.counters.all[counter].waiters.push(key);
+        }
+        Ok(())
+    }
+
+    fn counter_at(&mut self, site: &Site, place: SourceSpan) -> Result<usize, ProgramError> {
+        if let Some(&number) = self.remote.counters.numbers.get(&address(site)) {
+            return Ok(number);
+        }
+        let (initial, Counters { all, numbers }) = (self.stored(site, place)?, &mut self.remote.counters);
+        all.push(Counter { view: site.view, initial, ..Counter::default() });
+        Ok(*numbers.entry(address(site)).or_insert(all.len() - 1))
+    }
+
+    /// A notification that a post carried has landed.
+    pub(super) fn arrive_at_counter(
+        &mut self,
+        key: PostKey,
+        notification: Notification<'p>,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let Post { origin, since, is_lost, end, .. } = self.remote.posts[key];
+        let number = self.counter_at(&notification.counter, origin.step.place)?;
+        let counter = &mut self.remote.counters.all[number];
+        if is_lost {
+            counter.lost.push(origin);
+            return Ok(());
+        }
+        let change = i128::from(notification.value) - if notification.sets { counter.value() } else { 0 };
+        *(if change < 0 { &mut counter.lowered } else { &mut counter.raised }) += change.abs();
+        if let Some(values) = &mut self.values {
+            values.write(&notification.counter, &[counter.value() as f64], false, origin.step.place)?;
+        }
+        if change >= 0 {
+            counter.round = counter.round.max(Some(origin.round));
+            *counter.senders.entry(origin.rank).or_default() += change;
+        }
+        if let Some((journal, event)) = self.remote.journal.as_mut().zip(end).filter(|_| change > 0) {
+            journal.causes.signals.push(Amount { event, counter: number, amount: change });
+        }
+        let first = self.wake_waiters(number, env);
+        if let Some(tally) = env.recorder.tally.as_mut().filter(|_| origin.rank != notification.counter.rank)
+        {
+            tally.held_up[origin.rank as usize] += since - first;
+        }
+        Ok(())
+    }
+
+    /// A copy or a transfer has written `site`, and so the counters in it, but for those `spared`.
+    /// In a run without values, they become 0.
+    #[inline]
+    pub(in crate::device::kernels) fn overwrite_counters(
+        &mut self,
+        site: &Site,
+        spared: &[Notification],
+        place: SourceSpan,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let Counters { all, numbers } = &self.remote.counters;
+        if all.is_empty() {
+            return Ok(());
+        }
+        let is_spared = |at: &(u32, u64, u64)| spared.iter().any(|spared| address(&spared.counter) == *at);
+        let near = numbers.range(address(site)..(site.rank, site.view.buffer, site.view.extent().end));
+        let hit = near
+            .filter(|(at, number)| !is_spared(at) && site.view.overlap(&all[**number].view) != Overlap::None);
+        for number in hit.map(|(_, number)| *number).collect::<Vec<_>>() {
+            let value = self.stored(&Site { view: self.remote.counters.all[number].view, ..*site }, place)?;
+            let counter = &mut self.remote.counters.all[number];
+            // What a plain store adds is no signal, so a wait that it satisfies orders nothing.
+            let change = value - counter.value();
+            *(if change < 0 { &mut counter.lowered } else { &mut counter.initial }) += change.abs();
+            self.wake_waiters(number, env);
+        }
+        Ok(())
+    }
+
+    fn stored(&mut self, site: &Site, place: SourceSpan) -> Result<i128, ProgramError> {
+        self.values.as_mut().map_or(Ok(0), |values| Ok((values.read(site, place)?[0] as i64).into()))
+    }
+
+    /// Completes the waits that a counter now satisfies, and says when the first of them began.
+    fn wake_waiters(&mut self, number: usize, env: &mut Env<'p>) -> Time {
+        let mut waiters = std::mem::take(&mut self.remote.counters.all[number].waiters);
+        let mut first = Time::NEVER;
+        waiters.retain(|&waiter| {
+            let (waiting, passes) = (self.remote.posts[waiter].since, self.try_wait(waiter, env));
+            first = if passes { first.min(waiting) } else { first };
+            !passes
+        });
+        self.remote.counters.all[number].waiters = waiters;
+        first
+    }
+
+    /// Completes a wait if its counter is high enough.
+    fn try_wait(&mut self, key: PostKey, env: &mut Env<'p>) -> bool {
+        let Post { deed: Deed::Wait(watch), origin, .. } = self.remote.posts[key] else { return true };
+        let counter = &mut self.remote.counters.all[watch.counter];
+        let amount = i128::from(watch.at_least) + counter.lowered - counter.initial;
+        if amount > counter.raised {
+            return false;
+        } else if amount > counter.needed.0 {
+            counter.needed = (amount, origin.round);
+        } else if amount > 0 && origin.round > counter.needed.1 {
+            counter.stale.get_or_insert((origin, watch, counter.needed.1));
+        }
+        if let Some((event, journal)) = self.mark_end(key, None).zip(self.remote.journal.as_mut()) {
+            journal.causes.waits.push(Amount { event, counter: watch.counter, amount });
+        }
+        self.close(key, env);
+        true
+    }
+
+    /// Reports waits that ignored their own round's signals, as those of an earlier one were enough.
+    pub(super) fn report_stale_waits(&self, env: &mut Env) {
+        let stale = self
+            .remote
+            .counters
+            .all
+            .iter()
+            .filter_map(|counter| counter.stale.filter(|stale| counter.round >= Some(stale.0.round)));
+        let mut places = Vec::new();
+        for (origin, Watch { site, at_least, .. }, earlier) in stale {
+            if places.contains(&origin.step.place) || places.len() == MAX_STALE_WAITS {
+                continue;
+            }
+            places.push(origin.step.place);
+            let (counter, round) = (format!("{}{}", site.name, site.view), origin.round);
+            let message = format!(
+                "with `round` = {round}, its wait for `{counter}` to be at least {at_least} is satisfied by the signals of round {earlier}, so it passes before this round's have come"
+            );
+            let fix = "subtract each round's signals after the wait, with a `notify` whose `add` is negative, or let `at_least` grow with `round`";
+            let stale =
+                Diagnostic::error("stale_signal", message).with("counter", counter).with("round", round);
+            env.diagnostics.push(origin.locate(stale.with("fix", fix), env));
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Posts that never complete: who waits, for what, and who still owes it.
+
+use serde_json::{Value, json};
+
+use super::debts::{Awaited, Cause, Debt, Debts};
+use super::signal::{Watch, address};
+use super::{Deed, Origin, Post};
+use crate::context::Env;
+use crate::device::Backlog;
+use crate::device::fabric::{PostKey, name_ranks};
+use crate::device::kernels::Machine;
+use crate::device::kernels::thread::State;
+use crate::trace::Diagnostic;
+use crate::workload::body::Operation;
+use crate::workload::body::fabric::Ending;
+
+const MAX_HANGS: usize = 64;
+const MAX_NAMED: usize = 3;
+
+impl Origin<'_> {
+    /// Leads a message in which "it" is this post's task with the task's name, and adds the place.
+    pub(super) fn locate(&self, diagnostic: Diagnostic, env: &Env) -> Diagnostic {
+        let Origin { rank, task, kernel, step, .. } = *self;
+        let diagnostic =
+            diagnostic.reworded(|message| format!("rank {rank}, task {task} (`{kernel}`): {message}"));
+        let diagnostic = diagnostic.with("rank", rank).with("task", task.to_string()).with("kernel", kernel);
+        diagnostic.with("place", env.program.places.describe(step.place))
+    }
+}
+
+impl<'p> Machine<'p> {
+    /// Once nothing more can happen: what each rank's posts wait for.
+    pub(crate) fn stuck_posts(&mut self, ranks: &[&dyn Backlog], env: &Env<'p>) -> Vec<Diagnostic> {
+        let (debts, mut hangs) = (self.debts(ranks, env), Vec::new());
+        for call in self.remote.fabric.collectives.unmatched(env.program) {
+            let mut debts = ranked(&debts, Awaited::Call(call.party));
+            // The message already tells of a rank that is blocked in another call.
+            let is_told = |debt: &Debt| call.is_told && debt.cause == Cause::Blocked;
+            debts.retain(|debt| call.absent.binary_search(&debt.rank).is_ok() && !is_told(debt));
+            hangs.push((call.post, with_debts(call.why, &debts, "its call")));
+        }
+        for key in self.remote.posts.keys().collect::<Vec<_>>() {
+            let post = &self.remote.posts[key];
+            let why = match post.deed {
+                Deed::Wait(watch) => {
+                    self.explain_wait(post, watch, &ranked(&debts, Awaited::Signal(address(&watch.site))))
+                }
+                Deed::Host(pending) => {
+                    let mut debts = ranked(&debts, Awaited::Setup);
+                    debts.retain(|debt| debt.cause == Cause::PendingSlot);
+                    with_debts(
+                        self.explain_host(post.origin.rank, pending, env),
+                        &debts,
+                        "calls on endpoints",
+                    )
+                }
+                Deed::Transfer(_)
+                    if post.is_lost
+                        && (post.ending != Ending::None || self.threads.contains_key(post.role)) =>
+                {
+                    let message =
+                        format!("it {}: the data has landed, and the completion was lost", waits(post));
+                    Diagnostic::error("lost_completion", message).with("fix", "drop `inject.lost_completion`")
+                }
+                _ => continue,
+            };
+            hangs.push((key, why));
+        }
+        let place = |hang: &(PostKey, _)| {
+            let origin = self.remote.posts[hang.0].origin;
+            (origin.rank, origin.step.place)
+        };
+        hangs.sort_by_key(|hang| (place(hang), self.remote.posts[hang.0].since));
+        hangs.dedup_by_key(|hang| place(hang));
+        // Those that wait for a rank that itself waits are only consequences.
+        hangs.sort_by_key(|hang| hang.1.kind() == "sender_blocked");
+        let located = hangs.into_iter().map(|(key, why)| self.remote.posts[key].origin.locate(why, env));
+        located.take(MAX_HANGS).collect()
+    }
+
+    fn explain_wait(
+        &self,
+        post: &Post,
+        Watch { counter, site, at_least }: Watch,
+        debts: &[&Debt],
+    ) -> Diagnostic {
+        let (counter, name) = (&self.remote.counters.all[counter], format!("{}{}", site.name, site.view));
+        let heard: Vec<_> = counter.senders.keys().copied().collect();
+        let heard = if heard.is_empty() {
+            "no rank has signalled".to_owned()
+        } else {
+            format!("signals came from {}", name_ranks(&heard))
+        };
+        let kind = match debts.first().map(|debt| debt.cause) {
+            Some(Cause::Lost) => "lost_signal",
+            Some(Cause::PendingSlot) => "sender_not_started",
+            Some(Cause::NeverDispatched) => "sender_not_dispatched",
+            Some(Cause::Blocked) => "sender_blocked",
+            None => "missing_signal",
+        };
+        let value = counter.value().clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        let nobody = if debts.is_empty() { "; no unfinished task is known to send another" } else { "" };
+        let message = format!(
+            "it {} until `{name}` is at least {at_least}, and it is {value}; {heard}{nobody}",
+            waits(post)
+        );
+        let hang = Diagnostic::error(kind, message)
+            .with("counter", name)
+            .with("expected", at_least)
+            .with("observed", value)
+            .with("state", if post.holds_role { "running" } else { "deferred" });
+        let fix = match debts.first() {
+            Some(debt) => &debt.fix,
+            None => "signal from every rank that is counted, those with no data too, or lower `at_least`",
+        };
+        with_debts(hang, debts, "a signal").with("fix", fix)
+    }
+
+    /// Reports fabric operations whose role has stopped with no `fabric_submit` after them.
+    pub(super) fn report_unsubmitted(&self, env: &mut Env) {
+        let has_stopped = |role| {
+            self.threads.get(role).is_some_and(|thread| match thread.state {
+                State::Blocked(blocked) => !matches!(blocked.step.operation, Operation::Fabric(_)),
+                State::Ready => env.diagnostics.last().is_some_and(|last| last.kind() == "barrier_timeout"),
+                state => matches!(state, State::Idle),
+            })
+        };
+        let is_unsubmitted = |(key, post): &(PostKey, &Post)| {
+            has_stopped(post.role)
+                && self.remote.posters.get(&post.role).is_some_and(|poster| poster.unsubmitted.contains(key))
+        };
+        if let Some((_, Post { origin, .. })) = self.remote.posts.iter().find(is_unsubmitted) {
+            let message = format!("its `{}` is never submitted, so it never completes", origin.step.label);
+            let fault = Diagnostic::error("fabric_not_submitted", message)
+                .with("fix", "add a `fabric_submit` before the barrier's `arrive`");
+            env.diagnostics.push_first(origin.locate(fault, env));
+        }
+    }
+}
+
+/// What a post's task is doing, to follow "it".
+fn waits(post: &Post) -> String {
+    match post.ending {
+        Ending::Deferred => format!("defers its completion on `{}`", post.origin.step.label),
+        _ => format!("holds its core for `{}`", post.origin.step.label),
+    }
+}
+
+/// Those who owe something, the most telling first.
+fn ranked(debts: &Debts, awaited: Awaited) -> Vec<&Debt> {
+    let mut debts: Vec<_> = debts[&awaited].values().collect();
+    debts.sort_by_key(|debt| debt.cause);
+    debts
+}
+
+/// Adds to a hang who owes `what`. A task that sits in a pending slot also decides the fix.
+fn with_debts(hang: Diagnostic, debts: &[&Debt], what: &str) -> Diagnostic {
+    let mut stories = String::new();
+    for debt in debts.iter().take(MAX_NAMED) {
+        stories += &format!("; rank {} owes {what}: {}", debt.rank, debt.story);
+    }
+    let mut others: Vec<_> = debts.iter().skip(MAX_NAMED).map(|debt| debt.rank).collect();
+    others.sort_unstable();
+    if !others.is_empty() {
+        stories += &format!("; so also {}", name_ranks(&others));
+    }
+    let owed = |debt: &&Debt| json!({ "rank": debt.rank, "task": debt.task.to_string(), "cause": debt.cause.name() });
+    let hang = hang.reworded(|message| format!("{message}{stories}"));
+    let hang = hang.with("owed", debts.iter().map(owed).collect::<Value>());
+    match debts.first() {
+        Some(debt) if debt.cause == Cause::PendingSlot => hang.with("fix", debt.fix.as_str()),
+        Some(debt) if debt.cause == Cause::NeverDispatched => hang.with(
+            "fix",
+            "let that task run first: it may not depend on one that waits, nor need a core that one holds",
+        ),
+        _ => hang,
+    }
+}

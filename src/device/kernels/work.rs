@@ -1,0 +1,175 @@
+//! Vector and matrix instructions, and plain timed work: what they cost and what they compute.
+
+use smallvec::SmallVec;
+
+use super::block::Site;
+use super::hazard::{Guard, Mode};
+use super::thread::{Issue, Job, Order};
+use super::values::Values;
+use super::{Machine, ThreadId};
+use crate::context::Env;
+use crate::engine::Time;
+use crate::io::SourceSpan;
+use crate::model::{Cycles, KeyId, Model};
+use crate::workload::ProgramError;
+use crate::workload::body::arithmetic::{apply, multiply, product};
+use crate::workload::body::{Function, Pipe, Step, Work, WorkKind};
+
+/// A cube repeat gives 16 x 16 outputs from 32 bytes of the inner axis.
+const CUBE_SIDE: u64 = 16;
+const CUBE_INNER_BYTES: u64 = 32;
+
+pub(super) struct Labour<'p> {
+    work: &'p Work,
+    price: Price,
+    /// None unless checks or values need them. Pipes queue many orders, so a small one is quick.
+    operands: Option<Box<Operands<'p>>>,
+}
+
+struct Operands<'p> {
+    scalar: Option<f64>,
+    /// What it reads and then what it writes.
+    sites: SmallVec<[Site<'p>; 4]>,
+}
+
+enum Price {
+    Time(Time),
+    /// Cycles of the vector unit (0) or the matrix unit (1).
+    Cycles {
+        unit: u8,
+        head: u16,
+        busy: u64,
+        tail: u16,
+        key: KeyId,
+    },
+}
+
+impl Price {
+    fn repeats(Cycles { head, slope, tail, key }: Cycles, repeats: u64, unit: u8) -> Price {
+        Price::Cycles { unit, head: head as u16, busy: slope.saturating_mul(repeats), tail: tail as u16, key }
+    }
+}
+
+impl<'p> Machine<'p> {
+    pub(super) fn work(
+        &mut self,
+        role: ThreadId,
+        work: &'p Work,
+        step: &'p Step,
+        env: &Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let (variables, mut scalar, mut sites) = (self.variables(role), None, SmallVec::<[Site; 4]>::new());
+        for (position, operand) in work.reads.iter().chain(&work.writes).enumerate() {
+            sites.push(self.whole(role, operand, env));
+            operand.narrow(&mut sites[position].view, variables)?;
+        }
+        let price = match &work.kind {
+            WorkKind::Timed(time) => Ok(Price::Time(time.time(variables)?)),
+            WorkKind::Matmul { transpose } => matmul_price(&sites, *transpose, env.model),
+            WorkKind::Vector(function, given) => {
+                scalar = given.as_ref().map(|given| given.value(variables)).transpose()?;
+                vector_price(*function, scalar.is_some(), &sites, env.model)
+            }
+        };
+        let price = price.map_err(|cause| ProgramError::new(step.place, cause))?;
+        if !matches!(price, Price::Time(Time::ZERO)) {
+            self.lane(role).walker.worked();
+        }
+        let operands = if self.checks || self.values.is_some() {
+            Some(Box::new(Operands { scalar, sites }))
+        } else {
+            None
+        };
+        self.order(role, work.pipe, Job::Work(Labour { work, price, operands }), step, env);
+        Ok(())
+    }
+
+    pub(super) fn labour(
+        &mut self,
+        id: ThreadId,
+        labour: Labour<'p>,
+        issue: Issue<'p>,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        if let Some(epoch) = self.tick(id) {
+            for (position, site) in labour.operands.iter().flat_map(|operands| &operands.sites).enumerate() {
+                let mode = if position < labour.work.reads.len() { Mode::Read } else { Mode::Write };
+                self.access(id, issue, site, (mode, epoch), Guard::InOrder, env);
+            }
+        }
+        if let Some(values) = &mut self.values {
+            labour.compute(values, issue.step.place)?;
+        }
+        let thread = &mut self.threads[id];
+        let runs_on = matches!(thread.orders.front(), Some(Order { job: Job::Work(_), .. }));
+        let (was_streaming, is_shared) =
+            (std::mem::replace(&mut thread.is_streaming, runs_on), thread.pipe == Pipe::Scalar);
+        let end = match labour.price {
+            Price::Time(time) => env.clock.now + time,
+            Price::Cycles { unit, head, busy, tail, key } => {
+                env.meter.note(key);
+                let (clock, mut start) = (env.model.clock, env.clock.now);
+                if is_shared {
+                    let free = &mut self.core_of(id).units[usize::from(unit)];
+                    start = start.max(*free);
+                    *free = start + clock.time(busy);
+                }
+                let ends = u64::from(if was_streaming { 0 } else { head })
+                    + u64::from(if runs_on { 0 } else { tail });
+                start + clock.time(busy.saturating_add(ends))
+            }
+        };
+        self.record_work(id, issue.step, end, env);
+        self.occupy(id, end);
+        Ok(())
+    }
+}
+
+fn vector_price(
+    function: Function,
+    with_scalar: bool,
+    sites: &[Site],
+    model: &Model,
+) -> Result<Price, String> {
+    let (out, reads) = sites.split_last().expect("it has a result");
+    for (position, read) in reads.iter().enumerate() {
+        function.check_operand(position, (read.name, &read.view), (out.name, &out.view))?;
+    }
+    let bytes = sites.iter().map(|site| site.view.bytes()).max().unwrap_or_default();
+    let (cycles, width) = function
+        .cost(with_scalar, &model.compute)
+        .1
+        .zip(model.compute.vector_bytes)
+        .expect("the body was checked against the model");
+    Ok(Price::repeats(cycles, bytes.div_ceil(width), 0))
+}
+
+fn matmul_price(sites: &[Site], transpose: bool, model: &Model) -> Result<Price, String> {
+    let views @ [a, b, _] = [0, 1, sites.len() - 1].map(|position| &sites[position].view);
+    let [m, k, n] = product(views, transpose)?;
+    let width = a.dtype.bytes().max(b.dtype.bytes());
+    let cycles = if width <= 2 { model.compute.matmul } else { model.compute.matmul_wide };
+    let repeats = (m.div_ceil(CUBE_SIDE) * n.div_ceil(CUBE_SIDE))
+        .saturating_mul((k * width).div_ceil(CUBE_INNER_BYTES));
+    Ok(Price::repeats(cycles.expect("the body was checked against the model"), repeats, 1))
+}
+
+impl Labour<'_> {
+    fn compute(&self, values: &mut Values, place: SourceSpan) -> Result<(), ProgramError> {
+        let Some(Operands { scalar, sites }) = self.operands.as_deref() else { return Ok(()) };
+        let Some((out, reads)) = sites.split_last().filter(|_| !matches!(self.price, Price::Time(_))) else {
+            return Ok(());
+        };
+        let inputs = reads.iter().map(|site| values.read(site, place)).collect::<Result<Vec<_>, _>>()?;
+        let result = match self.work.kind {
+            WorkKind::Vector(function, _) => apply(function, &inputs, *scalar, out.view.elements() as usize),
+            _ => {
+                let transpose = matches!(self.work.kind, WorkKind::Matmul { transpose: true });
+                let sides =
+                    product([&reads[0].view, &reads[1].view, &out.view], transpose).unwrap_or_default();
+                multiply(&inputs, sides.map(|side| side as usize), transpose)
+            }
+        };
+        values.write(out, &result, false, place)
+    }
+}

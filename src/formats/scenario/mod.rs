@@ -1,0 +1,156 @@
+//! Scenario files, compiled to a checked program that is interpreted as it runs.
+
+pub(crate) mod body;
+mod compile;
+mod contents;
+mod cursor;
+mod domain;
+mod expr;
+pub(crate) mod file;
+mod flow;
+mod names;
+pub(crate) mod plain;
+mod program;
+mod steps;
+mod submit;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+mod view;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+
+use crate::error::{Error, Result};
+use crate::io::{Document, SourceSpan};
+use crate::model::{Model, Origin, Override};
+pub(crate) use contents::{Contents, MAX_ELEMENTS};
+pub(crate) use cursor::{Cursor, Op};
+pub(crate) use program::{Program, Role, Symbol};
+pub(crate) use steps::{Generator, Steps};
+pub(crate) use submit::{Arg, Dep, Deps, Durations, Submit, TaskId};
+pub(crate) use view::{Dtype, MAX_AXES, Overlap, View};
+
+static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
+
+/// Why a scenario cannot go on, and where in its file. Boxed, to keep results small in hot loops.
+#[derive(Debug)]
+pub(crate) struct ProgramError(Box<(SourceSpan, String)>);
+
+impl ProgramError {
+    #[cold]
+    pub fn new(place: SourceSpan, cause: impl ToString) -> ProgramError {
+        ProgramError(Box::new((place, cause.to_string())))
+    }
+}
+
+/// A workload: kernels, tensors and the program that submits tasks.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    name: String,
+    /// Where a model file that it names is looked for.
+    folder: PathBuf,
+    document: Document,
+    file: std::sync::Arc<file::ScenarioFile>,
+    params: Vec<(String, String)>,
+}
+
+impl Scenario {
+    /// Loads a built-in scenario by name, or a scenario file by path. `-` reads standard input.
+    pub fn load(name_or_path: &str) -> Result<Scenario> {
+        if let Some(document) = builtin(name_or_path) {
+            return Scenario::new(name_or_path, PathBuf::new(), document);
+        }
+        let path = Path::new(name_or_path);
+        if name_or_path == "-" && !path.exists() {
+            return Scenario::parse("stdin", &crate::io::read_standard_input("stdin")?);
+        } else if !path.exists() {
+            let hint = crate::error::unknown("scenario", name_or_path, builtin_names());
+            return Err(Error::new(name_or_path, format!("no such file, and {hint} (see `tickmesh list`)")));
+        }
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        Scenario::new(&name, path.parent().unwrap_or(path).to_owned(), Document::read(path)?)
+    }
+
+    /// Reads a scenario from JSON text. Messages call it `name`.
+    pub fn parse(name: &str, json: &str) -> Result<Scenario> {
+        Scenario::new(name, PathBuf::new(), Document::new(name, json))
+    }
+
+    fn new(name: &str, folder: PathBuf, document: Document) -> Result<Scenario> {
+        let file = document.typed(document.versioned("scenario", file::VERSION)?)?;
+        Ok(Scenario { name: name.to_owned(), folder, document, file, params: Vec::new() })
+    }
+
+    /// This scenario with one parameter changed, as `-p name=value` does.
+    pub fn param(mut self, name: &str, value: &str) -> Scenario {
+        self.params.push((name.trim().to_owned(), value.to_owned()));
+        self
+    }
+
+    /// The built-in name, or the file's name without its extension.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The model that the scenario asks for, with its own `set` applied.
+    pub fn model(&self) -> Result<Model> {
+        self.model_with(None, [])
+    }
+
+    /// `chosen` or else the scenario's own model, then the scenario's `set`, then `overrides`.
+    pub(crate) fn model_with(
+        &self,
+        chosen: Option<Model>,
+        overrides: impl IntoIterator<Item = Override>,
+    ) -> Result<Model> {
+        let named = self.file.model.as_deref().unwrap_or("a2a3");
+        let model = match chosen {
+            Some(model) => model,
+            None => Model::load_from(named, &self.folder)
+                .map_err(|cause| self.document.error(&["model"], cause))?,
+        };
+        let own = self.file.set.iter().map(|(key, value)| Override {
+            key: key.clone(),
+            value: value.clone(),
+            origin: Origin::File(self.document.clone(), vec!["set".to_owned(), key.clone()]),
+        });
+        model.set_all(own.chain(overrides))
+    }
+
+    pub(crate) fn file(&self) -> &file::ScenarioFile {
+        &self.file
+    }
+
+    pub(crate) fn params(&self) -> &[(String, String)] {
+        &self.params
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        self.document.text()
+    }
+
+    /// Checks every name and unit. The model gives `cycles` a length and kernels their cores.
+    pub(crate) fn compile(&self, model: &Model) -> Result<Program> {
+        compile::compile(self, model)
+    }
+}
+
+/// The built-in scenarios. One in a folder has it in its name, as in `faults/scope-deadlock`.
+pub(crate) fn builtin_names() -> Vec<String> {
+    let names = |folder: &Dir| {
+        let paths = folder.files().filter_map(|file| file.path().to_str()?.strip_suffix(".json"));
+        let mut names: Vec<String> = paths.map(str::to_owned).collect();
+        names.sort();
+        names
+    };
+    [&BUILTIN].into_iter().chain(BUILTIN.dirs()).flat_map(names).collect()
+}
+
+fn builtin(name: &str) -> Option<Document> {
+    let file = format!("{}.json", name.trim().to_lowercase());
+    Some(Document::new(&format!("scenarios/{file}"), BUILTIN.get_file(&file)?.contents_utf8()?))
+}

@@ -1,0 +1,51 @@
+//! The runtime's own policy: shared first-in, first-out queues, and the lowest core first.
+
+use std::collections::VecDeque;
+
+use super::{Context, Policy, Ready, Request};
+use crate::workload::TaskId;
+
+#[derive(Default)]
+pub(crate) struct Fifo([VecDeque<Ready>; Request::QUEUES]);
+
+impl Fifo {
+    pub fn len(&self, queue: usize) -> usize {
+        self.0[queue].len()
+    }
+
+    pub fn push_back(&mut self, task: Ready) {
+        self.0[task.queue()].push_back(task);
+    }
+
+    pub fn remove(&mut self, queue: usize, task: TaskId) {
+        self.0[queue].retain(|ready| ready.id != task);
+    }
+}
+
+impl Policy for Fifo {
+    fn push(&mut self, task: Ready, _: &mut Context) {
+        self.push_back(task);
+    }
+
+    fn pop(&mut self, request: &Request, _: &mut Context) -> Option<Ready> {
+        self.0[request.queue()].pop_front_if(|task| request.accepts(task))
+    }
+}
+
+/// The same, but a thread with an idle core and nothing to dispatch takes over a pending block.
+#[derive(Default)]
+pub(super) struct Migrating(Fifo);
+
+impl Policy for Migrating {
+    fn push(&mut self, task: Ready, context: &mut Context) {
+        self.0.push(task, context);
+    }
+
+    fn pop(&mut self, request: &Request, context: &mut Context) -> Option<Ready> {
+        self.0.pop(request, context)
+    }
+
+    fn migrates(&self) -> bool {
+        true
+    }
+}
