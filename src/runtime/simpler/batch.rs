@@ -90,7 +90,7 @@ impl SimplerRuntime<'_> {
 
     #[inline(never)]
     fn any_batch(&mut self, t: usize, offer: Offer, env: &mut Env) -> Option<Time> {
-        let mut context = self.context(Some(t));
+        let mut context = self.context(Some(t), env.clock.now);
         let mut popped = std::mem::take(&mut self.threads[t].batch.popped);
         self.pop(t, offer, &mut popped, &mut context, env);
         let Some(first) = popped.first() else {
@@ -194,7 +194,7 @@ impl SimplerRuntime<'_> {
 
     /// Claims and posts as much of a draining task as one thread has places for.
     pub(super) fn fill(&mut self, t: usize, id: TaskId, slots: Slots, delay: Time, env: &mut Env) -> Time {
-        let (mut free, mut context) = (Vec::new(), self.context(Some(t)));
+        let (mut free, mut context) = (Vec::new(), self.context(Some(t), env.clock.now));
         if self.tasks[id].blocks_left() > 0 {
             let entry = self.tasks[id].entry(id);
             self.list_places(t, entry.parts, slots, usize::MAX, &mut free);

@@ -148,7 +148,7 @@ impl SimplerRuntime<'_> {
 
     #[inline(never)]
     fn tell_policy(&mut self, id: TaskId, thread: Option<usize>, env: &mut Env) -> Time {
-        let mut context = self.context(thread);
+        let mut context = self.context(thread, env.clock.now);
         if let Some(policy) = &mut self.policy {
             policy.push(self.tasks[id].entry(id), &mut context);
         }

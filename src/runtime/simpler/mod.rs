@@ -65,6 +65,7 @@ pub(crate) struct SimplerRuntime<'a> {
 
     /// None for the runtime's own, whose queues are `fifo`.
     policy: Option<Box<dyn Policy>>,
+    kernel_names: std::sync::Arc<[String]>,
     fifo: [VecDeque<TaskId>; Request::QUEUES],
     /// Whether the policy moves pending blocks to idle cores.
     migrates: bool,
@@ -144,6 +145,7 @@ impl<'a> SimplerRuntime<'a> {
             migrates: policy.migrates(),
             takes_lowest: is_built_in,
             policy: (!is_built_in || model.runtime.policy != "fifo").then_some(policy),
+            kernel_names: env.program.kernels.iter().map(|kernel| kernel.name.clone()).collect(),
             fifo: Default::default(),
             ready: Queued::default(),
             candidates: Fifo::default(),
@@ -209,11 +211,12 @@ impl<'a> SimplerRuntime<'a> {
 
     /// For a policy call by `thread`, or by the orchestrator.
     #[inline]
-    fn context(&self, thread: Option<usize>) -> Context {
+    fn context(&self, thread: Option<usize>, now: Time) -> Context {
         let threads = usize::from(self.layout.schedulers);
         let thread = thread.filter(|&thread| thread < threads);
         let clusters = thread.map_or(0, |thread| self.threads[thread].clusters.len());
-        Context { thread, threads, clusters, spent: Time::ZERO, owed: [0; 3] }
+        let kernel_names = self.kernel_names.clone();
+        Context { thread, threads, clusters, now, kernel_names, spent: Time::ZERO, owed: [0; 3] }
     }
 
     /// Records that a thread works for `cost` from now, and returns the cost.

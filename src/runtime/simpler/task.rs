@@ -115,6 +115,7 @@ impl Task {
         Ready {
             id,
             order: self.order,
+            kernel: self.kernel,
             parts: self.parts,
             sync_start: self.sync_start,
             blocks: self.blocks_left(),

@@ -12,6 +12,11 @@ pub struct Graph<'a> {
 }
 
 impl Graph<'_> {
+    /// The name of each kernel, in the order of [`Ready::kernel`](super::Ready::kernel).
+    pub fn kernel_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.program.kernels.iter().map(|kernel| kernel.name.as_str())
+    }
+
     /// For each task by [`Ready::order`](super::Ready::order), the longest chain of kernel times
     /// from its start to the end of the graph. The times are the scenario's, with no noise. A
     /// kernel whose body decides its time counts as a nanosecond.

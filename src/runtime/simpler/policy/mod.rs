@@ -6,6 +6,8 @@ mod graph;
 mod local;
 mod registry;
 
+use std::sync::Arc;
+
 use crate::context::meter::Meter;
 use crate::engine::Time;
 use crate::model::PolicyCosts;
@@ -52,6 +54,7 @@ pub trait Policy {
 pub struct Ready {
     pub(crate) id: TaskId,
     pub(crate) order: u32,
+    pub(crate) kernel: u32,
     pub(crate) parts: Parts,
     pub(crate) sync_start: bool,
     pub(crate) blocks: u32,
@@ -62,6 +65,12 @@ impl Ready {
     /// Its position in its rank's order of submission.
     pub fn order(&self) -> u32 {
         self.order
+    }
+
+    /// The index of its kernel in [`Graph::kernel_names`], which is the same on every rank and in
+    /// every run of one workload. [`Context::kernel_name`] gives the name.
+    pub fn kernel(&self) -> usize {
+        self.kernel as usize
     }
 
     /// The cores that each of its blocks needs.
@@ -133,6 +142,8 @@ enum Work {
 pub struct Context {
     pub(crate) thread: Option<usize>,
     pub(crate) threads: usize,
+    pub(crate) now: Time,
+    pub(crate) kernel_names: Arc<[String]>,
     pub(crate) spent: Time,
     /// How many the calling thread owns.
     pub(crate) clusters: usize,
@@ -144,6 +155,17 @@ impl Context {
     /// The calling scheduler thread; none for the orchestrator and the resolver.
     pub fn thread(&self) -> Option<usize> {
         self.thread
+    }
+
+    /// The simulated time of the call. The clock may choose which task [`Policy::pop`] gives, but not
+    /// whether it gives one: a thread that was declined asks again only when something else changes.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// The name of a task's kernel.
+    pub fn kernel_name(&self, task: &Ready) -> &str {
+        self.kernel_names.get(task.kernel()).map_or("", String::as_str)
     }
 
     /// How many threads own cores.

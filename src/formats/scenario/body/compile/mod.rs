@@ -348,7 +348,10 @@ impl Compiler<'_> {
                 ));
             }
             _ => {
-                return Err(ProgramError::new(place, format!("`{name}` has `stages`, so it takes one index")));
+                return Err(ProgramError::new(
+                    place,
+                    format!("`{name}` has `stages`, so it takes one index"),
+                ));
             }
         };
         Ok((position, Member { first: row.first, stages: row.stages.unwrap_or(1), index }))
