@@ -1,10 +1,11 @@
 //! What the device and the runtimes share during one simulation. It knows neither of them.
 
 mod clock;
+pub(crate) mod commands;
 mod diagnostics;
 pub(crate) mod meter;
 pub(crate) mod recorder;
-pub(crate) mod requests;
+pub(crate) use commands as requests;
 mod thinning;
 mod traffic;
 
@@ -13,10 +14,10 @@ use crate::model::Model;
 use crate::trace::Diagnostic;
 use crate::workload::Program;
 pub(crate) use clock::Clock;
+use commands::{Command, Launch, Token};
 pub(crate) use diagnostics::Diagnostics;
 use meter::Meter;
 use recorder::Recorder;
-use requests::Launch;
 
 /// What a simulation is asked to do besides taking the time.
 #[derive(Clone, Default)]
@@ -54,15 +55,24 @@ pub(crate) struct Env<'a> {
     pub meter: Meter,
     pub recorder: Recorder,
     pub diagnostics: Diagnostics,
-    /// Blocks with a body that the device has yet to hear of.
+    /// The commands that the device takes when the present actor's turn ends.
+    pub commands: Vec<(Command, Token)>,
     pub launches: Vec<Launch>,
 }
 
 impl Env<'_> {
+    /// Gives the device work. Whatever becomes of it is reported with `token`.
+    pub fn command(&mut self, command: Command, token: Token) {
+        self.commands.push((command, token));
+    }
+
     /// Moves the clock on to an actor's next step, if nothing else can happen before or with it.
     #[inline(always)]
     pub fn run_ahead(&mut self, actor: usize, at: Time) -> bool {
-        self.launches.is_empty() && !self.diagnostics.is_halted() && self.clock.skip_to(actor, at)
+        self.launches.is_empty()
+            && self.commands.is_empty()
+            && !self.diagnostics.is_halted()
+            && self.clock.skip_to(actor, at)
     }
 
     /// Adds a warning, unless one of its kind is there already.

@@ -9,9 +9,6 @@ use crate::workload::TaskId;
 
 /// What one rank has not launched. The device asks this only to explain a hang.
 pub(crate) trait Backlog {
-    /// Whether the rank has finished all its work.
-    fn is_empty(&self) -> bool;
-
     /// The blocks that have not started of the rank's task number `order`, which has `blocks`. Each comes
     /// with its part of a cluster, if only that part has not.
     fn unstarted(&self, task: TaskId, order: u32, blocks: u32) -> Vec<(u32, Option<usize>)>;

@@ -1,16 +1,17 @@
 //! The event loop over every rank's threads.
 
 use super::{Options, Outcome, Progress};
+use crate::context::commands::Command;
 use crate::context::meter::Meter;
 use crate::context::recorder::{Recorder, Recording};
 use crate::context::{Clock, Diagnostics, Env, Settings, Trials};
-use crate::device::Backlog;
-use crate::device::kernels::{Machine, Signal};
+use crate::device::kernels::Machine;
 use crate::engine::Time;
 use crate::engine::units::count;
 use crate::error::Result;
 use crate::io::SourceSpan;
 use crate::model::Model;
+use crate::runtime::Runtime;
 use crate::runtime::simpler::SimplerRuntime;
 use crate::trace::Diagnostic;
 use crate::workload::{Program, ProgramError};
@@ -27,9 +28,9 @@ const TURNS_PER_REPORT: u64 = 1 << 12;
 /// The actor that runs kernel bodies. It goes first, so a poll sees an end at the same instant.
 const MACHINE: usize = 0;
 
-pub(super) struct World<'a> {
+pub(super) struct World<'a, R> {
     env: Env<'a>,
-    ranks: Vec<SimplerRuntime<'a>>,
+    ranks: Vec<R>,
     machine: Machine<'a>,
     /// For each other actor, its rank and its number there. At equal times the lower actor goes first:
     /// lower ranks, and within a rank the scheduler threads in order and then the orchestrator.
@@ -39,14 +40,34 @@ pub(super) struct World<'a> {
     progress: Option<&'a Progress>,
 }
 
-impl<'a> World<'a> {
+impl<'a> World<'a, SimplerRuntime<'a>> {
     pub fn new(
         program: &'a Program,
         model: &'a Model,
         options: &'a Options,
         settings: &'a Settings,
         trials: &'a dyn Trials,
-    ) -> Result<World<'a>> {
+    ) -> Result<Self> {
+        let layout = model.layout(program.ranks);
+        let build = |first_actor, env: &mut Env<'a>| {
+            SimplerRuntime::for_all_ranks(first_actor, &layout, &options.policies, env)
+        };
+        Self::with_runtimes(program, model, options, settings, trials, SimplerRuntime::actors(&layout), build)
+    }
+}
+
+impl<'a, R: Runtime<'a>> World<'a, R> {
+    /// `build` makes one runtime for each rank. Their actors follow one another on the agenda, from the
+    /// number that `build` is given.
+    pub fn with_runtimes(
+        program: &'a Program,
+        model: &'a Model,
+        options: &'a Options,
+        settings: &'a Settings,
+        trials: &'a dyn Trials,
+        actors_per_rank: usize,
+        build: impl FnOnce(usize, &mut Env<'a>) -> Result<Vec<R>>,
+    ) -> Result<Self> {
         model.check_injections(program.ranks)?;
         program.check_work()?;
         let layout = model.layout(program.ranks);
@@ -56,7 +77,7 @@ impl<'a> World<'a> {
             let cause = format!("{} ranks would have {cores} cores, and the limit is {limit}", program.ranks);
             return Err(model.error("cores.clusters", cause));
         }
-        let per_rank = SimplerRuntime::actors(&layout) as u32;
+        let per_rank = actors_per_rank as u32;
         let actors: Vec<_> =
             (0..program.ranks).flat_map(|rank| (0..per_rank).map(move |actor| (rank, actor))).collect();
         let mut env = Env {
@@ -68,9 +89,10 @@ impl<'a> World<'a> {
             meter: Meter::new(options.seed),
             recorder: Recorder::new(program, model, settings),
             diagnostics: Diagnostics::default(),
+            commands: Vec::new(),
             launches: Vec::new(),
         };
-        let ranks = SimplerRuntime::for_all_ranks(1, &layout, &options.policies, &mut env)?;
+        let ranks = build(MACHINE + 1, &mut env)?;
         let machine = Machine::new(&mut env).map_err(|fault| program.error(fault))?;
         Ok(World { env, ranks, machine, actors, turns: 0, progress: options.progress.as_ref() })
     }
@@ -80,8 +102,7 @@ impl<'a> World<'a> {
         self.simulate()?;
         self.machine.record_blocked(&mut self.env);
         self.machine.close_fabric(&mut self.env);
-        let has_finished =
-            !self.env.diagnostics.is_halted() && self.ranks.iter().all(SimplerRuntime::is_done);
+        let has_finished = !self.env.diagnostics.is_halted() && self.ranks.iter().all(R::is_done);
         let causes = self.machine.causes().filter(|_| has_finished);
         for rank in &mut self.ranks {
             rank.close(&mut self.env);
@@ -131,7 +152,7 @@ impl<'a> World<'a> {
                 let (rank, actor) = self.actors[actor - 1];
                 self.ranks[rank as usize].wake(actor as usize, env).map_err(|cause| program.error(cause))?;
             }
-            if actor == MACHINE || !env.launches.is_empty() {
+            if actor == MACHINE || !env.commands.is_empty() {
                 self.run_machine(actor == MACHINE).map_err(|cause| program.error(cause))?;
             }
         }
@@ -147,14 +168,12 @@ impl<'a> World<'a> {
     fn run_machine(&mut self, is_due: bool) -> Result<(), ProgramError> {
         let env = &mut self.env;
         while is_due && let Some(signal) = self.machine.advance(env)? {
-            match signal {
-                Signal::Registered { rank, task } => self.ranks[rank as usize].register_condition(task, env),
-                Signal::Met { rank, task } => self.ranks[rank as usize].condition_met(task, env),
-                Signal::Ended { rank, core } => self.ranks[rank as usize].kernel_ended(core, env),
-            }
+            self.ranks[signal.rank as usize].on_complete(signal.token, signal.completion, env);
         }
-        for launch in env.launches.drain(..) {
-            self.machine.launch(launch, env.program);
+        for (command, token) in env.commands.drain(..) {
+            match command {
+                Command::Launch(launch) => self.machine.launch(launch, token, env.program),
+            }
         }
         env.clock.agenda.set(MACHINE, self.machine.next_time());
         Ok(())
@@ -164,10 +183,11 @@ impl<'a> World<'a> {
     #[inline(never)]
     fn conclude(&mut self) -> Result<(), ProgramError> {
         let env = &mut self.env;
-        let backlogs: Vec<_> = self.ranks.iter().map(|rank| rank as &dyn Backlog).collect();
+        let backlogs: Vec<_> =
+            self.ranks.iter().map(|rank| rank.backlog().filter(|_| !rank.is_done())).collect();
         let hangs = self.machine.stuck_posts(&backlogs, env);
         env.diagnostics.extend(hangs);
-        if self.ranks.iter().all(SimplerRuntime::is_done) {
+        if self.ranks.iter().all(R::is_done) {
             return self.machine.verify(env);
         }
         let hangs = self.machine.stuck(env);
@@ -179,7 +199,7 @@ impl<'a> World<'a> {
             env.diagnostics.push(Diagnostic::warning("more_hangs", message).with("ranks", stuck));
         }
         let stuck = self.ranks.iter().filter(|rank| !rank.is_done()).take(MAX_STUCK_RANKS);
-        let hangs: Vec<_> = stuck.map(|rank| rank.diagnose_hang(env)).collect();
+        let hangs: Vec<_> = stuck.map(|rank| rank.blocked_on(env)).collect();
         env.diagnostics.extend(hangs);
         Ok(())
     }

@@ -13,6 +13,7 @@ use super::meeting::Meeting;
 use super::role::Lane;
 use super::{BlockId, Event, Launch, Machine, Signal, ThreadId};
 use crate::context::Env;
+use crate::context::commands::{Completion, Token};
 use crate::engine::Time;
 use crate::model::Space;
 use crate::workload::body::{Base, Body, Call, Operand, Pipe, Reach};
@@ -51,6 +52,7 @@ pub(super) struct Block<'p> {
 #[derive(Default)]
 pub(super) struct Core<'p> {
     pub index: u32,
+    pub token: Token,
     /// Unfinished roles, pipes with work, and copies in flight. At zero, the kernel has ended.
     pub active: u32,
     pub pipes: [Option<ThreadId>; Pipe::ALL.len()],
@@ -101,7 +103,7 @@ impl<'p> Block<'p> {
 
 impl<'p> Machine<'p> {
     /// Starts a block on a core, now or later.
-    pub(crate) fn launch(&mut self, launch: Launch, program: &'p Program) {
+    pub(crate) fn launch(&mut self, launch: Launch, token: Token, program: &'p Program) {
         let Launch { rank, core, task, block: number, call, start, .. } = launch;
         let body = &program.bodies[call.body as usize];
         let part = if body.parts.count() == 1 { body.parts.0.trailing_zeros() as usize } else { launch.part };
@@ -133,6 +135,7 @@ impl<'p> Machine<'p> {
         });
         let block = &mut self.blocks[id];
         block.cores[part].index = core;
+        block.cores[part].token = token;
         block.launched += 1;
         if !block.is_launched() {
             shared.partly_launched.insert(number, id);
@@ -169,7 +172,11 @@ impl<'p> Machine<'p> {
         if block.cores[part].active > 0 {
             return;
         }
-        self.signals.push_back(Signal::Ended { rank: block.rank, core: block.cores[part].index });
+        self.signals.push_back(Signal {
+            rank: block.rank,
+            token: block.cores[part].token,
+            completion: Completion::Ended,
+        });
         block.ended += 1;
         let is_last = block.ended == block.body.parts.count();
         let own = block.threads.iter().copied().find(|&thread| self.threads[thread].part == part);

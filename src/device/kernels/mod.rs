@@ -31,7 +31,7 @@ use slotmap::SlotMap;
 
 use super::fabric::flows::Flows;
 use crate::context::Env;
-use crate::context::requests::Launch;
+use crate::context::commands::{Completion, Launch, Token};
 use crate::engine::Time;
 use crate::io::SourceSpan;
 use crate::workload::{ProgramError, TaskId};
@@ -48,21 +48,11 @@ slotmap::new_key_type! {
     pub(crate) struct FlightId;
 }
 
-/// What the runtime needs to hear, at the instant when it happens.
-pub(crate) enum Signal {
-    Ended {
-        rank: u32,
-        core: u32,
-    },
-    /// A task's completion waits for one more condition, or one of them holds from now on.
-    Registered {
-        rank: u32,
-        task: TaskId,
-    },
-    Met {
-        rank: u32,
-        task: TaskId,
-    },
+/// What the runtime of `rank` needs to hear, at the instant when it happens.
+pub(crate) struct Signal {
+    pub rank: u32,
+    pub token: Token,
+    pub completion: Completion,
 }
 
 #[derive(Clone, Copy)]

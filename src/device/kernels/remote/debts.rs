@@ -60,7 +60,7 @@ pub(super) struct Debt {
 pub(super) type Debts = BTreeMap<Awaited, BTreeMap<u32, Debt>>;
 
 impl<'p> Machine<'p> {
-    pub(super) fn debts(&mut self, ranks: &[&dyn Backlog], env: &Env<'p>) -> Debts {
+    pub(super) fn debts(&mut self, ranks: &[Option<&dyn Backlog>], env: &Env<'p>) -> Debts {
         let mut debts: Debts = self
             .remote
             .fabric
@@ -94,8 +94,10 @@ impl<'p> Machine<'p> {
                 Debt { rank, task, cause: Cause::Blocked, story, fix }
             });
         }
-        for (rank, runtime) in (0..).zip(ranks.iter().copied()).filter(|(_, runtime)| !runtime.is_empty()) {
-            search.through_unstarted(rank, runtime, env);
+        for (rank, backlog) in (0..).zip(ranks) {
+            if let Some(backlog) = *backlog {
+                search.through_unstarted(rank, backlog, env);
+            }
         }
         search.debts
     }

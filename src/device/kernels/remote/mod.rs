@@ -16,6 +16,7 @@ use super::memory::Memory;
 use super::thread::Wait;
 use super::{Machine, Signal, ThreadId};
 use crate::context::Env;
+use crate::context::commands::{Completion, Token};
 use crate::device::causes::EventId;
 use crate::device::fabric::flows::Resource;
 use crate::device::fabric::{Caption, Fabric, MessageKey, Notice, Port, PostKey, QueueId};
@@ -47,6 +48,7 @@ pub(super) struct Remote<'p> {
 struct Origin<'p> {
     rank: u32,
     task: TaskId,
+    token: Token,
     round: u32,
     kernel: &'p str,
     step: &'p Step,
@@ -163,6 +165,7 @@ impl<'p> Machine<'p> {
         Origin {
             rank: block.rank,
             task: block.task,
+            token: block.cores[self.threads[role].part].token,
             round: block.call.round,
             kernel: &block.body.kernel,
             step,
@@ -197,9 +200,13 @@ impl<'p> Machine<'p> {
     fn register(&mut self, key: PostKey, conditions: u32) {
         let post = &mut self.remote.posts[key];
         if post.ending == Ending::Deferred {
-            let Origin { rank, task, .. } = post.origin;
+            let Origin { rank, token, .. } = post.origin;
             post.conditions += conditions;
-            self.signals.extend((0..conditions).map(|_| Signal::Registered { rank, task }));
+            self.signals.extend((0..conditions).map(|_| Signal {
+                rank,
+                token,
+                completion: Completion::ConditionDeferred,
+            }));
         }
     }
 
@@ -255,8 +262,12 @@ impl<'p> Machine<'p> {
         else {
             return;
         };
-        let Origin { rank, task, step, .. } = origin;
-        self.signals.extend((0..conditions).map(|_| Signal::Met { rank, task }));
+        let Origin { rank, token, step, .. } = origin;
+        self.signals.extend((0..conditions).map(|_| Signal {
+            rank,
+            token,
+            completion: Completion::ConditionMet,
+        }));
         if holds_role {
             self.resume(role, env);
         }

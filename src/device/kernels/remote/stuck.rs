@@ -30,7 +30,7 @@ impl Origin<'_> {
 
 impl<'p> Machine<'p> {
     /// Once nothing more can happen: what each rank's posts wait for.
-    pub(crate) fn stuck_posts(&mut self, ranks: &[&dyn Backlog], env: &Env<'p>) -> Vec<Diagnostic> {
+    pub(crate) fn stuck_posts(&mut self, ranks: &[Option<&dyn Backlog>], env: &Env<'p>) -> Vec<Diagnostic> {
         let (debts, mut hangs) = (self.debts(ranks, env), Vec::new());
         for call in self.remote.fabric.collectives.unmatched(env.program) {
             let mut debts = ranked(&debts, Awaited::Call(call.party));
