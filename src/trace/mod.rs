@@ -193,7 +193,12 @@ pub(crate) struct Edge {
 impl Edge {
     /// An edge that both waits for its producer and holds it.
     pub fn new(from: u32, to: u32) -> Edge {
-        Edge { from, to, wait_only: false }
+        Edge::data(from, to, true)
+    }
+
+    /// A data dependency, which `retains` its producer or only waits for it.
+    pub fn data(from: u32, to: u32, retains: bool) -> Edge {
+        Edge { from, to, wait_only: !retains }
     }
 }
 
@@ -348,6 +353,23 @@ pub(crate) struct Track {
     /// The core that it opens up; none for an engine or a link.
     pub core: Option<u32>,
     pub name: String,
+}
+
+impl Track {
+    /// A pipe, a role or a copy queue within a core.
+    pub fn pipe(rank: u32, core: u32, name: String) -> Track {
+        Track { rank, core: Some(core), name }
+    }
+
+    /// A copy engine that belongs to no core.
+    pub fn engine(rank: u32, name: String) -> Track {
+        Track { rank, core: None, name }
+    }
+
+    /// One direction of a link.
+    pub fn link(rank: u32, name: String) -> Track {
+        Track { rank, core: None, name }
+    }
 }
 
 /// Something that happened on a track. Spans of one track may overlap.
