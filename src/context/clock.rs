@@ -21,12 +21,12 @@ impl Clock {
         self.now = at;
     }
 
-    /// Moves on to an actor's next step without the agenda, if every other actor wakes later.
+    /// Gives the running actor its next turn at once, if no other actor's comes first.
     #[inline(always)]
     pub fn skip_to(&mut self, actor: usize, at: Time) -> bool {
-        let is_next = at < self.agenda.horizon() && at <= Time::LIMIT;
+        let is_next = at <= Time::LIMIT && self.agenda.goes_next(actor, at);
         if is_next {
-            (self.now, self.turn) = (at, actor);
+            self.advance(actor, at);
         }
         is_next
     }

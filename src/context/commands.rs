@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::collective::{Descriptor, Member};
 use crate::engine::Time;
+use crate::io::SourceSpan;
 use crate::workload::TaskId;
 use crate::workload::body::Call;
 
@@ -12,6 +14,8 @@ pub(crate) struct Token(pub u64);
 
 pub(crate) enum Command {
     Launch(Launch),
+    #[allow(dead_code, reason = "the simpler runtime calls collectives from kernel bodies")]
+    Post(Post),
 }
 
 /// The start of one block of a kernel with a body, on one core.
@@ -25,6 +29,25 @@ pub(crate) struct Launch {
     pub block: u32,
     pub call: Arc<Call>,
     pub start: Time,
+}
+
+/// One rank's call of a collective, which needs no kernel and holds no core.
+pub(crate) struct Post {
+    pub member: Member,
+    pub descriptor: Descriptor,
+    /// What messages and traces call it.
+    pub label: Arc<str>,
+    /// The task that a trace gives its messages to.
+    pub task: Option<TaskId>,
+    /// Where the workload asks for it.
+    pub place: SourceSpan,
+}
+
+/// What the device tells the runtime of `rank`, at the instant when it happens.
+pub(crate) struct Reply {
+    pub rank: u32,
+    pub token: Token,
+    pub completion: Completion,
 }
 
 /// What has become of a command.

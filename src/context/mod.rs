@@ -1,6 +1,7 @@
 //! What the device and the runtimes share during one simulation. It knows neither of them.
 
 mod clock;
+pub(crate) mod collective;
 pub(crate) mod commands;
 mod diagnostics;
 pub(crate) mod meter;

@@ -1,11 +1,12 @@
-//! Time, the order of events, and random streams. Knows no hardware.
+//! Time, the order of events, shared bandwidth and random streams. Nothing here knows any hardware.
 
 mod agenda;
+pub(crate) mod flows;
 mod random;
 mod time;
 pub(crate) mod units;
 
-pub(crate) use agenda::Agenda;
+pub(crate) use agenda::{Agenda, EventQueue};
 pub(crate) use random::{Stream, mix};
 pub(crate) use time::Hertz;
 pub use time::Time;

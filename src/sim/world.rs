@@ -5,7 +5,7 @@ use crate::context::commands::Command;
 use crate::context::meter::Meter;
 use crate::context::recorder::{Recorder, Recording};
 use crate::context::{Clock, Diagnostics, Env, Settings, Trials};
-use crate::device::kernels::Machine;
+use crate::device::{Device, Remains};
 use crate::engine::Time;
 use crate::engine::units::count;
 use crate::error::Result;
@@ -25,13 +25,13 @@ const MAX_CORES: u64 = 1 << 21;
 /// How often progress is reported.
 const TURNS_PER_REPORT: u64 = 1 << 12;
 
-/// The actor that runs kernel bodies. It goes first, so a poll sees an end at the same instant.
-const MACHINE: usize = 0;
+/// The device's number on the agenda. It goes first, so a poll sees an end at the same instant.
+const DEVICE: usize = 0;
 
 pub(super) struct World<'a, R> {
     env: Env<'a>,
     ranks: Vec<R>,
-    machine: Machine<'a>,
+    device: Device<'a>,
     /// For each other actor, its rank and its number there. At equal times the lower actor goes first:
     /// lower ranks, and within a rank the scheduler threads in order and then the orchestrator.
     actors: Vec<(u32, u32)>,
@@ -92,29 +92,29 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
             commands: Vec::new(),
             launches: Vec::new(),
         };
-        let ranks = build(MACHINE + 1, &mut env)?;
-        let machine = Machine::new(&mut env).map_err(|fault| program.error(fault))?;
-        Ok(World { env, ranks, machine, actors, turns: 0, progress: options.progress.as_ref() })
+        let ranks = build(DEVICE + 1, &mut env)?;
+        let device = Device::new(&mut env).map_err(|error| program.error(error))?;
+        Ok(World { env, ranks, device, actors, turns: 0, progress: options.progress.as_ref() })
     }
 
     pub fn run(mut self) -> Result<Outcome> {
         let program = self.env.program;
         self.simulate()?;
-        self.machine.record_blocked(&mut self.env);
-        self.machine.close_fabric(&mut self.env);
+        let Remains { causes, tensors, steps } =
+            self.device.close(&mut self.env).map_err(|error| program.error(error))?;
         let has_finished = !self.env.diagnostics.is_halted() && self.ranks.iter().all(R::is_done);
-        let causes = self.machine.causes().filter(|_| has_finished);
+        let causes = causes.filter(|_| has_finished);
         for rank in &mut self.ranks {
             rank.close(&mut self.env);
         }
-        let tensors = self.machine.dump(&self.env).map_err(|fault| program.error(fault))?;
+
         let Env { recorder, meter, diagnostics, model, .. } = self.env;
         let diagnostics = diagnostics.into_vec();
         let Recording { summary, back_pressure, digest, assumed_kernels, trace } =
             recorder.finish(program, &diagnostics);
         let set_up = u64::from(program.ranks) * u64::from(summary.layout.cores() + program.rounds);
         Ok(Outcome {
-            steps: set_up + self.turns + self.machine.steps() + summary.tasks + summary.rows,
+            steps: set_up + self.turns + steps + summary.tasks + summary.rows,
             used_costs: meter.used(),
             assumed_costs: meter.assumed(model),
             summary,
@@ -147,13 +147,13 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
                 report(env.recorder.tasks(), at)?;
             }
             env.clock.advance(actor, at);
-            if actor != MACHINE {
+            if actor != DEVICE {
                 env.clock.agenda.start_first();
                 let (rank, actor) = self.actors[actor - 1];
                 self.ranks[rank as usize].wake(actor as usize, env).map_err(|cause| program.error(cause))?;
             }
-            if actor == MACHINE || !env.commands.is_empty() {
-                self.run_machine(actor == MACHINE).map_err(|cause| program.error(cause))?;
+            if actor == DEVICE || !env.commands.is_empty() {
+                self.run_device(actor == DEVICE).map_err(|cause| program.error(cause))?;
             }
         }
         if self.env.diagnostics.is_halted() {
@@ -163,19 +163,22 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         }
     }
 
-    /// Lets the machine run if it `is_due`, and passes on what it and the runtimes have to tell.
+    /// Lets the device run if it `is_due`, and passes on what it and the runtimes have to tell.
     #[inline(never)]
-    fn run_machine(&mut self, is_due: bool) -> Result<(), ProgramError> {
+    fn run_device(&mut self, is_due: bool) -> Result<(), ProgramError> {
         let env = &mut self.env;
-        while is_due && let Some(signal) = self.machine.advance(env)? {
-            self.ranks[signal.rank as usize].on_complete(signal.token, signal.completion, env);
+        while is_due && let Some(reply) = self.device.advance(env)? {
+            self.ranks[reply.rank as usize].on_complete(reply.token, reply.completion, env);
         }
-        for (command, token) in env.commands.drain(..) {
+        let mut commands = std::mem::take(&mut env.commands);
+        for (command, token) in commands.drain(..) {
             match command {
-                Command::Launch(launch) => self.machine.launch(launch, token, env.program),
+                Command::Launch(launch) => self.device.launch(launch, token, env),
+                Command::Post(post) => self.device.post(post, token, env)?,
             }
         }
-        env.clock.agenda.set(MACHINE, self.machine.next_time());
+        env.commands = commands;
+        env.clock.agenda.set(DEVICE, self.device.next_time());
         Ok(())
     }
 
@@ -185,12 +188,12 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         let env = &mut self.env;
         let backlogs: Vec<_> =
             self.ranks.iter().map(|rank| rank.backlog().filter(|_| !rank.is_done())).collect();
-        let hangs = self.machine.stuck_posts(&backlogs, env);
+        let hangs = self.device.stuck_operations(&backlogs, env);
         env.diagnostics.extend(hangs);
         if self.ranks.iter().all(R::is_done) {
-            return self.machine.verify(env);
+            return self.device.verify(env);
         }
-        let hangs = self.machine.stuck(env);
+        let hangs = self.device.stuck_kernels(env);
         env.diagnostics.extend(hangs);
         let stuck: Vec<_> =
             (0..).zip(&self.ranks).filter(|(_, rank)| !rank.is_done()).map(|(rank, _)| rank).collect();
@@ -204,3 +207,6 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

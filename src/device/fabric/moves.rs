@@ -1,15 +1,18 @@
 //! Gets, puts and notifications: what each costs, and the stages that it goes through.
 
-use super::engines::{Action, QueueId, Stage};
-use super::lanes::Caption;
-use super::wire::{Ends, Message, News, PathId};
-use super::{Fabric, Notice, Owner, Port, PostKey};
+use slotmap::SecondaryMap;
+
+use super::engines::{Action, Engines, QueueId, Stage};
+use super::request::{Notice, Notices, RequestId, Requester};
+use super::tracks::Caption;
+use super::wire::{Ends, Message, Owner, PathId, Port, Wire, WireEvent};
+
 use crate::engine::Time;
 use crate::model::fabric::Engine;
 use crate::model::{Cost, Rate};
 
 /// Bytes to take from ranks to ranks.
-pub(crate) struct Move {
+pub(in crate::device) struct Move {
     pub ends: Ends,
     pub bytes: u64,
     /// Whether a request has to reach the source first.
@@ -19,7 +22,7 @@ pub(crate) struct Move {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Carrier {
+pub(in crate::device) enum Carrier {
     /// A core's loads or stores. They overlap their own latency, so their rate includes it.
     Core(Rate),
     /// One store, which takes the core this long.
@@ -29,7 +32,7 @@ pub(crate) enum Carrier {
     Endpoint,
 }
 
-pub(super) struct Moving {
+struct Moving {
     path: PathId,
     bytes: u64,
     carrier: Carrier,
@@ -38,20 +41,27 @@ pub(super) struct Moving {
     before: Time,
     during: Time,
     after: Time,
-    /// What its next timer ends.
-    step: Step,
+    /// The delay that the move's next timer ends.
+    delay: Delay,
     admitted: Time,
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+enum Delay {
     Posting,
     Starting,
     Answering,
 }
 
-impl Fabric {
-    pub(crate) fn post(&mut self, post: PostKey, work: Move, port: &mut Port) {
+/// The moves under way, and the engines that carry some of them.
+#[derive(Default)]
+pub(super) struct Moves {
+    moves: SecondaryMap<RequestId, Moving>,
+    engines: Engines,
+}
+
+impl Moves {
+    pub fn start(&mut self, request: RequestId, work: Move, wire: &mut Wire, port: &mut Port) {
         let Move { ends, bytes, is_get, carrier, caption } = work;
         let (cap, cost) = match carrier {
             Carrier::Core(rate) => (Some(rate), None),
@@ -60,85 +70,94 @@ impl Fabric {
             Carrier::Endpoint => (None, None),
         };
         cap.inspect(|rate| port.env.meter.note(rate.key));
-        let path = self.wire.path(ends, cap.map(|rate| rate.bytes_per_second), port);
-        let way = self.wire.latency(path, port);
-        let request = if is_get { way } else { Time::ZERO };
+        let path = wire.path(ends, cap.map(|rate| rate.bytes_per_second), port);
+        let way = wire.latency(path, port);
+        let outward = if is_get { way } else { Time::ZERO };
         let (before, during, after) = match carrier {
-            Carrier::Core(rate) => (Time::ZERO, request + way - rate.time(bytes), Time::ZERO),
+            Carrier::Core(rate) => (Time::ZERO, outward + way - rate.time(bytes), Time::ZERO),
             Carrier::Store(_) => (Time::ZERO, way, Time::ZERO),
-            Carrier::Engine(_, engine) => (port.env.meter.pay(engine.start) + request, way, Time::ZERO),
-            Carrier::Endpoint => (request, way, way - request),
+            Carrier::Engine(_, engine) => (port.env.meter.pay(engine.start) + outward, way, Time::ZERO),
+            Carrier::Endpoint => (outward, way, way - outward),
         };
-        let (step, admitted) = (Step::Posting, port.env.clock.now);
-        self.moves
-            .insert(post, Moving { path, bytes, carrier, caption, before, during, after, step, admitted });
+        let (delay, admitted) = (Delay::Posting, port.env.clock.now);
+        self.moves.insert(
+            request,
+            Moving { path, bytes, carrier, caption, before, during, after, delay, admitted },
+        );
         let posted = port.env.clock.now + cost.map_or(Time::ZERO, |cost| port.env.meter.pay(cost));
-        self.wire.remind(posted, Owner::Move(post));
+        wire.remind(posted, Owner::Move(request));
     }
 
-    pub(super) fn advance(&mut self, post: PostKey, news: News, port: &mut Port) {
-        let Moving { carrier, step, bytes, after, .. } = self.moves[post];
-        match news {
-            News::Sent => self.notices.push_back((Notice::Sent, post)),
-            News::Landed => self.notices.push_back((Notice::Landed, post)),
-            News::Due => {}
+    pub fn handle(
+        &mut self,
+        event: WireEvent,
+        request: RequestId,
+        wire: &mut Wire,
+        port: &mut Port,
+        notices: &mut Notices,
+    ) {
+        let Moving { carrier, delay, bytes, after, .. } = self.moves[request];
+        match event {
+            WireEvent::Sent => notices.push_back((Notice::Sent, Requester::Kernel(request))),
+            WireEvent::Landed => notices.push_back((Notice::Landed, Requester::Kernel(request))),
+            WireEvent::Due => {}
         }
         let Carrier::Engine(queue, engine) = carrier else {
-            return match (news, step) {
-                (News::Sent, _) => {}
-                (News::Landed, _) => {
-                    self.moves[post].step = Step::Answering;
-                    self.wire.remind(port.env.clock.now + after, Owner::Move(post));
+            return match (event, delay) {
+                (WireEvent::Sent, _) => {}
+                (WireEvent::Landed, _) => {
+                    self.moves[request].delay = Delay::Answering;
+                    wire.remind(port.env.clock.now + after, Owner::Move(request));
                 }
-                (News::Due, Step::Posting) => self.admit(post, port),
-                (News::Due, Step::Starting) => self.send(post, port),
-                (News::Due, Step::Answering) => self.complete(post, port),
+                (WireEvent::Due, Delay::Posting) => self.admit(request, wire, port, notices),
+                (WireEvent::Due, Delay::Starting) => self.send(request, wire, port),
+                (WireEvent::Due, Delay::Answering) => self.complete(request, wire, port, notices),
             };
         };
-        match (news, step) {
-            (News::Sent, _) => self.engines.reached(queue, post, Stage::Sent),
-            (News::Landed, _) => self.engines.reached(queue, post, Stage::Landed),
-            (News::Due, Step::Posting) => {
-                self.engines.post(queue, post, engine.entries(bytes).min(engine.depth))
+        match (event, delay) {
+            (WireEvent::Sent, _) => self.engines.reached(queue, request, Stage::Sent),
+            (WireEvent::Landed, _) => self.engines.reached(queue, request, Stage::Landed),
+            (WireEvent::Due, Delay::Posting) => {
+                self.engines.enqueue(queue, request, engine.entries(bytes).min(engine.depth))
             }
-            (News::Due, _) => self.engines.reached(queue, post, Stage::Ready),
+            (WireEvent::Due, _) => self.engines.reached(queue, request, Stage::Ready),
         }
-        while let Some((action, post)) = self.engines.next(queue, engine.depth) {
+        while let Some((action, request)) = self.engines.next(queue, engine.depth) {
             match action {
-                Action::Admit => self.admit(post, port),
-                Action::Move => self.send(post, port),
-                Action::Complete => self.complete(post, port),
+                Action::Admit => self.admit(request, wire, port, notices),
+                Action::Move => self.send(request, wire, port),
+                Action::Complete => self.complete(request, wire, port, notices),
             }
         }
     }
 
-    fn admit(&mut self, post: PostKey, port: &mut Port) {
-        let moving = &mut self.moves[post];
-        (moving.step, moving.admitted) = (Step::Starting, port.env.clock.now);
-        self.notices.push_back((Notice::Accepted, post));
-        self.wire.remind(port.env.clock.now + moving.before, Owner::Move(post));
+    fn admit(&mut self, request: RequestId, wire: &mut Wire, port: &mut Port, notices: &mut Notices) {
+        let moving = &mut self.moves[request];
+        (moving.delay, moving.admitted) = (Delay::Starting, port.env.clock.now);
+        notices.push_back((Notice::Accepted, Requester::Kernel(request)));
+        wire.remind(port.env.clock.now + moving.before, Owner::Move(request));
     }
 
-    fn send(&mut self, post: PostKey, port: &mut Port) {
-        let Moving { path, bytes, caption, during: latency, .. } = self.moves[post];
-        self.wire.send(
-            Message { path, bytes, floor: Time::ZERO, latency, owner: Owner::Move(post), caption },
+    fn send(&mut self, request: RequestId, wire: &mut Wire, port: &mut Port) {
+        let Moving { path, bytes, caption, during: latency, .. } = self.moves[request];
+        wire.send(
+            Message { path, bytes, floor: Time::ZERO, latency, owner: Owner::Move(request), caption },
             port,
         );
     }
 
-    fn complete(&mut self, post: PostKey, port: &mut Port) {
+    fn complete(&mut self, request: RequestId, wire: &mut Wire, port: &mut Port, notices: &mut Notices) {
         if let Some(Moving {
             carrier: Carrier::Engine(queue, engine),
             caption: Some(caption),
             admitted,
             ..
-        }) = self.moves.remove(post)
+        }) = self.moves.remove(request)
         {
             let joint = if engine.channels.is_some() { "" } else { " to" };
             let name = format!("{}{joint} {}", queue.engine.name().to_uppercase(), queue.number);
-            self.wire.lanes.span((queue.rank, name), caption, admitted, port.env);
+            wire.tracks.span((queue.rank, name), caption, admitted, port.env);
         }
-        self.notices.push_back((Notice::Complete, post));
+        notices.push_back((Notice::Complete, Requester::Kernel(request)));
     }
 }

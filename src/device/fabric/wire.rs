@@ -6,23 +6,50 @@ use rustc_hash::FxHashMap;
 use slotmap::{SlotMap, new_key_type};
 use smallvec::SmallVec;
 
-use super::flows::{Flows, Resource, Route};
-use super::lanes::{Caption, Lanes};
-use super::timers::Timers;
+use super::request::RequestId;
 use super::topology::{Link, SWITCH, Topology};
-use super::{Owner, Port};
-use crate::device::kernels::Flow;
-use crate::engine::Time;
+use super::tracks::{Caption, LinkTracks};
+use crate::context::Env;
+use crate::device::flow::{Flow, Flows, MessageId};
+use crate::engine::flows::{Resource, Route};
+use crate::engine::{EventQueue, Time};
 use crate::model::Model;
 use crate::trace::{LinkUse, Transfer};
 
-new_key_type! { pub(crate) struct MessageKey; }
+/// What the fabric borrows from the rest of a simulation while it acts.
+pub(in crate::device) struct Port<'a, 'p> {
+    pub env: &'a mut Env<'p>,
+    pub flows: &'a mut Flows,
+}
+
+new_key_type! {
+    /// A collective under way.
+    pub(super) struct RunId;
+}
+
+/// Whom a message or a timer belongs to.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Owner {
+    Move(RequestId),
+    Reminder(RequestId),
+    Launch(RunId),
+    Collective(Hop),
+}
+
+/// A message or a timer of one lane of a collective. A message is for step `step` of lane `to`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Hop {
+    pub run: RunId,
+    pub lane: u32,
+    pub to: u32,
+    pub step: u32,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct PathId(u32);
 
 /// Each source and destination. A multicast has several, and crosses a link that they share once.
-pub(super) type Ends = SmallVec<[(u32, u32); 1]>;
+pub(in crate::device) type Ends = SmallVec<[(u32, u32); 1]>;
 
 struct Path {
     route: Route,
@@ -36,24 +63,23 @@ struct Path {
 pub(super) struct Message {
     pub path: PathId,
     pub bytes: u64,
-    /// It is not sent before this, however fast the links are.
+    /// The message is not sent before this, however fast the links are.
     pub floor: Time,
-    /// From when it is sent until it lands.
+    /// The time from when the message is sent until it lands.
     pub latency: Time,
     pub owner: Owner,
     pub caption: Option<Caption>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
-    Sent(MessageKey),
-    Landed(MessageKey),
+    Sent(MessageId),
+    Landed(MessageId),
     Due(Owner),
 }
 
 /// What has happened to an owner's message or timer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum News {
+pub(super) enum WireEvent {
     Sent,
     Landed,
     Due,
@@ -61,26 +87,29 @@ pub(super) enum News {
 
 pub(super) struct Wire {
     pub topology: Topology,
-    /// Made as they are first used: a mesh has far more links than most runs need.
+    /// Each rank's memory.
+    hbm: Vec<Option<Resource>>,
+    /// Links are made as they are first used, since a mesh has far more links than most runs need.
     links: BTreeMap<Link, Resource>,
     paths: Vec<Path>,
     known: FxHashMap<(Ends, Option<u64>), PathId>,
-    /// With the time of sending.
-    messages: SlotMap<MessageKey, (Message, Time)>,
-    timers: Timers<Timer>,
-    pub lanes: Lanes,
+    /// The messages under way, each with the time when it was started.
+    messages: SlotMap<MessageId, (Message, Time)>,
+    timers: EventQueue<Timer>,
+    pub tracks: LinkTracks,
 }
 
 impl Wire {
-    pub fn new(model: &Model, ranks: u32) -> Wire {
+    pub fn new(model: &Model, hbm: Vec<Option<Resource>>) -> Wire {
         Wire {
-            topology: Topology::new(model, ranks),
+            topology: Topology::new(model, hbm.len() as u32),
+            hbm,
             links: BTreeMap::new(),
             paths: Vec::new(),
             known: FxHashMap::default(),
             messages: SlotMap::with_key(),
-            timers: Timers::new(),
-            lanes: Lanes::default(),
+            timers: EventQueue::default(),
+            tracks: LinkTracks::default(),
         }
     }
 
@@ -100,7 +129,7 @@ impl Wire {
         for side in [|ends: &(u32, u32)| ends.0, |ends: &(u32, u32)| ends.1] {
             let mut ranks: Vec<_> = ends.iter().map(side).filter(|&rank| rank != SWITCH).collect();
             ranks.dedup();
-            resources.extend(ranks.into_iter().filter_map(|rank| port.memories[rank as usize]));
+            resources.extend(ranks.into_iter().filter_map(|rank| self.hbm[rank as usize]));
         }
         self.paths.push(Path {
             route: port.flows.route(&resources, cap),
@@ -134,7 +163,7 @@ impl Wire {
         })
     }
 
-    /// One way along a path.
+    /// The latency of a path, one way.
     #[inline]
     pub fn latency(&self, path: PathId, port: &mut Port) -> Time {
         let (path, model) = (&self.paths[path.0 as usize], port.env.model);
@@ -151,58 +180,55 @@ impl Wire {
         port.flows.start(now, route, message.bytes, Flow::Message(self.messages.insert((message, now))));
     }
 
-    /// Brings `owner` the news [`News::Due`] at a time.
-    #[inline]
+    /// Arranges for `owner` to get a [`WireEvent::Due`] at a time.
     pub fn remind(&mut self, at: Time, owner: Owner) {
-        self.timers.set(at, Timer::Due(owner));
+        self.timers.push(at, Timer::Due(owner));
     }
 
-    #[inline]
     pub fn next_timer(&self) -> Time {
-        self.timers.next()
+        self.timers.next_time()
     }
 
-    /// A message's last byte has had its share of the links.
+    /// Goes on with a message whose last byte has had its share of the links.
     #[inline]
-    pub fn flowed(&mut self, key: MessageKey, port: &mut Port) -> Option<(News, Owner)> {
+    pub fn flowed(&mut self, key: MessageId, port: &mut Port) -> Option<(WireEvent, Owner)> {
         let (message, start) = self.messages[key];
-        if let Some(caption) = message.caption.filter(|_| !self.lanes.is_full()) {
+        if let Some(caption) = message.caption.filter(|_| !self.tracks.is_full()) {
             self.draw_on_links(message.path, start, caption, port);
         }
         if message.floor > port.env.clock.now {
-            self.timers.set(message.floor, Timer::Sent(key));
+            self.timers.push(message.floor, Timer::Sent(key));
             return None;
         }
         Some(self.sent(key, port.env.clock.now))
     }
 
-    /// The next thing that a timer brings by now.
+    /// Takes the next timer that is due by now.
     #[inline]
-    pub fn pop(&mut self, port: &mut Port) -> Option<(News, Owner)> {
+    pub fn pop(&mut self, port: &mut Port) -> Option<(WireEvent, Owner)> {
         match self.timers.pop(port.env.clock.now)? {
-            Timer::Due(owner) => Some((News::Due, owner)),
+            Timer::Due(owner) => Some((WireEvent::Due, owner)),
             Timer::Sent(key) => Some(self.sent(key, port.env.clock.now)),
             Timer::Landed(key) => {
-                let (message, start) = self.messages.remove(key)?;
-                if let Some(caption) = message.caption.filter(|_| !self.lanes.is_full()) {
+                let (message, start) = self.messages.remove(key).expect("a message lands once");
+                if let Some(caption) = message.caption.filter(|_| !self.tracks.is_full()) {
                     self.draw_arrows(&message, start, caption, port);
                 }
-                Some((News::Landed, message.owner))
+                Some((WireEvent::Landed, message.owner))
             }
         }
     }
 
-    #[inline]
-    fn sent(&mut self, key: MessageKey, now: Time) -> (News, Owner) {
+    fn sent(&mut self, key: MessageId, now: Time) -> (WireEvent, Owner) {
         let message = &self.messages[key].0;
-        self.timers.set(now + message.latency, Timer::Landed(key));
-        (News::Sent, message.owner)
+        self.timers.push(now + message.latency, Timer::Landed(key));
+        (WireEvent::Sent, message.owner)
     }
 
     #[cold]
     fn draw_on_links(&mut self, path: PathId, start: Time, caption: Caption, port: &mut Port) {
         for link in self.links_of(&self.paths[path.0 as usize].ends) {
-            self.lanes.span((self.topology.owner(link), link.lane()), caption, start, port.env);
+            self.tracks.span((self.topology.owner(link), link.lane()), caption, start, port.env);
         }
     }
 
@@ -218,12 +244,12 @@ impl Wire {
         let ends = self.paths[message.path.0 as usize].ends.iter();
         for &(from_rank, to_rank) in ends.filter(|&&(from, to)| from != to && from != SWITCH && to != SWITCH)
         {
-            self.lanes.arrow(Transfer { label, task, from_rank, to_rank, bytes, start, end }, port.env);
+            self.tracks.arrow(Transfer { label, task, from_rank, to_rank, bytes, start, end }, port.env);
         }
     }
 
     /// Every link that was used, with what it has carried.
-    pub fn usage(&self, flows: &Flows<Flow>) -> Vec<LinkUse> {
+    pub fn usage(&self, flows: &Flows) -> Vec<LinkUse> {
         let usage = |(link, &resource): (&Link, &Resource)| LinkUse {
             name: link.to_string(),
             bytes: flows.carried(resource),

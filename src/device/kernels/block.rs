@@ -11,7 +11,7 @@ use super::flag::Flag;
 use super::hazard::{Debt, History};
 use super::meeting::Meeting;
 use super::role::Lane;
-use super::{BlockId, Event, Launch, Machine, Signal, ThreadId};
+use super::{BlockId, Event, Launch, Machine, Reply, ThreadId};
 use crate::context::Env;
 use crate::context::commands::{Completion, Token};
 use crate::engine::Time;
@@ -103,7 +103,7 @@ impl<'p> Block<'p> {
 
 impl<'p> Machine<'p> {
     /// Starts a block on a core, now or later.
-    pub(crate) fn launch(&mut self, launch: Launch, token: Token, program: &'p Program) {
+    pub(in crate::device) fn launch(&mut self, launch: Launch, token: Token, program: &'p Program) {
         let Launch { rank, core, task, block: number, call, start, .. } = launch;
         let body = &program.bodies[call.body as usize];
         let part = if body.parts.count() == 1 { body.parts.0.trailing_zeros() as usize } else { launch.part };
@@ -172,7 +172,7 @@ impl<'p> Machine<'p> {
         if block.cores[part].active > 0 {
             return;
         }
-        self.signals.push_back(Signal {
+        self.signals.push_back(Reply {
             rank: block.rank,
             token: block.cores[part].token,
             completion: Completion::Ended,

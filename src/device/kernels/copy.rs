@@ -7,10 +7,11 @@
 use super::barrier::Use;
 use super::block::Site;
 use super::hazard::{Guard, Mode};
-use super::memory::Service;
 use super::thread::{Issue, Job, Order, State};
-use super::{Event, FlightId, Flow, Machine, ThreadId};
+use super::{CopyId, Event, Flow, Machine, ThreadId};
+use crate::device::memory::{Access, Service};
 use crate::engine::Time;
+use crate::engine::flows::Resource;
 use crate::engine::units::count;
 use crate::model::{Cost, Rate, Space};
 use crate::workload::ProgramError;
@@ -60,7 +61,7 @@ pub(super) struct Flight<'p> {
     start: Time,
     /// How many of its path and its flow are still to end. At zero, its source has been read.
     legs: u8,
-    is_in_hbm: bool,
+    shared: Option<Resource>,
     /// From then until it lands.
     tail: Time,
     data: Vec<f64>,
@@ -181,7 +182,7 @@ impl<'p> Machine<'p> {
     ) {
         let (from, to, bytes) = (transfer.from.space, transfer.to.space, transfer.bytes());
         let path = path(from, to, env);
-        let Service { mut latency, there, shared } = self.service(&transfer, env);
+        let Service { mut latency, available: there, shared } = self.service(&transfer, env);
         let own = &self.threads[thread];
         let is_hidden = match to {
             Space::Gm => {
@@ -204,8 +205,8 @@ impl<'p> Machine<'p> {
         if let Some(form) = transfer.form {
             env.recorder.tma(form);
         }
-        let memory = &mut self.memories[transfer.from.rank as usize];
-        let is_in_hbm = shared.is_some() && shared == memory.hbm;
+        let memory = &mut self.uncore.memories[transfer.from.rank as usize];
+
         let (legs, data) = (1 + u8::from(shared.is_some()), Vec::new());
         let flight = self.flights.insert(Flight {
             transfer,
@@ -214,14 +215,14 @@ impl<'p> Machine<'p> {
             guard,
             start: env.clock.now,
             legs,
-            is_in_hbm,
+            shared,
             tail,
             data,
         });
         if let Some(resource) = shared {
-            memory.backlog += if is_in_hbm { bytes } else { 0 };
-            let route = memory.route(resource, path, &mut self.flows);
-            self.flows.start(env.clock.now, route, bytes, Flow::Copy(flight));
+            memory.enqueue(resource, bytes);
+            let route = memory.route(resource, path, &mut self.uncore.flows);
+            self.uncore.flows.start(env.clock.now, route, bytes, Flow::Copy(flight));
         }
         self.schedule(end, Event::Copy(flight));
     }
@@ -229,15 +230,25 @@ impl<'p> Machine<'p> {
     fn service(&mut self, transfer: &Transfer, env: &mut Env) -> Service {
         let mut pay = |cost: Option<Cost>| cost.map_or(Time::ZERO, |cost| env.meter.pay(cost));
         let Some(global) = transfer.global() else {
-            return Service { latency: pay(env.model.local.latency), there: env.clock.now, shared: None };
+            return Service { latency: pay(env.model.local.latency), available: env.clock.now, shared: None };
         };
         let engine = pay(transfer.form.and(env.model.memory.tma));
         let is_store = transfer.to.space == Space::Gm;
-        let service = self.memories[global.rank as usize].serve(global, is_store, &mut self.flows, env);
+        let service = self.uncore.memories[global.rank as usize].serve(
+            Access { view: &global.view, is_store, is_resident: !global.is_tensor() },
+            env.clock.now,
+            env.model,
+            &mut env.meter,
+            &mut self.uncore.flows,
+        );
         Service { latency: engine + service.latency, ..service }
     }
 
-    pub(super) fn progress(&mut self, id: FlightId, env: &mut Env<'p>) -> Result<(), ProgramError> {
+    pub(in crate::device) fn advance_copy(
+        &mut self,
+        id: CopyId,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
         let flight = &mut self.flights[id];
         let Some(legs) = flight.legs.checked_sub(1) else { return self.land(id, env) };
         flight.legs = legs;
@@ -260,14 +271,13 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    fn land(&mut self, id: FlightId, env: &mut Env<'p>) -> Result<(), ProgramError> {
-        let Some(Flight { transfer, thread, step, guard, start, is_in_hbm, data, .. }) =
-            self.flights.remove(id)
+    fn land(&mut self, id: CopyId, env: &mut Env<'p>) -> Result<(), ProgramError> {
+        let Some(Flight { transfer, thread, step, guard, start, shared, data, .. }) = self.flights.remove(id)
         else {
             return Ok(());
         };
-        if is_in_hbm {
-            self.memories[transfer.from.rank as usize].backlog -= transfer.bytes();
+        if let Some(resource) = shared {
+            self.uncore.memories[transfer.from.rank as usize].dequeue(resource, transfer.bytes());
         }
         let Transfer { from, to, atomic, form } = *transfer;
         if let Some(values) = &mut self.values {

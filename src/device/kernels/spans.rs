@@ -129,7 +129,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Records the waits that never ended, up to the end of the run.
-    pub(crate) fn record_blocked(&mut self, env: &mut Env) {
+    pub(in crate::device) fn record_blocked(&mut self, env: &mut Env) {
         for id in self.threads.keys().collect::<Vec<_>>() {
             if let State::Blocked(blocked) = self.threads[id].state {
                 self.record_wait(id, blocked, env.clock.now, env);

@@ -44,7 +44,7 @@ struct Stuck<'p> {
 
 impl<'p> Machine<'p> {
     /// Once nothing more can happen: a diagnostic for each step at which kernels hang.
-    pub(crate) fn stuck(&mut self, env: &Env<'p>) -> Vec<Diagnostic> {
+    pub(in crate::device) fn stuck(&mut self, env: &Env<'p>) -> Vec<Diagnostic> {
         let mut blocks: Vec<_> =
             self.blocks.values().map(|block| (block.serial, block.threads.clone())).collect();
         blocks.sort_unstable_by_key(|block| block.0);

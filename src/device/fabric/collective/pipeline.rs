@@ -1,6 +1,6 @@
 //! Chains, trees and in-switch algorithms: a fixed graph of stages, through which each piece flows.
 
-use super::plan::{Job, cut};
+use super::job::{Job, cut};
 use crate::model::collective::Protocol;
 use crate::workload::body::fabric::Pattern;
 

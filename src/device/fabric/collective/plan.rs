@@ -3,54 +3,17 @@
 //! A plan is a set of lanes, each on a member or on a switch. A lane takes its steps in order: it
 //! waits for the step's messages, works on them, and sends. Large data goes in pieces.
 
+use super::job::{Job, Send};
 use super::pipeline::Pipeline;
 use super::rounds::{Rounds, Target};
 use crate::engine::units::count;
 use crate::model::collective::{Algorithm, Protocol};
 use crate::workload::body::fabric::Pattern;
 
-/// More would take minutes to simulate.
+/// More messages would take minutes to simulate.
 const MAX_MESSAGES: u64 = 1 << 28;
 /// Each pair has a path and a message in flight, so more would take gigabytes.
 const MAX_ALL_PAIRS: usize = 1024;
-
-/// What a plan is made for.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Job<'a> {
-    pub pattern: Pattern,
-    /// The whole buffer, as nccl-tests counts it.
-    pub bytes: u64,
-    /// Each member's node.
-    pub nodes: &'a [u32],
-    pub root: u32,
-}
-
-impl Job<'_> {
-    pub fn members(self) -> u32 {
-        self.nodes.len() as u32
-    }
-
-    /// Each node's members, from the root on.
-    pub fn by_node(self) -> Vec<Vec<u32>> {
-        let place = |member: u32| self.nodes[member as usize].wrapping_sub(self.nodes[self.root as usize]);
-        let mut order: Vec<_> = (self.root..self.members()).chain(0..self.root).collect();
-        order.sort_by_key(|&member| place(member));
-        order.chunk_by(|&a, &b| place(a) == place(b)).map(Vec::from).collect()
-    }
-
-    /// An all-reduce is a reduce-scatter and then an all-gather.
-    pub fn phases(self) -> u64 {
-        if self.pattern == Pattern::AllReduce { 2 } else { 1 }
-    }
-}
-
-/// A message for a lane's step.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Send {
-    pub lane: u32,
-    pub step: u32,
-    pub bytes: u64,
-}
 
 #[derive(Debug)]
 pub(super) enum Plan {
@@ -113,7 +76,6 @@ impl Plan {
     }
 
     /// How many messages a lane's step waits for; none after its last step.
-    #[inline]
     pub fn inputs(&self, lane: u32, step: u32) -> Option<u32> {
         match self {
             Plan::Rounds(rounds) => rounds.inputs(step),
@@ -124,7 +86,6 @@ impl Plan {
     }
 
     /// Adds a step's messages to `sends`, and returns the bytes that it copies or reduces.
-    #[inline]
     pub fn step(&self, lane: u32, step: u32, sends: &mut Vec<Send>) -> u64 {
         match self {
             Plan::Rounds(rounds) => rounds.step(lane, step, sends),
@@ -135,10 +96,4 @@ impl Plan {
             }
         }
     }
-}
-
-/// Cuts `total` bytes into equal pieces of at most `most`, and gives their count and size.
-pub(super) fn cut(total: u64, most: u64) -> (u64, u64) {
-    let pieces = total.div_ceil(most.max(1)).max(1);
-    (pieces, total.div_ceil(pieces))
 }

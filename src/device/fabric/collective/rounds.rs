@@ -1,6 +1,6 @@
 //! Ring and direct algorithms: every member has one lane, and sends at every step.
 
-use super::plan::{Job, Send, cut};
+use super::job::{Job, Send, cut};
 use crate::model::collective::Protocol;
 use crate::workload::body::fabric::Pattern;
 
@@ -50,12 +50,10 @@ impl Rounds {
         self.steps.saturating_mul(u64::from(self.members * self.fan_out))
     }
 
-    #[inline]
     pub fn inputs(&self, step: u32) -> Option<u32> {
         (u64::from(step) <= self.steps).then_some(if step == 0 { 0 } else { self.fan_out })
     }
 
-    #[inline]
     pub fn step(&self, lane: u32, step: u32, sends: &mut Vec<Send>) -> u64 {
         let work = self.piece * u64::from(self.fan_out);
         if u64::from(step) == self.steps {

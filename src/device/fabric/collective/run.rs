@@ -1,29 +1,22 @@
-//! One collective under way: its lanes take their steps as messages leave and land.
+//! One collective under destination: its lanes take their steps as messages leave and land.
 
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::RunKey;
-use super::plan::{Plan, Send};
+use super::job::Send;
+use super::plan::Plan;
+use super::rendezvous::Call;
 use crate::device::fabric::topology::SWITCH;
-use crate::device::fabric::wire::{Message, News, PathId, Wire};
-use crate::device::fabric::{Caption, Owner, Port, PostKey};
+use crate::device::fabric::tracks::Caption;
+use crate::device::fabric::wire::{Hop, Message, Owner, PathId, Port, RunId, Wire, WireEvent};
 use crate::engine::{Hertz, Time};
 use crate::model::collective::Protocol;
 
-/// A message or a timer of a lane. `to` and `step` say which step a message is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::device::fabric) struct Hop {
-    pub run: RunKey,
-    lane: u32,
-    to: u32,
-    step: u32,
-}
-
+/// How far one lane of the plan has got.
 #[derive(Default)]
-struct Lane {
+struct LaneProgress {
     /// The step that it is taking or waiting to take.
     step: u32,
     /// The messages of that step that are not yet sent, or 1 while it only works.
@@ -32,51 +25,49 @@ struct Lane {
     landed: u32,
     landed_early: VecDeque<u32>,
     /// The last lane that it sent to, which is usually the next one too.
-    way: Option<Way>,
+    destination: Option<Destination>,
 }
 
 #[derive(Clone, Copy)]
-struct Way {
+struct Destination {
     to: u32,
     path: PathId,
     from_switch: bool,
     caption: Option<Caption>,
 }
 
-pub(super) struct Member {
-    pub rank: u32,
-    pub post: PostKey,
-    pub caption: Option<Caption>,
-}
-
 pub(super) struct Run {
-    key: RunKey,
+    id: RunId,
     plan: Plan,
     protocol: Protocol,
-    members: Vec<Member>,
+    /// Each member's call, by group rank.
+    members: Vec<Call>,
+    /// When the last member made its call.
+    pub matched: Time,
     /// How many members each node has.
     on_node: FxHashMap<u32, u64>,
-    lanes: Vec<Lane>,
-    /// The lanes that are not done: of each member, and in all.
+    lanes: Vec<LaneProgress>,
+    /// How many lanes are not done, for each member and in all.
     open: Vec<u32>,
     live: u32,
     sends: Vec<Send>,
     /// The last work that was timed, as bytes and peers, and its time.
     timed: ((u64, u32), Time),
-    /// The posts of members that have finished, for the caller to take.
-    pub finished: Vec<PostKey>,
+    /// The calls of members that have finished, for the caller to take.
+    pub finished: Vec<Call>,
 }
 
 impl Run {
-    pub fn new(key: RunKey, plan: Plan, protocol: Protocol, members: Vec<Member>) -> Run {
+    pub fn new(id: RunId, plan: Plan, protocol: Protocol, members: Vec<Call>, matched: Time) -> Run {
         let mut open = vec![0; members.len()];
         (0..plan.lanes()).filter_map(|lane| plan.member(lane)).for_each(|member| open[member as usize] += 1);
         Run {
-            key,
+            id,
+            matched,
             protocol,
             members,
             on_node: FxHashMap::default(),
-            lanes: (0..plan.lanes()).map(|_| Lane::default()).collect(),
+            lanes: (0..plan.lanes()).map(|_| LaneProgress::default()).collect(),
             open,
             live: plan.lanes(),
             sends: Vec::new(),
@@ -88,7 +79,7 @@ impl Run {
 
     pub fn start(&mut self, wire: &mut Wire, port: &mut Port) {
         self.protocol.channel_bandwidth.iter().for_each(|rate| port.env.meter.note(rate.key));
-        for member in &self.members {
+        for Call { member, .. } in &self.members {
             *self.on_node.entry(wire.topology.node(member.rank)).or_default() += 1;
         }
         (0..self.plan.lanes()).for_each(|lane| self.advance(lane, wire, port));
@@ -99,13 +90,13 @@ impl Run {
     }
 
     #[inline]
-    pub fn hear(&mut self, news: News, hop: Hop, wire: &mut Wire, port: &mut Port) {
-        let index = if news == News::Landed { hop.to } else { hop.lane };
+    pub fn handle(&mut self, event: WireEvent, hop: Hop, wire: &mut Wire, port: &mut Port) {
+        let index = if event == WireEvent::Landed { hop.to } else { hop.lane };
         let lane = &mut self.lanes[index as usize];
-        match news {
-            News::Sent | News::Due => lane.busy -= 1,
-            News::Landed if hop.step == lane.step => lane.landed += 1,
-            News::Landed => {
+        match event {
+            WireEvent::Sent | WireEvent::Due => lane.busy -= 1,
+            WireEvent::Landed if hop.step == lane.step => lane.landed += 1,
+            WireEvent::Landed => {
                 let ahead = (hop.step - lane.step) as usize;
                 lane.landed_early.resize(lane.landed_early.len().max(ahead), 0);
                 lane.landed_early[ahead - 1] += 1;
@@ -136,25 +127,25 @@ impl Run {
         lane.landed = lane.landed_early.pop_front().unwrap_or(0);
         let floor = port.env.clock.now + self.time(work, sends.max(inputs));
         if sends == 0 {
-            wire.remind(floor, Owner::Collective(Hop { run: self.key, lane: index, to: index, step: 0 }));
+            wire.remind(floor, Owner::Collective(Hop { run: self.id, lane: index, to: index, step: 0 }));
         }
         for position in 0..self.sends.len() {
             let Send { lane: to, step, bytes } = self.sends[position];
-            let Way { path, from_switch, caption, .. } = match self.lanes[index as usize].way {
-                Some(way) if way.to == to => way,
-                _ => self.find_way(index, to, wire, port),
+            let Destination { path, from_switch, caption, .. } = match self.lanes[index as usize].destination
+            {
+                Some(destination) if destination.to == to => destination,
+                _ => self.find_destination(index, to, wire, port),
             };
             let payload = self.protocol.payload;
             let bytes = if payload < 100.0 { (bytes as f64 * 100.0 / payload) as u64 } else { bytes };
             let handshake = if from_switch { Time::ZERO } else { port.env.meter.pay(self.protocol.step) };
             let latency = wire.latency(path, port) + handshake;
-            let owner = Owner::Collective(Hop { run: self.key, lane: index, to, step });
+            let owner = Owner::Collective(Hop { run: self.id, lane: index, to, step });
             wire.send(Message { path, bytes, floor, latency, owner, caption }, port);
         }
     }
 
-    /// How long the channels take to copy or reduce `work` bytes. Each peer has one at least.
-    #[inline]
+    /// How long the channels take to copy or reduce `work` bytes. Each peer has at least one channel.
     fn time(&mut self, work: u64, peers: u32) -> Time {
         let Protocol { channel_bandwidth: Some(rate), channel_share, channels, .. } = self.protocol else {
             return Time::ZERO;
@@ -166,19 +157,24 @@ impl Run {
         self.timed.1
     }
 
-    fn find_way(&mut self, from: u32, to: u32, wire: &mut Wire, port: &mut Port) -> Way {
+    fn find_destination(&mut self, from: u32, to: u32, wire: &mut Wire, port: &mut Port) -> Destination {
         let [sender, receiver] =
             [from, to].map(|lane| self.plan.member(lane).map(|member| &self.members[member as usize]));
         let cap = sender.zip(receiver).and_then(|(from, to)| self.ports_between(from, to, wire, port));
-        let rank = |member: Option<&Member>| member.map_or(SWITCH, |member| member.rank);
+        let rank = |call: Option<&Call>| call.map_or(SWITCH, |call| call.member.rank);
         let path = wire.path(smallvec![(rank(sender), rank(receiver))], cap, port);
         let caption = sender.or(receiver).and_then(|member| member.caption);
-        *self.lanes[from as usize].way.insert(Way { to, path, from_switch: sender.is_none(), caption })
+        *self.lanes[from as usize].destination.insert(Destination {
+            to,
+            path,
+            from_switch: sender.is_none(),
+            caption,
+        })
     }
 
     /// Between two nodes, a group has only the network ports of its own members there.
-    fn ports_between(&self, from: &Member, to: &Member, wire: &Wire, port: &Port) -> Option<u64> {
-        let node = |member: &Member| wire.topology.node(member.rank);
+    fn ports_between(&self, from: &Call, to: &Call, wire: &Wire, port: &Port) -> Option<u64> {
+        let node = |call: &Call| wire.topology.node(call.member.rank);
         let network = port.env.model.network.0.filter(|_| node(from) != node(to))?;
         let ports = self.on_node[&node(from)].min(self.on_node[&node(to)]);
         Some(network.bandwidth.bytes_per_second / u64::from(network.ranks_per_node) * ports)
@@ -189,6 +185,6 @@ impl Run {
         self.live -= 1;
         let Some(member) = self.plan.member(lane).map(|member| member as usize) else { return };
         self.open[member] -= 1;
-        self.finished.extend((self.open[member] == 0).then_some(self.members[member].post));
+        self.finished.extend((self.open[member] == 0).then_some(self.members[member]));
     }
 }

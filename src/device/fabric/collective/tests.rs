@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::plan::{Job, Plan};
+use super::job::Job;
+use super::plan::Plan;
 use crate::model::Model;
 use crate::model::collective::{Algorithm, Protocol};
 use crate::workload::body::fabric::Pattern;

@@ -1,6 +1,6 @@
 //! Choosing an algorithm and a protocol as NCCL does: by rated times, which are not the real ones.
 
-use super::plan::Job;
+use super::job::Job;
 use crate::engine::Time;
 use crate::model::collective::{Algorithm, Collectives, Protocol, ProtocolName};
 use crate::model::fabric::Wiring;

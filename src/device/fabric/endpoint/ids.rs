@@ -7,7 +7,7 @@ use crate::engine::Time;
 
 /// An id as a scenario names it: a range, and a position in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Id {
+pub(in crate::device) struct Id {
     pub range: Name,
     pub index: u32,
 }

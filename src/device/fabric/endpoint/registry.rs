@@ -12,7 +12,7 @@ use crate::workload::body::fabric::EndpointKind;
 
 /// What `create` asks for.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Spec {
+pub(in crate::device) struct Spec {
     pub kind: EndpointKind,
     pub bytes: u64,
     /// How many devices must join a multicast endpoint.
@@ -41,7 +41,7 @@ struct Binding {
 
 /// A fabric operation's use of an endpoint.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Use {
+pub(in crate::device) struct Use {
     pub kind: EndpointKind,
     pub offset: u64,
     pub bytes: u64,
@@ -50,14 +50,14 @@ pub(crate) struct Use {
 
 /// The memory behind some of an endpoint's bytes, on one device.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Extent {
+pub(in crate::device) struct Extent {
     pub rank: u32,
     pub memory: View,
     /// How far into the operation's bytes it starts.
     pub from: u64,
 }
 
-pub(crate) struct Registry {
+pub(in crate::device) struct Registry {
     limits: Endpoints,
     ids: BTreeMap<u32, Ids>,
     endpoints: Vec<Endpoint>,
@@ -280,7 +280,7 @@ impl Registry {
 
 /// The id that a created or imported endpoint takes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Claim {
+pub(in crate::device) struct Claim {
     pub id: Id,
     /// Whether the scenario gave a bare name, with no index into a range.
     pub own_id: bool,
@@ -288,7 +288,7 @@ pub(crate) struct Claim {
     pub now: Time,
 }
 
-pub(crate) fn multiple(what: &str, bytes: u64, of: u64) -> Result<(), Misuse> {
+pub(in crate::device) fn multiple(what: &str, bytes: u64, of: u64) -> Result<(), Misuse> {
     if bytes.is_multiple_of(of) {
         return Ok(());
     }

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use super::transfer::same_dtype;
 use super::{Deed, Post};
 use crate::context::Env;
+use crate::context::collective::{Descriptor, Member};
 use crate::device::causes::How;
-use crate::device::fabric::PostKey;
-use crate::device::fabric::collective::{Call, Party, Refusal, Terms};
+use crate::device::fabric::collective::{Call, Refusal};
+use crate::device::fabric::{RequestId, Requester};
 use crate::device::kernels::block::Site;
 use crate::device::kernels::{Machine, ThreadId};
 use crate::workload::body::Step;
@@ -32,66 +33,72 @@ impl<'p> Machine<'p> {
         let [input, output] = [&op.input, &op.output]
             .map(|operand| operand.as_ref().map(|operand| self.site(role, operand, env)).transpose());
         let part = Part { input: input?, output: output?, result: Rc::default() };
-        let (party, member, members, root) =
-            seat(op, step, self.block_of(role).rank, self.variables(role), env.program)?;
+        let (member, members, root) =
+            membership(op, step, self.block_of(role).rank, self.variables(role), env.program)?;
         let bytes = part.bytes(op.pattern, members, step)?;
         let dtype = part.input.or(part.output).map(|site| site.view.dtype);
-        let terms =
-            Terms { pattern: op.pattern, bytes, dtype, root, algorithm: op.algorithm, reduce: op.reduce };
+        let descriptor = Descriptor {
+            pattern: op.pattern,
+            bytes,
+            dtype,
+            root,
+            algorithm: op.algorithm,
+            reduce: op.reduce,
+        };
         self.lane(role).walker.worked();
-        let post = self.open(role, step, op.ending, Deed::Collective(Box::new(part)), env);
-        self.let_go(post, env);
-        let caption = self.caption(post, env);
-        match self
-            .with_fabric(env, |fabric, port| fabric.call(Call { post, party, member, terms, caption }, port))
-        {
-            Ok(Some(posts)) => self.gather(&posts, terms, self.block_of(role).rank, env)?,
+        let request = self.open(role, step, op.ending, Deed::Collective(Box::new(part)), env);
+        self.let_go(request, env);
+        let (requester, caption) = (Requester::Kernel(request), self.caption(request, env));
+        let call = Call { requester, member, descriptor, caption, since: env.clock.now };
+        match self.uncore.with_fabric(env, |fabric, port| fabric.call(call, port)) {
+            Ok(Some(calls)) => self.collective_matched(&calls, env)?,
             Ok(None) => {}
             Err(Refusal::Failure(failure)) => self.fail(role, step, failure, env),
-            Err(Refusal::Limit(cause)) => return Err(ProgramError::new(step.place, cause)),
+            Err(Refusal::Invalid(cause)) => return Err(ProgramError::new(step.place, cause)),
         }
         Ok(())
     }
 
-    /// Rank `last` has completed the calls of a collective, whose posts are in the order of its members.
-    fn gather(
+    /// Works out the results of a collective, and what it puts in order, once all its calls are made.
+    pub(in crate::device) fn collective_matched(
         &mut self,
-        posts: &[PostKey],
-        terms: Terms,
-        last: u32,
+        calls: &[Call],
         env: &mut Env,
     ) -> Result<(), ProgramError> {
-        let (mut inputs, mut starts) = (Vec::new(), Vec::new());
-        for &key in posts {
+        let descriptor = calls[0].descriptor;
+        let (mut members, mut inputs, mut starts) = (Vec::new(), Vec::new(), vec![None; calls.len()]);
+        for (group_rank, call) in calls.iter().enumerate() {
+            let Requester::Kernel(key) = call.requester else { continue };
             let Post { deed: Deed::Collective(part), origin, since, start, .. } = &mut self.remote.posts[key]
             else {
                 continue;
             };
-            env.recorder
-                .tally
-                .iter_mut()
-                .for_each(|tally| tally.held_up[last as usize] += env.clock.now - *since);
-            *since = env.clock.now;
-            starts.extend(*start);
+            members.push((group_rank, key));
+            (*since, starts[group_rank]) = (env.clock.now, *start);
             if let Some((values, input)) = self.values.as_mut().zip(part.input) {
                 inputs.push(values.read(&input, origin.step.place)?);
             }
         }
-        // Only the root's call is sure to precede the end of a collective that has one.
-        let gate = match terms.pattern.has_root() {
-            true => starts.get(terms.root as usize).copied(),
-            false => self.mark_end(posts[0], starts),
+        let Some(&(_, first)) = members.first() else { return Ok(()) };
+        // A member that a runtime posted brings no values, so there is then no result to work out.
+        let has_result = !inputs.is_empty() && members.len() == calls.len();
+        // Only the root's call is sure to precede the end of a collective that has a root.
+        let gate = match descriptor.pattern.has_root() {
+            true => starts[descriptor.root as usize],
+            false => self.mark_end(first, starts.into_iter().flatten()),
         };
         let mut shared = None;
-        for (member, &key) in posts.iter().enumerate() {
+        for (group_rank, key) in members {
             self.mark_end(key, gate);
             let Deed::Collective(part) = &mut self.remote.posts[key].deed else { continue };
-            if !inputs.is_empty() {
-                part.result = shared.unwrap_or_else(|| result(terms, &inputs, member).into());
-                let is_own = matches!(terms.pattern, Pattern::ReduceScatter | Pattern::AllToAll);
+            if has_result {
+                part.result = shared.unwrap_or_else(|| result(descriptor, &inputs, group_rank).into());
+                let is_own = matches!(descriptor.pattern, Pattern::ReduceScatter | Pattern::AllToAll);
                 shared = (!is_own).then(|| part.result.clone());
             }
-            let input = part.input.filter(|_| !terms.pattern.has_root() || member == terms.root as usize);
+            let input = part
+                .input
+                .filter(|_| !descriptor.pattern.has_root() || group_rank == descriptor.root as usize);
             for (site, how) in [(input, How::Read), (part.output, How::Write)] {
                 site.inspect(|site| self.note_use(key, site, how));
             }
@@ -99,7 +106,7 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    pub(super) fn write_result(&mut self, key: PostKey) -> Result<(), ProgramError> {
+    pub(super) fn write_result(&mut self, key: RequestId) -> Result<(), ProgramError> {
         let Post { deed: Deed::Collective(part), origin, .. } = &self.remote.posts[key] else {
             return Ok(());
         };
@@ -109,31 +116,31 @@ impl<'p> Machine<'p> {
     }
 }
 
-/// The caller's party and its place there, the party's size, and the root's place.
-pub(super) fn seat(
+/// The caller as a member of its communicator, the number of members, and the root's group rank.
+pub(super) fn membership(
     op: &CollectiveOp,
     step: &Step,
     own: u32,
     variables: &[i64],
     program: &Program,
-) -> Result<(Party, usize, u64, u32), ProgramError> {
+) -> Result<(Member, u64, u32), ProgramError> {
     let ranks = 0..=i64::from(program.ranks) - 1;
     match &op.partners {
         Partners::Peer { rank, tag } => {
             let (peer, tag) = (rank.within(variables, "`peer`", ranks)? as u32, tag.value(variables)?);
-            let (from, to) = if op.input.is_some() { (own, peer) } else { (peer, own) };
-            Ok((Party::Pair { from, to, tag }, usize::from(op.input.is_none()), 2, 0))
+            let member = if op.input.is_some() {
+                Member::sender(own, peer, tag)
+            } else {
+                Member::receiver(own, peer, tag)
+            };
+            Ok((member, 2, 0))
         }
-        Partners::Group(index, root) => {
-            let domain = &program.domains[*index];
-            let seat = domain.seats[own as usize];
-            let seat = seat.ok_or_else(|| {
-                ProgramError::new(
-                    step.place,
-                    format!("rank {own} is in no group of domain `{}`", domain.name),
-                )
+        Partners::Group(domain, root) => {
+            let member = Member::of_domain(program, *domain, own).ok_or_else(|| {
+                let name = &program.domains[*domain].name;
+                ProgramError::new(step.place, format!("rank {own} is in no group of domain `{name}`"))
             })?;
-            let group = &domain.groups[seat.group];
+            let group = member.communicator.ranks(program);
             let root =
                 root.as_ref().map_or(Ok(group[0].into()), |root| root.within(variables, "`root`", ranks))?;
             let root = group.binary_search(&(root as u32)).map_err(|_| {
@@ -142,12 +149,7 @@ pub(super) fn seat(
                     format!("the `root`, rank {root}, is not in rank {own}'s group"),
                 )
             })?;
-            Ok((
-                Party::Group { domain: *index, group: seat.group },
-                seat.member,
-                group.len() as u64,
-                root as u32,
-            ))
+            Ok((member, group.len() as u64, root as u32))
         }
     }
 }
@@ -183,19 +185,21 @@ impl Part<'_> {
 }
 
 /// What one member ends up with.
-fn result(terms: Terms, inputs: &[Vec<f64>], member: usize) -> Vec<f64> {
+fn result(descriptor: Descriptor, inputs: &[Vec<f64>], member: usize) -> Vec<f64> {
     let share = inputs[0].len() / inputs.len();
     let own = member * share..(member + 1) * share;
     let reduced = |at: usize| {
-        inputs.iter().filter_map(|input| input.get(at).copied()).reduce(|a, b| terms.reduce.apply(a, b))
+        inputs.iter().filter_map(|input| input.get(at).copied()).reduce(|a, b| descriptor.reduce.apply(a, b))
     };
-    match terms.pattern {
+    match descriptor.pattern {
         Pattern::AllReduce => (0..inputs[0].len()).filter_map(reduced).collect(),
         Pattern::ReduceScatter => own.filter_map(reduced).collect(),
         Pattern::AllGather => inputs.concat(),
         Pattern::AllToAll => {
             inputs.iter().filter_map(|input| input.get(own.clone())).flatten().copied().collect()
         }
-        Pattern::Broadcast | Pattern::SendReceive | Pattern::Barrier => inputs[terms.root as usize].clone(),
+        Pattern::Broadcast | Pattern::SendReceive | Pattern::Barrier => {
+            inputs[descriptor.root as usize].clone()
+        }
     }
 }

@@ -3,13 +3,13 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use super::collective::seat;
+use super::collective::membership;
 use super::endpoint::Endpoints;
 use super::signal::address;
 use super::{Deed, Origin};
 use crate::context::Env;
+use crate::context::collective::Communicator;
 use crate::device::Backlog;
-use crate::device::fabric::collective::Party;
 use crate::device::kernels::Machine;
 use crate::device::kernels::thread::State;
 use crate::workload::body::fabric::FabricOp;
@@ -25,7 +25,7 @@ const MAX_STEPS: u64 = 1 << 24;
 pub(super) enum Awaited {
     /// A signal to the counter at this rank, buffer and byte.
     Signal((u32, u64, u64)),
-    Call(Party),
+    Call(Communicator),
     /// A host call on any endpoint.
     Setup,
 }
@@ -62,11 +62,11 @@ pub(super) type Debts = BTreeMap<Awaited, BTreeMap<u32, Debt>>;
 impl<'p> Machine<'p> {
     pub(super) fn debts(&mut self, ranks: &[Option<&dyn Backlog>], env: &Env<'p>) -> Debts {
         let mut debts: Debts = self
-            .remote
+            .uncore
             .fabric
-            .collectives
-            .parties()
-            .map(|party| (Awaited::Call(party), BTreeMap::new()))
+            .rendezvous()
+            .communicators()
+            .map(|communicator| (Awaited::Call(communicator), BTreeMap::new()))
             .collect();
         for post in self.remote.posts.values() {
             match post.deed {
@@ -183,9 +183,9 @@ impl Search<'_, '_> {
                 let counters = self.endpoints.signalled(rank, operation, variables)?;
                 Some(counters.into_iter().map(Awaited::Signal).collect())
             }
-            FabricOp::Collective(call) => {
-                Some(vec![Awaited::Call(seat(call, step, rank, variables, self.program).ok()?.0)])
-            }
+            FabricOp::Collective(call) => Some(vec![Awaited::Call(
+                membership(call, step, rank, variables, self.program).ok()?.0.communicator,
+            )]),
             FabricOp::Host(..) => Some(vec![Awaited::Setup]),
             _ => None,
         }

@@ -10,7 +10,7 @@ use crate::device::causes::{EventId, How};
 use crate::device::fabric::endpoint::{
     Claim, Extent, Id, Misuse, Name, Registry, Spec, Use, misuse, multiple,
 };
-use crate::device::fabric::{Carrier, Move, PostKey};
+use crate::device::fabric::{Carrier, Move, RequestId};
 use crate::device::kernels::barrier::Use as BarrierUse;
 use crate::device::kernels::block::Site;
 use crate::device::kernels::hazard::{Guard, Mode};
@@ -33,7 +33,7 @@ pub(super) struct Endpoints<'p> {
     registry: Option<Registry>,
     names: FxHashMap<&'p str, Name>,
     /// Host calls that wait for another rank's.
-    waiting: Vec<PostKey>,
+    waiting: Vec<RequestId>,
     /// Where each handle was exported.
     exports: FxHashMap<(u32, Name), EventId>,
 }
@@ -196,7 +196,7 @@ impl<'p> Machine<'p> {
         let end = self.mark_end(key, None);
         self.remote.endpoints.exports.extend(handle.map(|handle| (rank, handle)).zip(end));
         memory.inspect(|&view| self.note_use(key, &bound(rank, view, env), How::Bind));
-        self.remote.fabric.remind(earliest, key);
+        self.uncore.fabric.remind(earliest, key);
         match (call, awaits) {
             (HostCall::Export(_) | HostCall::AddDevice, _) => {
                 std::mem::take(&mut self.remote.endpoints.waiting)
@@ -204,7 +204,7 @@ impl<'p> Machine<'p> {
                     .for_each(|key| self.poll_host(key, env));
             }
             (_, Awaits::Readiness { deadline, .. }) if deadline < Time::LIMIT => {
-                self.remote.fabric.remind(deadline, key)
+                self.uncore.fabric.remind(deadline, key)
             }
             _ => {}
         }
@@ -212,7 +212,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Ends a host call if what it waits for has come, and otherwise arranges to look again.
-    pub(super) fn poll_host(&mut self, key: PostKey, env: &mut Env<'p>) {
+    pub(super) fn poll_host(&mut self, key: RequestId, env: &mut Env<'p>) {
         let Some(&Post { deed: Deed::Host(pending), role, origin, since, .. }) = self.remote.posts.get(key)
         else {
             return;
@@ -238,7 +238,7 @@ impl<'p> Machine<'p> {
                     Err(misuse) => Err(misuse),
                     Ok(Ok(ready)) if ready <= now.min(deadline) => registry.saw_ready(rank, id),
                     Ok(Ok(ready)) if now < deadline => {
-                        return self.remote.fabric.remind(ready.min(deadline), key);
+                        return self.uncore.fabric.remind(ready.min(deadline), key);
                     }
                     Ok(Err(_)) if now < deadline => return endpoints.waiting.push(key),
                     Ok(ready) => {
@@ -356,7 +356,7 @@ impl<'p> Machine<'p> {
         let epoch = self.promise(BarrierUse { role, number, step }, count, env);
         let key = self.open(role, step, Ending::None, Deed::Transfer(Box::new(transfer)), env);
         self.remote.posters.entry(role).or_default().unsubmitted.push(key);
-        self.remote.fabric.remind(env.clock.now + env.meter.pay(limits(env).issue), key);
+        self.uncore.fabric.remind(env.clock.now + env.meter.pay(limits(env).issue), key);
         if let Some((end, journal)) = self.mark_end(key, None).zip(self.remote.journal.as_mut()) {
             journal.stand_for(epoch, (local.rank, self.remote.posts[key].origin.task), [end]);
             let (issue, guard) = (self.issue(role, step), Guard::Barrier { number, phase: epoch.count - 1 });

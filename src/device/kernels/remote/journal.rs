@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::device::causes::{Causes, Event, EventId, How, Touch};
-use crate::device::fabric::PostKey;
+use crate::device::fabric::RequestId;
 use crate::device::kernels::block::Site;
 use crate::device::kernels::clock::{Clock, Epoch};
 use crate::device::kernels::hazard::Mode;
@@ -94,7 +94,7 @@ impl<'p> Machine<'p> {
     /// Gives a post its end, after its start and after `also`.
     pub(super) fn mark_end(
         &mut self,
-        key: PostKey,
+        key: RequestId,
         also: impl IntoIterator<Item = EventId>,
     ) -> Option<EventId> {
         let (post, journal) = (&mut self.remote.posts[key], self.remote.journal.as_mut()?);
@@ -105,7 +105,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Notes that a post uses a tensor from its start to its end.
-    pub(super) fn note_use(&mut self, key: PostKey, site: &Site, how: How) {
+    pub(super) fn note_use(&mut self, key: RequestId, site: &Site, how: How) {
         let post = &self.remote.posts[key];
         if let (Some(journal), Some(life), true) =
             (&mut self.remote.journal, post.start.zip(post.end), site.is_tensor())
@@ -135,7 +135,7 @@ impl<'p> Machine<'p> {
         journal.touch((start, end), site, how, false, step);
     }
 
-    pub(crate) fn causes(&mut self) -> Option<Causes> {
+    pub(in crate::device) fn causes(&mut self) -> Option<Causes> {
         self.remote.journal.take().map(|journal| journal.causes)
     }
 }

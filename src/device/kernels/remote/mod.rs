@@ -12,14 +12,13 @@ use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 use smallvec::SmallVec;
 
-use super::memory::Memory;
 use super::thread::Wait;
-use super::{Machine, Signal, ThreadId};
+use super::{Machine, Reply, ThreadId};
 use crate::context::Env;
 use crate::context::commands::{Completion, Token};
 use crate::device::causes::EventId;
-use crate::device::fabric::flows::Resource;
-use crate::device::fabric::{Caption, Fabric, MessageKey, Notice, Port, PostKey, QueueId};
+
+use crate::device::fabric::{Caption, Notice, QueueId, RequestId};
 use crate::engine::Time;
 use crate::io::SourceSpan;
 use crate::trace::{Diagnostic, Interval};
@@ -29,9 +28,7 @@ use crate::workload::{ProgramError, TaskId};
 use journal::Journal;
 
 pub(super) struct Remote<'p> {
-    pub fabric: Fabric,
-    hbm: Vec<Option<Resource>>,
-    posts: SlotMap<PostKey, Post<'p>>,
+    posts: SlotMap<RequestId, Post<'p>>,
     /// For roles that have made posts, until their block ends.
     posters: FxHashMap<ThreadId, Poster>,
     counters: signal::Counters<'p>,
@@ -89,19 +86,17 @@ struct Poster {
     /// The end of its latest post to each queue.
     queues: FxHashMap<QueueId, EventId>,
     /// Its fabric operations that wait for a `fabric_submit`.
-    unsubmitted: Vec<PostKey>,
+    unsubmitted: Vec<RequestId>,
 }
 
 impl<'p> Remote<'p> {
-    pub fn new(memories: &[Memory], env: &Env<'p>) -> Remote<'p> {
+    pub fn new(env: &Env<'p>) -> Remote<'p> {
         Remote {
-            fabric: Fabric::new(env.model, env.program.ranks),
-            hbm: memories.iter().map(|memory| memory.hbm).collect(),
             posts: SlotMap::default(),
             posters: FxHashMap::default(),
             counters: signal::Counters::default(),
             endpoints: endpoint::Endpoints::default(),
-            losable: vec![0; memories.len()],
+            losable: vec![0; env.program.ranks as usize],
             labels: FxHashMap::default(),
             journal: (env.settings.check && env.program.communicates()).then(Journal::default),
         }
@@ -144,22 +139,6 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    /// Lends the fabric what it needs.
-    #[inline]
-    fn with_fabric<T>(&mut self, env: &mut Env<'p>, act: impl FnOnce(&mut Fabric, &mut Port) -> T) -> T {
-        act(&mut self.remote.fabric, &mut Port { env, flows: &mut self.flows, memories: &self.remote.hbm })
-    }
-
-    #[inline]
-    pub(super) fn message_flowed(&mut self, message: MessageKey, env: &mut Env<'p>) {
-        self.with_fabric(env, |fabric, port| fabric.flowed(message, port));
-    }
-
-    #[inline]
-    pub(super) fn tick_fabric(&mut self, env: &mut Env<'p>) {
-        self.with_fabric(env, |fabric, port| fabric.tick(port));
-    }
-
     fn origin(&self, role: ThreadId, step: &'p Step) -> Origin<'p> {
         let block = self.block_of(role);
         Origin {
@@ -173,7 +152,14 @@ impl<'p> Machine<'p> {
     }
 
     /// Makes a post, on which the role is blocked until [`Machine::let_go`] or its completion.
-    fn open(&mut self, role: ThreadId, step: &'p Step, ending: Ending, deed: Deed<'p>, env: &Env) -> PostKey {
+    fn open(
+        &mut self,
+        role: ThreadId,
+        step: &'p Step,
+        ending: Ending,
+        deed: Deed<'p>,
+        env: &Env,
+    ) -> RequestId {
         let (origin, start) = (self.origin(role, step), self.mark(role, None));
         self.block_on(role, Wait::Remote, step, env);
         if ending != Ending::Sync {
@@ -197,12 +183,12 @@ impl<'p> Machine<'p> {
     }
 
     /// Adds to the conditions of a deferred post.
-    fn register(&mut self, key: PostKey, conditions: u32) {
+    fn register(&mut self, key: RequestId, conditions: u32) {
         let post = &mut self.remote.posts[key];
         if post.ending == Ending::Deferred {
             let Origin { rank, token, .. } = post.origin;
             post.conditions += conditions;
-            self.signals.extend((0..conditions).map(|_| Signal {
+            self.signals.extend((0..conditions).map(|_| Reply {
                 rank,
                 token,
                 completion: Completion::ConditionDeferred,
@@ -211,7 +197,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Lets the role go on, unless it waits for the post's completion.
-    fn let_go(&mut self, key: PostKey, env: &mut Env<'p>) {
+    fn let_go(&mut self, key: RequestId, env: &mut Env<'p>) {
         let post = &mut self.remote.posts[key];
         if post.ending != Ending::Sync && std::mem::take(&mut post.holds_role) {
             let role = post.role;
@@ -219,10 +205,10 @@ impl<'p> Machine<'p> {
         }
     }
 
-    pub(super) fn heed(
+    pub(in crate::device) fn handle_notice(
         &mut self,
         notice: Notice,
-        key: PostKey,
+        key: RequestId,
         env: &mut Env<'p>,
     ) -> Result<(), ProgramError> {
         let Some(post) = self.remote.posts.get(key) else { return Ok(()) };
@@ -240,10 +226,9 @@ impl<'p> Machine<'p> {
             (Notice::Complete, deed) => {
                 let (is_collective, rank, start) =
                     (matches!(deed, Deed::Collective(_)), post.origin.rank, post.since);
-                env.recorder
-                    .tally
-                    .iter_mut()
-                    .for_each(|tally| tally.communicates(rank, Interval { start, end: env.clock.now }));
+                if let Some(tally) = env.recorder.tally.as_mut().filter(|_| !is_collective) {
+                    tally.communicates(rank, Interval { start, end: env.clock.now });
+                }
                 if is_collective {
                     self.write_result(key)?;
                 } else if self.remote.posts[key].is_lost {
@@ -256,14 +241,14 @@ impl<'p> Machine<'p> {
     }
 
     /// Completes a post: whoever waited for it goes on.
-    fn close(&mut self, key: PostKey, env: &mut Env<'p>) {
+    fn close(&mut self, key: RequestId, env: &mut Env<'p>) {
         let Some(Post { origin, role, ending, deed, holds_role, conditions, end, .. }) =
             self.remote.posts.remove(key)
         else {
             return;
         };
         let Origin { rank, token, step, .. } = origin;
-        self.signals.extend((0..conditions).map(|_| Signal {
+        self.signals.extend((0..conditions).map(|_| Reply {
             rank,
             token,
             completion: Completion::ConditionMet,
@@ -294,7 +279,7 @@ impl<'p> Machine<'p> {
     }
 
     /// What a trace says of a post's messages.
-    fn caption(&mut self, key: PostKey, env: &mut Env) -> Option<Caption> {
+    fn caption(&mut self, key: RequestId, env: &mut Env) -> Option<Caption> {
         let Origin { rank, task, step, .. } = self.remote.posts[key].origin;
         let (task, trace) = (env.recorder.index(rank, task), env.recorder.trace.as_mut()?);
         let label = *self.remote.labels.entry(step.place).or_insert_with(|| {
@@ -305,10 +290,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Hands over what the fabric has recorded, at the end of the run.
-    pub(crate) fn close_fabric(&mut self, env: &mut Env<'p>) {
-        if let Some(tally) = &mut env.recorder.tally {
-            tally.links = self.remote.fabric.usage(&self.flows);
-        }
+    pub(in crate::device) fn close_fabric(&mut self, env: &mut Env<'p>) {
         self.report_unsubmitted(env);
         self.report_stale_waits(env);
         let losable = |rank: u32| self.remote.losable[rank as usize];

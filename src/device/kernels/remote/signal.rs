@@ -7,7 +7,7 @@ use smallvec::smallvec;
 use super::{Deed, Origin, Post};
 use crate::context::Env;
 use crate::device::causes::{Amount, How};
-use crate::device::fabric::{Carrier, Move, PostKey};
+use crate::device::fabric::{Carrier, Move, RequestId};
 use crate::device::kernels::block::Site;
 use crate::device::kernels::{Machine, ThreadId};
 use crate::engine::Time;
@@ -50,7 +50,7 @@ pub(super) struct Counter<'p> {
     initial: i128,
     raised: i128,
     lowered: i128,
-    waiters: Vec<PostKey>,
+    waiters: Vec<RequestId>,
     /// What each rank has raised it by.
     pub senders: BTreeMap<u32, i128>,
     pub lost: Vec<Origin<'p>>,
@@ -146,7 +146,7 @@ impl<'p> Machine<'p> {
     /// A notification that a post carried has landed.
     pub(super) fn arrive_at_counter(
         &mut self,
-        key: PostKey,
+        key: RequestId,
         notification: Notification<'p>,
         env: &mut Env<'p>,
     ) -> Result<(), ProgramError> {
@@ -224,7 +224,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Completes a wait if its counter is high enough.
-    fn try_wait(&mut self, key: PostKey, env: &mut Env<'p>) -> bool {
+    fn try_wait(&mut self, key: RequestId, env: &mut Env<'p>) -> bool {
         let Post { deed: Deed::Wait(watch), origin, .. } = self.remote.posts[key] else { return true };
         let counter = &mut self.remote.counters.all[watch.counter];
         let amount = i128::from(watch.at_least) + counter.lowered - counter.initial;

@@ -7,7 +7,7 @@ use super::signal::{Watch, address};
 use super::{Deed, Origin, Post};
 use crate::context::Env;
 use crate::device::Backlog;
-use crate::device::fabric::{PostKey, name_ranks};
+use crate::device::fabric::{RequestId, Requester, name_ranks};
 use crate::device::kernels::Machine;
 use crate::device::kernels::thread::State;
 use crate::trace::Diagnostic;
@@ -30,14 +30,19 @@ impl Origin<'_> {
 
 impl<'p> Machine<'p> {
     /// Once nothing more can happen: what each rank's posts wait for.
-    pub(crate) fn stuck_posts(&mut self, ranks: &[Option<&dyn Backlog>], env: &Env<'p>) -> Vec<Diagnostic> {
+    pub(in crate::device) fn stuck_requests(
+        &mut self,
+        ranks: &[Option<&dyn Backlog>],
+        env: &Env<'p>,
+    ) -> Vec<Diagnostic> {
         let (debts, mut hangs) = (self.debts(ranks, env), Vec::new());
-        for call in self.remote.fabric.collectives.unmatched(env.program) {
-            let mut debts = ranked(&debts, Awaited::Call(call.party));
+        for call in self.uncore.fabric.rendezvous().unmatched(env.program) {
+            let Requester::Kernel(request) = call.requester else { continue };
+            let mut debts = ranked(&debts, Awaited::Call(call.communicator));
             // The message already tells of a rank that is blocked in another call.
             let is_told = |debt: &Debt| call.is_told && debt.cause == Cause::Blocked;
             debts.retain(|debt| call.absent.binary_search(&debt.rank).is_ok() && !is_told(debt));
-            hangs.push((call.post, with_debts(call.why, &debts, "its call")));
+            hangs.push((request, with_debts(call.why, &debts, "its call")));
         }
         for key in self.remote.posts.keys().collect::<Vec<_>>() {
             let post = &self.remote.posts[key];
@@ -66,7 +71,7 @@ impl<'p> Machine<'p> {
             };
             hangs.push((key, why));
         }
-        let place = |hang: &(PostKey, _)| {
+        let place = |hang: &(RequestId, _)| {
             let origin = self.remote.posts[hang.0].origin;
             (origin.rank, origin.step.place)
         };
@@ -125,7 +130,7 @@ impl<'p> Machine<'p> {
                 state => matches!(state, State::Idle),
             })
         };
-        let is_unsubmitted = |(key, post): &(PostKey, &Post)| {
+        let is_unsubmitted = |(key, post): &(RequestId, &Post)| {
             has_stopped(post.role)
                 && self.remote.posters.get(&post.role).is_some_and(|poster| poster.unsubmitted.contains(key))
         };

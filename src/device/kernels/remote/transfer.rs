@@ -6,7 +6,7 @@ use super::signal::Notification;
 use super::{Deed, Post};
 use crate::context::Env;
 use crate::device::causes::How;
-use crate::device::fabric::{Carrier, Move, PostKey, QueueId};
+use crate::device::fabric::{Carrier, Move, QueueId, RequestId};
 use crate::device::kernels::block::Site;
 use crate::device::kernels::hazard::{Guard, Mode};
 use crate::device::kernels::{Machine, ThreadId};
@@ -168,7 +168,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Counts a notification or an engine's completion, and loses it if the model says so.
-    pub(super) fn maybe_lose(&mut self, key: PostKey, env: &Env) {
+    pub(super) fn maybe_lose(&mut self, key: RequestId, env: &Env) {
         let post = &mut self.remote.posts[key];
         let (rank, count) = (post.origin.rank, &mut self.remote.losable[post.origin.rank as usize]);
         post.is_lost =
@@ -177,7 +177,7 @@ impl<'p> Machine<'p> {
     }
 
     /// Gives a post to the fabric. A queue keeps one role's posts in order.
-    pub(super) fn dispatch(&mut self, key: PostKey, work: Move, env: &mut Env<'p>) {
+    pub(super) fn dispatch(&mut self, key: RequestId, work: Move, env: &mut Env<'p>) {
         let Post { role, start, .. } = self.remote.posts[key];
         if let (Carrier::Engine(queue, _), Some(start), Some(journal)) =
             (work.carrier, start, &mut self.remote.journal)
@@ -193,10 +193,10 @@ impl<'p> Machine<'p> {
             self.mark_end(key, None);
         }
         let caption = self.caption(key, env);
-        self.with_fabric(env, |fabric, port| fabric.post(key, Move { caption, ..work }, port));
+        self.uncore.with_fabric(env, |fabric, port| fabric.start_move(key, Move { caption, ..work }, port));
     }
 
-    pub(super) fn note_transfer(&mut self, key: PostKey) {
+    pub(super) fn note_transfer(&mut self, key: RequestId) {
         let (Deed::Transfer(transfer), true) = (&self.remote.posts[key].deed, self.checks) else { return };
         let (here, there) = match (transfer.is_get, transfer.reduce) {
             (true, _) => (How::Write, How::Read),
@@ -209,7 +209,7 @@ impl<'p> Machine<'p> {
         }
     }
 
-    pub(super) fn read_source(&mut self, key: PostKey) -> Result<(), ProgramError> {
+    pub(super) fn read_source(&mut self, key: RequestId) -> Result<(), ProgramError> {
         let Post { deed, origin, .. } = &mut self.remote.posts[key];
         let (Deed::Transfer(transfer), Some(values)) = (deed, &mut self.values) else { return Ok(()) };
         if !transfer.is_get {
@@ -227,7 +227,11 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    pub(super) fn write_destination(&mut self, key: PostKey, env: &mut Env<'p>) -> Result<(), ProgramError> {
+    pub(super) fn write_destination(
+        &mut self,
+        key: RequestId,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
         let Post { deed: Deed::Transfer(transfer), origin, .. } = &mut self.remote.posts[key] else {
             return Ok(());
         };

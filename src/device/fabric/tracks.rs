@@ -7,38 +7,38 @@ use crate::engine::Time;
 use crate::engine::units::count;
 use crate::trace::{Span, SpanKind, Trace, Track, Transfer};
 
-/// More than any picture can show. A trace says so when it stops here.
+/// No picture can show more marks than this. A trace says so when it stops here.
 const MAX_MARKS: usize = 2_000_000;
 
 /// What a trace says of a message.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Caption {
+pub(in crate::device) struct Caption {
     pub label: u32,
     pub task: Option<u32>,
 }
 
 #[derive(Default)]
-pub(super) struct Lanes {
+pub(super) struct LinkTracks {
     tracks: BTreeMap<(u32, String), u32>,
     marks: usize,
 }
 
-impl Lanes {
+impl LinkTracks {
     pub fn is_full(&self) -> bool {
         self.marks > MAX_MARKS
     }
 
-    /// A span from `start` until now, on the lane of this name under a rank.
+    /// Records a span from `start` until now, on a rank's track of the given name.
     pub fn span(
         &mut self,
-        lane: (u32, String),
+        track: (u32, String),
         Caption { label, task }: Caption,
         start: Time,
         env: &mut Env,
     ) {
         let end = env.clock.now;
         let Some(trace) = self.room(env).filter(|_| start < end) else { return };
-        let track = *self.tracks.entry(lane).or_insert_with_key(|(rank, name)| {
+        let track = *self.tracks.entry(track).or_insert_with_key(|(rank, name)| {
             trace.tracks.push(Track { rank: *rank, core: None, name: name.clone() });
             trace.tracks.len() as u32 - 1
         });

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
-/// Most routes have one, which then costs no visit to another cache line.
+/// Most routes have one flow, so the first is kept inline, where it costs no visit to another cache line.
 pub(super) struct Queue<T> {
     first: Option<Flow<T>>,
     rest: BinaryHeap<Flow<T>>,
@@ -22,17 +22,14 @@ impl<T> Queue<T> {
         Queue { first: None, rest: BinaryHeap::new() }
     }
 
-    #[inline]
     pub fn len(&self) -> usize {
         usize::from(self.first.is_some()) + self.rest.len()
     }
 
-    #[inline]
     pub fn peek(&self) -> Option<&Flow<T>> {
         self.first.as_ref()
     }
 
-    #[inline]
     pub fn push(&mut self, flow: Flow<T>) {
         match &mut self.first {
             None => self.first = Some(flow),
@@ -41,7 +38,6 @@ impl<T> Queue<T> {
         }
     }
 
-    #[inline]
     pub fn pop(&mut self) -> Option<Flow<T>> {
         std::mem::replace(&mut self.first, if self.rest.is_empty() { None } else { self.rest.pop() })
     }
@@ -49,14 +45,12 @@ impl<T> Queue<T> {
 
 /// Reversed, so that a heap yields the first flow to end.
 impl<T> Ord for Flow<T> {
-    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         (other.end, other.order).cmp(&(self.end, self.order))
     }
 }
 
 impl<T> PartialOrd for Flow<T> {
-    #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

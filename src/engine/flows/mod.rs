@@ -5,14 +5,12 @@
 //! the count at which it ends. A change reaches other routes only through oversubscribed
 //! resources. All arithmetic is in integers: rates round down and completions round up.
 
-mod ends;
 mod queue;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::engine::Time;
-use ends::Ends;
+use crate::engine::{Agenda, Time};
 use queue::{Flow, Queue};
 
 /// Service is counted in picobytes, which is what bytes per second times picoseconds gives.
@@ -34,7 +32,8 @@ pub(crate) struct Flows<T> {
     pools: Vec<Pool>,
     classes: Vec<Class<T>>,
     routes: FxHashMap<(Crossings, u64), Route>,
-    ends: Ends,
+    /// When the next flow of each route ends. At equal times, the older route goes first.
+    ends: Agenda,
     /// Routes whose flows changed at `now`. Rates are worked out once for all of them.
     changed: Vec<u32>,
     now: Time,
@@ -62,7 +61,7 @@ struct Pool {
     /// The routes that have a load on it, each with its own index for this crossing.
     users: SmallVec<[(u32, u32); 4]>,
     visited: bool,
-    /// While sharing: the capacity not yet given out, and the crossings that wait for a rate.
+    /// While rates are worked out, these hold the capacity not yet given out and the crossings without a rate.
     left: u64,
     waiting: u64,
     is_full: bool,
@@ -71,8 +70,8 @@ struct Pool {
 /// The state of a route.
 struct Class<T> {
     crossings: Crossings,
-    /// While it has a load: where it stands among each resource's users.
-    places: SmallVec<[u32; 4]>,
+    /// The route's position among the users of each of its resources, while it has a load.
+    positions: SmallVec<[u32; 4]>,
     cap: u64,
     /// What its narrowest resource gives to all of its flows together.
     width: u64,
@@ -93,7 +92,7 @@ impl<T> Default for Flows<T> {
             pools: Vec::new(),
             classes: Vec::new(),
             routes: FxHashMap::default(),
-            ends: Ends::new(),
+            ends: Agenda::new(0),
             changed: Vec::new(),
             now: Time::ZERO,
             started: 0,
@@ -125,11 +124,11 @@ impl<T> Flows<T> {
             return route;
         }
         let count = self.classes.len();
-        self.ends.add_route();
+        self.ends.add_source();
         let widths = key.0.iter().map(|&(at, times)| self.pools[at.0 as usize].capacity / u64::from(times));
         self.classes.push(Class {
             crossings: key.0.clone(),
-            places: SmallVec::from_elem(0, key.0.len()),
+            positions: SmallVec::from_elem(0, key.0.len()),
             cap: key.1,
             width: widths.min().unwrap_or(u64::MAX),
             load: 0,
@@ -145,7 +144,6 @@ impl<T> Flows<T> {
     }
 
     /// Starts a flow. `now` never goes back, and never passes [`Flows::next_end`].
-    #[inline]
     pub fn start(&mut self, now: Time, route: Route, bytes: u64, tag: T) {
         self.reach(now);
         self.started += 1;
@@ -155,21 +153,20 @@ impl<T> Flows<T> {
     }
 
     /// When the next flow ends, or [`Time::NEVER`]. Ask after the last change of an instant.
-    #[inline]
     pub fn next_end(&mut self) -> Time {
         self.settle();
         self.ends.first().map_or(Time::NEVER, |(at, _)| at)
     }
 
     /// Takes a flow that has ended by `now`: older routes first, then earlier starts.
-    #[inline]
     pub fn pop(&mut self, now: Time) -> Option<T> {
         self.reach(now);
         let (_, index) = self.ends.first().filter(|&(at, _)| at <= now)?;
+        let index = index as u32;
         let class = self.change(index);
         let flow = class.flows.pop()?;
         if class.flows.peek().is_none_or(|next| next.end > class.served) {
-            self.ends.set(index, Time::NEVER);
+            self.ends.set(index as usize, Time::NEVER);
         }
         for &(at, times) in &self.classes[index as usize].crossings {
             self.pools[at.0 as usize].carried += u128::from(flow.bytes) * u128::from(times);
@@ -192,7 +189,6 @@ impl<T> Flows<T> {
         self.pools[resource.0 as usize].capacity
     }
 
-    #[inline]
     fn reach(&mut self, now: Time) {
         if now > self.now {
             self.settle();
@@ -200,7 +196,6 @@ impl<T> Flows<T> {
         }
     }
 
-    #[inline]
     fn change(&mut self, index: u32) -> &mut Class<T> {
         let class = &mut self.classes[index as usize];
         if !class.changed {
@@ -212,7 +207,6 @@ impl<T> Flows<T> {
     }
 
     /// Gives new rates to the changed routes, and to those that share with them.
-    #[inline]
     fn settle(&mut self) {
         self.pass += 1;
         for position in 0..self.changed.len() {
@@ -235,7 +229,6 @@ impl<T> Flows<T> {
     }
 
     /// Brings a route's load, and its resources' demand, up to date.
-    #[inline]
     fn reload(&mut self, index: u32) {
         let class = &mut self.classes[index as usize];
         let load = class.cap.saturating_mul(class.flows.len() as u64).min(class.width);
@@ -245,17 +238,17 @@ impl<T> Flows<T> {
         }
         for crossing in 0..class.crossings.len() {
             let class = &mut self.classes[index as usize];
-            let ((at, times), place) = (class.crossings[crossing], &mut class.places[crossing]);
+            let ((at, times), position) = (class.crossings[crossing], &mut class.positions[crossing]);
             let (pool, times) = (&mut self.pools[at.0 as usize], u128::from(times));
             pool.demand = pool.demand + u128::from(load) * times - u128::from(before) * times;
             if before == 0 {
-                *place = pool.users.len() as u32;
+                *position = pool.users.len() as u32;
                 pool.users.push((index, crossing as u32));
             } else if load == 0 {
-                let place = *place;
-                pool.users.swap_remove(place as usize);
-                if let Some(&(moved, crossing)) = pool.users.get(place as usize) {
-                    self.classes[moved as usize].places[crossing as usize] = place;
+                let position = *position;
+                pool.users.swap_remove(position as usize);
+                if let Some(&(moved, crossing)) = pool.users.get(position as usize) {
+                    self.classes[moved as usize].positions[crossing as usize] = position;
                 }
             }
         }
@@ -296,7 +289,7 @@ impl<T> Flows<T> {
             let shares = self.contended.iter().filter_map(|&at| self.pools[at as usize].fair_share());
             let level = shares.min().unwrap_or(u64::MAX);
             let capped = sharers.iter().any(|&index| self.classes[index as usize].ceiling() <= level);
-            // Decided before any grant, whose remainder would give equal flows rates that differ by one.
+            // Fullness is decided before any grant, whose remainder would give equal flows rates that differ by one.
             for &at in &self.contended {
                 let pool = &mut self.pools[at as usize];
                 pool.is_full = pool.fair_share() == Some(level);
@@ -336,7 +329,6 @@ impl<T> Flows<T> {
         self.set_rate(index, rate);
     }
 
-    #[inline]
     fn set_rate(&mut self, index: u32, rate: u64) {
         let (class, rate) = (&mut self.classes[index as usize], rate.max(1));
         if !std::mem::take(&mut class.changed) && class.rate == rate {
@@ -346,17 +338,16 @@ impl<T> Flows<T> {
         class.rate = rate;
         if let Some(next) = class.flows.peek() {
             let wait = next.end.saturating_sub(class.served).div_ceil(rate.into());
-            // Past the limit, so that the run is refused as too long and does not look hung.
+            // A very long wait is cut to just past the limit, so that the run is refused as too long and does not look hung.
             let wait = Time::from_ps(wait.min(u128::from(Time::LIMIT.ps()) + 1) as u64);
-            self.ends.set(index, self.now + wait);
+            self.ends.set(index as usize, self.now + wait);
         }
     }
 }
 
 impl Pool {
-    /// Whether it ties its routes' rates together, or did until now, and is yet to be shared out.
-    /// Once a pass is enough, however many of its routes have just emptied.
-    #[inline]
+    /// Whether the resource is or just was oversubscribed, which ties its routes' rates together, and this pass
+    /// has not shared it out yet. Once is enough, however many of its routes have just emptied.
     fn couples(&self, pass: u64) -> bool {
         (self.tight || self.demand > u128::from(self.capacity)) && self.shared_in != pass
     }
@@ -367,14 +358,12 @@ impl Pool {
 }
 
 impl<T> Class<T> {
-    #[inline]
     fn serve(&mut self, now: Time) {
         self.served += u128::from(self.rate) * u128::from((now - self.since).ps());
         self.since = now;
     }
 
     /// Each flow's rate if no other route were in use.
-    #[inline]
     fn ceiling(&self) -> u64 {
         match self.flows.len() {
             0 | 1 => self.load,

@@ -1,0 +1,19 @@
+//! The users of bandwidth. Copies and messages share HBM, so one solver serves them all.
+
+slotmap::new_key_type! {
+    /// A kernel's copy that is in flight.
+    pub(super) struct CopyId;
+    /// A message between ranks.
+    pub(super) struct MessageId;
+}
+
+/// Whose bytes a flow carries.
+#[derive(Clone, Copy)]
+pub(super) enum Flow {
+    Copy(CopyId),
+    /// The L2 of this rank passes earlier stores on to HBM.
+    WriteBack(u32),
+    Message(MessageId),
+}
+
+pub(super) type Flows = crate::engine::flows::Flows<Flow>;
