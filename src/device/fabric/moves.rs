@@ -10,6 +10,7 @@ use super::wire::{Ends, Message, Owner, PathId, Port, Wire, WireEvent};
 use crate::engine::Time;
 use crate::model::fabric::Engine;
 use crate::model::{Cost, Rate};
+use crate::trace::Track;
 
 /// Bytes to take from ranks to ranks.
 pub(in crate::device) struct Move {
@@ -156,7 +157,7 @@ impl Moves {
         {
             let joint = if engine.channels.is_some() { "" } else { " to" };
             let name = format!("{}{joint} {}", queue.engine.name().to_uppercase(), queue.number);
-            wire.tracks.span((queue.rank, name), caption, admitted, port.env);
+            wire.tracks.span((queue.rank, name), Track::engine, caption, admitted, port.env);
         }
         notices.push_back((Notice::Complete, Requester::Kernel(request)));
     }

@@ -32,6 +32,7 @@ impl LinkTracks {
     pub fn span(
         &mut self,
         track: (u32, String),
+        new_track: fn(u32, String) -> Track,
         Caption { label, task }: Caption,
         start: Time,
         env: &mut Env,
@@ -39,7 +40,7 @@ impl LinkTracks {
         let end = env.clock.now;
         let Some(trace) = self.room(env).filter(|_| start < end) else { return };
         let track = *self.tracks.entry(track).or_insert_with_key(|(rank, name)| {
-            trace.tracks.push(Track { rank: *rank, core: None, name: name.clone() });
+            trace.tracks.push(new_track(*rank, name.clone()));
             trace.tracks.len() as u32 - 1
         });
         trace.spans.push(Span { track, label, kind: SpanKind::Copy, task, start, end });

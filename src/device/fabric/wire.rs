@@ -14,7 +14,7 @@ use crate::device::flow::{Flow, Flows, MessageId};
 use crate::engine::flows::{Resource, Route};
 use crate::engine::{EventQueue, Time};
 use crate::model::Model;
-use crate::trace::{LinkUse, Transfer};
+use crate::trace::{LinkUse, Track, Transfer};
 
 /// What the fabric borrows from the rest of a simulation while it acts.
 pub(in crate::device) struct Port<'a, 'p> {
@@ -228,7 +228,7 @@ impl Wire {
     #[cold]
     fn draw_on_links(&mut self, path: PathId, start: Time, caption: Caption, port: &mut Port) {
         for link in self.links_of(&self.paths[path.0 as usize].ends) {
-            self.tracks.span((self.topology.owner(link), link.lane()), caption, start, port.env);
+            self.tracks.span((self.topology.owner(link), link.lane()), Track::link, caption, start, port.env);
         }
     }
 

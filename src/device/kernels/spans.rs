@@ -109,7 +109,7 @@ impl<'p> Machine<'p> {
                 None if actor.pipe == Pipe::Scalar => name.to_owned(),
                 None => name.to_uppercase(),
             };
-            trace.tracks.push(Track { rank, core: Some(core), name });
+            trace.tracks.push(Track::pipe(rank, core, name));
             trace.tracks.len() as u32 - 1
         });
         let key = (mark.step.place, mark.kind as u8, mark.variant);
