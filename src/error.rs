@@ -1,30 +1,94 @@
-//! The one error type: something that the user gave us cannot be used.
+//! The one error type: a call could not give its result.
 
-/// Bad input or usage. It prints as `where: why`.
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+/// Why a call could not give its result. It prints as `place: cause`, and serialises as the `error`
+/// object of `--json`.
 ///
 /// A simulated system that hangs or races is not an error: it is a diagnostic in the result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{place}: {cause}")]
-pub struct Error {
-    place: Box<str>,
-    cause: Box<str>,
+#[error("{}: {}", .0.place, .0.cause)]
+pub struct Error(Box<Details>);
+
+/// These are boxed, so that a `Result` stays small in hot loops.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    kind: ErrorKind,
+    place: String,
+    cause: String,
 }
 
-/// A value, or the reason why the input was refused.
+/// The class of an [`Error`], for programs that treat some of them differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file's contents, a name or an option cannot be used.
+    BadInput,
+    /// A file could not be read or written.
+    Io,
+    /// The input is well formed, but larger than tickmesh accepts.
+    Limit,
+    /// This machine lacks the device that was asked for.
+    NoDevice,
+    /// The caller cancelled the call.
+    Cancelled,
+}
+
+/// A value, or the reason why there is none.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    /// `place` is a file with a position in it, or the flag that holds the value.
-    pub(crate) fn new(place: impl ToString, cause: impl ToString) -> Error {
-        Error { place: place.to_string().into(), cause: cause.to_string().into() }
+    /// Makes an error of the kind [`ErrorKind::BadInput`].
+    pub fn new(place: impl ToString, cause: impl ToString) -> Error {
+        Error::from_parts(ErrorKind::BadInput, place.to_string(), cause.to_string())
     }
 
-    pub(crate) fn place(&self) -> &str {
-        &self.place
+    /// Makes an error of the kind [`ErrorKind::Io`].
+    pub(crate) fn io(place: impl ToString, cause: impl ToString) -> Error {
+        Error::from_parts(ErrorKind::Io, place.to_string(), cause.to_string())
     }
 
-    pub(crate) fn cause(&self) -> &str {
-        &self.cause
+    #[cold]
+    fn from_parts(kind: ErrorKind, place: String, cause: String) -> Error {
+        Error(Box::new(Details { kind, place, cause }))
+    }
+
+    /// Returns this error with another kind.
+    pub fn with_kind(mut self, kind: ErrorKind) -> Error {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Returns this error as the cause of one at an outer place, such as the line that names a bad file.
+    pub(crate) fn within(self, place: impl ToString) -> Error {
+        Error::from_parts(self.kind(), place.to_string(), self.to_string())
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Where the fault is: a file with a position in it, or the flag or option that holds the value.
+    pub fn place(&self) -> &str {
+        &self.0.place
+    }
+
+    /// What is wrong there, in words.
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+}
+
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(Some(4))?;
+        object.serialize_entry("place", self.place())?;
+        object.serialize_entry("cause", self.cause())?;
+        object.serialize_entry("message", &self.to_string())?;
+        object.serialize_entry("kind", &self.kind())?;
+        object.end()
     }
 }
 

@@ -1,29 +1,37 @@
 //! A deterministic discrete-event simulator of accelerator cores and their interconnect.
 //!
-//! A [`Scenario`] is a workload, and a [`Model`] is a chip with its runtime and their costs. Each is
-//! built in or read from a JSON file. A [`Simulation`] of the two gives a [`Prediction`].
+//! Each command of `tickmesh` is a function here: [`run`], [`check`], [`compare`], [`what_if`],
+//! [`sweep`], [`bench()`], [`size_rings`], [`calibrate`], [`validate`], [`measure`], [`show`], [`import`],
+//! [`list`] and [`schema`]. It takes a [`Workload`] and an options value, and returns a typed result.
+//! That result prints as the command's text, and serialises as its `--json`.
 //!
 //! ```
-//! use tickmesh::{Scenario, Simulation};
+//! use tickmesh::{RunOptions, Setup, Workload};
 //!
-//! let scenario = Scenario::load("tiled-matmul")?.param("groups", "2");
-//! let model = scenario.model()?.set("runtime.schedulers", "2")?;
-//! let prediction = Simulation::new(&scenario, &model)?.run()?;
+//! let workload = Workload::load("tiled-matmul")?;
+//! let mut options = RunOptions::default();
+//! options.setup = Setup::default().param("groups", "2").set("runtime.schedulers", "2");
+//! options.trace = true;
+//! let prediction = tickmesh::run(&workload, &options)?;
 //!
-//! assert!(prediction.diagnostics().is_empty());
+//! assert!(!prediction.failed());
 //! println!("{} tasks in {}", prediction.tasks(), prediction.latency());
+//! for execution in prediction.trace().iter().flat_map(|trace| trace.executions()) {
+//!     println!("core {} ran from {} to {}", execution.core, execution.start, execution.end);
+//! }
 //! # Ok::<(), tickmesh::Error>(())
 //! ```
 //!
 //! Bad input is an [`Error`]. A simulated system that hangs or fails is a [`Diagnostic`] in the
-//! prediction.
+//! result. A [`Control`] follows a long call from another thread, and cancels it.
 //!
-//! To try a scheduler of your own, implement [`Policy`] and add it to [`Policies`].
-//! [`cli::main_with`] then gives your binary every command of `tickmesh`.
+//! To try a scheduler of your own, implement [`Policy`], add it to [`Policies`], and give those to
+//! the [`Setup`]. [`cli::main_with`] gives your binary every command of `tickmesh` with them.
 
 #![warn(missing_docs)]
 
 mod analysis;
+mod api;
 pub mod cli;
 mod context;
 mod device;
@@ -36,14 +44,24 @@ mod model;
 mod report;
 mod runtime;
 mod sim;
-mod simulation;
 mod trace;
 mod workload;
 
+pub use analysis::study::sweep::{Axis, Shard};
+pub use analysis::study::{Metric, Setting, Verdict};
+pub use api::{
+    Bench, BenchOptions, CalibrateOptions, Calibration, Case, Check, CheckOptions, CompareOptions,
+    Comparison, Component, Device, Dump, Execution, FileFormat, Import, ImportOptions, Interrupts, ListEntry,
+    ListOptions, Listing, MeasureOptions, Measurement, MergeOptions, Prediction, Recording, RingFit,
+    RingSizes, RunOptions, Selection, Setup, ShowOptions, Simulation, SizeRingsOptions, Sweep, SweepOptions,
+    SweepPoint, Task, Trace, Trial, ValidateOptions, Validation, ValidationCase, View, WhatIf, WhatIfCase,
+    WhatIfOptions, Workload, bench, calibrate, check, compare, import, list, measure, merge, printable, run,
+    schema, show, size_rings, sweep, validate, what_if,
+};
 pub use engine::Time;
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use formats::scenario::Scenario;
 pub use model::Model;
 pub use runtime::simpler::policy::{Context, Graph, Policies, Policy, Ready, Request};
-pub use simulation::{Prediction, Simulation};
+pub use sim::control::{Control, Progress};
 pub use trace::{Diagnostic, Shape};

@@ -1,24 +1,20 @@
 //! Replaying a recorded run blind, under one model after another.
 
 use crate::error::{Error, Result};
-use crate::formats::capture;
-use crate::formats::scenario::Scenario;
+use crate::formats::WorkloadSource;
 use crate::model::{Model, Override};
-use crate::sim::{self, Options, Runs};
+use crate::sim::{self, Options, Runner, Runs};
 use crate::trace::Trace;
 use crate::workload::Program;
 
-/// Called after each simulation.
-pub(crate) type Progress<'a> = &'a (dyn Fn() + Sync);
-
 pub(crate) struct Replay<'a> {
-    scenario: Scenario,
+    source: WorkloadSource,
     program: Program,
-    progress: Progress<'a>,
+    runner: &'a Runner,
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(trace: &Trace, model: &Model, progress: Progress<'a>) -> Result<Replay<'a>> {
+    pub fn new(trace: &Trace, model: &Model, runner: &'a Runner) -> Result<Replay<'a>> {
         if trace.rows.is_empty() {
             return Err(Error::new(&trace.name, "it records no kernel, so there is nothing to compare with"));
         }
@@ -32,28 +28,25 @@ impl<'a> Replay<'a> {
             let cause = "it has several rounds, which a replay would run at once; record a run of one round";
             return Err(Error::new(&trace.name, cause));
         }
-        let scenario = capture::scenario(trace)?;
-        let program = scenario.compile(&scenario.model_with(Some(model.clone()), [])?)?;
-        Ok(Replay { scenario, program, progress })
+        let source = WorkloadSource::replay(trace)?;
+        let program = source.compile(&source.model_with(Some(model.clone()), [])?)?;
+        Ok(Replay { source, program, runner })
     }
 
-    /// `model` with the recorded core layout. Kernel times are known, so they get no noise.
+    /// Returns `model` with the recorded core layout. Kernel times are known, so they get no noise.
     pub fn model(&self, model: &Model) -> Result<Model> {
-        self.scenario.model_with(Some(model.clone()), [Override::flag("noise.kernel", "0")])
+        self.source.model_with(Some(model.clone()), [Override::flag("noise.kernel", "0")])
     }
 
     /// Whether the recording, and not the model, gives this key its value.
     pub fn sets(&self, key: &str) -> bool {
-        self.scenario.file().set.contains_key(key)
+        self.source.sets(key)
     }
 
     /// Runs a model from [`Replay::model`] under `count` seeds, or with no noise if `seed` is none.
     pub fn runs(&self, model: &Model, seed: Option<u64>, count: u64) -> Result<Runs> {
-        let options = Options { seed, trace: true, ..Options::default() };
-        let runs = sim::repeat(&self.program, model, &options, count, self.progress)?;
-        // `repeat` does not report the run that it traces.
-        (self.progress)();
-        Ok(runs)
+        let options = Options { trace: true, ..self.runner.options(seed) };
+        sim::repeat(&self.program, model, &options, count, &self.runner.control)
     }
 
     pub fn run(&self, model: &Model, seed: Option<u64>) -> Result<Trace> {

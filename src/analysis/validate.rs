@@ -1,10 +1,10 @@
 //! A blind prediction against the run that it replays.
 
-use super::replay::{Progress, Replay};
+use super::replay::Replay;
 use crate::engine::{Time, mix};
 use crate::error::Result;
 use crate::model::{self, Fitted, Model, Override};
-use crate::sim::Spread;
+use crate::sim::{Runner, Spread};
 use crate::trace::{Diagnostic, Trace};
 
 /// Unless told otherwise, a validation takes as many seeds as simulate this many rows, within [`RUNS`].
@@ -61,12 +61,12 @@ pub(crate) enum Unlike {
 }
 
 impl Validation {
-    /// The predicted makespan against the measured one, whatever the cause.
+    /// The relative difference of the predicted makespan from the measured one, whatever its cause.
     pub fn difference(&self) -> Option<f64> {
         Some(self.prediction.as_ref()?.makespan.median.error_from(self.measured))
     }
 
-    /// The difference, where the model is to blame for it.
+    /// The difference, if the model simulated the same set-up as was recorded.
     pub fn error(&self) -> Option<f64> {
         self.difference().filter(|_| self.unlike.is_none())
     }
@@ -83,12 +83,9 @@ fn seeds(recorded: &Trace, runs: Option<u64>) -> u64 {
     runs.unwrap_or((ROWS / recorded.rows.len().max(1)).clamp(RUNS.0, RUNS.1) as u64)
 }
 
-/// How many times [`validate`] reports progress: for each seed, the median one again, and no noise.
+/// How many steps [`validate`] counts: one for each seed, and one for the run with no noise.
 pub(crate) fn simulations(recorded: &Trace, runs: Option<u64>) -> u64 {
-    match seeds(recorded, runs) {
-        1 => 2,
-        seeds => seeds + 2,
-    }
+    seeds(recorded, runs) + 1
 }
 
 pub(crate) fn validate(
@@ -96,9 +93,9 @@ pub(crate) fn validate(
     model: &Model,
     overrides: &[Override],
     runs: Option<u64>,
-    progress: Progress,
+    runner: &Runner,
 ) -> Result<Validation> {
-    let replay = Replay::new(recorded, model, progress)?;
+    let replay = Replay::new(recorded, model, runner)?;
     let runs = seeds(recorded, runs);
     let as_recorded = replay.model(model)?;
     let replayed = as_recorded.set_all(overrides.iter().cloned())?;
@@ -136,7 +133,8 @@ pub(crate) fn validate(
 }
 
 impl Validation {
-    /// A recording states its layout. Whether any other setting describes it, only the user knows.
+    /// Notes what `--set` changed. A recording states its layout, so a change to that is certain to differ
+    /// from the recorded run. Only the user knows whether any other setting does.
     fn note_overrides(&mut self, others: &[&Override], changed_layout: &[String]) {
         if !changed_layout.is_empty() {
             self.unlike = Some(Unlike::ChangedSetUp);

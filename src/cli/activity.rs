@@ -1,64 +1,49 @@
-//! A line on the terminal that shows how far one long simulation has come.
+//! A line on the terminal that shows how far a long command has come.
 
-use std::fmt::Write;
-use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output;
-use crate::engine::units::counted;
-use crate::sim::Progress;
+use crate::Control;
 
-/// A command that ends sooner than this shows nothing, so that it does not flicker.
+/// A command that ends sooner than this shows nothing, so that the terminal does not flicker.
 const QUIET: Duration = Duration::from_millis(500);
+const REDRAW: Duration = Duration::from_millis(100);
 
-/// It shows only on a terminal, and clears itself when dropped.
-pub(super) struct Activity(ProgressBar);
-
-impl Activity {
-    pub fn new(doing: &'static str) -> Activity {
-        let elapsed = |state: &ProgressState, line: &mut dyn Write| {
-            let _ = write!(line, "{} s", state.elapsed().as_secs());
-        };
-        let style = ProgressStyle::with_template("{spinner} {seconds}: {wide_msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_spinner())
-            .with_key("seconds", elapsed);
-        let bar = output::progress(0).with_message(doing);
-        if !bar.is_hidden() {
-            bar.set_style(ProgressStyle::with_template("").unwrap_or_else(|_| style.clone()));
-            let waiting = bar.downgrade();
-            std::thread::spawn(move || {
-                std::thread::sleep(QUIET);
-                if let Some(bar) = waiting.upgrade().filter(|bar| !bar.is_finished()) {
-                    bar.set_style(style);
-                    bar.enable_steady_tick(Duration::from_millis(100));
-                }
-            });
-        }
-        Activity(bar)
+/// Runs `work`, and meanwhile shows the progress that `control` reports. The line appears only on a
+/// terminal, and is cleared before this returns.
+pub(super) fn showing_progress<T>(control: &Control, work: impl FnOnce() -> T) -> T {
+    let bar = ProgressBar::new_spinner();
+    if bar.is_hidden() {
+        return work();
     }
-
-    /// Says what the command has gone on to.
-    pub fn now(&self, doing: impl Into<String>) {
-        self.0.set_message(doing.into());
-    }
-
-    /// For a simulation to report to, if anyone can see it.
-    pub fn progress(&self) -> Option<Progress> {
-        let bar = self.0.downgrade();
-        let report = move |tasks, now| {
-            if let Some(bar) = bar.upgrade() {
-                bar.set_message(format!("simulated {now}, with {} submitted", counted(tasks, "task")));
+    std::thread::scope(|scope| {
+        // The channel carries nothing. Dropping its sender tells the other thread that the work has ended.
+        let (_working, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            let mut pause = QUIET;
+            while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                draw(&bar, control);
+                pause = REDRAW;
             }
-            Ok(())
-        };
-        (!self.0.is_hidden()).then(|| Arc::new(report) as Progress)
-    }
+            bar.finish_and_clear();
+        });
+        work()
+    })
 }
 
-impl Drop for Activity {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
-    }
+fn draw(bar: &ProgressBar, control: &Control) {
+    let progress = control.progress();
+    let total = progress.total.filter(|&total| total > 1);
+    let template = if total.is_some() { "{msg} {wide_bar}" } else { "{spinner} {wide_msg}" };
+    bar.set_style(
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner()),
+    );
+    bar.update(|state| {
+        state.set_len(total.unwrap_or_default());
+        state.set_pos(progress.done);
+    });
+    let doing = if progress.stage.is_empty() { "reading the input".to_owned() } else { progress.to_string() };
+    bar.set_message(format!("{} s: {doing}", bar.elapsed().as_secs()));
 }

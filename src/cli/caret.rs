@@ -4,7 +4,7 @@ use std::io::Write;
 
 use clap::ArgMatches;
 
-use crate::report::text::printable;
+use crate::printable;
 
 /// The arguments that can give a parameter its value, with their flags.
 const FLAGS: [(&str, &str); 4] = [("params", "-p"), ("before", "-a"), ("after", "-b"), ("vary", "--vary")];

@@ -1,10 +1,8 @@
 //! `tickmesh completions`
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Status, output};
-use crate::error::Result;
+use super::output::Reply;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
@@ -16,10 +14,9 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(self, mut command: clap::Command) -> Reply {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "tickmesh", &mut script);
-        output::print(&String::from_utf8_lossy(&script))?;
-        Ok(Status::Fine)
+        clap_complete::generate(self.shell, &mut command, "tickmesh", &mut script);
+        Reply::text(String::from_utf8_lossy(&script).into_owned())
     }
 }

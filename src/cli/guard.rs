@@ -6,21 +6,21 @@ use std::sync::atomic::Ordering::SeqCst;
 use clap::ArgMatches;
 use signal_hook::{consts, flag, low_level};
 
-use crate::error::{Error, Result};
-use crate::io::{HELD_SIGNAL, MAY_DIE};
+use crate::{Error, Interrupts, Result};
 
 /// Runs `work`. Ctrl-C still ends the process, but first lets it remove a half-written file.
 pub(super) fn with_clean_interrupts<T>(work: impl FnOnce() -> T) -> T {
+    let Interrupts { may_exit, held_signal, .. } = Interrupts::of_process();
     // Without a handler the signal does what it always does, so a failure here can be ignored.
     for signal in [consts::SIGINT, consts::SIGTERM] {
-        let _ = flag::register_conditional_default(signal, MAY_DIE.clone())
-            .and_then(|_| flag::register_usize(signal, HELD_SIGNAL.clone(), signal as usize));
+        let _ = flag::register_conditional_default(signal, may_exit.clone())
+            .and_then(|_| flag::register_usize(signal, held_signal.clone(), signal as usize));
     }
     // A write past the limit on a file's size then fails, as on a full disk.
     #[cfg(unix)]
     let _ = flag::register(consts::SIGXFSZ, std::sync::Arc::default());
     let result = work();
-    if let signal @ 1.. = HELD_SIGNAL.load(SeqCst) {
+    if let signal @ 1.. = held_signal.load(SeqCst) {
         let _ = low_level::emulate_default_handler(signal as i32);
     }
     result
@@ -30,7 +30,7 @@ pub(super) fn with_clean_interrupts<T>(work: impl FnOnce() -> T) -> T {
 pub(super) fn spare_inputs(arguments: &ArgMatches) -> Result<()> {
     let files = |are_outputs: bool| {
         let ids = arguments.ids().filter(move |id| id.as_str().starts_with("output") == are_outputs);
-        // A group's values are the names of its members.
+        // A flattened struct is a group with the struct's name. Its values name flags, and not files.
         let ids = ids.filter(|id| !id.as_str().starts_with(char::is_uppercase));
         let paths = ids.filter_map(|id| arguments.get_raw(id.as_str())).flatten();
         // The shell may have put a file on standard input.

@@ -3,12 +3,8 @@
 use std::path::PathBuf;
 
 use super::input::Epoch;
-use super::{Status, output};
-use crate::engine::units::counted;
-use crate::error::Result;
-use crate::formats::capture;
-use crate::io::write_whole;
-use crate::report::terminal;
+use super::output::Reply;
+use crate::{ImportOptions, Result, Workload};
 
 /// Turn a capture into a scenario that you can edit
 #[derive(clap::Args)]
@@ -24,16 +20,8 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
-        let trace = self.epoch.trace(&self.capture)?;
-        let scenario = capture::scenario(&trace)?;
-        let Some(path) = self.output else { return output::print(scenario.text()).map(|()| Status::Fine) };
-        write_whole(&path, |out| out.write_all(scenario.text().as_bytes()))?;
-        let (tasks, edges) =
-            (counted(trace.tasks.len() as u64, "task"), counted(trace.edges.len() as u64, "edge"));
-        let mut text = format!("wrote {}: {tasks}, {edges}\n", path.display());
-        terminal::notes(&mut text, &trace.notes);
-        output::print(&text)?;
-        Ok(Status::Fine)
+    pub fn run(self) -> Result<Reply> {
+        let recording = self.epoch.choose(Workload::load_recording(&self.capture)?);
+        Ok(Reply::text(crate::import(&recording, &ImportOptions { output: self.output })?.to_string()))
     }
 }

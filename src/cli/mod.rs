@@ -1,4 +1,5 @@
-//! The `tickmesh` command line. Nothing outside this module prints or exits.
+//! The `tickmesh` command line. It holds flags, progress, signals and printing, and does all else
+//! through the public API. Nothing outside this module prints or exits.
 
 mod activity;
 mod bench;
@@ -7,7 +8,6 @@ mod caret;
 mod check;
 mod compare;
 mod completions;
-mod dump;
 mod guard;
 mod import;
 mod input;
@@ -16,7 +16,6 @@ mod measure;
 mod output;
 mod refusal;
 mod run;
-mod schedule;
 mod schema;
 mod show;
 mod size_rings;
@@ -29,8 +28,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::error::Result;
-use crate::runtime::simpler::policy::Policies;
+use crate::{Control, Policies, Result};
+use input::Session;
+use output::Reply;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -69,21 +69,6 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// How a command ended, unless its input was bad.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Fine = 0,
-    /// The simulated system hung, failed, raced or regressed.
-    Failed = 1,
-    NoDevice = 3,
-}
-
-impl Status {
-    fn failed_if(failed: bool) -> Status {
-        if failed { Status::Failed } else { Status::Fine }
-    }
-}
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     main_with(&Policies::default())
@@ -99,29 +84,32 @@ pub fn main_with(policies: &Policies) -> ExitCode {
     };
     let arguments = matches.subcommand().map_or(&matches, |(_, arguments)| arguments);
     caret::warn(arguments);
-    let spared = guard::spare_inputs(arguments);
-    match spared.and_then(|()| guard::with_clean_interrupts(|| dispatch(command, policies))) {
-        Ok(status) => ExitCode::from(status as u8),
-        Err(error) => refusal::of_input(&error),
-    }
+    let session = Session { policies: policies.clone(), control: Control::default() };
+    let execute = || {
+        let reply = activity::showing_progress(&session.control, || dispatch(command, &session))?;
+        output::print(&reply.text)?;
+        Ok(ExitCode::from(u8::from(reply.failed)))
+    };
+    let ended = guard::spare_inputs(arguments).and_then(|()| guard::with_clean_interrupts(execute));
+    ended.unwrap_or_else(|error| refusal::of_error(&error))
 }
 
-fn dispatch(command: Command, policies: &Policies) -> Result<Status> {
+fn dispatch(command: Command, session: &Session) -> Result<Reply> {
     match command {
-        Command::Run(args) => args.run(policies),
-        Command::Check(args) => args.run(policies),
-        Command::Compare(args) => args.run(policies),
-        Command::WhatIf(args) => args.run(policies),
-        Command::Bench(args) => args.run(policies),
-        Command::Sweep(args) => args.run(policies),
-        Command::SizeRings(args) => args.run(policies),
+        Command::Run(args) => args.run(session),
+        Command::Check(args) => args.run(session),
+        Command::Compare(args) => args.run(session),
+        Command::WhatIf(args) => args.run(session),
+        Command::Bench(args) => args.run(session),
+        Command::Sweep(args) => args.run(session),
+        Command::SizeRings(args) => args.run(session),
         Command::Show(args) => args.run(),
-        Command::Calibrate(args) => args.run(),
-        Command::Validate(args) => args.run(),
+        Command::Calibrate(args) => args.run(session),
+        Command::Validate(args) => args.run(session),
         Command::Import(args) => args.run(),
-        Command::Measure(args) => args.run(),
-        Command::List(args) => args.run(policies),
-        Command::Schema(args) => args.run(),
-        Command::Completions(args) => args.run(),
+        Command::Measure(args) => args.run(session),
+        Command::List(args) => args.run(session),
+        Command::Schema(args) => Ok(args.run()),
+        Command::Completions(args) => Ok(args.run(Cli::command())),
     }
 }

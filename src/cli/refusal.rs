@@ -4,18 +4,24 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::output;
-use crate::error::Error;
-use crate::report::text::printable;
+use crate::{Error, ErrorKind, printable};
 
-/// Reports bad input.
-pub(super) fn of_input(error: &Error) -> ExitCode {
-    let message = error.to_string();
-    // With standard error gone too, the exit code is all that is left to say.
+const BAD_INPUT: u8 = 2;
+const NO_DEVICE: u8 = 3;
+
+/// Reports a command that could not give its result.
+pub(super) fn of_error(error: &Error) -> ExitCode {
+    let (message, status) = match error.kind() {
+        ErrorKind::NoDevice => (error.cause().to_owned(), NO_DEVICE),
+        _ => (error.to_string(), BAD_INPUT),
+    };
+    // If standard error is gone too, the exit status is all that is left to tell the user.
     let _ = writeln!(std::io::stderr(), "error: {}", printable(&message));
-    refuse(error.place(), error.cause(), &message)
+    print_if_asked(&json!(error));
+    ExitCode::from(status)
 }
 
 /// Reports a command line that cannot be parsed, or prints the help or the version that it asks for.
@@ -33,16 +39,18 @@ pub(super) fn of_usage(error: &clap::Error) -> ExitCode {
     let message = rendered.trim_start_matches("error: ").trim_end();
     // Tips and the usage follow the first paragraph.
     let cause: Vec<&str> = message.lines().map(str::trim).take_while(|line| !line.is_empty()).collect();
-    refuse(&place, &cause.join(" "), message)
+    let mut object = json!(Error::new(place, cause.join(" ")));
+    object["message"] = message.into();
+    print_if_asked(&object);
+    ExitCode::from(BAD_INPUT)
 }
 
-/// Every command prints its result last, so this object is the only one on standard output.
-fn refuse(place: &str, cause: &str, message: &str) -> ExitCode {
+/// Prints the error if `--json` was given. Every command prints its result last, so this object is
+/// the only one on standard output.
+fn print_if_asked(error: &Value) {
     // The arguments are searched, since a usage error leaves nothing parsed.
     let mut flags = std::env::args_os().skip(1).take_while(|argument| argument != "--");
     if flags.any(|flag| flag == "--json") {
-        let _ =
-            output::print_json(&json!({ "error": { "place": place, "cause": cause, "message": message } }));
+        let _ = output::print(&format!("{:#}\n", json!({ "error": error })));
     }
-    ExitCode::from(2)
 }

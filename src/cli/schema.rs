@@ -1,9 +1,7 @@
 //! `tickmesh schema`
 
-use super::{Status, output};
-use crate::analysis::study::bench::{Baseline, Suite};
-use crate::error::Result;
-use crate::{formats::scenario, model, trace};
+use super::output::Reply;
+use crate::FileFormat;
 
 /// Print the JSON Schema of one of tickmesh's file formats
 #[derive(clap::Args)]
@@ -23,14 +21,14 @@ enum Format {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
-        output::print_json(&match self.format {
-            Format::Scenario => scenario::file::schema(),
-            Format::Model => model::schema(),
-            Format::Trace => trace::schema(),
-            Format::Suite => schemars::schema_for!(Suite).to_value(),
-            Format::Baseline => schemars::schema_for!(Baseline).to_value(),
-        })?;
-        Ok(Status::Fine)
+    pub fn run(self) -> Reply {
+        let schema = crate::schema(match self.format {
+            Format::Scenario => FileFormat::Scenario,
+            Format::Model => FileFormat::Model,
+            Format::Trace => FileFormat::Trace,
+            Format::Suite => FileFormat::Suite,
+            Format::Baseline => FileFormat::Baseline,
+        });
+        Reply::text(format!("{schema:#}\n"))
     }
 }

@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::Status;
 use super::input::Epoch;
-use super::output::{self, Files};
-use crate::error::Result;
-use crate::report::{Panel, explanation, json, terminal};
-use crate::trace::Source;
+use super::output::{Files, Reply};
+use crate::{Result, ShowOptions, Workload};
 
 /// Summarise and draw what a capture or a trace recorded
 #[derive(clap::Args)]
@@ -30,20 +27,10 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
-        self.files.check()?;
-        let trace = self.epoch.trace(&self.trace)?;
-        let title = if trace.origin.source == Source::Simulated { "predicted" } else { "measured" };
-        let (panels, summary) = ([Panel { title, trace: &trace }], terminal::recording(&trace));
-        let written = self.files.write(&panels, &summary, trace.failed())?;
-        let explained = explanation::of(&panels);
-        if self.json {
-            let mut object = json::recording(&trace);
-            object["explanation"] = serde_json::json!(explained[0].1);
-            output::print_json(&object)?;
-        } else {
-            output::print(&(summary + &explanation::terminal(&explained, self.explain) + &written))?;
-        }
-        Ok(Status::failed_if(trace.failed()))
+    pub fn run(self) -> Result<Reply> {
+        let options =
+            ShowOptions { explain: self.explain, view: self.files.view(), outputs: self.files.outputs };
+        let recording = crate::show(&self.epoch.choose(Workload::load_recording(&self.trace)?), &options)?;
+        Ok(Reply::of(&recording, self.json).failed_if(recording.failed()))
     }
 }

@@ -1,14 +1,9 @@
 //! `tickmesh size-rings`
 
-use serde_json::json;
-
-use super::Status;
-use super::input::Setup;
-use super::study::{self, Answer};
-use crate::analysis::study::rings;
-use crate::error::Result;
-use crate::report::Page;
-use crate::runtime::simpler::policy::Policies;
+use super::input::{Session, SetupFlags};
+use super::output::Reply;
+use super::study;
+use crate::{Result, SizeRingsOptions};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,7 +17,7 @@ pub(super) struct Args {
     /// A built-in scenario's name, a scenario file, or a capture or trace to replay
     workload: String,
     #[command(flatten)]
-    setup: Setup,
+    setup: SetupFlags,
     /// The slowdown that still counts as no cost
     #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = study::percent)]
     tolerance: f64,
@@ -32,32 +27,10 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub fn run(self, policies: &Policies) -> Result<Status> {
-        let experiment = self.setup.experiment(&self.workload, policies)?;
-        let bar = study::counter();
-        let found = rings::size_rings(&experiment, self.tolerance / 100.0, &|| bar.inc(1))?;
-        drop(bar);
-        let name = experiment.name();
-        let mut answer = Answer { page: Page::default(), json: json!({ "name": name, "diagnostics": [] }) };
-        match &found {
-            Ok(sizes) => {
-                let latency = sizes.unlimited.summary.latency;
-                answer.page.heading(format!("{name}: {latency} with rings that never fill"));
-                answer.page.ring_sizes(sizes);
-                answer.json["unlimited_latency_ns"] = json!(latency.ns());
-                answer.json["finishes"] = sizes.json(&sizes.finishing);
-                answer.json["costs_no_time"] = sizes.json(&sizes.free);
-                answer.json["notes"] = json!(sizes.notes);
-            }
-            Err(diagnostics) => {
-                answer
-                    .page
-                    .heading(format!("{name} fails whatever its task windows, heaps and dependency pools"));
-                answer.page.diagnostics(diagnostics);
-                answer.json["diagnostics"] = json!(diagnostics);
-            }
-        }
-        answer.print(self.json)?;
-        Ok(Status::failed_if(found.is_err()))
+    pub fn run(self, session: &Session) -> Result<Reply> {
+        let options =
+            SizeRingsOptions { setup: self.setup.resolve(session), tolerance_percent: self.tolerance };
+        let sizes = crate::size_rings(&self.setup.load(&self.workload)?, &options)?;
+        Ok(Reply::of(&sizes, self.json).failed_if(sizes.failed()))
     }
 }

@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Status, input, output};
-use crate::analysis::validate;
-use crate::error::Result;
-use crate::model::{Model, Override};
-use crate::report::{Page, accuracy, terminal};
-use crate::trace::Diagnostic;
+use super::input::{self, Session};
+use super::output::Reply;
+use crate::{Result, ValidateOptions};
 
 /// Replay recorded runs blind, and compare each prediction with what was measured
 #[derive(clap::Args)]
@@ -34,29 +31,10 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Status> {
-        self.outputs.iter().try_for_each(|path| accuracy::check_path(path))?;
-        let overrides: Vec<_> = self.sets.iter().map(|(key, value)| Override::flag(key, value)).collect();
-        let traces = input::all_traces(&self.traces)?;
-        let bar = output::progress(traces.iter().map(|trace| validate::simulations(trace, self.runs)).sum());
-        let mut cases = Vec::new();
-        for trace in &traces {
-            let model = Model::load(self.model.as_deref().unwrap_or(input::own_model(trace)))?;
-            cases.push(validate::validate(trace, &model, &overrides, self.runs, &|| bar.inc(1))?);
-        }
-        drop(bar);
-        self.outputs.iter().try_for_each(|path| accuracy::write(path, &cases))?;
-        let diagnostics: Vec<_> = cases.iter().flat_map(|case| case.diagnostics.clone()).collect();
-        if self.json {
-            output::print_json(&accuracy::json(&cases))?;
-        } else {
-            let mut page = Page::default();
-            page.validations(&cases);
-            page.partings(&cases);
-            page.validation_notes(&cases);
-            self.outputs.iter().for_each(|path| page.text(format!("wrote {}", path.display())));
-            output::print(&(page.terminal() + &terminal::diagnostics(&diagnostics)))?;
-        }
-        Ok(Status::failed_if(diagnostics.iter().any(Diagnostic::is_error)))
+    pub fn run(self, session: &Session) -> Result<Reply> {
+        let setup = session.setup(self.model.as_deref(), &self.sets);
+        let options = ValidateOptions { setup, runs: self.runs, outputs: self.outputs };
+        let validation = crate::validate(&input::recordings(&self.traces)?, &options)?;
+        Ok(Reply::of(&validation, self.json).failed_if(validation.failed()))
     }
 }

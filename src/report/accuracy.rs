@@ -42,11 +42,11 @@ fn standing(case: &Validation) -> String {
 }
 
 /// The size of each error that is the model's own.
-fn errors(cases: &[Validation]) -> Vec<f64> {
+pub(crate) fn errors(cases: &[Validation]) -> Vec<f64> {
     cases.iter().filter_map(Validation::error).map(f64::abs).collect()
 }
 
-fn mean_and_worst(errors: &[f64]) -> Option<(f64, f64)> {
+pub(crate) fn mean_and_worst(errors: &[f64]) -> Option<(f64, f64)> {
     let worst = errors.iter().copied().reduce(f64::max)?;
     Some((errors.iter().sum::<f64>() / errors.len() as f64, worst))
 }

@@ -4,13 +4,14 @@ use comfy_table::{CellAlignment, presets};
 
 use super::text::printable;
 
+#[derive(Clone, Debug)]
 enum Block {
     Heading(String),
     Text(String),
     Table(Vec<String>, Vec<Vec<String>>),
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Page(Vec<Block>);
 
 impl Page {
@@ -79,7 +80,7 @@ fn bare(title: &str) -> &str {
     title.strip_prefix('>').unwrap_or(title)
 }
 
-/// Text that means nothing to Markdown. An underscore within a word is already harmless.
+/// Escapes what Markdown would act on. An underscore within a word needs no escape.
 fn escape(text: &str) -> String {
     let text = printable(text);
     let is_inner = |at: usize| {

@@ -25,7 +25,7 @@ pub(crate) struct Prediction<'a> {
     pub setup_notes: &'a [String],
 }
 
-/// The times within which a figure moves: 90% of some noisy runs, and the figure itself.
+/// A range that holds 90% of some runs with noise. It is widened to hold the reported time too.
 #[derive(Clone, Copy)]
 pub(crate) struct Range {
     pub low: Time,

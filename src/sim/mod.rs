@@ -1,26 +1,46 @@
 //! The simulator: a program and a model in, a schedule out.
 
+pub(crate) mod control;
 mod runs;
 #[cfg(test)]
 mod tests;
 mod world;
+
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use crate::context::recorder::BackPressure;
 use crate::context::{Settings, Trials};
 use crate::device::causes::Causes;
 pub(crate) use crate::device::fabric::name_ranks;
 use crate::engine::Time;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::runtime::simpler::{self, policy::Policies};
 pub(crate) use crate::runtime::simpler::{RUNTIME_TIMEOUT, sizing};
 use crate::trace::{Diagnostic, Summary, Trace};
 use crate::workload::Program;
+use control::Control;
 pub(crate) use runs::{Runs, Spread, repeat};
 
-/// Told now and then how many tasks a run has submitted, and its simulated time. An error from it
-/// ends the run.
-pub(crate) type Progress = std::sync::Arc<dyn Fn(u64, Time) -> Result<()> + Send + Sync>;
+/// A run calls this as it starts, and then now and again, with the number of tasks that it has
+/// submitted and its simulated time. An error from it ends the run with that error.
+pub(crate) type Progress = Arc<dyn Fn(u64, Time) -> Result<()> + Send + Sync>;
+
+/// What all the simulations of one call share.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Runner {
+    pub policies: Policies,
+    pub control: Control,
+}
+
+impl Runner {
+    /// The options of a plain run, which reports to the control and stops when that is cancelled.
+    pub fn options(&self, seed: Option<u64>) -> Options {
+        let control = self.control.clone();
+        let progress: Progress = Arc::new(move |tasks, now| control.observe(tasks, now));
+        Options { seed, policies: self.policies.clone(), progress: Some(progress), ..Options::default() }
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Options {
@@ -28,13 +48,13 @@ pub(crate) struct Options {
     pub seed: Option<u64>,
     /// Keeps a [`Trace`], whose memory grows with the run.
     pub trace: bool,
-    /// Without `trace`, keeps as much of one as an explanation needs, unless that is more records than this.
+    /// Without `trace`, keeps the partial trace that an explanation needs, up to this many records.
     pub outline: Option<usize>,
     /// Also looks for hazards within kernels.
     pub check: bool,
     /// The external tensors whose final values are wanted.
     pub dump: Vec<usize>,
-    /// Leaves out the search for sizes that mend a capacity error, which takes further runs.
+    /// Leaves out the search for ring sizes that fix a capacity error, which takes further runs.
     pub skip_advice: bool,
     pub progress: Option<Progress>,
     /// What the model's `runtime.policy` can name.
@@ -52,7 +72,7 @@ pub(crate) struct Outcome {
     pub diagnostics: Vec<Diagnostic>,
     /// A hash of which block ran where and when.
     pub digest: u64,
-    /// A rough count of what was simulated, which its running time follows.
+    /// A rough count of the simulated events. The wall time of the run is about proportional to it.
     pub steps: u64,
     /// The model keys that it used.
     pub used_costs: Vec<&'static str>,
@@ -61,7 +81,7 @@ pub(crate) struct Outcome {
     /// The kernels that it ran whose time is a guess.
     pub assumed_kernels: Vec<String>,
     pub trace: Option<Trace>,
-    /// Of a checked run that communicated, if it finished.
+    /// How the ranks ordered one another. Only a checked run that communicated and finished has this.
     pub causes: Option<Causes>,
     /// The values of each tensor in [`Options::dump`], rank after rank.
     pub tensors: Vec<Vec<f64>>,
@@ -99,17 +119,35 @@ impl Options {
 struct Reruns<'a> {
     program: &'a Program,
     options: &'a Options,
+    /// The error with which [`Options::progress`] ended one of these runs. The diagnosis that asked for
+    /// that run is then incomplete, so the first run must end with the error too.
+    stop: Arc<OnceLock<Error>>,
+}
+
+impl Reruns<'_> {
+    /// Wraps the caller's `progress`, to keep its first error.
+    fn progress(&self) -> Option<Progress> {
+        let (progress, stop) = (self.options.progress.clone()?, Arc::clone(&self.stop));
+        Some(Arc::new(move |tasks, now| {
+            progress(tasks, now).map_err(|error| stop.get_or_init(|| error).clone())
+        }))
+    }
 }
 
 impl Trials for Reruns<'_> {
     fn run(&self, model: &Model, check: bool) -> Option<Vec<Diagnostic>> {
         let quiet = Options { trace: false, outline: None, dump: Vec::new(), ..self.options.clone() };
-        Some(run(self.program, model, &Options { check, skip_advice: true, ..quiet }).ok()?.diagnostics)
+        let options = Options { check, skip_advice: true, progress: self.progress(), ..quiet };
+        Some(run(self.program, model, &options).ok()?.diagnostics)
     }
 }
 
 /// Simulates a program. An error is a mistake in the scenario; a hang is a diagnostic.
 pub(crate) fn run(program: &Program, model: &Model, options: &Options) -> Result<Outcome> {
-    let (settings, trials) = (options.settings(), Reruns { program, options });
-    world::World::new(program, model, options, &settings, &trials)?.run()
+    if let Some(progress) = &options.progress {
+        progress(0, Time::ZERO)?;
+    }
+    let (settings, trials) = (options.settings(), Reruns { program, options, stop: Arc::default() });
+    let outcome = world::World::new(program, model, options, &settings, &trials)?.run()?;
+    trials.stop.get().map_or(Ok(outcome), |stop| Err(stop.clone()))
 }

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::control::Control;
 use super::{Options, Outcome};
 use crate::engine::Time;
 use crate::error::Result;
@@ -17,7 +18,7 @@ pub(crate) struct Spread {
 }
 
 impl Spread {
-    /// By nearest rank, so that each figure is one run's own. `times` must not be empty.
+    /// Takes the percentiles by nearest rank, so that each is the time of an actual run. `times` must not be empty.
     pub fn of(mut times: Vec<Time>) -> Spread {
         times.sort_unstable();
         let tail = times.len() / 20;
@@ -25,22 +26,24 @@ impl Spread {
     }
 }
 
+/// What several seeds gave.
 pub(crate) struct Runs {
     pub count: u64,
     pub latency: Spread,
     pub makespan: Spread,
     /// The first run that failed, or else the one with the median makespan.
     pub typical: Outcome,
+    /// The seed of the typical run.
     pub seed: Option<u64>,
 }
 
-/// Runs `count` seeds in a row from the one in `options`, and calls `done` after each.
+/// Runs `count` seeds in a row from the one in `options`, and counts each as a step of `control`.
 pub(crate) fn repeat(
     program: &Program,
     model: &Model,
     options: &Options,
     count: u64,
-    done: impl Fn() + Sync,
+    control: &Control,
 ) -> Result<Runs> {
     let seed = |index: u64| options.seed.map(|seed| seed.wrapping_add(index));
     let run = |index, options: &Options| {
@@ -48,18 +51,18 @@ pub(crate) fn repeat(
     };
     if count <= 1 {
         let typical = run(0, options)?;
+        control.advance();
         let (latency, makespan) =
             (Spread::of(vec![typical.summary.latency]), Spread::of(vec![typical.summary.makespan]));
         return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed });
     }
-    let untraced =
-        Options { trace: false, outline: None, skip_advice: true, progress: None, ..options.clone() };
+    let untraced = Options { trace: false, outline: None, skip_advice: true, ..options.clone() };
     let brief = |index| {
         run(index, &untraced)
             .map(|outcome| (outcome.summary.latency, outcome.summary.makespan, outcome.failed()))
     };
-    // Collected in order first, so that the error reported does not depend on the threads.
-    let results: Vec<_> = (0..count).into_par_iter().map(brief).inspect(|_| done()).collect();
+    // All results are collected in order first, so that the error reported does not depend on the threads.
+    let results: Vec<_> = (0..count).into_par_iter().map(brief).inspect(|_| control.advance()).collect();
     let results = results.into_iter().collect::<Result<Vec<_>>>()?;
     let latency = Spread::of(results.iter().map(|result| result.0).collect());
     let makespan = Spread::of(results.iter().map(|result| result.1).collect());

@@ -14,11 +14,12 @@ mod wiring;
 
 use std::collections::BTreeMap;
 
-use super::replay::{Progress, Replay};
+use super::replay::Replay;
 use crate::engine::Time;
 use crate::engine::units::exact_time;
 use crate::error::Result;
 use crate::model::{self, Basis, Entry, Model};
+use crate::sim::Runner;
 use crate::trace::Trace;
 use regression::Estimate;
 use timeline::Timeline;
@@ -26,17 +27,16 @@ use timeline::Timeline;
 /// The sections whose costs a trace of tasks could bear on.
 const SECTIONS: [&str; 3] = ["cores.", "orchestrator.", "scheduler."];
 
-/// What the data say, as entries to lay over the base model.
+/// The fitted values, as entries that replace those of the base model.
 pub(crate) struct Calibration {
     pub entries: BTreeMap<String, Entry>,
     /// Costs that keep the base model's value.
     pub undetermined: Vec<&'static str>,
 }
 
-pub(crate) fn calibrate(traces: &[Trace], base: &Model, progress: Progress) -> Result<Calibration> {
+pub(crate) fn calibrate(traces: &[Trace], base: &Model, runner: &Runner) -> Result<Calibration> {
     let timelines: Vec<Timeline> = traces.iter().map(Timeline::new).collect();
-    let replays =
-        traces.iter().map(|trace| Replay::new(trace, base, progress)).collect::<Result<Vec<_>>>()?;
+    let replays = traces.iter().map(|trace| Replay::new(trace, base, runner)).collect::<Result<Vec<_>>>()?;
     let mut fit = Fit { base, entries: BTreeMap::new() };
     conditions::layout(traces, &mut fit);
     bodies::fit(traces, &mut fit);
@@ -107,7 +107,8 @@ impl Fit<'_> {
     }
 }
 
-/// To three digits, which is more than any evidence supports, and within what a model accepts.
+/// Rounds a cost to three digits, which is more than any evidence supports, within the range that a
+/// model accepts.
 fn rounded(ps: f64) -> Time {
     let ps = ps.clamp(0.0, model::LONGEST_COST.0 as f64) as u64;
     let step = 10u64.pow(ps.max(1).ilog10().saturating_sub(2));

@@ -116,7 +116,7 @@ impl Baseline {
         }
     }
 
-    /// One case a line, so that a change to it reads well.
+    /// Writes one case on each line, so that a diff of the file reads well.
     pub fn write(&self, path: &Path) -> Result<()> {
         let cases = self.cases.iter().map(|(name, sample)| {
             format!("    {}: {}", Value::from(name.as_str()), serde_json::json!(sample))

@@ -23,12 +23,18 @@ pub(crate) struct Change {
     is_certain: bool,
 }
 
+/// What a comparison concludes about the second side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+#[non_exhaustive]
+pub enum Verdict {
+    /// It is surely faster, and by more than the threshold.
     Faster,
+    /// It is surely slower, and by more than the threshold.
     Slower,
+    /// Any difference is surely within the threshold.
     NoChange,
+    /// The runs cannot tell whether the difference is within the threshold.
     Inconclusive,
 }
 

@@ -37,7 +37,7 @@ pub(crate) struct Shift {
 pub(crate) struct Case {
     pub name: String,
     pub finding: Finding,
-    /// What the figures would otherwise leave unsaid.
+    /// The caveats that a reader of the figures must be given.
     pub notes: Vec<String>,
 }
 
@@ -51,12 +51,12 @@ pub(crate) enum Finding {
 }
 
 impl Criteria {
-    /// For runs that share their seeds.
+    /// Compares runs that share their seeds.
     pub fn paired(self, before: &Sample, after: &Sample) -> Comparison {
         self.judge(before, after, Change::paired)
     }
 
-    /// For runs that were made apart.
+    /// Compares runs that were made independently.
     pub fn unpaired(self, before: &Sample, after: &Sample) -> Comparison {
         self.judge(before, after, Change::unpaired)
     }
@@ -91,7 +91,7 @@ impl Criteria {
         }
     }
 
-    /// Each side is one draw, however often it was run. A side whose scatter is unknown, as a saved
+    /// Compares two sides that each repeat one schedule, and so count as one draw each. A side whose scatter is unknown, as a saved
     /// baseline's is, takes the other's.
     fn between_schedules(self, before: &Sample, after: &Sample) -> Change {
         let times = [before, after].map(|sample| sample.times(self.metric)[0]);
@@ -114,7 +114,7 @@ impl Shift {
 }
 
 impl Comparison {
-    /// The component that moved furthest in the direction of a change that was called.
+    /// The component that moved furthest in the direction of the verdict, if that is faster or slower.
     ///
     /// A wait for a core is a wait for another kernel, so as much of its change as longer or shorter
     /// kernels explain counts as theirs.
@@ -161,7 +161,7 @@ impl Case {
         Case { name: name.to_owned(), finding, notes: Vec::new() }
     }
 
-    /// Adds what each side has to be read with. A note that both have is given once.
+    /// Adds the notes of each side. A note that both have is given once.
     pub fn with_notes(mut self, [before, after]: [Vec<String>; 2]) -> Case {
         for (side, own, other) in [("before", &before, &after), ("after", &after, &before)] {
             for note in own {

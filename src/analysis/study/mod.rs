@@ -6,15 +6,16 @@ pub(crate) mod compare;
 mod experiment;
 pub(crate) mod rings;
 mod sample;
-mod setup;
+mod seeds;
+mod setting;
 pub(crate) mod sweep;
 pub(crate) mod variation;
 pub(crate) mod what_if;
 
-pub(crate) use change::{Change, Verdict, mean};
-pub(crate) use experiment::{Experiment, Prepared, Setting};
-pub(crate) use sample::{Metric, Sample, Seeds};
-pub(crate) use setup::Replayed;
-
-/// Called after each step of a long job, from any thread.
-pub(crate) type Tick<'a> = &'a (dyn Fn() + Sync);
+pub use change::Verdict;
+pub(crate) use change::{Change, mean};
+pub(crate) use experiment::{Experiment, Prepared, Replayed};
+pub use sample::Metric;
+pub(crate) use sample::Sample;
+pub(crate) use seeds::Seeds;
+pub use setting::Setting;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Change, Experiment, Prepared, Seeds, Setting, Tick};
+use super::{Change, Experiment, Prepared, Seeds, Setting};
 use crate::engine::Time;
 use crate::error::Result;
 use crate::model::{Capacity, Override};
@@ -16,7 +16,7 @@ const CHOSEN: [Capacity; 3] = [Capacity::TaskWindow, Capacity::Heap, Capacity::D
 /// The noisy schedules that all sizes are tried on.
 const SEEDS: Seeds = Seeds { first: 0, count: 10 };
 
-/// Under noise, a slowdown that is surely below this many percent counts as none.
+/// With noise, a slowdown that is surely below this many percent counts as no slowdown.
 const NEGLIGIBLE_PERCENT: f64 = 0.5;
 
 /// Sizes that meet a goal together, and their latency with no noise.
@@ -32,7 +32,7 @@ pub(crate) struct RingSizes {
     pub sized: Vec<Capacity>,
     pub finishing: Fit,
     pub free: Fit,
-    /// What is left out, and what the sizes rest on.
+    /// Which capacities are not sized, and which assumptions the sizes need.
     pub notes: Vec<String>,
 }
 
@@ -70,13 +70,12 @@ pub(crate) fn amount_in(level: RingLevel, capacity: Capacity) -> u64 {
 pub(crate) fn size_rings(
     experiment: &Experiment,
     tolerance: f64,
-    tick: Tick,
 ) -> Result<Result<RingSizes, Vec<Diagnostic>>> {
     let prepared = experiment.prepare()?;
     let release = if experiment.replay.is_some() { Release::WithShallowerTask } else { Release::WithScope };
     let needed = sizing::needs(&prepared.program, &prepared.model, release, u64::MAX)?.unwrap_or_default();
     let (sized, mut notes) = what_can_be_sized(experiment, &prepared, &needed);
-    let search = Search { prepared: &prepared, sized: &sized, tick };
+    let search = Search { prepared: &prepared, sized: &sized };
     let (mut floor, mut largest) = (Sizes::default(), Sizes::default());
     for &capacity in &sized {
         let legal = prepared.model.legal_sizes(capacity);
@@ -183,12 +182,11 @@ struct Goal<'a> {
 struct Search<'a> {
     prepared: &'a Prepared,
     sized: &'a [Capacity],
-    tick: Tick<'a>,
 }
 
 impl Search<'_> {
     fn run(&self, sizes: &Sizes, seed: Option<u64>) -> Result<Outcome> {
-        (self.tick)();
+        self.prepared.control().advance();
         let overrides = self
             .sized
             .iter()
@@ -263,7 +261,7 @@ impl Search<'_> {
     }
 }
 
-/// A step that `works` while the one below does not. It tries `guess`, and then bisects; `good` is
+/// Finds a step that `works` while the one below does not. It tries `guess`, and then bisects; `good` is
 /// known to work.
 fn least(guess: u64, mut good: u64, mut works: impl FnMut(u64) -> Result<bool>) -> Result<u64> {
     let (mut lowest, mut step) = (0, guess);

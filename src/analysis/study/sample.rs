@@ -1,14 +1,14 @@
 //! What some runs of one experiment measured.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::experiment::Prepared;
 use super::variation::Variation;
-use super::{Tick, mean};
+use super::{Seeds, mean};
 use crate::analysis::{Cause, explain};
 use crate::engine::Time;
 use crate::error::Result;
@@ -17,34 +17,14 @@ use crate::trace::{Diagnostic, Scatter, Summary, Trace};
 /// Tracing is slower than running, so only about this many tasks are traced for their explanation.
 const EXPLAINED_TASKS: u64 = 200_000;
 
-/// How many runs show how chaotic the schedule of a model with no noise is.
+/// How many runs with slight noise measure the scatter of a model that has no noise of its own.
 const SCATTER_RUNS: u32 = 10;
 
-/// Consecutive seeds.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Seeds {
-    pub first: u64,
-    pub count: u32,
-}
-
-impl Seeds {
-    /// Results in order of seed, or the first seed's error, however the threads ran.
-    pub fn map<T: Send>(self, run: impl Fn(u64) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let results: Vec<_> =
-            (0..self.count).into_par_iter().map(|index| run(self.first.wrapping_add(index.into()))).collect();
-        results.into_iter().collect()
-    }
-
-    /// As many again, none of them the same.
-    pub fn next(self) -> Seeds {
-        Seeds { first: self.first.wrapping_add(self.count.into()), ..self }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, clap::ValueEnum)]
+/// The time by which runs are compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Metric {
+#[non_exhaustive]
+pub enum Metric {
     /// From the start of orchestration to the last completion.
     #[default]
     Latency,
@@ -54,7 +34,7 @@ pub(crate) enum Metric {
 
 impl Metric {
     /// The standard deviation of this metric's logarithm, and how many runs gave it.
-    pub fn error(self, scatter: Scatter) -> (f64, u32) {
+    pub(crate) fn error(self, scatter: Scatter) -> (f64, u32) {
         (if self == Metric::Latency { scatter.latency } else { scatter.makespan }, scatter.runs)
     }
 }
@@ -71,7 +51,7 @@ pub(crate) struct Sample {
     pub kernel_time: Time,
     /// The mean of each part of the critical path.
     pub components: BTreeMap<String, Time>,
-    /// If all the runs are of one schedule: how far a trace of noise moves its times.
+    /// How far slight noise moves the times. It is measured only if all the runs took the same time.
     #[serde(skip)]
     pub scatter: Option<Scatter>,
     /// The first warning of each kind that a run gave.
@@ -81,24 +61,19 @@ pub(crate) struct Sample {
 
 impl Sample {
     /// Runs every seed. A run that fails gives its diagnostics, with its seed.
-    pub fn take(prepared: &Prepared, seeds: Seeds, tick: Tick) -> Result<Result<Sample, Vec<Diagnostic>>> {
-        Sample::gather(prepared, seeds.map(|seed| run(prepared, seed, false, tick))?)
+    pub fn take(prepared: &Prepared, seeds: Seeds) -> Result<Result<Sample, Vec<Diagnostic>>> {
+        Sample::gather(prepared, seeds.map(|seed| run(prepared, seed, false))?)
     }
 
     /// As [`Sample::take`], with the critical path's components.
-    pub fn explained(
-        prepared: &Prepared,
-        seeds: Seeds,
-        tick: Tick,
-    ) -> Result<Result<Sample, Vec<Diagnostic>>> {
-        let first = run(prepared, seeds.first, true, tick)?;
+    pub fn explained(prepared: &Prepared, seeds: Seeds) -> Result<Result<Sample, Vec<Diagnostic>>> {
+        let first = run(prepared, seeds.first, true)?;
         let explained = match &first {
             Ok(run) => EXPLAINED_TASKS / run.summary.tasks.max(1),
             Err(diagnostics) => return Ok(Err(diagnostics.clone())),
         };
         let others = Seeds { first: seeds.first.wrapping_add(1), count: seeds.count.saturating_sub(1) };
-        let others =
-            others.map(|seed| run(prepared, seed, seed.wrapping_sub(seeds.first) < explained, tick))?;
+        let others = others.map(|seed| run(prepared, seed, seed.wrapping_sub(seeds.first) < explained))?;
         Sample::gather(prepared, [first].into_iter().chain(others))
     }
 
@@ -114,15 +89,15 @@ impl Sample {
         sample.keep_warnings(runs.iter().flat_map(|run| &run.warnings));
         sample.average(runs.into_iter().filter_map(|run| run.components).collect());
         if sample.is_one_schedule() {
-            sample.scatter = Variation::of_noiseless(prepared, SCATTER_RUNS, &|| {})?.scatter();
+            sample.scatter = Variation::of_noiseless(prepared, SCATTER_RUNS)?.scatter();
         }
         Ok(Ok(sample))
     }
 
-    pub fn recorded(traces: &[Trace]) -> Sample {
-        let mut sample = Sample::of(&traces.iter().map(Summary::of).collect::<Vec<_>>());
+    pub fn recorded(traces: &[Arc<Trace>]) -> Sample {
+        let mut sample = Sample::of(&traces.iter().map(|trace| Summary::of(trace)).collect::<Vec<_>>());
         sample.keep_warnings(traces.iter().flat_map(|trace| &trace.diagnostics));
-        sample.average(traces.iter().map(components).collect());
+        sample.average(traces.iter().map(|trace| components(trace)).collect());
         sample.scatter = traces.first().and_then(|trace| trace.scatter).filter(|_| sample.is_one_schedule());
         sample
     }
@@ -132,7 +107,7 @@ impl Sample {
         self.latency.iter().all(|latency| Some(latency) == self.latency.first())
     }
 
-    /// Its warnings, as notes for a case.
+    /// Words the sample's warnings as notes for a case.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.warnings.iter().map(|warning| format!("warning[{}]: {}", warning.kind(), warning.message()))
     }
@@ -182,14 +157,9 @@ struct Run {
     warnings: Vec<Diagnostic>,
 }
 
-fn run(
-    prepared: &Prepared,
-    seed: u64,
-    is_explained: bool,
-    tick: Tick,
-) -> Result<Result<Run, Vec<Diagnostic>>> {
-    let outcome = if is_explained { prepared.outline(seed) } else { prepared.run(Some(seed), false) }?;
-    tick();
+fn run(prepared: &Prepared, seed: u64, is_explained: bool) -> Result<Result<Run, Vec<Diagnostic>>> {
+    let outcome = if is_explained { prepared.partly_traced(seed) } else { prepared.run(Some(seed), false) }?;
+    prepared.control().advance();
     let has_failed = outcome.failed();
     let diagnostics = outcome.diagnostics.into_iter().map(|found| found.with("seed", seed)).collect();
     if has_failed {

@@ -4,7 +4,7 @@
 //! makespan by several percent. So one run, even with no noise, is one draw from a distribution.
 
 use super::change::log_deviation;
-use super::{Prepared, Seeds, Tick};
+use super::{Prepared, Seeds};
 use crate::engine::Time;
 use crate::error::Result;
 use crate::sim::{Outcome, Spread};
@@ -27,30 +27,31 @@ pub(crate) struct Variation {
 }
 
 impl Variation {
-    /// How many further runs like this one can be afforded unasked, if enough can.
+    /// How many further runs like this one fit in [`STEP_BUDGET`]. It is none if too few do.
     pub fn affordable_runs(outcome: &Outcome) -> Option<u32> {
         let runs = (STEP_BUDGET / outcome.steps.max(1)).min(MOST_RUNS) as u32;
         (runs >= FEWEST_RUNS).then_some(runs)
     }
 
-    /// Runs the first `count` seeds. A model with no noise of its own is given a trace of it.
-    pub fn measure(prepared: &Prepared, count: u32, tick: Tick) -> Result<Variation> {
-        let noisy = Variation::over_seeds(prepared, count, tick)?;
+    /// Runs the first `count` seeds. A model with no noise of its own is given slight noise.
+    pub fn measure(prepared: &Prepared, count: u32) -> Result<Variation> {
+        let noisy = Variation::over_seeds(prepared, count)?;
         if noisy.scatter.latency > 0.0 {
             return Ok(noisy);
         }
-        Variation::of_noiseless(prepared, count, tick)
+        Variation::of_noiseless(prepared, count)
     }
 
     /// As [`Variation::measure`], for a model whose seeds are known to give one and the same time.
-    pub fn of_noiseless(prepared: &Prepared, count: u32, tick: Tick) -> Result<Variation> {
-        Variation::over_seeds(&prepared.with_model(prepared.model.with_least_noise()?), count, tick)
+    pub fn of_noiseless(prepared: &Prepared, count: u32) -> Result<Variation> {
+        Variation::over_seeds(&prepared.with_model(prepared.model.with_least_noise()?), count)
     }
 
-    fn over_seeds(prepared: &Prepared, count: u32, tick: Tick) -> Result<Variation> {
+    fn over_seeds(prepared: &Prepared, count: u32) -> Result<Variation> {
+        prepared.control().extend(count.into());
         let runs = Seeds { first: 0, count }.map(|seed| {
             let outcome = prepared.trial(Some(seed))?;
-            tick();
+            prepared.control().advance();
             Ok(match outcome.diagnostics.iter().find(|found| found.is_error()) {
                 Some(failure) => Err((seed, failure.kind().to_owned())),
                 None => Ok((outcome.summary.latency, outcome.summary.makespan)),

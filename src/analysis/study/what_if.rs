@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::compare::{Comparison, Criteria};
-use super::{Experiment, Metric, Prepared, Sample, Seeds, Setting, Tick, Verdict, mean};
+use super::{Experiment, Metric, Prepared, Sample, Seeds, Setting, Verdict, mean};
 use crate::engine::{Time, units};
 use crate::error::Result;
 use crate::model::{self, Capacity, Cost, Model, Ownership, RuntimeKind, Wiring};
@@ -16,7 +16,7 @@ const CRITERIA: Criteria = Criteria { metric: Metric::Latency, threshold: 0.5 };
 pub(crate) struct Idea {
     pub name: String,
     pub settings: Vec<Setting>,
-    /// Whether it is a switch to flip. If not, it shows what faster code or hardware would give.
+    /// Whether the user can simply choose this setting. If not, the idea shows what faster code or hardware would give.
     pub is_switch: bool,
     /// Why the chip does not accept it, if it does not.
     pub beyond_chip: Option<String>,
@@ -35,7 +35,7 @@ pub(crate) struct Trial {
 }
 
 pub(crate) struct WhatIf {
-    /// The mean as things stand.
+    /// The mean latency with nothing changed.
     pub latency: Time,
     /// The most helpful first.
     pub trials: Vec<Trial>,
@@ -73,14 +73,9 @@ impl Trial {
     }
 }
 
-/// A workload that fails as it stands gives its diagnostics.
-pub(crate) fn what_if(
-    experiment: &Experiment,
-    seeds: Seeds,
-    tick: Tick,
-) -> Result<Result<WhatIf, Vec<Diagnostic>>> {
-    let take =
-        |settings: &[Setting], seeds| Sample::take(&experiment.with(settings)?.prepare()?, seeds, tick);
+/// Simulates each idea. A workload that fails with nothing changed gives its diagnostics instead.
+pub(crate) fn what_if(experiment: &Experiment, seeds: Seeds) -> Result<Result<WhatIf, Vec<Diagnostic>>> {
+    let take = |settings: &[Setting], seeds| Sample::take(&experiment.with(settings)?.prepare()?, seeds);
     let base = match take(&[], seeds)? {
         Ok(base) => base,
         Err(diagnostics) => return Ok(Err(diagnostics)),
@@ -124,7 +119,7 @@ pub(crate) fn what_if(
     Ok(Ok(WhatIf { latency: mean(&base.latency), trials, best, notes }))
 }
 
-/// Why the chip does not accept these settings, other than for a fault that `model` has as it stands.
+/// Why the chip does not accept these settings. A limit that `model` already exceeds does not count.
 fn beyond_chip(experiment: &Experiment, model: &Model, settings: &[Setting]) -> Result<Option<String>> {
     let known = model.excesses();
     Ok(experiment
@@ -155,7 +150,7 @@ fn ideas(experiment: &Experiment, prepared: &Prepared) -> Result<Vec<Idea>> {
         flip("runtime.batch_publish", runtime.batch_publish, "batched publishing"),
         switch(&format!("{ownership} clusters"), "runtime.ownership", &ownership),
     ];
-    let policies = experiment.policies.names().filter(|&name| name != runtime.policy);
+    let policies = experiment.runner.policies.names().filter(|&name| name != runtime.policy);
     ideas.extend(policies.map(|name| switch(&format!("the {name} policy"), "runtime.policy", &name)));
     if runtime.kind == RuntimeKind::HostBuildGraph {
         ideas.push(flip("runtime.resolver", runtime.resolver, "a resolver thread"));
@@ -194,7 +189,7 @@ fn ideas(experiment: &Experiment, prepared: &Prepared) -> Result<Vec<Idea>> {
     Ok(ideas)
 }
 
-/// It has no settings if no ring fills.
+/// The idea of doubling every ring. It has no settings if no ring fills.
 fn doubled_rings(prepared: &Prepared) -> Result<Idea> {
     let mut settings = Vec::new();
     if !prepared.trial(None)?.back_pressure.is_empty() {

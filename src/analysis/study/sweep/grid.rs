@@ -14,9 +14,19 @@ const MAX_POINTS: usize = 1_000_000;
 /// A key and its values: `KEY=a,b,c`. A value may be a range, `1..8`, `0..1us+250ns` or `4..64*2`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Axis {
+#[non_exhaustive]
+pub struct Axis {
+    /// The key of a [`Setting`].
     pub key: String,
+    /// Each value that the key takes, with the ranges written out.
     pub values: Vec<String>,
+}
+
+impl Axis {
+    /// Makes an axis of exactly these values. To use ranges, parse the axis from its text.
+    pub fn new(key: &str, values: impl IntoIterator<Item = impl ToString>) -> Axis {
+        Axis { key: key.to_owned(), values: values.into_iter().map(|value| value.to_string()).collect() }
+    }
 }
 
 impl FromStr for Axis {
@@ -41,7 +51,7 @@ impl FromStr for Axis {
     }
 }
 
-/// From `first` up to and including the start of `rest`, by the step or the factor after it.
+/// Writes out the range `first..rest`. `rest` holds the last value, and may add `+STEP` or `*FACTOR`.
 fn range(first: &str, rest: &str) -> Result<Vec<String>, String> {
     let (last, step) = rest.split_once(['+', '*']).unwrap_or((rest, "1"));
     let is_geometric = rest.contains('*');
@@ -118,18 +128,25 @@ impl Grid {
     }
 }
 
-/// Every `count`th point from `index`, which spreads the slow ones evenly.
+/// One machine's share of a sweep. Shard I of N takes every Nth point from point I, which spreads the
+/// slow points evenly.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Shard {
-    pub index: usize,
-    pub count: usize,
+pub struct Shard {
+    pub(crate) index: usize,
+    pub(crate) count: usize,
 }
 
 impl Shard {
-    pub const WHOLE: Shard = Shard { index: 0, count: 1 };
+    pub(crate) const WHOLE: Shard = Shard { index: 0, count: 1 };
 
-    /// `I/N`, or `slurm` for the place in a job array that the `variable`s give.
-    pub fn parse(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Shard> {
+    /// Reads `I/N`, where I counts from 0. The word `slurm` takes both numbers from the environment of a
+    /// Slurm job array.
+    pub fn parse(text: &str) -> Result<Shard> {
+        Shard::parse_with(text, &|name| std::env::var(name).ok())
+    }
+
+    /// As [`Shard::parse`], with `variable` in place of the environment.
+    fn parse_with(text: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<Shard> {
         let fail = |cause: &str| Error::new(format!("--shard {text}"), cause);
         if text != "slurm" {
             let shard = text.split_once('/').and_then(|(index, count)| {
@@ -157,7 +174,7 @@ impl Shard {
         }
     }
 
-    pub fn points(self, grid: &Grid) -> impl Iterator<Item = usize> + use<> {
+    pub(crate) fn points(self, grid: &Grid) -> impl Iterator<Item = usize> + use<> {
         (self.index..grid.len()).step_by(self.count)
     }
 }
@@ -188,7 +205,7 @@ mod tests {
     fn a_job_array_gives_the_shard() {
         let shard = |values: [u32; 5]| {
             let names = ["ID", "MIN", "MAX", "STEP", "COUNT"];
-            Shard::parse("slurm", |name| {
+            Shard::parse_with("slurm", &|name| {
                 Some(values[names.iter().position(|end| name.ends_with(end))?].to_string())
             })
             .ok()
@@ -196,6 +213,6 @@ mod tests {
         assert_eq!(shard([2, 0, 3, 1, 4]), Some(Shard { index: 2, count: 4 }));
         assert_eq!(shard([7, 1, 7, 2, 4]), Some(Shard { index: 3, count: 4 }));
         assert_eq!(shard([5, 1, 7, 1, 3]), None);
-        assert!(["slurm", "2/2", "1", "0/0"].iter().all(|text| Shard::parse(text, |_| None).is_err()));
+        assert!(["slurm", "2/2", "1", "0/0"].iter().all(|text| Shard::parse_with(text, &|_| None).is_err()));
     }
 }

@@ -27,7 +27,7 @@ impl Journal {
             }
             found => found.map(|found| found.points).unwrap_or_default(),
         };
-        // Writing it afresh drops a line that was cut short.
+        // The journal is written afresh, which drops a last line that a crash cut short.
         write_whole(path, |out| {
             [line(plan)]
                 .into_iter()
@@ -35,7 +35,7 @@ impl Journal {
                 .try_for_each(|line| out.write_all(line.as_bytes()))
         })?;
         let file =
-            File::options().append(true).open(path).map_err(|cause| Error::new(path.display(), cause))?;
+            File::options().append(true).open(path).map_err(|cause| Error::io(path.display(), cause))?;
         Ok((Journal { path: path.to_owned(), file: Mutex::new(file) }, points))
     }
 
@@ -49,11 +49,11 @@ impl Journal {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .write_all(line((index, point)).as_bytes());
-        written.map_err(|cause| Error::new(self.path.display(), format!("cannot write: {cause}")))
+        written.map_err(|cause| Error::io(self.path.display(), format!("cannot write: {cause}")))
     }
 
     pub fn remove(self) -> Result<()> {
-        std::fs::remove_file(&self.path).map_err(|cause| Error::new(self.path.display(), cause))
+        std::fs::remove_file(&self.path).map_err(|cause| Error::io(self.path.display(), cause))
     }
 }
 
@@ -62,7 +62,7 @@ fn line(value: impl serde::Serialize) -> String {
 }
 
 fn read(path: &Path) -> Result<Results> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::new(path.display(), cause))?;
+    let bytes = std::fs::read(path).map_err(|cause| Error::io(path.display(), cause))?;
     let mut lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
     let head = Document::new(
         &path.display().to_string(),

@@ -19,8 +19,8 @@ pub(crate) struct Leader {
 }
 
 impl Leader {
-    /// A point that ran one schedule has no scatter of its own. Given the `experiment`, further runs of
-    /// the lowest point then stand in for it.
+    /// Finds the leader. A point that ran one schedule has no scatter of its own. Given the `experiment`,
+    /// the scatter of further runs of the lowest point is used in its place.
     pub fn find(results: &Results, experiment: Option<&Experiment>) -> Result<Option<Leader>> {
         let finished = || results.points.iter().filter_map(|(&index, point)| Some((index, point.totals()?)));
         let some_can_run = finished().any(|(_, totals)| totals.caveat.is_none());
@@ -38,7 +38,7 @@ impl Leader {
         {
             let prepared = experiment.with(&results.plan.grid.point(point))?.prepare()?;
             if let Some(runs) = Variation::affordable_runs(&prepared.trial(None)?) {
-                let scatter = Variation::measure(&prepared, runs, &|| {})?.scatter();
+                let scatter = Variation::measure(&prepared, runs)?.scatter();
                 stand_in = scatter.map(|scatter| (scatter.latency, scatter.runs));
             }
         }

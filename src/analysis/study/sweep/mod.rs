@@ -9,18 +9,19 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Experiment, Seeds, Setting, Tick};
+use super::{Experiment, Seeds, Setting};
 use crate::engine::{Time, mix};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::sim::Outcome;
 use crate::trace::Summary;
-pub(crate) use grid::{Axis, Grid, Shard};
+pub(crate) use grid::Grid;
+pub use grid::{Axis, Shard};
 pub(crate) use journal::{Journal, merge};
 pub(crate) use leader::Leader;
 
 const VERSION: u64 = 1;
 
-/// What a sweep is. Two that are equal give the same points.
+/// All that defines a sweep. Two equal plans give the same results, so their journals can be joined.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Plan {
@@ -62,6 +63,7 @@ pub(crate) struct Totals {
     pub caveat: Option<String>,
 }
 
+#[derive(Clone, Debug)]
 pub(crate) struct Results {
     pub plan: Plan,
     pub points: BTreeMap<usize, Point>,
@@ -71,7 +73,8 @@ impl Plan {
     /// Refuses a sweep that has no valid point, such as one over a misspelt key.
     pub fn new(experiment: &Experiment, grid: Grid, seeds: Option<Seeds>) -> Result<Plan> {
         let prepare = |index| experiment.with(&grid.point(index))?.prepare();
-        if !(1..grid.len()).take(10_000).any(|index| prepare(index).is_ok()) {
+        let control = &experiment.runner.control;
+        if !(1..grid.len()).take(10_000).any(|index| control.is_cancelled() || prepare(index).is_ok()) {
             prepare(0)?;
         }
         let models = grid.axes().iter().filter(|axis| axis.key == "model").flat_map(|axis| &axis.values);
@@ -87,15 +90,16 @@ impl Plan {
         experiment: &Experiment,
         todo: &[usize],
         journal: Option<&Journal>,
-        tick: Tick,
     ) -> Result<Vec<(usize, Point)>> {
         let run = |&index: &usize| {
-            let point = self.point(experiment, index).unwrap_or_else(|error| Point::Failed {
-                kind: "bad_input".to_owned(),
-                message: error.to_string(),
-            });
+            let point = match self.point(experiment, index) {
+                Ok(point) => point,
+                // A cancelled point has no result. It stays out of the journal, so a resumed sweep runs it.
+                Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
+                Err(error) => Point::Failed { kind: "bad_input".to_owned(), message: error.to_string() },
+            };
             journal.map_or(Ok(()), |journal| journal.append(index, &point))?;
-            tick();
+            experiment.runner.control.advance();
             Ok((index, point))
         };
         // Points differ greatly in cost, so each thread takes one at a time.
@@ -103,6 +107,7 @@ impl Plan {
     }
 
     fn point(&self, experiment: &Experiment, index: usize) -> Result<Point> {
+        experiment.runner.control.check()?;
         let prepared = experiment.with(&self.grid.point(index))?.prepare()?;
         let outcomes = match self.seeds {
             Some(seeds) => seeds.map(|seed| prepared.trial(Some(seed)))?,

@@ -1,27 +1,29 @@
-//! `tickmesh run` on a wait-count schedule.
+//! Running a wait-count schedule.
+
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Status;
-use super::input::Setup;
-use super::output::Files;
-use super::study::Answer;
-use crate::error::{Error, Result};
+use super::answer::{Answer, wrote};
+use super::prediction::{Figures, Prediction};
+use super::setup::Setup;
+use super::trace::Trace;
+use super::view::{Drawing, View};
+use crate::error::Result;
 use crate::formats::waitcnt::{Iteration, Schedule};
-use crate::model::Model;
-use crate::report::{Page, Panel};
+use crate::report::Page;
 
+/// Times the schedule's loops, checks its waits, and writes the `outputs`.
 pub(super) fn run(
     schedule: &Schedule,
     setup: &Setup,
     seed: Option<u64>,
-    files: &Files,
-    json: bool,
-) -> Result<Status> {
-    if let Some((name, value)) = setup.params.first() {
-        return Err(Error::new(format!("-p {name}={value}"), "a wait-count schedule has no parameters"));
-    }
-    let model = Model::load(setup.model.as_deref().unwrap_or("mi300x"))?.set_all(setup.overrides())?;
+    outputs: &[PathBuf],
+    view: &View,
+) -> Result<Prediction> {
+    setup.refuse_params("a wait-count schedule")?;
+    let model = setup.chosen_model_or("mi300x")?.set_all(setup.overrides())?;
     let (timing, diagnostics) = (schedule.time(&model, seed)?, schedule.check());
     let (name, steady, makespan) =
         (schedule.name(), &timing.steady, timing.trace.makespan().unwrap_or_default().length());
@@ -45,12 +47,6 @@ pub(super) fn run(
         page.text(format!("Assumed costs: {}", timing.assumed.join(", ")));
     }
     page.diagnostics(&diagnostics);
-    let failed = diagnostics.iter().any(|found| found.is_error());
-    files
-        .write(&[Panel { title: "predicted", trace: &timing.trace }], &page.terminal(), failed)?
-        .trim()
-        .lines()
-        .for_each(|line| page.text(line));
     let object = json!({
         "name": name,
         "model": model.name(),
@@ -65,6 +61,26 @@ pub(super) fn run(
         "assumed_costs": timing.assumed,
         "diagnostics": diagnostics,
     });
-    Answer { page, json: object }.print(json)?;
-    Ok(Status::failed_if(failed))
+    let mut answer = Answer::new(page.terminal(), object, diagnostics);
+    let (digest, cycles) = (timing.digest(), steady.cycles);
+    let trace = Arc::new(timing.trace);
+    let drawing = Drawing::of_one("predicted", &trace, answer.text.clone(), answer.failed);
+    for path in outputs {
+        drawing.write(path, view)?;
+        answer.add_paragraph(&wrote(path));
+    }
+    let figures = Figures {
+        name: name.to_owned(),
+        model: model.name().to_owned(),
+        latency: makespan,
+        makespan,
+        cycles_per_iteration: Some(cycles),
+        tasks: trace.tasks.len() as u64,
+        digest,
+        seed,
+        assumed_costs: timing.assumed,
+        trace: Some(Trace(trace)),
+        ..Figures::default()
+    };
+    Ok(Prediction { answer, drawing, figures })
 }

@@ -27,16 +27,17 @@ impl Replayed {
 }
 
 impl Experiment {
-    /// The chosen model or else the scenario's own, then the scenario's `set`, then the overrides.
+    /// Starts from the chosen model, or else the workload's own. It then applies the workload's settings,
+    /// and last the overrides.
     pub fn resolved_model(&self) -> Result<Model> {
         let overrides = self.own_layout().into_iter().chain(self.overrides.iter().cloned());
-        self.scenario.model_with(self.model.clone(), overrides)
+        self.source.model_with(self.model.clone(), overrides)
     }
 
-    /// The model of the chip that the scenario names, if it was chosen against.
+    /// The model that the workload names, if the user chose a model in its place.
     fn displaced_model(&self) -> Option<Model> {
-        self.model.as_ref().and(self.scenario.file().model.as_ref())?;
-        self.scenario.model().ok()
+        self.model.as_ref().and(self.source.model_name())?;
+        self.source.model().ok()
     }
 
     /// A replay keeps its recorded layout, except where the chosen model has one of its own: it is of
@@ -47,7 +48,7 @@ impl Experiment {
             self.displaced_model().is_some_and(|recorded| chosen.is_another_chip_than(&recorded));
         let own = |key: &str| {
             let entry = chosen.entry(key);
-            // `calibrate` writes the layout that it measured, which is no wish for another.
+            // A measured layout was written by `calibrate`, so it does not mean that the user wants a change.
             let is_stated = entry.is_some_and(|entry| !entry.is_built_in && entry.basis != Basis::Measured);
             (is_other_chip || is_stated).then(|| Override {
                 key: key.to_owned(),
@@ -62,7 +63,7 @@ impl Experiment {
     ///
     /// Another model of the same chip is no change: it is another attempt to describe that set-up.
     pub fn departures(&self) -> Result<Vec<String>> {
-        let (unchanged, model) = (self.scenario.model_with(self.model.clone(), [])?, self.resolved_model()?);
+        let (unchanged, model) = (self.source.model_with(self.model.clone(), [])?, self.resolved_model()?);
         let mut departures = Vec::new();
         if self.displaced_model().is_some_and(|recorded| recorded.chip.name != model.chip.name) {
             departures.push(format!("the model {}", model.name()));
@@ -82,10 +83,10 @@ impl Experiment {
         Ok(departures)
     }
 
-    /// What a result on `model` would otherwise leave unsaid.
+    /// The caveats that a reader of a result on `model` must be given.
     pub(super) fn notes(&self, model: &Model, program: &Program) -> Vec<String> {
         // A layout or a size that was recorded is one that some chip did accept.
-        let recorded = self.replay.and_then(|_| self.scenario.model().ok()).map(|own| own.excesses());
+        let recorded = self.replay.and_then(|_| self.source.model().ok()).map(|own| own.excesses());
         let excesses =
             model.excesses().into_iter().filter(|excess| !recorded.iter().flatten().any(|own| own == excess));
         let mut notes: Vec<String> = excesses.collect();
@@ -102,8 +103,7 @@ impl Experiment {
             ));
         }
         for key in LAYOUT_KEYS.into_iter().filter(|_| self.replay.is_none()) {
-            let is_pinned =
-                self.scenario.file().set.contains_key(key) && self.overrides.iter().all(|set| set.key != key);
+            let is_pinned = self.source.sets(key) && self.overrides.iter().all(|set| set.key != key);
             if let (true, Some(kept), Some(usual)) = (is_pinned, model.entry(key), chosen.entry(key))
                 && kept.value != usual.value
             {

@@ -1,0 +1,169 @@
+//! Running a suite of workloads against a saved baseline.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::answer::{Answer, check_table_path, impl_result, write_tables, wrote};
+use super::case::{self, Case};
+use super::setup::{Setup, check_percent, comparison_seeds};
+use super::workload::{Loader, is_built_in};
+use crate::analysis::study::bench::{Baseline, Entry, Results, Suite, judge};
+use crate::analysis::study::compare::{self as study, Criteria};
+use crate::analysis::study::{Metric, Prepared, Sample, Seeds};
+use crate::engine::units::counted;
+use crate::error::Result;
+use crate::io::Document;
+use crate::model::Model;
+use crate::report::{self, Page};
+
+/// How [`bench`](bench()) runs a suite, and what it holds the results to.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BenchOptions {
+    /// The model and the changes for every case. They win over a case's own.
+    pub setup: Setup,
+    /// Which run is replayed of each capture that holds several, from 1.
+    pub epoch: Option<u64>,
+    /// The baseline to compare with. Its seeds are then used in place of `runs` and `seed`.
+    pub baseline: Option<PathBuf>,
+    /// Where to save the results as a baseline, unless a case fails or regresses.
+    pub save: Option<PathBuf>,
+    /// The slowdown above which a case has regressed. The default is 2.
+    pub threshold_percent: f64,
+    /// How many seeds each case runs. The default is 30.
+    pub runs: u32,
+    /// The first seed.
+    pub seed: u64,
+    /// The files to write the tables to, as `.md` or `.json`.
+    pub outputs: Vec<PathBuf>,
+}
+
+impl Default for BenchOptions {
+    fn default() -> BenchOptions {
+        BenchOptions {
+            setup: Setup::default(),
+            epoch: None,
+            baseline: None,
+            save: None,
+            threshold_percent: 2.0,
+            runs: 30,
+            seed: 0,
+            outputs: Vec::new(),
+        }
+    }
+}
+
+/// What [`bench`](bench()) found. It has failed if any case failed or regressed.
+#[derive(Clone, Debug)]
+pub struct Bench {
+    answer: Answer,
+    page: Page,
+    cases: Vec<Case>,
+    regressions: u64,
+}
+
+impl_result!(Bench);
+
+impl Bench {
+    /// The suite's cases by name, and then those that only the baseline has.
+    pub fn cases(&self) -> &[Case] {
+        &self.cases
+    }
+
+    /// How many cases are slower than the baseline.
+    pub fn regressions(&self) -> u64 {
+        self.regressions
+    }
+
+    /// The tables as Markdown.
+    pub fn markdown(&self) -> String {
+        self.page.markdown()
+    }
+}
+
+/// Runs a suite file, or else the built-in suite, as `tickmesh bench` does.
+pub fn bench(suite: Option<&Path>, options: &BenchOptions) -> Result<Bench> {
+    check_percent("threshold_percent", options.threshold_percent)?;
+    options.outputs.iter().try_for_each(|path| check_table_path(path))?;
+    options.save.as_deref().map_or(Ok(()), report::check_folder)?;
+    let folder = suite.and_then(Path::parent).unwrap_or(Path::new(""));
+    let document = suite.map_or(Ok(Suite::builtin()), Document::read)?;
+    let suite = Suite::parse(&document)?;
+    let baseline = options.baseline.as_deref().map(|path| Baseline::read(path, &suite)).transpose()?;
+    let seeds = match &baseline {
+        Some(baseline) => baseline.seeds,
+        None => comparison_seeds(options.seed, options.runs)?,
+    };
+    // Every case is checked before any is run.
+    let (mut loader, mut prepared) = (Loader::default(), Vec::new());
+    for (name, entry) in &suite.cases {
+        let case = prepare(entry, folder, &mut loader, options);
+        prepared.push((name, case.map_err(|cause| cause.within(document.locate(&["cases", name])))?));
+    }
+    let control = &options.setup.runner.control;
+    control.begin("simulating", Some(prepared.len() as u64 * u64::from(seeds.count)))?;
+    let mut results = Results::new();
+    for (name, case) in prepared {
+        results.insert(name.clone(), Sample::explained(&case, seeds)?);
+    }
+    control.check()?;
+
+    let fresh = Baseline::new(seeds, &results);
+    let criteria = Criteria { metric: Metric::Latency, threshold: options.threshold_percent };
+    let mut bench = describe(&judge(results, baseline.as_ref(), criteria), seeds, options);
+    options.outputs.iter().try_for_each(|path| write_tables(path, &bench.page, &bench.answer.json))?;
+    match (&options.save, fresh.filter(|_| !bench.failed())) {
+        (Some(path), Some(fresh)) => {
+            fresh.write(path)?;
+            bench.answer.add_paragraph(&wrote(path));
+        }
+        (Some(path), None) => bench.answer.add_paragraph(&format!("{} is left as it was.", path.display())),
+        (None, _) => {}
+    }
+    Ok(bench)
+}
+
+/// Prepares one case. Its paths start from the suite's `folder`, and the caller's settings win over its own.
+fn prepare(entry: &Entry, folder: &Path, loader: &mut Loader, options: &BenchOptions) -> Result<Prepared> {
+    let path = folder.join(&entry.workload).display().to_string();
+    let mut workload = loader.load(if is_built_in(&entry.workload) { &entry.workload } else { &path })?;
+    if let Some(epoch) = options.epoch {
+        workload = workload.epoch(epoch);
+    }
+    let mut setup = options.setup.clone();
+    setup.params.splice(..0, entry.params());
+    setup.sets.splice(..0, entry.sets());
+    let mut experiment = workload.experiment(&setup)?;
+    if let (None, Some(model)) = (&experiment.model, &entry.model) {
+        experiment.model = Some(Model::load_from(model, folder)?);
+    }
+    experiment.prepare()
+}
+
+fn describe(cases: &[study::Case], seeds: Seeds, options: &BenchOptions) -> Bench {
+    let threshold = options.threshold_percent;
+    let regressions = cases.iter().filter(|case| case.is_slower()).count() as u64;
+    let mut page = Page::default();
+    page.heading(format!("Mean latency over {} seeds", seeds.count));
+    if options.baseline.is_some() {
+        page.cases(cases);
+        page.text(format!(
+            "\"No change\" is surely within {threshold}%; \"inconclusive\" may lie on either side of that."
+        ));
+        page.text(format!("{} of more than {threshold}%", counted(regressions, "regression")));
+    } else {
+        page.samples(cases);
+    }
+    let diagnostics = case::diagnostics(cases);
+    let json = json!({
+        "seeds": seeds,
+        "threshold_percent": threshold,
+        "regressions": regressions,
+        "cases": cases.iter().map(study::Case::json).collect::<Value>(),
+        "diagnostics": diagnostics,
+    });
+    let mut answer = Answer::new(page.terminal(), json, diagnostics);
+    answer.failed |= regressions > 0;
+    Bench { answer, page, cases: cases.iter().map(Case::of).collect(), regressions }
+}

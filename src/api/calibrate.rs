@@ -1,0 +1,186 @@
+//! Fitting a model's costs to recorded runs.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::answer::{Answer, impl_result, wrote};
+use super::measure::Device;
+use super::setup::{ModelChoice, Setup};
+use super::validate::{ValidationCase, answer};
+use super::workload::{Workload, all_recorded_runs, check_any, own_model};
+use crate::analysis::{calibrate as fit, validate};
+use crate::engine::units::counted;
+use crate::error::{Error, Result};
+use crate::formats::scenario::Scenario;
+use crate::hardware;
+use crate::io::write_whole;
+use crate::model::{self, Model};
+use crate::report::{self, Page, accuracy};
+use crate::trace::Trace;
+
+/// What [`calibrate`] starts from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CalibrateOptions {
+    /// The model to start from, which by default is that of the runs' own chip. The fitted file extends
+    /// it, so it must be given by its name or path, and with no changes.
+    pub setup: Setup,
+    /// Measures the built-in probes on this device first, and fits to those runs too.
+    pub device: Option<Device>,
+    /// Also accepts runs that look like simpler's CPU simulator, though their costs are no chip's.
+    pub allow_cpu_simulator: bool,
+}
+
+/// What [`calibrate`] fitted. It has failed if a replay on the fitted model did.
+#[derive(Clone, Debug)]
+pub struct Calibration {
+    answer: Answer,
+    model: Model,
+    base: String,
+    keys: Vec<String>,
+    undetermined: Vec<&'static str>,
+    cases: Vec<ValidationCase>,
+}
+
+impl_result!(Calibration);
+
+impl Calibration {
+    /// The fitted model, as it was written.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The name of the model that it extends.
+    pub fn base(&self) -> &str {
+        &self.base
+    }
+
+    /// The model keys that were fitted.
+    pub fn keys(&self) -> &[String] {
+        &self.keys
+    }
+
+    /// The costs that the runs say nothing of, and that keep the base model's value.
+    pub fn undetermined(&self) -> &[&str] {
+        &self.undetermined
+    }
+
+    /// How well the fitted model replays each of the runs that it was fitted to.
+    pub fn cases(&self) -> &[ValidationCase] {
+        &self.cases
+    }
+}
+
+/// Fits a model to recordings of one set-up and writes it to `output`, as `tickmesh calibrate` does.
+pub fn calibrate(recordings: &[Workload], output: &Path, options: &CalibrateOptions) -> Result<Calibration> {
+    let runner = &options.setup.runner;
+    report::check_folder(output)?;
+    let chosen = chosen_base(&options.setup)?;
+    let runs = gather_runs(recordings, options)?;
+    let name = chosen.map_or_else(|| common_model(&runs), Ok)?;
+    let (base, extends) = (Model::load(name)?, extends(name, output)?);
+    runner.control.begin("fitting by simulation", None)?;
+    let calibration = fit::calibrate(&runs, &base, runner)?;
+
+    runner.control.begin("replaying", Some(runs.iter().map(|run| validate::simulations(run, None)).sum()))?;
+    let fingerprints = runs.iter().map(|run| (validate::fingerprint(run), run.name.clone())).collect();
+    let description = format!("{} calibrated on {}.", base.name(), counted(runs.len() as u64, "run"));
+    let text = model::fitted_file(&extends, &description, &fingerprints, &calibration.entries);
+    write_whole(output, |out| out.write_all(text.as_bytes()))?;
+    let model = Model::load(&output.to_string_lossy())?;
+    let cases = runs
+        .iter()
+        .map(|run| validate::validate(run, &model, &[], None, runner))
+        .collect::<Result<Vec<_>>>()?;
+
+    let json = json!({
+        "base": base.name(),
+        "keys": calibration.entries,
+        "undetermined": calibration.undetermined,
+        "cases": accuracy::json(&cases)["cases"],
+    });
+    let mut page = Page::default();
+    page.calibration(&calibration, &base);
+    page.validations(&cases);
+    page.validation_notes(&cases);
+    page.text(format!("{}; `tickmesh validate` on other runs shows how well it predicts", wrote(output)));
+    Ok(Calibration {
+        answer: answer(&page, json, &cases),
+        model,
+        base: base.name().to_owned(),
+        keys: calibration.entries.into_keys().collect(),
+        undetermined: calibration.undetermined,
+        cases: cases.iter().map(ValidationCase::of).collect(),
+    })
+}
+
+/// The name or path of the model that the caller chose. It refuses what a model file could not extend.
+fn chosen_base(setup: &Setup) -> Result<Option<&str>> {
+    const CAUSE: &str =
+        "the fitted file extends a built-in model or a model file, so give one of those, unchanged";
+    setup.refuse_params("a recording")?;
+    if let Some(change) = setup.overrides().first() {
+        return Err(Error::new(change.origin.describe(), CAUSE));
+    }
+    match &setup.model {
+        None => Ok(None),
+        Some(ModelChoice::Named(name)) => Ok(Some(name)),
+        Some(ModelChoice::Loaded(model)) => Err(Error::new(model.name(), CAUSE)),
+    }
+}
+
+/// The runs to fit to: those of the recordings, and then the probes that are measured on the device.
+fn gather_runs(recordings: &[Workload], options: &CalibrateOptions) -> Result<Vec<Trace>> {
+    let mut runs: Vec<Trace> = all_recorded_runs(recordings)?.into_iter().cloned().collect();
+    if let Some(run) = runs.iter().find(|run| run.origin.cpu_simulator && !options.allow_cpu_simulator) {
+        let cause = "it looks like a run of simpler's CPU simulator, so its costs would describe no chip. \
+                     `tickmesh show` says why, and `--allow-cpu-simulator` fits to it anyway";
+        return Err(Error::new(&run.name, cause));
+    }
+    match options.device {
+        Some(device) => runs.extend(measure_probes(&device.open()?, &options.setup)?),
+        None => check_any(recordings)?,
+    }
+    Ok(runs)
+}
+
+/// Measures each built-in probe, and returns the median run of each.
+fn measure_probes(device: &hardware::Device, setup: &Setup) -> Result<Vec<Trace>> {
+    let model = setup.chosen_model()?.map_or_else(|| device.model(), Ok)?;
+    let (probes, control) = (hardware::probes(), &setup.runner.control);
+    control.begin("measuring the probes", Some(probes.len() as u64))?;
+    let mut runs = Vec::new();
+    for name in &probes {
+        let program = Scenario::load(name)?.compile(&model)?;
+        let measured = hardware::measure(&program, &model, device, hardware::Options::default())?;
+        if let Some(failure) = measured.diagnostics.first() {
+            return Err(Error::new(name, failure.message()));
+        }
+        runs.push(measured.median().clone());
+        control.advance();
+    }
+    Ok(runs)
+}
+
+/// The built-in model of the one chip that all the runs were recorded on.
+fn common_model(runs: &[Trace]) -> Result<&str> {
+    let name = own_model(&runs[0]);
+    let Some(other) = runs.iter().find(|run| own_model(run) != name) else { return Ok(name) };
+    let cause = format!(
+        "it ran on {}, and {} on {name}; calibrate one set-up at a time",
+        own_model(other),
+        runs[0].name
+    );
+    Err(Error::new(&other.name, cause))
+}
+
+/// The name or relative path by which a model file at `output` refers to the base model.
+fn extends(base: &str, output: &Path) -> Result<String> {
+    if model::builtin(base).is_some() {
+        return Ok(base.to_owned());
+    }
+    let base = Path::new(base).canonicalize().map_err(|cause| Error::io(base, cause))?;
+    let folder = output.with_file_name(".").canonicalize().unwrap_or_default();
+    Ok(base.strip_prefix(folder).unwrap_or(&base).to_string_lossy().into_owned())
+}

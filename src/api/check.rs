@@ -1,0 +1,120 @@
+//! Finding races and hangs, whatever the timing.
+
+use serde_json::json;
+
+use super::answer::{Answer, impl_result, printable};
+use super::setup::Setup;
+use super::workload::Workload;
+use crate::analysis;
+use crate::analysis::study::Prepared;
+use crate::engine::units::counted;
+use crate::error::Result;
+use crate::report::terminal;
+use crate::sim;
+use crate::trace::Diagnostic;
+
+const SCENARIO_LIMITS: [&str; 6] = [
+    "that a kernel with a `time` keeps to its declared regions, and its blocks out of each other's way",
+    "reads of memory that nothing has written",
+    "in a body, what a wait with a `timeout` would have done on another schedule",
+    "in a body, whether plain writes are visible to a role that follows them only through a copy",
+    "hangs that need other kernel times, ring sizes or parameters",
+    "races between ranks, in a run that hangs or stops",
+];
+/// Without this, a replayed capture would seem to have been found free of races.
+const NO_REGIONS: &str = "races between tasks, since none names a region (a capture records none)";
+const SCHEDULE_LIMITS: [&str; 2] =
+    ["loads that overwrite LDS too early", "pack instructions, LRA3 and LRB3, and reordered MFMAs"];
+
+/// How [`check`] checks a workload.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// The model, and the changes to it.
+    pub setup: Setup,
+}
+
+/// What [`check`] found. The workload is valid unless the check has [failed](Check::failed).
+#[derive(Clone, Debug)]
+pub struct Check {
+    answer: Answer,
+    name: String,
+    checked: String,
+    not_checked: Vec<&'static str>,
+}
+
+impl_result!(Check);
+
+impl Check {
+    /// The workload's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What was looked at, in words.
+    pub fn checked(&self) -> &str {
+        &self.checked
+    }
+
+    /// The kinds of fault that this check cannot find, in words.
+    pub fn not_checked(&self) -> &[&str] {
+        &self.not_checked
+    }
+
+    fn new(
+        name: &str,
+        checked: String,
+        diagnostics: Vec<Diagnostic>,
+        not_checked: Vec<&'static str>,
+    ) -> Check {
+        let errors = diagnostics.iter().filter(|found| found.is_error()).count() as u64;
+        let json = json!({
+            "name": name,
+            "verdict": if errors == 0 { "valid" } else { "invalid" },
+            "diagnostics": diagnostics,
+            "checked": checked,
+            "not_checked": not_checked,
+        });
+        let found = if errors == 0 { "no errors".to_owned() } else { counted(errors, "error") };
+        let limits: String = not_checked.iter().map(|limit| format!("  {limit}\n")).collect();
+        let details = terminal::diagnostics(&diagnostics);
+        let text = format!("{}: {found} in {checked}\n{details}\nNot checked:\n{limits}", printable(name));
+        Check { answer: Answer::new(text, json, diagnostics), name: name.to_owned(), checked, not_checked }
+    }
+}
+
+/// Finds races and hangs in a workload, or unsafe reads in a wait-count schedule, as `tickmesh check` does.
+pub fn check(workload: &Workload, options: &CheckOptions) -> Result<Check> {
+    options.setup.runner.control.begin("preparing the workload", None)?;
+    let Some(schedule) = workload.schedule() else {
+        return check_program(&workload.experiment(&options.setup)?.prepare()?);
+    };
+    let checked = format!("{} in the main, NGL and NLL loops", schedule.checked());
+    Ok(Check::new(schedule.name(), checked, schedule.check(), SCHEDULE_LIMITS.to_vec()))
+}
+
+/// Searches the graph for hazards, while a simulation looks for hangs and for races within kernels.
+fn check_program(prepared: &Prepared) -> Result<Check> {
+    let (program, control) = (&prepared.program, prepared.control());
+    control.begin("simulating", None)?;
+    let simulate = || -> Result<sim::Outcome> {
+        let outcome =
+            sim::run(program, &prepared.model, &sim::Options { check: true, ..prepared.options(None) })?;
+        control.begin("looking for races", None)?;
+        Ok(outcome)
+    };
+    let (hazards, outcome) = rayon::join(|| analysis::hazards(program), simulate);
+    let (mut hazards, outcome) = (hazards?, outcome?);
+    if let Some(causes) = &outcome.causes {
+        hazards.diagnostics.extend(analysis::races_between_ranks(program, causes)?);
+    }
+    control.check()?;
+    // The search reports each use of a tensor after its scope as an error, so the run's warning is dropped.
+    let simulated = outcome.diagnostics.into_iter().filter(|found| found.kind() != "tensor_outlives_scope");
+    let mut diagnostics: Vec<_> = simulated.chain(hazards.diagnostics).collect();
+    diagnostics.sort_by_key(|found| !found.is_error());
+    let checked = format!("{} with {}", counted(hazards.tasks, "task"), counted(hazards.accesses, "region"));
+    let not_checked =
+        (hazards.accesses == 0).then_some(NO_REGIONS).into_iter().chain(SCENARIO_LIMITS).collect();
+    Ok(Check::new(&program.name, checked, diagnostics, not_checked))
+}

@@ -1,0 +1,330 @@
+//! Telling whether a change is faster.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::answer::{Answer, has_extension, impl_result, is_table_path, write_tables};
+use super::case::{self, Case};
+use super::setup::{Setup, check_percent, comparison_seeds};
+use super::trace::Trace;
+use super::view::{Drawing, View};
+use super::workload::{Workload, check_any};
+use crate::analysis::study::compare::{self as study, Criteria, Finding};
+use crate::analysis::study::{Metric, Prepared, Sample, Seeds, Setting};
+use crate::error::{Error, Result};
+use crate::report::{self, Page, terminal};
+use crate::trace::{self, Diagnostic, Layout, Source};
+
+/// What [`compare`] compares, and how it judges.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CompareOptions {
+    /// The model and the changes that both sides share.
+    pub setup: Setup,
+    /// The settings of the first side alone.
+    pub before: Vec<Setting>,
+    /// The settings of the second side alone.
+    pub after: Vec<Setting>,
+    /// How many seeds each side runs. The default is 30.
+    pub runs: u32,
+    /// The first seed.
+    pub seed: u64,
+    /// Gives the second side other seeds than the first, as separate runs on a chip would have.
+    pub unpaired: bool,
+    /// The time that is compared.
+    pub metric: Metric,
+    /// The smallest change that is called faster or slower. The default is 0.5.
+    pub threshold_percent: f64,
+    /// Keeps a trace of each side, which needs a single workload. A picture among the outputs implies this.
+    pub trace: bool,
+    /// The files to write, as [`Comparison::write`] does. Their paths are checked before the runs.
+    pub outputs: Vec<PathBuf>,
+}
+
+impl Default for CompareOptions {
+    fn default() -> CompareOptions {
+        CompareOptions {
+            setup: Setup::default(),
+            before: Vec::new(),
+            after: Vec::new(),
+            runs: 30,
+            seed: 0,
+            unpaired: false,
+            metric: Metric::Latency,
+            threshold_percent: 0.5,
+            trace: false,
+            outputs: Vec::new(),
+        }
+    }
+}
+
+/// What [`compare`] found. It has failed if a side of any case did; a slower side is no failure.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    answer: Answer,
+    page: Page,
+    drawing: Drawing,
+    cases: Vec<Case>,
+}
+
+impl_result!(Comparison);
+
+impl Comparison {
+    /// One case for each workload, or a single one for two recordings.
+    pub fn cases(&self) -> &[Case] {
+        &self.cases
+    }
+
+    /// A run of the first side and one of the second, if traces were kept.
+    pub fn traces(&self) -> Option<[Trace; 2]> {
+        let [(_, before), (_, after)] = &self.drawing.runs[..] else { return None };
+        Some([Trace(Arc::clone(before)), Trace(Arc::clone(after))])
+    }
+
+    /// The tables as Markdown.
+    pub fn markdown(&self) -> String {
+        self.page.markdown()
+    }
+
+    /// Writes the tables (`.md`, `.json`), or both swimlanes on one axis (`.svg`, `.png`, `.html`).
+    pub fn write(&self, path: impl AsRef<Path>, view: &View) -> Result<()> {
+        self.write_path(path.as_ref(), view)
+    }
+
+    fn write_path(&self, path: &Path, view: &View) -> Result<()> {
+        check_output(path)?;
+        if is_table_path(path) {
+            write_tables(path, &self.page, &self.answer.json)
+        } else {
+            self.drawing.write(path, view)
+        }
+    }
+}
+
+/// Runs each workload under two sets of settings and judges the difference, as `tickmesh compare` does.
+///
+/// Two recordings with no settings are instead compared as they were recorded.
+pub fn compare(workloads: &[Workload], options: &CompareOptions) -> Result<Comparison> {
+    check_any(workloads)?;
+    check_percent("threshold_percent", options.threshold_percent)?;
+    options.outputs.iter().try_for_each(|path| check_output(path))?;
+    let sides = match workloads {
+        [before, after] if before.is_recording() && after.is_recording() && !options.has_settings() => {
+            recorded([before, after], options)?
+        }
+        _ => simulated(workloads, options)?,
+    };
+    options.setup.runner.control.begin("writing the files", None)?;
+    let comparison = sides.describe(options);
+    options.outputs.iter().try_for_each(|path| comparison.write_path(path, &View::default()))?;
+    Ok(comparison)
+}
+
+fn check_output(path: &Path) -> Result<()> {
+    if ["md", "json", "svg", "png", "html"].iter().any(|extension| has_extension(path, extension)) {
+        return report::check_folder(path);
+    }
+    Err(Error::new(path.display(), "a comparison is written as .md, .json, .svg, .png or .html"))
+}
+
+impl CompareOptions {
+    fn has_settings(&self) -> bool {
+        !self.before.is_empty() || !self.after.is_empty()
+    }
+
+    fn criteria(&self) -> Criteria {
+        Criteria { metric: self.metric, threshold: self.threshold_percent }
+    }
+}
+
+/// What the runs of both sides gave.
+struct Sides {
+    cases: Vec<study::Case>,
+    titles: [String; 2],
+    /// A run of each side, or nothing if none is to be drawn.
+    traces: Vec<Arc<trace::Trace>>,
+    /// The first side's seeds. Recordings have none.
+    seeds: Option<Seeds>,
+}
+
+/// One side of one case.
+struct Side {
+    /// What its runs measured, or why one of them failed.
+    sample: Result<Sample, Vec<Diagnostic>>,
+    notes: Vec<String>,
+    /// Its model and its cores, in words.
+    machine: String,
+}
+
+fn machine(model: &str, layout: &Layout) -> String {
+    format!("{model} with {}", terminal::device(layout))
+}
+
+fn recorded(workloads: [&Workload; 2], options: &CompareOptions) -> Result<Sides> {
+    let setup = &options.setup;
+    if setup.model.is_some() || !setup.params.is_empty() || !setup.overrides().is_empty() {
+        let cause =
+            "recorded runs take no model or parameters; to replay them, give each side's with -a and -b";
+        return Err(Error::new("compare", cause));
+    }
+    let runs = [workloads[0].recorded_runs()?, workloads[1].recorded_runs()?];
+    // A chip's run varies for reasons of its own, so the scatter of a simulation cannot stand in for it.
+    let are_simulated = runs.iter().all(|runs| runs[0].origin.source == Source::Simulated);
+    let sides = runs.map(|runs| {
+        let sample = match runs.iter().find(|run| run.failed()) {
+            Some(failed) => Err(failed.diagnostics.clone()),
+            None => {
+                let sample = Sample::recorded(runs);
+                Ok(Sample { scatter: sample.scatter.filter(|_| are_simulated), ..sample })
+            }
+        };
+        Side {
+            sample,
+            notes: runs[0].notes.clone(),
+            machine: machine(&runs[0].origin.model, &runs[0].layout),
+        }
+    });
+    Ok(Sides {
+        cases: vec![judge(&runs[0][0].name, sides, &|before, after| {
+            options.criteria().unpaired(before, after)
+        })],
+        titles: workloads.map(|workload| workload.given_as().to_owned()),
+        traces: runs.iter().map(|runs| Arc::clone(&runs[0])).collect(),
+        seeds: None,
+    })
+}
+
+fn simulated(workloads: &[Workload], options: &CompareOptions) -> Result<Sides> {
+    let picture = options.outputs.iter().find(|path| !is_table_path(path));
+    let keeps_traces = options.trace || picture.is_some();
+    if workloads.len() > 1 && keeps_traces {
+        let place = picture.map_or("trace".to_owned(), |path| path.display().to_string());
+        return Err(Error::new(place, "a picture shows one workload, and several are given"));
+    }
+    if workloads.len() > 1 && !options.has_settings() {
+        let cause = "say what differs with -a or -b; or give two traces, which `run -o FILE.trace` writes";
+        return Err(Error::new("compare", cause));
+    }
+    let first = comparison_seeds(options.seed, options.runs)?;
+    let seeds = [first, if options.unpaired { first.next() } else { first }];
+    // Every workload is checked before any is run.
+    let mut pairs = Vec::new();
+    for workload in workloads {
+        let experiment = workload.experiment(&options.setup)?;
+        pairs.push([
+            experiment.with(&options.before)?.prepare()?,
+            experiment.with(&options.after)?.prepare()?,
+        ]);
+    }
+    options
+        .setup
+        .runner
+        .control
+        .begin("simulating", Some(2 * pairs.len() as u64 * u64::from(first.count)))?;
+    let (mut cases, mut traces) = (Vec::new(), Vec::new());
+    for pair in pairs {
+        let sides = [simulate_side(&pair[0], seeds[0])?, simulate_side(&pair[1], seeds[1])?];
+        for index in (0..2).filter(|_| keeps_traces) {
+            let seed = sides[index].failed_seed().unwrap_or(seeds[index].first);
+            traces.extend(pair[index].run(Some(seed), true)?.trace.map(Arc::new));
+        }
+        cases.push(judge(&pair[0].program.name, sides, &|before, after| {
+            options.criteria().paired(before, after)
+        }));
+    }
+    let titles = [("before", &options.before), ("after", &options.after)].map(|(side, settings)| {
+        if settings.is_empty() { side.to_owned() } else { format!("{side} ({})", Setting::join(settings)) }
+    });
+    Ok(Sides { cases, titles, traces, seeds: Some(first) })
+}
+
+fn simulate_side(prepared: &Prepared, seeds: Seeds) -> Result<Side> {
+    Ok(Side {
+        sample: Sample::explained(prepared, seeds)?,
+        notes: prepared.notes.clone(),
+        machine: machine(prepared.model.name(), &prepared.model.layout(prepared.program.ranks)),
+    })
+}
+
+impl Side {
+    /// The seed that failed, if one did. That is the run to draw.
+    fn failed_seed(&self) -> Option<u64> {
+        self.sample.as_ref().err()?.first()?.detail("seed")?.as_u64()
+    }
+}
+
+/// Makes one workload's case. `method` compares the samples, if both sides finished.
+fn judge(
+    name: &str,
+    mut sides: [Side; 2],
+    method: &dyn Fn(&Sample, &Sample) -> study::Comparison,
+) -> study::Case {
+    let mut failures = Vec::new();
+    for (side, title) in sides.iter_mut().zip(["before", "after"]) {
+        match &side.sample {
+            Ok(sample) => side.notes.extend(sample.notes()),
+            Err(found) => failures.extend(found.iter().map(|found| found.clone().with("side", title))),
+        }
+    }
+    let [before, after] = sides;
+    let finding = match (&before.sample, &after.sample) {
+        (Ok(before), Ok(after)) => Finding::Compared(method(before, after)),
+        _ => Finding::Failed(failures),
+    };
+    let mut case = study::Case::new(name, finding);
+    if before.machine != after.machine {
+        case.notes.push(format!("before is {}, and after is {}", before.machine, after.machine));
+    }
+    case.with_notes([before.notes, after.notes])
+}
+
+impl Sides {
+    fn describe(self, options: &CompareOptions) -> Comparison {
+        let (page, diagnostics) = (self.page(options), case::diagnostics(&self.cases));
+        let json = json!({
+            "before": self.titles[0],
+            "after": self.titles[1],
+            "metric": options.metric,
+            "threshold_percent": options.threshold_percent,
+            "seeds": self.seeds,
+            "cases": self.cases.iter().map(study::Case::json).collect::<Value>(),
+            "diagnostics": diagnostics,
+        });
+        let answer = Answer::new(page.terminal(), json, diagnostics);
+        let drawing = Drawing {
+            runs: self.titles.into_iter().zip(self.traces).collect(),
+            summary: answer.text.clone(),
+            failed: answer.failed,
+            compared: true,
+        };
+        Comparison { answer, page, drawing, cases: self.cases.iter().map(Case::of).collect() }
+    }
+
+    fn page(&self, options: &CompareOptions) -> Page {
+        let [before, after] = &self.titles;
+        let metric = if options.metric == Metric::Latency { "latency" } else { "makespan" };
+        let pairing = if options.unpaired { "unpaired" } else { "paired" };
+        let over = self
+            .seeds
+            .map_or("as recorded".to_owned(), |seeds| format!("over {} {pairing} seeds", seeds.count));
+        let mut page = Page::default();
+        page.heading(format!("Mean {metric} {over}, {before} against {after}"));
+        page.cases(&self.cases);
+        for case in &self.cases {
+            if let Finding::Compared(comparison) = &case.finding
+                && (self.cases.len() == 1 || comparison.moved().is_some())
+            {
+                page.components(&case.name, comparison);
+                if comparison.change.interval.is_none() {
+                    page.text(
+                        "One run a side gives no interval, and so no verdict. Record several on each side, or \
+                         simulate both with -a and -b.",
+                    );
+                }
+            }
+        }
+        page
+    }
+}

@@ -1,0 +1,182 @@
+//! Ranking the changes that would make a workload faster.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::answer::{Answer, check_table_path, impl_result, write_tables};
+use super::setup::{Setup, comparison_seeds};
+use super::workload::{Workload, check_any};
+use crate::analysis::study::what_if as study;
+use crate::analysis::study::{Experiment, Seeds, Setting, Verdict};
+use crate::error::Result;
+use crate::report::Page;
+
+/// How many seeds judge each change when the ranking is only an appendix to a run.
+const BRIEF_RUNS: u32 = 10;
+
+/// How [`what_if`] judges each change.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WhatIfOptions {
+    /// The model and the settings that each change starts from.
+    pub setup: Setup,
+    /// How many seeds judge each change. The default is 30.
+    pub runs: u32,
+    /// The first seed.
+    pub seed: u64,
+    /// The files to write the tables to, as `.md` or `.json`.
+    pub outputs: Vec<PathBuf>,
+}
+
+impl Default for WhatIfOptions {
+    fn default() -> WhatIfOptions {
+        WhatIfOptions { setup: Setup::default(), runs: 30, seed: 0, outputs: Vec::new() }
+    }
+}
+
+/// What [`what_if`] found. It has failed if a workload fails with nothing changed.
+#[derive(Clone, Debug)]
+pub struct WhatIf {
+    answer: Answer,
+    page: Page,
+    cases: Vec<WhatIfCase>,
+}
+
+/// The changes that were tried on one workload.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct WhatIfCase {
+    /// The workload's name.
+    pub name: String,
+    /// The mean latency with nothing changed.
+    pub latency_ns: f64,
+    /// Each change, the most helpful first.
+    pub changes: Vec<Trial>,
+    /// The best combination of the changes that are mere settings, if any of them helps.
+    pub best: Option<Trial>,
+    /// The caveats that a reader of these figures must be given.
+    pub notes: Vec<String>,
+}
+
+/// One change, and its simulated effect. A change that makes the workload fail has no figures.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Trial {
+    /// The change, in words.
+    pub change: String,
+    /// The settings that make it.
+    pub set: Vec<Setting>,
+    /// How it compares with no change.
+    pub verdict: Option<Verdict>,
+    /// The mean latency with it.
+    pub latency_ns: Option<f64>,
+    /// By how much it is slower.
+    pub change_percent: Option<f64>,
+    /// The 95% interval of that figure.
+    pub interval_percent: Option<[f64; 2]>,
+    /// The kind of the failure that it leads to, if it does.
+    pub failure: Option<String>,
+    /// Why the chip does not accept it, if it does not.
+    pub beyond_chip: Option<String>,
+}
+
+impl_result!(WhatIf);
+
+impl WhatIf {
+    /// One case for each workload that finishes with nothing changed.
+    pub fn cases(&self) -> &[WhatIfCase] {
+        &self.cases
+    }
+
+    /// The tables as Markdown.
+    pub fn markdown(&self) -> String {
+        self.page.markdown()
+    }
+}
+
+impl WhatIfCase {
+    fn of(name: &str, found: &study::WhatIf) -> WhatIfCase {
+        WhatIfCase {
+            name: name.to_owned(),
+            latency_ns: found.latency.ns(),
+            changes: found.trials.iter().map(Trial::of).collect(),
+            best: found.best.as_ref().map(Trial::of),
+            notes: found.notes.clone(),
+        }
+    }
+}
+
+impl Trial {
+    fn of(study::Trial { idea, result }: &study::Trial) -> Trial {
+        let effect = result.as_ref().ok();
+        Trial {
+            change: idea.name.clone(),
+            set: idea.settings.clone(),
+            verdict: effect.map(|effect| effect.verdict),
+            latency_ns: effect.map(|effect| effect.after.ns()),
+            change_percent: effect.map(|effect| effect.change.percent),
+            interval_percent: effect.and_then(|effect| effect.change.interval),
+            failure: result.as_ref().err().cloned(),
+            beyond_chip: idea.beyond_chip.clone(),
+        }
+    }
+}
+
+/// Ranks the policies and settings that would make each workload faster, as `tickmesh what-if` does.
+pub fn what_if(workloads: &[Workload], options: &WhatIfOptions) -> Result<WhatIf> {
+    check_any(workloads)?;
+    options.outputs.iter().try_for_each(|path| check_table_path(path))?;
+    let seeds = comparison_seeds(options.seed, options.runs)?;
+    let experiments =
+        workloads.iter().map(|workload| workload.experiment(&options.setup)).collect::<Result<Vec<_>>>()?;
+    options.setup.runner.control.begin("simulating each change", None)?;
+    let mut page = Page::default();
+    page.heading("What would make it faster");
+    page.text(format!(
+        "Predictions by tickmesh what-if: each change's effect on latency over {} paired seeds. The interval \
+         covers the noise, not the model's error.",
+        seeds.count
+    ));
+    let (mut cases, mut objects, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    for experiment in &experiments {
+        let (name, model) = (experiment.name(), experiment.resolved_model()?);
+        match study::what_if(experiment, seeds)? {
+            Ok(found) => {
+                page.heading(format!("{name} on {}: {}", model.name(), found.latency));
+                page.what_if(&found);
+                objects.push(json!({ "name": name, "model": model.name(), "what_if": found.json() }));
+                cases.push(WhatIfCase::of(name, &found));
+            }
+            Err(diagnostics) => {
+                page.heading(format!("{name} on {} fails as it stands", model.name()));
+                page.diagnostics(&diagnostics);
+                failures.extend(diagnostics.into_iter().map(|found| found.with("workload", name)));
+            }
+        }
+    }
+    let json = json!({ "seeds": seeds, "cases": objects, "diagnostics": failures });
+    options.outputs.iter().try_for_each(|path| write_tables(path, &page, &json))?;
+    Ok(WhatIf { answer: Answer::new(page.terminal(), json, failures), page, cases })
+}
+
+/// The ranking that a run appends to its own report.
+pub(super) struct Ranking {
+    pub case: WhatIfCase,
+    pub text: String,
+    pub json: Value,
+}
+
+/// Ranks the changes over a few seeds. It gives nothing if one of those seeds fails with nothing changed.
+pub(super) fn briefly(experiment: &Experiment, seed: Option<u64>) -> Result<Option<Ranking>> {
+    experiment.runner.control.begin("simulating each change", None)?;
+    let seeds = Seeds { first: seed.unwrap_or(0), count: BRIEF_RUNS };
+    let Ok(found) = study::what_if(experiment, seeds)? else { return Ok(None) };
+    let mut page = Page::default();
+    page.what_if(&found);
+    Ok(Some(Ranking {
+        case: WhatIfCase::of(experiment.name(), &found),
+        text: page.terminal(),
+        json: found.json(),
+    }))
+}

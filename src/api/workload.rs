@@ -1,0 +1,230 @@
+//! Anything that can be run, checked or replayed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::setup::Setup;
+use super::trace::Trace;
+use crate::analysis::study::{Experiment, Replayed};
+use crate::engine::units::counted;
+use crate::error::{Error, Result};
+use crate::formats::scenario::{self, Scenario};
+use crate::formats::waitcnt::Schedule;
+use crate::formats::{WorkloadSource, capture};
+use crate::{model, trace};
+
+/// A scenario, a built graph, a recording or a wait-count schedule. A clone is cheap.
+///
+/// A recording is a capture or a trace. A call that simulates one replays it blind.
+#[derive(Clone)]
+pub struct Workload {
+    /// The name or path that it was loaded by, or else its own name.
+    given_as: String,
+    contents: Contents,
+    epoch: Option<u64>,
+}
+
+#[derive(Clone)]
+enum Contents {
+    Program(WorkloadSource),
+    /// Every run that a capture or a trace holds. There is at least one.
+    Recording(Vec<Arc<trace::Trace>>),
+    Schedule(Arc<Schedule>),
+}
+
+impl Workload {
+    /// Loads a built-in scenario by its name, or any kind of workload by its path. `-` reads a
+    /// scenario from standard input.
+    pub fn load(name_or_path: &str) -> Result<Workload> {
+        let path = Path::new(name_or_path);
+        if !is_built_in(name_or_path) {
+            if let Some(schedule) = Schedule::open(path)? {
+                return Ok(Workload::new(name_or_path, Contents::Schedule(Arc::new(schedule))));
+            }
+            if trace::Trace::is_file_name(path) || capture::is_capture(path) {
+                return Workload::load_recording(path);
+            }
+        }
+        Ok(Workload::new(name_or_path, Contents::Program(Scenario::load(name_or_path)?.into())))
+    }
+
+    /// Loads several workloads. A name that is repeated is read only once, as a pipe must be.
+    pub fn load_all(names_or_paths: &[String]) -> Result<Vec<Workload>> {
+        let mut loader = Loader::default();
+        names_or_paths.iter().map(|name| loader.load(name)).collect()
+    }
+
+    /// Loads a capture or a `.trace` file, and refuses any other kind of workload.
+    pub fn load_recording(path: &Path) -> Result<Workload> {
+        let metadata = path.metadata().map_err(|cause| Error::io(path.display(), cause))?;
+        let runs = if metadata.is_file() && trace::Trace::is_file_name(path) {
+            vec![trace::Trace::read(path)?]
+        } else {
+            capture::load(path)?
+        };
+        Ok(Workload::new(
+            &path.to_string_lossy(),
+            Contents::Recording(runs.into_iter().map(Arc::new).collect()),
+        ))
+    }
+
+    /// Chooses which run of a capture is shown, imported or replayed. Runs count from 1, which is the
+    /// default. Validation, calibration and a comparison of recordings take every run regardless.
+    pub fn epoch(self, epoch: u64) -> Workload {
+        Workload { epoch: Some(epoch), ..self }
+    }
+
+    /// The name that results give it.
+    pub fn name(&self) -> &str {
+        match &self.contents {
+            Contents::Program(source) => source.name(),
+            Contents::Recording(runs) => &runs[0].name,
+            Contents::Schedule(schedule) => schedule.name(),
+        }
+    }
+
+    fn new(given_as: &str, contents: Contents) -> Workload {
+        Workload { given_as: given_as.to_owned(), contents, epoch: None }
+    }
+
+    fn of_source(source: WorkloadSource) -> Workload {
+        Workload { given_as: source.name().to_owned(), contents: Contents::Program(source), epoch: None }
+    }
+
+    pub(super) fn given_as(&self) -> &str {
+        &self.given_as
+    }
+
+    pub(super) fn schedule(&self) -> Option<&Schedule> {
+        match &self.contents {
+            Contents::Schedule(schedule) => Some(schedule),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_recording(&self) -> bool {
+        matches!(self.contents, Contents::Recording(_))
+    }
+
+    /// Every run of a recording. Any other workload is refused.
+    pub(super) fn recorded_runs(&self) -> Result<&[Arc<trace::Trace>]> {
+        match &self.contents {
+            Contents::Recording(runs) => Ok(runs),
+            _ => Err(Error::new(&self.given_as, "expected a capture or a trace; `run` makes a trace of it")),
+        }
+    }
+
+    /// The chosen run of a recording, with a note if there are others that the user may not know of.
+    pub(super) fn recorded_run(&self) -> Result<Arc<trace::Trace>> {
+        let runs = self.recorded_runs()?;
+        let count = counted(runs.len() as u64, "run");
+        let chosen = self.epoch.unwrap_or(1).checked_sub(1).and_then(|index| runs.get(index as usize));
+        let mut run = chosen
+            .cloned()
+            .ok_or_else(|| Error::new("--epoch", format!("{} holds {count}", self.given_as)))?;
+        if runs.len() > 1 && self.epoch.is_none() {
+            Arc::make_mut(&mut run)
+                .notes
+                .push(format!("this is the first of {count}; `--epoch` chooses another"));
+        }
+        Ok(run)
+    }
+
+    /// What is to be simulated, with the set-up's parameters. For a replay it also gives the recorded run.
+    pub(super) fn source(&self, setup: &Setup) -> Result<(WorkloadSource, Option<Arc<trace::Trace>>)> {
+        let (mut source, recorded) = match &self.contents {
+            Contents::Program(source) => (source.clone(), None),
+            Contents::Recording(_) => {
+                let recorded = self.recorded_run()?;
+                (WorkloadSource::replay(&recorded)?, Some(recorded))
+            }
+            Contents::Schedule(_) => {
+                return Err(Error::new(&self.given_as, "only `run` and `check` take a wait-count schedule"));
+            }
+        };
+        for (name, value) in &setup.params {
+            source = source.param(name, value);
+        }
+        Ok((source, recorded))
+    }
+
+    /// Joins this workload to the set-up. For a replay it also gives the recorded run.
+    pub(super) fn experiment_and_recording(
+        &self,
+        setup: &Setup,
+    ) -> Result<(Experiment, Option<Arc<trace::Trace>>)> {
+        let (source, recorded) = self.source(setup)?;
+        let experiment = Experiment {
+            source,
+            replay: recorded.as_deref().map(Replayed::of),
+            model: setup.chosen_model()?,
+            overrides: setup.overrides(),
+            runner: setup.runner.clone(),
+        };
+        Ok((experiment, recorded))
+    }
+
+    pub(super) fn experiment(&self, setup: &Setup) -> Result<Experiment> {
+        Ok(self.experiment_and_recording(setup)?.0)
+    }
+}
+
+impl From<Scenario> for Workload {
+    fn from(scenario: Scenario) -> Workload {
+        Workload::of_source(scenario.into())
+    }
+}
+
+impl From<Trace> for Workload {
+    fn from(trace: Trace) -> Workload {
+        Workload::new(trace.name(), Contents::Recording(vec![Arc::clone(&trace.0)]))
+    }
+}
+
+impl fmt::Debug for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Workload").field(&self.given_as).finish()
+    }
+}
+
+/// Loads workloads, and reads each name or path only once.
+#[derive(Default)]
+pub(super) struct Loader(BTreeMap<String, Workload>);
+
+impl Loader {
+    pub fn load(&mut self, name_or_path: &str) -> Result<Workload> {
+        if !self.0.contains_key(name_or_path) {
+            self.0.insert(name_or_path.to_owned(), Workload::load(name_or_path)?);
+        }
+        Ok(self.0[name_or_path].clone())
+    }
+}
+
+pub(super) fn is_built_in(name: &str) -> bool {
+    scenario::builtin_names().iter().any(|known| known == name)
+}
+
+/// Every run of every recording, in order.
+pub(super) fn all_recorded_runs(recordings: &[Workload]) -> Result<Vec<&trace::Trace>> {
+    let mut runs = Vec::new();
+    for recording in recordings {
+        runs.extend(recording.recorded_runs()?.iter().map(Arc::as_ref));
+    }
+    Ok(runs)
+}
+
+/// The built-in model of the chip that a run was recorded on.
+pub(super) fn own_model(run: &trace::Trace) -> &str {
+    if model::builtin(&run.origin.model).is_some() { &run.origin.model } else { "a2a3" }
+}
+
+/// Refuses an empty list of workloads.
+pub(super) fn check_any(workloads: &[Workload]) -> Result<()> {
+    if workloads.is_empty() {
+        Err(Error::new("workloads", "there is none; give at least one"))
+    } else {
+        Ok(())
+    }
+}
