@@ -65,3 +65,4 @@ pub use model::Model;
 pub use runtime::simpler::policy::{Context, Graph, Policies, Policy, Ready, Request};
 pub use sim::control::{Control, Progress};
 pub use trace::{Diagnostic, Shape};
+pub use workload::{Collective, GraphBuilder, Operation, OperationId, TaskGraph};

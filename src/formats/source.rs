@@ -4,51 +4,84 @@
 #![allow(dead_code)]
 
 use super::capture;
-use super::scenario::Scenario;
+use super::scenario::{Scenario, write};
 use crate::engine::mix;
 use crate::error::Result;
 use crate::model::{Model, Override};
 use crate::trace::Trace;
-use crate::workload::Program;
+use crate::workload::{Program, TaskGraph};
 
 /// Scenario text, the replay of a recorded run, or a built graph. A clone is cheap.
 #[derive(Clone, Debug)]
-pub(crate) struct WorkloadSource(Scenario);
+pub(crate) enum WorkloadSource {
+    Scenario(Scenario),
+    Graph {
+        graph: TaskGraph,
+        /// What its text says that it is.
+        description: &'static str,
+        params: Vec<(String, String)>,
+    },
+}
 
 impl From<Scenario> for WorkloadSource {
     fn from(scenario: Scenario) -> WorkloadSource {
-        WorkloadSource(scenario)
+        WorkloadSource::Scenario(scenario)
+    }
+}
+
+impl From<TaskGraph> for WorkloadSource {
+    fn from(graph: TaskGraph) -> WorkloadSource {
+        WorkloadSource::Graph { graph, description: "", params: Vec::new() }
     }
 }
 
 impl WorkloadSource {
     /// The blind replay of a recorded run.
     pub fn replay(trace: &Trace) -> Result<WorkloadSource> {
-        capture::scenario(trace).map(WorkloadSource)
+        let description = "A recorded run's graph and kernel times, for replay.";
+        Ok(WorkloadSource::Graph { graph: capture::replay(trace)?, description, params: Vec::new() })
     }
 
     pub fn name(&self) -> &str {
-        self.0.name()
+        match self {
+            WorkloadSource::Scenario(scenario) => scenario.name(),
+            WorkloadSource::Graph { graph, .. } => graph.name(),
+        }
     }
 
     /// This workload with one parameter changed. Compiling refuses a name that it does not have.
     pub fn param(self, name: &str, value: &str) -> WorkloadSource {
-        WorkloadSource(self.0.param(name, value))
+        match self {
+            WorkloadSource::Scenario(scenario) => WorkloadSource::Scenario(scenario.param(name, value)),
+            WorkloadSource::Graph { graph, description, mut params } => {
+                params.push((name.trim().to_owned(), value.to_owned()));
+                WorkloadSource::Graph { graph, description, params }
+            }
+        }
     }
 
     /// The parameters that were changed, in order.
     pub fn params(&self) -> &[(String, String)] {
-        self.0.params()
+        match self {
+            WorkloadSource::Scenario(scenario) => scenario.params(),
+            WorkloadSource::Graph { params, .. } => params,
+        }
     }
 
     /// The model that the workload names, if it names one.
     pub fn model_name(&self) -> Option<&str> {
-        self.0.file().model.as_deref()
+        match self {
+            WorkloadSource::Scenario(scenario) => scenario.file().model.as_deref(),
+            WorkloadSource::Graph { graph, .. } => graph.model_name(),
+        }
     }
 
     /// Whether the workload's own settings give this model key a value.
     pub fn sets(&self, key: &str) -> bool {
-        self.0.file().set.contains_key(key)
+        match self {
+            WorkloadSource::Scenario(scenario) => scenario.file().set.contains_key(key),
+            WorkloadSource::Graph { graph, .. } => graph.settings().contains_key(key),
+        }
     }
 
     /// The model that the workload asks for, with its own settings applied.
@@ -62,21 +95,41 @@ impl WorkloadSource {
         chosen: Option<Model>,
         overrides: impl IntoIterator<Item = Override>,
     ) -> Result<Model> {
-        self.0.model_with(chosen, overrides)
+        match self {
+            WorkloadSource::Scenario(scenario) => scenario.model_with(chosen, overrides),
+            WorkloadSource::Graph { graph, .. } => graph.model_with(chosen, overrides),
+        }
     }
 
     /// Checks the workload against a model.
     pub fn compile(&self, model: &Model) -> Result<Program> {
-        self.0.compile(model)
+        match self {
+            WorkloadSource::Scenario(scenario) => scenario.compile(model),
+            WorkloadSource::Graph { graph, params, .. } if params.is_empty() => graph.compile(model),
+            // Parameters belong to the scenario language, where every file has `ranks` and `rounds`.
+            WorkloadSource::Graph { params, .. } => {
+                let scenario = Scenario::parse(self.name(), &self.text()?)?;
+                params
+                    .iter()
+                    .fold(scenario, |scenario, (name, value)| scenario.param(name, value))
+                    .compile(model)
+            }
+        }
     }
 
     /// A hash of the workload without its changed parameters. More can be folded in with [`mix`].
     pub fn fingerprint(&self) -> u64 {
-        self.0.text().bytes().map(u64::from).fold(0, mix)
+        match self {
+            WorkloadSource::Scenario(scenario) => scenario.text().bytes().map(u64::from).fold(0, mix),
+            WorkloadSource::Graph { graph, .. } => graph.fingerprint(),
+        }
     }
 
     /// The workload as the text of a scenario file.
     pub fn text(&self) -> Result<String> {
-        Ok(self.0.text().to_owned())
+        match self {
+            WorkloadSource::Scenario(scenario) => Ok(scenario.text().to_owned()),
+            WorkloadSource::Graph { graph, description, .. } => write::text(graph, description),
+        }
     }
 }

@@ -3,9 +3,8 @@
 //! Comments and trailing commas are accepted. A place is kept as a path, and becomes a line and
 //! a column only when a message needs one.
 
-use std::panic::UnwindSafe;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::ParseErrorKind;
@@ -24,10 +23,8 @@ const MAX_DEPTH: usize = 320;
 #[derive(Clone, Debug)]
 pub(crate) struct Document {
     name: Arc<str>,
-    text: Arc<LazyLock<String, Writer>>,
+    text: Arc<str>,
 }
-
-type Writer = Box<dyn FnOnce() -> String + Send + UnwindSafe>;
 
 /// One step of a path. `K` is a key, or its number.
 #[derive(Clone, Copy, Debug)]
@@ -38,13 +35,7 @@ enum Segment<K> {
 
 impl Document {
     pub fn new(name: &str, text: &str) -> Document {
-        let text = text.to_owned();
-        Document::deferred(name, || text)
-    }
-
-    /// A document that is written only if something, such as a message, needs its text.
-    pub fn deferred(name: &str, write: impl FnOnce() -> String + Send + UnwindSafe + 'static) -> Document {
-        Document { name: name.into(), text: Arc::new(LazyLock::new(Box::new(write))) }
+        Document { name: name.into(), text: text.into() }
     }
 
     pub fn read(path: &Path) -> Result<Document> {
@@ -221,14 +212,24 @@ fn whole(number: Number) -> Number {
 pub(crate) struct SourceSpan(u32);
 
 /// The places that a compiled file can point back to.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SourceSpans {
-    document: Document,
+    root: Root,
     /// Each place's parent and its step from there. `SourceSpan(n)` is at `n - 1`.
     nodes: Vec<(SourceSpan, Segment<u32>)>,
     /// Each key once, since a long program has millions of places and few keys.
     keys: Vec<Box<str>>,
     key_numbers: FxHashMap<Box<str>, u32>,
+}
+
+/// What the paths of some [`SourceSpans`] start from.
+#[derive(Clone, Debug)]
+enum Root {
+    Text(Document),
+    /// Something with this name that has no text to count lines in.
+    Named(Arc<str>),
+    /// A path is one key, which is a position in the source of a calling program.
+    Callers,
 }
 
 impl SourceSpan {
@@ -238,7 +239,21 @@ impl SourceSpan {
 
 impl SourceSpans {
     pub fn new(document: Document) -> SourceSpans {
-        SourceSpans { document, nodes: Vec::new(), keys: Vec::new(), key_numbers: FxHashMap::default() }
+        SourceSpans::under(Root::Text(document))
+    }
+
+    /// Places that print as `name (path)`.
+    pub fn without_text(name: &str) -> SourceSpans {
+        SourceSpans::under(Root::Named(name.into()))
+    }
+
+    /// Places that print as their key alone, such as `src/main.rs:12:5`.
+    pub fn of_callers() -> SourceSpans {
+        SourceSpans::under(Root::Callers)
+    }
+
+    fn under(root: Root) -> SourceSpans {
+        SourceSpans { root, nodes: Vec::new(), keys: Vec::new(), key_numbers: FxHashMap::default() }
     }
 
     pub fn key(&mut self, parent: SourceSpan, key: &str) -> SourceSpan {
@@ -257,7 +272,11 @@ impl SourceSpans {
 
     /// `file:line:column (program[0].do[1])`. It parses the file again, so keep it for messages.
     pub fn describe(&self, place: SourceSpan) -> String {
-        self.document.describe(&self.path(place))
+        match &self.root {
+            Root::Text(document) => document.describe(&self.path(place)),
+            Root::Named(name) => format!("{name} ({})", self.trail(place)),
+            Root::Callers => self.trail(place),
+        }
     }
 
     /// `program[0].do[1]`.

@@ -1,8 +1,33 @@
 //! What is to be run: operations and the edges between them, whatever file or program they came from.
+//!
+//! A [`Program`] is a workload that has been checked against a model. Its operations are either a
+//! script, which is interpreted as it runs, or a list for each rank. A [`Cursor`] reads both.
 
+pub(crate) mod body;
+mod builder;
+pub(crate) mod contents;
+mod cursor;
+pub(crate) mod domain;
+mod error;
+pub(crate) mod expr;
+pub(crate) mod flow;
 pub(crate) mod graph;
+mod interpreter;
+mod list;
+mod lower;
+pub(crate) mod program;
+pub(crate) mod script;
+mod submit;
+mod symbol;
+mod table;
+mod view;
 
-pub(crate) use crate::formats::scenario::{
-    Arg, Contents, Cursor, Dep, Deps, Dtype, Durations, MAX_AXES, MAX_ELEMENTS, Op, Overlap, Program,
-    ProgramError, Role, Submit, TaskId, View, body,
-};
+pub(crate) use builder::signals;
+pub use builder::{Collective, GraphBuilder, Operation, OperationId, TaskGraph};
+pub(crate) use contents::MAX_ELEMENTS;
+pub(crate) use cursor::Cursor;
+pub(crate) use error::ProgramError;
+pub(crate) use program::{Contents, Program};
+pub(crate) use submit::{Arg, Dep, Deps, Durations, Op, Role, Submit, TaskId};
+pub(crate) use symbol::Symbol;
+pub(crate) use view::{Dtype, MAX_AXES, Overlap, View};

@@ -34,7 +34,7 @@ use assemble::ChipRun;
 use deps::Graph;
 use folder::{Content, Files};
 use names::Names;
-pub(crate) use replay::scenario;
+pub(super) use replay::replay;
 
 /// Whether [`load`] is the one to read `path`, or to say what it is: a folder, a file of a capture, or
 /// something that users take for one.

@@ -1,51 +1,27 @@
 //! Scenario files, compiled to a checked program that is interpreted as it runs.
 
-pub(crate) mod body;
+mod body;
 mod compile;
-mod contents;
-mod cursor;
-mod domain;
-mod expr;
+mod control;
 pub(crate) mod file;
-mod flow;
 mod names;
-pub(crate) mod plain;
-mod program;
-mod steps;
-mod submit;
 mod syntax;
-mod table;
 #[cfg(test)]
 mod tests;
-mod view;
-mod write;
+mod verbs;
+pub(super) mod write;
 
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 
 use crate::error::{Error, Result};
-use crate::io::{Document, SourceSpan};
+use crate::io::Document;
 use crate::model::{Model, Origin, Override};
-pub(crate) use contents::{Contents, MAX_ELEMENTS};
-pub(crate) use cursor::{Cursor, Op};
-pub(crate) use program::{Program, Role, Symbol};
-pub(crate) use steps::{Generator, Steps};
-pub(crate) use submit::{Arg, Dep, Deps, Durations, Submit, TaskId};
-pub(crate) use view::{Dtype, MAX_AXES, Overlap, View};
+use crate::workload::Program;
+use crate::workload::program::DEFAULT_MODEL;
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
-
-/// Why a scenario cannot go on, and where in its file. Boxed, to keep results small in hot loops.
-#[derive(Debug)]
-pub(crate) struct ProgramError(Box<(SourceSpan, String)>);
-
-impl ProgramError {
-    #[cold]
-    pub fn new(place: SourceSpan, cause: impl ToString) -> ProgramError {
-        ProgramError(Box::new((place, cause.to_string())))
-    }
-}
 
 /// A workload: kernels, tensors and the program that submits tasks.
 #[derive(Clone, Debug)]
@@ -107,7 +83,7 @@ impl Scenario {
         chosen: Option<Model>,
         overrides: impl IntoIterator<Item = Override>,
     ) -> Result<Model> {
-        let named = self.file.model.as_deref().unwrap_or("a2a3");
+        let named = self.file.model.as_deref().unwrap_or(DEFAULT_MODEL);
         let model = match chosen {
             Some(model) => model,
             None => Model::load_from(named, &self.folder)

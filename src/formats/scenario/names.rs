@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::ProgramError;
-use super::expr::{Expr, Node};
-use super::syntax::{self, Operator, Subscript, Tree};
+use super::syntax::{self, Tree};
 use crate::engine::Hertz;
 use crate::engine::units::{self, Dimension};
 use crate::error::unknown;
 use crate::io::SourceSpan;
+use crate::workload::ProgramError;
+use crate::workload::body::Real;
+use crate::workload::expr::{Expr, Node, Operator, Subscript};
 
 const MAX_DEFINITIONS: usize = 1000;
 
@@ -229,6 +230,14 @@ impl Names {
         };
         Ok((Node::binary(operator, left, right), dimension))
     }
+
+    /// Compiles a real number or an integer expression.
+    pub fn real(&self, text: &str, place: SourceSpan) -> Result<Real, ProgramError> {
+        match text.trim().parse() {
+            Ok(value) if !self.is_bound(text.trim()) => Ok(Real::Literal(value)),
+            _ => self.number(text, place).map(Real::Integer),
+        }
+    }
 }
 
 pub(super) fn parse(text: &str, place: SourceSpan) -> Result<Tree<'_>, ProgramError> {
@@ -284,7 +293,7 @@ mod tests {
             };
             names.lower(&tree, wanted, SourceSpan::ROOT)?.value(&[x])
         };
-        run().map_err(|fault| fault.0.1)
+        run().map_err(|error| error.cause().to_owned())
     }
 
     #[test]

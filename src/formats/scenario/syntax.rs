@@ -1,37 +1,11 @@
 //! The text of expressions (`2 * n + 1`) and references (`c[i, 0:64]`), parsed to trees.
 
 use crate::engine::units::{self, Dimension};
+use crate::workload::expr::{Operator, Subscript};
 
 /// Keeps every walk of a tree well inside the stack.
 const MAX_DEPTH: u32 = 100;
 const MAX_TERMS: u32 = 500;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Operator {
-    Or,
-    And,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    BitOr,
-    BitXor,
-    BitAnd,
-    ShiftLeft,
-    ShiftRight,
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-    Min,
-    Max,
-    CeilDivide,
-    /// Cycles on the left, to picoseconds at the frequency on the right.
-    AtHertz,
-}
 
 /// With their binding strength, and each before any that is a prefix of it.
 const OPERATORS: &[(&str, Operator, u8)] = &[
@@ -84,13 +58,6 @@ impl<'a> Tree<'a> {
             Tree::If(parts) => parts.iter().any(|part| part.has_name(test)),
         }
     }
-}
-
-/// One position between brackets.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Subscript<T> {
-    At(T),
-    Range(Option<T>, Option<T>),
 }
 
 /// `alias = name[subscripts]?`, of which only the name is required.

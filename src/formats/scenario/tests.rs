@@ -4,10 +4,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::names::Names;
-use super::{Dtype, View, syntax};
+use super::syntax;
 use crate::engine::Hertz;
 use crate::engine::units::Dimension;
 use crate::io::SourceSpan;
+use crate::workload::program::Operations;
+use crate::workload::{Dtype, View};
 
 /// `x` and `y` are variables, so that not everything is folded.
 fn names() -> Names {
@@ -75,7 +77,7 @@ proptest! {
     }
 
     #[test]
-    fn a_run_of_operations_is_exact_however_it_is_fused(
+    fn a_run_of_operations_is_exact_however_it_is_simplified(
         x in prop_oneof![-9..9i64, any::<i64>(), Just(i64::MAX / 2)],
         steps in prop::collection::vec((prop::sample::select(&["+", "-", "*", "/", "%", "&", ">>"][..]), prop::sample::select(&["y", "0", "1", "2", "3", "8", "20", "4294967296"][..])), 1..7),
     ) {
@@ -86,7 +88,7 @@ proptest! {
             value = value.and_then(|a| reference(operator, a.into(), b).ok_or(b == 0));
         }
         let found = names().number(&text, SourceSpan::ROOT).unwrap().value(&[x, 5]);
-        prop_assert_eq!(found.map_err(|fault| fault.0.1 == "division by zero"), value);
+        prop_assert_eq!(found.map_err(|error| error.cause().to_owned() == "division by zero"), value);
     }
 
     #[test]
@@ -121,5 +123,6 @@ fn a_program_counts_its_records_and_the_steps_that_it_is_sure_to_take() {
     // A kernel with no predicate is a task and a row. The second inner loop runs 2 + ... + 11 times.
     let records = 2 * (10 * (3 * (2 + 1) + 2 + 1) + 65 * 2 + 2);
     assert_eq!([records - 1, records].map(|limit| program.has_more_records_than(limit)), [true, false]);
-    assert_eq!(program.code.at_least(|_| 1), 10 * (3 * 2 + 1) + 1);
+    let Operations::Scripted { script, .. } = &program.operations else { panic!("a scenario has a script") };
+    assert_eq!(script.code.at_least(|_| 1), 10 * (3 * 2 + 1) + 1);
 }

@@ -39,7 +39,7 @@ pub(crate) fn walk(program: &Program, rank: u32, mut visit: impl FnMut(&Step) ->
     let (mut manual, mut index) = (vec![false], 0);
     loop {
         let mut map = TensorMap::default();
-        while let Some(op) = cursor.next().map_err(|fault| program.error(fault))? {
+        while let Some(op) = cursor.next().map_err(|error| program.error(error))? {
             let round = cursor.round();
             let submit = &mut cursor.submit;
             let inferred = manual.last() == Some(&false);

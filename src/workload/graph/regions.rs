@@ -80,7 +80,6 @@ impl Bounds {
     }
 
     /// Compares boxes if the two `share_axes`, and otherwise only their stretches of bytes.
-    #[inline]
     fn touches(&self, other: &Bounds, share_axes: bool) -> bool {
         let meet_on =
             |axis: usize| self.first[axis] <= other.last[axis] && other.first[axis] <= self.last[axis];

@@ -48,7 +48,6 @@ struct Buffer {
 }
 
 /// One bit, which all views of a buffer share: by name if it is allocated, and else by number.
-#[inline(always)]
 fn sign(arg: &Arg) -> u64 {
     1 << (if arg.creator.is_some() { !arg.tensor } else { arg.view.buffer as u32 } % 64)
 }
@@ -59,7 +58,6 @@ impl TensorMap {
     }
 
     /// Completes a task's edges: where they are `inferred`, with those that its tensors imply.
-    #[inline]
     pub fn add_producers(&mut self, submit: &mut Submit, inferred: bool) {
         if inferred && !submit.args.is_empty() {
             self.infer(submit);
@@ -67,7 +65,6 @@ impl TensorMap {
         submit.deps.finish();
     }
 
-    #[inline(never)]
     fn infer(&mut self, Submit { args, deps, .. }: &mut Submit) {
         for arg in args {
             if let Some(producer) = arg.creator {
@@ -89,14 +86,12 @@ impl TensorMap {
     }
 
     /// Records the regions that a task writes.
-    #[inline]
     pub fn record(&mut self, submit: &Submit, inferred: bool) {
         if inferred && submit.recorded > 0 {
             self.insert(submit);
         }
     }
 
-    #[inline(never)]
     fn insert(&mut self, submit: &Submit) {
         for arg in submit.args.iter().filter(|arg| arg.is_recorded()) {
             self.written |= sign(arg);
@@ -123,7 +118,6 @@ impl TensorMap {
     }
 
     /// Frees the entries of the tasks below each ring's watermark.
-    #[inline(never)]
     pub fn retire(&mut self, watermarks: [u32; RINGS]) {
         (0..RINGS).for_each(|ring| self.retire_ring(ring, watermarks[ring]));
     }
@@ -143,7 +137,6 @@ impl TensorMap {
 
     /// Adds an edge from each overlapping writer. If the task `overwrites` the region, the entries
     /// that it covers go. That never leaves a buffer empty for long, as the task is recorded next.
-    #[inline(always)]
     fn look_up(&mut self, view: &View, overwrites: bool, deps: &mut Deps) {
         if let Some(buffer) = self.buffers.get_mut(&view.buffer) {
             self.len -= buffer.meet(view, overwrites, deps);

@@ -1,134 +1,126 @@
-//! The blind replay of a trace: a scenario with its graph, its durations and its layout.
+//! The blind replay of a trace: a built graph with its edges, its durations and its layout.
 //!
 //! Nothing here reads an instant, or where a block ran beyond which core of its cluster.
 
-mod program;
+mod settings;
+mod tasks;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use serde_json::Value;
-
-use super::run::{HOST_BUILD_GRAPH, RUNTIMES};
 use crate::error::Result;
-use crate::formats::scenario::file::{self, Formula, ScenarioFile, Step};
-use crate::formats::scenario::{Scenario, Steps};
-use crate::model::{Model, builtin_names};
-use crate::trace::{Layout, RINGS, Task, Trace};
-use program::Tasks;
+use crate::io::{SourceSpan, SourceSpans};
+use crate::model::{Model, Origin, Override, builtin_names};
+use crate::trace::Trace;
+use crate::workload::program::DEFAULT_MODEL;
+use crate::workload::{GraphBuilder, TaskGraph};
+use tasks::{RecordedTasks, SCOPE_TASKS, ring};
 
-/// A trace does not say where scopes closed. Closing them this often lets the rings drain.
-const SCOPE_TASKS: usize = 1024;
+/// The graph that submits the trace's tasks, in the trace's order on each rank.
+///
+/// Its places are the paths that its steps have in the scenario that `import` writes.
+pub(crate) fn replay(trace: &Trace) -> Result<TaskGraph> {
+    let recorded = RecordedTasks::new(trace);
+    let mut places = SourceSpans::without_text(&trace.name);
+    let program = places.key(SourceSpan::ROOT, "program");
+    let mut graph = GraphBuilder::with_places(&trace.name, places, program);
+    describe_set_up(trace, &recorded, &mut graph)?;
 
-/// simpler takes any power of two in this range, for a task window and for a pool alike.
-const RING_SIZES: (usize, usize) = (4, 1 << 30);
-
-/// The scenario that submits the trace's tasks, in the trace's order on each rank.
-pub(crate) fn scenario(trace: &Trace) -> Result<Scenario> {
-    let (mut tasks, ranks) = (Tasks::new(trace), trace.layout.ranks);
-    let kernels = std::mem::take(&mut tasks.kernels);
-    let tasks = Arc::new(tasks);
-    let on_rank = |rank| Step {
-        r#if: Some(Formula(format!("rank == {rank}"))),
-        r#do: Some(tasks.steps(rank)),
-        ..Step::default()
-    };
-    let model = builtin_names().into_iter().find(|name| *name == trace.origin.model).map(str::to_owned);
-    let mut set = layout_keys(trace);
-    set.extend(ring_keys(trace, &tasks, &Model::load(model.as_deref().unwrap_or("a2a3"))?));
-    let file = ScenarioFile {
-        version: file::VERSION,
-        description: "A recorded run's graph and kernel times, for replay.".to_owned(),
-        model,
-        set,
-        ranks: (ranks > 1).then(|| Formula::from(&ranks)),
-        kernels,
-        program: if ranks == 1 { tasks.steps(0) } else { Steps::Listed((0..ranks).map(on_rank).collect()) },
-        ..ScenarioFile::default()
-    };
-    Ok(Scenario::from_file(&trace.name, file))
-}
-
-/// The ring that an id names. `host_build_graph` has only one.
-fn ring(trace: &Trace, task: &Task) -> usize {
-    let is_hosted = trace.origin.runtime.as_deref() == Some(HOST_BUILD_GRAPH);
-    Some((task.id >> 32) as usize).filter(|&ring| ring < RINGS && !is_hosted).unwrap_or(0)
-}
-
-fn layout_keys(trace: &Trace) -> BTreeMap<String, Value> {
-    let Layout { clusters, unit, schedulers, owners, .. } = &trace.layout;
-    let mut distinct = owners.clone();
-    distinct.sort_unstable();
-    distinct.dedup();
-    let threads = if owners.is_empty() { usize::from(*schedulers) } else { distinct.len() };
-    let ownership = match owners {
-        _ if distinct.len() < 2 => None,
-        owners if owners.iter().zip(&owners[threads..]).all(|(a, b)| a == b) => Some("interleaved"),
-        owners => owners.is_sorted().then_some("contiguous"),
-    };
-    let known = |kind: &&str| RUNTIMES.contains(kind);
-    let keys = [
-        ("cores.clusters", Some((*clusters).into())),
-        ("cores.unit", unit.as_deref().map(Value::from)),
-        ("runtime.kind", trace.origin.runtime.as_deref().filter(known).map(Value::from)),
-        ("runtime.schedulers", (threads > 0).then(|| threads.into())),
-        ("runtime.ownership", ownership.map(Value::from)),
-    ];
-    keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
-}
-
-/// The recorded run did not deadlock, so where `model`'s rings would, they were larger.
-fn ring_keys(trace: &Trace, replayed: &Tasks, model: &Model) -> Vec<(String, Value)> {
-    let (mut tasks, mut edges) = ([0; RINGS], [0; RINGS]);
+    let has_rounds = (0..trace.tasks.len() as u32).any(|task| recorded.round_of(task) > 0);
+    let mut ranks = Vec::new();
     for rank in 0..trace.layout.ranks {
-        let mut fan_ins: [Vec<usize>; RINGS] = Default::default();
-        for &index in replayed.ranks.get(rank) {
-            fan_ins[ring(trace, &trace.tasks[index as usize])].push(replayed.fan_in(index));
-        }
-        for (ring, fan_ins) in fan_ins.iter().enumerate() {
-            // Ring 0 holds its tasks to the end. Others hold an open scope, and reclaim late.
-            let held = if ring == 0 { fan_ins.len() } else { fan_ins.len().min(2 * SCOPE_TASKS) };
-            tasks[ring] = tasks[ring].max(held + 1);
-            edges[ring] = edges[ring].max(largest_sum(fan_ins, held) + 1);
-        }
+        graph.on_rank_at(rank, program)?;
+        let list = if trace.layout.ranks > 1 { branch(&mut graph, program, rank) } else { program };
+        let first_round = if has_rounds { branch(&mut graph, list, 0) } else { list };
+        ranks.push(Position { list, round: 0, tasks: 0, open: vec![(first_round, 0)] });
     }
-    let rings = &model.rings;
-    let needs = [("rings.task_window", tasks, rings.task_window), ("rings.dep_pool", edges, rings.dep_pool)];
-    let grown = needs.into_iter().filter_map(|(key, needed, usual)| {
-        let sizes: Vec<u32> =
-            needed.into_iter().zip(usual).map(|(needed, usual)| enlarged(usual, needed)).collect();
-        (sizes != usual).then(|| (key.to_owned(), sizes.into()))
-    });
-    let is_hosted = trace.origin.runtime.as_deref() == Some(HOST_BUILD_GRAPH);
-    let queue = (is_hosted && tasks[0] > rings.ready_queue as usize)
-        .then(|| ("rings.ready_queue".to_owned(), tasks[0].min(RING_SIZES.1).into()));
-    grown.chain(queue).collect()
-}
-
-/// `usual` if it will do, and otherwise the least legal size that holds `needed`, or the largest.
-fn enlarged(usual: u32, needed: usize) -> u32 {
-    if needed <= usual as usize {
-        return usual;
+    let mut ids = Vec::with_capacity(trace.tasks.len());
+    for (index, task) in (0..).zip(&trace.tasks) {
+        let position = &mut ranks[task.rank as usize];
+        graph.on_rank_at(task.rank, program)?;
+        position.advance_to_round(recorded.round_of(index), &mut graph)?;
+        let place = position.place_task(ring(trace, task), &mut graph)?;
+        ids.push(graph.add_at(&recorded.operation(index, &ids), place)?);
     }
-    needed.clamp(RING_SIZES.0, RING_SIZES.1).next_power_of_two() as u32
+    for (rank, position) in (0..).zip(&mut ranks) {
+        graph.on_rank_at(rank, program)?;
+        position.nest(0, &mut graph)?;
+    }
+    graph.build()
 }
 
-/// The largest sum of `length` neighbours.
-fn largest_sum(values: &[usize], length: usize) -> usize {
-    let first: usize = values[..length].iter().sum();
-    let slides = values.iter().zip(&values[length..]);
-    slides.fold((first, first), |(sum, most), (old, new)| (sum + new - old, most.max(sum + new - old))).1
+/// Gives the graph its model, its settings and its kernels.
+fn describe_set_up(trace: &Trace, recorded: &RecordedTasks, graph: &mut GraphBuilder) -> Result<()> {
+    let [model_at, set_at, kernels_at] =
+        ["model", "set", "kernels"].map(|key| graph.places().key(SourceSpan::ROOT, key));
+    let model = builtin_names().into_iter().find(|name| *name == trace.origin.model);
+    if let Some(model) = model {
+        graph.model_at(model, model_at);
+    }
+    let rings = settings::ring_keys(trace, recorded, &Model::load(model.unwrap_or(DEFAULT_MODEL))?);
+    for (key, value) in settings::layout_keys(trace).into_iter().chain(rings) {
+        let place = graph.places().key(set_at, &key);
+        let origin = Origin::Flag(graph.places().describe(place));
+        graph.set_override(Override { key, value, origin });
+    }
+    for (name, &parts) in &recorded.kernels {
+        let place = graph.places().key(kernels_at, name);
+        graph.kernel_at(name, parts, place)?;
+    }
+    Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::enlarged;
+/// The place of the steps under the nth `if` of a list.
+fn branch(graph: &mut GraphBuilder, list: SourceSpan, nth: u32) -> SourceSpan {
+    let step = graph.places().index(list, nth as usize);
+    graph.places().key(step, "do")
+}
 
-    #[test]
-    fn an_enlarged_ring_has_a_size_that_simpler_takes() {
-        let cases =
-            [(16_384, 1), (16_384, 16_384), (16_384, 16_385), (1, 2), (4, (1 << 30) + 1), (4, usize::MAX)];
-        let sizes = cases.map(|(usual, needed)| enlarged(usual, needed));
-        assert_eq!(sizes, [16_384, 16_384, 32_768, 4, 1 << 30, 1 << 30]);
+/// How far one rank's program has been built.
+struct Position {
+    /// The place of all of the rank's steps.
+    list: SourceSpan,
+    round: u32,
+    /// How many tasks the round has so far.
+    tasks: usize,
+    /// For the round and then each open scope: the place of its steps, and how many it has so far.
+    open: Vec<(SourceSpan, usize)>,
+}
+
+impl Position {
+    fn advance_to_round(&mut self, round: u32, graph: &mut GraphBuilder) -> Result<()> {
+        while self.round < round {
+            self.nest(0, graph)?;
+            graph.next_round_at(self.list)?;
+            (self.round, self.tasks) = (self.round + 1, 0);
+            self.open = vec![(branch(graph, self.list, self.round), 0)];
+        }
+        Ok(())
+    }
+
+    /// Nests the next task as deep as its ring, and returns its place.
+    fn place_task(&mut self, ring: usize, graph: &mut GraphBuilder) -> Result<SourceSpan> {
+        if self.tasks.is_multiple_of(SCOPE_TASKS) {
+            self.nest(0, graph)?;
+        }
+        self.nest(ring, graph)?;
+        self.tasks += 1;
+        Ok(self.next_place(graph))
+    }
+
+    /// Closes or opens scopes until `depth` of them are open.
+    fn nest(&mut self, depth: usize, graph: &mut GraphBuilder) -> Result<()> {
+        for (steps, _) in self.open.drain((depth + 1).min(self.open.len())..) {
+            graph.close_scope_at(steps)?;
+        }
+        while self.open.len() <= depth {
+            let step = self.next_place(graph);
+            graph.open_scope_at(step)?;
+            self.open.push((graph.places().key(step, "scope"), 0));
+        }
+        Ok(())
+    }
+
+    fn next_place(&mut self, graph: &mut GraphBuilder) -> SourceSpan {
+        let (steps, count) = self.open.last_mut().expect("the round's own steps are always open");
+        *count += 1;
+        graph.places().index(*steps, *count - 1)
     }
 }

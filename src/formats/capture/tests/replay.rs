@@ -4,9 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::formats::capture::scenario;
+use crate::formats::WorkloadSource;
 use crate::formats::scenario::Scenario;
-use crate::io::SourceSpan;
 use crate::trace::{BlockExecution, Edge, Layout, Parts, Task, TaskKind};
 use crate::workload::graph;
 use crate::workload::{Op, Submit};
@@ -53,15 +52,17 @@ fn invent(specs: &[Spec], pauses: &[u64], first_cluster: u32) -> Folder {
 
 /// Runs a trace's replay and the text of it, and compares what they submit with the trace.
 fn assert_replays(trace: &Trace) -> Scenario {
-    let made = scenario(trace).unwrap();
-    let read = Scenario::parse("replay", made.text()).unwrap();
-    assert_eq!(read.file(), made.file());
-    assert_eq!(calls(&made, trace), calls(&read, trace));
+    let (made, read) = (WorkloadSource::replay(trace).unwrap(), imported(trace));
+    assert_eq!(calls(&made, trace), calls(&read.clone().into(), trace));
     read
 }
 
+fn imported(trace: &Trace) -> Scenario {
+    Scenario::parse("replay", &WorkloadSource::replay(trace).unwrap().text().unwrap()).unwrap()
+}
+
 /// The orchestrator's calls, in words, once they are seen to match the trace.
-fn calls(replay: &Scenario, trace: &Trace) -> Vec<String> {
+fn calls(replay: &WorkloadSource, trace: &Trace) -> Vec<String> {
     let program = replay.compile(&replay.model().unwrap()).unwrap();
     let mut calls: Vec<String> =
         (0..program.scopes.len() as u32).map(|scope| program.scope_name(scope)).collect();
@@ -72,13 +73,15 @@ fn calls(replay: &Scenario, trace: &Trace) -> Vec<String> {
         let visit = |step: &graph::Step| {
             calls.push(format!("{:?}", step.op));
             if let Op::Submit = step.op {
-                let unplaced = Submit { place: SourceSpan::ROOT, ..step.submit.clone() };
-                calls.push(format!("{}: {unplaced:?}", program.places.trail(step.submit.place)));
+                let Submit { kernel, sync_start, early, heap, place, .. } = step.submit;
+                calls.push(format!(
+                    "{}: {:?}",
+                    program.places.trail(*place),
+                    (kernel, sync_start, early, heap)
+                ));
                 submits.push(step.submit.clone());
-                found.extend(step.deps.iter().map(|dep| Edge {
-                    from: first + step.index_of(dep.producer),
-                    to: first + step.index,
-                    wait_only: !dep.retain,
+                found.extend(step.deps.iter().map(|dep| {
+                    Edge::data(first + step.index_of(dep.producer), first + step.index, dep.retain)
                 }));
             }
             Ok(())
@@ -106,7 +109,7 @@ proptest! {
         pauses in prop::array::uniform2(prop::collection::vec(1..100_000_u64, 1..9)),
     ) {
         let replay = assert_replays(&invent(&specs, &pauses[0], 0).trace());
-        let moved = scenario(&invent(&specs, &pauses[1], 1).trace()).unwrap();
+        let moved = imported(&invent(&specs, &pauses[1], 1).trace());
         prop_assert_eq!(replay.text(), moved.text());
     }
 }
@@ -116,7 +119,7 @@ fn the_layout_is_set_where_it_was_recorded() {
     let set = |threads: Value| {
         let mut file = records(4, json!([[0, 0, 1, 1, 2]]), json!([]));
         file["metadata"]["core_to_thread"] = threads;
-        json!(scenario(&Folder::with(&[(RECORDS, &file)]).trace()).unwrap().file().set)
+        json!(imported(&Folder::with(&[(RECORDS, &file)]).trace()).file().set)
     };
     assert_eq!(set(json!([])), json!({"cores.clusters": 4}));
     for (threads, ownership) in [([0, 1, 0, 1], "interleaved"), ([0, 0, 1, 1], "contiguous")] {
@@ -172,9 +175,9 @@ fn a_long_run_closes_its_scopes_and_enlarges_the_ring_that_cannot_drain() {
         rows: vec![BlockExecution::default()],
         ..Trace::default()
     };
-    let replay = scenario(&trace).unwrap();
+    let replay = imported(&trace);
     assert_eq!(replay.model().unwrap().rings.task_window, [32_768, 16_384, 16_384, 16_384]);
     let scopes: Vec<usize> =
-        replay.file().program.iter().filter_map(|step| Some(step.scope.as_ref()?.iter().count())).collect();
+        replay.file().program.iter().filter_map(|step| Some(step.scope.as_ref()?.len())).collect();
     assert_eq!(scopes, [1024; 16]);
 }

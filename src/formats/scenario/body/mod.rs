@@ -1,226 +1,374 @@
-//! Kernel bodies, compiled: what each role of a block does, and to which buffers and barriers.
-//!
-//! Nothing here has a duration or a state, so a simulator and a real device can both run it.
+//! From a kernel's keys to a checked [`Body`]: its roles, their control flow and their names.
 
-pub(crate) mod arithmetic;
-mod compile;
-pub(crate) mod fabric;
-pub(crate) mod file;
-mod operation;
-mod tma;
+mod data;
+mod declare;
+mod endpoint;
+mod fabric;
+mod sync;
 
-use super::program::Symbol;
-use super::syntax::Subscript;
-use super::{ProgramError, View};
-pub(crate) use super::{expr::Expr, flow::Code, flow::Walker};
-use crate::io::SourceSpan;
-use crate::model::Space;
-use crate::trace::{Diagnostic, Parts};
-pub(super) use compile::{Signature, compile, is_used};
-pub(crate) use operation::{
-    Arrive, BarrierOp, Completion, CopyOp, Function, Operation, Phase, Pipe, Reach, Real, Step, Work,
-    WorkKind,
-};
-pub(crate) use tma::Form;
+use super::file::body::BodyStep;
+use super::file::{Formula, Kernel, On};
+use super::names::Names;
+use super::syntax::{self, Reference};
+use super::verbs::{required, verb};
+use crate::engine::units::Dimension;
+use crate::error::unknown;
+use crate::io::{SourceSpan, SourceSpans};
+use crate::model::{Model, Space};
+use crate::trace::Parts;
+use crate::workload::body::{Base, Body, Code, Expr, LANE, Member, Operand, Operation, Role, Row, Step};
+use crate::workload::domain::Domain;
+use crate::workload::expr::Subscript;
+use crate::workload::program::Tensor;
+use crate::workload::{self, ProgramError, flow};
 
-/// The counter of TMA store groups, which every role has.
-pub(crate) const STORE_GROUPS: usize = 0;
+const MAX_LANES: i64 = 64;
 
-/// An mbarrier's counts have 20 bits, and its transaction count a sign as well.
-pub(crate) const MAX_BARRIER_COUNT: i64 = (1 << 20) - 1;
+/// Each kind of step, with the other keys that it takes.
+const VERBS: &[(&str, &[&str])] = &[
+    ("copy", &["to", "counter", "atomic"]),
+    ("tma", &["to", "barrier", "form", "atomic"]),
+    ("vector", &["in", "out", "scalar"]),
+    ("matmul", &["out", "inout", "transpose"]),
+    ("work", &["in", "out", "inout", "pipe"]),
+    ("set_flag", &[]),
+    ("wait_flag", &[]),
+    ("pipe_barrier", &[]),
+    ("push", &["to"]),
+    ("pop", &["to"]),
+    ("free", &[]),
+    ("init", &["arrivals"]),
+    ("arrive", &["arrivals", "bytes", "drop", "no_complete", "token"]),
+    ("expect_tx", &["bytes"]),
+    ("complete_tx", &["bytes"]),
+    ("wait", &["parity", "token", "timeout", "do", "else"]),
+    ("inval", &[]),
+    ("commit", &[]),
+    ("wait_group", &["read"]),
+    ("wait_count", &["counter"]),
+    ("fence", &[]),
+    ("sync", &[]),
+    ("abort", &[]),
+    ("for", &["from", "to", "do"]),
+    ("if", &["do", "else"]),
+    ("let", &[]),
+];
 
-/// The slot of `lane`, after those that every program has. A call's scalars follow it.
-const LANE: usize = super::program::BLOCKS + 1;
-
-/// A kernel's body, for the arguments of one `submit` step.
-#[derive(Debug, Default)]
-pub(crate) struct Body {
-    pub kernel: String,
+/// A kernel, and what one `submit` step passes to it.
+pub(super) struct Signature<'a> {
+    pub name: &'a str,
+    pub kernel: &'a Kernel,
     pub parts: Parts,
-    pub roles: Vec<Role>,
-    pub buffers: Vec<Buffer>,
-    pub barriers: Vec<Barrier>,
-    pub flags: Vec<Flag>,
-    pub fifos: Vec<Fifo>,
-    /// The names of the in-order counters.
-    pub counters: Vec<String>,
-    /// The arguments that it may write.
-    pub written: Vec<usize>,
-    /// Whether it has a step between ranks.
-    pub communicates: bool,
-    /// Why the chip would refuse it or fault, as far as that shows before it runs.
-    pub flaws: Vec<Diagnostic>,
-    slots: u32,
+    pub args: Vec<(&'a str, workload::Role)>,
+    pub scalars: Vec<(&'a str, Dimension)>,
+    /// What steps between ranks can name.
+    pub tensors: &'a [Tensor],
+    pub symbols: &'a [String],
+    pub domains: &'a [Domain],
+    /// The `submit` step.
+    pub caller: SourceSpan,
 }
 
-#[derive(Debug)]
-pub(crate) struct Role {
-    pub name: String,
-    /// The cores that run it.
-    pub parts: Parts,
-    /// How many times each of them runs it at once.
-    pub lanes: u32,
-    pub code: Code<Step>,
+struct Compiler<'a> {
+    signature: &'a Signature<'a>,
+    model: &'a Model,
+    places: &'a mut SourceSpans,
+    names: Names,
+    body: Body,
+    /// The role being compiled: its code so far, and its cores.
+    code: Code<Step>,
+    parts: Parts,
 }
 
-#[derive(Debug)]
-pub(crate) struct Buffer {
-    pub name: String,
-    /// A FIFO's slots are a buffer in [`Space::Gm`], which the block's cores share.
-    pub space: Space,
-    /// All of it. Stages are the first axis.
-    pub view: View,
-    pub stages: Option<u32>,
-    pub offset: u64,
-    /// The next offset that suits any TMA copy, and that no buffer with an `offset` of its own takes.
-    pub aligned_offset: u64,
-    pub swizzle: Option<u64>,
-    pub place: SourceSpan,
+/// Whether a kernel's body runs. Its `time`, if it has one, stands in on a chip without its memories.
+pub(super) fn is_used(
+    kernel: &Kernel,
+    params: &Names,
+    model: &Model,
+    place: SourceSpan,
+) -> Result<bool, ProgramError> {
+    let wanted =
+        kernel.use_body.as_ref().map_or(Ok(1), |formula| params.number(&formula.0, place)?.value(&[]))?;
+    let fits = |buffer| model.local.capacity(declare::space(buffer, kernel.on, model)).is_some();
+    let has_body = kernel.body.is_some() || !kernel.roles.is_empty();
+    Ok(has_body && wanted != 0 && (kernel.time.is_none() || kernel.buffers.values().all(fits)))
 }
 
-/// A name for one barrier or flag, or for `stages` of them.
-#[derive(Debug)]
-pub(crate) struct Row {
-    pub name: String,
-    pub stages: Option<u32>,
-    /// The number of its first one, among all of a core's barriers or flags.
-    pub first: usize,
+/// `params` are the only names of the program that a body sees. `place` is the kernel's.
+pub(super) fn compile(
+    signature: &Signature,
+    params: &Names,
+    model: &Model,
+    places: &mut SourceSpans,
+    place: SourceSpan,
+) -> Result<Body, ProgramError> {
+    let (body, parts) = (Body::new(signature.name, signature.parts), signature.parts);
+    let mut compiler =
+        Compiler { signature, model, places, names: params.clone(), body, code: Code::default(), parts };
+    compiler.declare(place)?;
+    compiler.expose();
+    compiler.roles(place)?;
+    Ok(Body { slots: compiler.names.slots, ..compiler.body })
 }
 
-impl Row {
-    pub fn numbers(&self) -> std::ops::Range<usize> {
-        self.first..self.first + self.stages.unwrap_or(1) as usize
-    }
-
-    /// `full[2]`, if the row holds the barrier or flag with this number.
-    fn label(&self, number: usize) -> Option<String> {
-        self.numbers().contains(&number).then(|| match self.stages {
-            Some(_) => format!("{}[{}]", self.name, number - self.first),
-            None => self.name.clone(),
-        })
+fn reference(text: &str, place: SourceSpan) -> Result<Reference<'_>, ProgramError> {
+    match syntax::reference(text).map_err(|cause| ProgramError::new(place, cause))? {
+        plain @ Reference { alias: None, optional: false, .. } => Ok(plain),
+        _ => Err(ProgramError::new(
+            place,
+            "in a body, write a name with optional indices, as in `tile[i, 0:64]`",
+        )),
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct Barrier {
-    pub row: Row,
-    /// None where the body initialises it.
-    pub arrivals: Option<i64>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Flag {
-    pub row: Row,
-    pub from: Pipe,
-    pub to: Pipe,
-    pub set: bool,
-}
-
-#[derive(Debug)]
-pub(crate) struct Fifo {
-    /// An index into the body's buffers, which has its name, and a stage for each slot.
-    pub buffer: usize,
-    pub slots: u32,
-    /// The flags of each vector core that say "a tile is ready" and "there is room".
-    pub ready: usize,
-    pub room: usize,
-}
-
-/// One barrier or flag of a [`Row`].
-#[derive(Debug)]
-pub(crate) struct Member {
-    first: usize,
-    stages: u32,
-    index: Expr,
-}
-
-impl Member {
-    #[inline]
-    pub fn number(&self, variables: &[i64]) -> Result<usize, ProgramError> {
-        Ok(self.first + self.index.within(variables, "the index", 0..=i64::from(self.stages) - 1)? as usize)
-    }
-}
-
-/// A region of an argument or of a buffer.
-#[derive(Debug)]
-pub(crate) struct Operand {
-    pub base: Base,
-    pub space: Space,
-    pub name: String,
-    subscripts: Vec<Subscript<Expr>>,
-    pub place: SourceSpan,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Base {
-    /// An index into [`Call::args`].
-    Argument(usize),
-    /// An index into [`Body::buffers`].
-    Buffer(usize),
-}
-
-impl Operand {
-    #[inline]
-    pub fn view(&self, body: &Body, call: &Call, variables: &[i64]) -> Result<View, ProgramError> {
-        let mut view = match self.base {
-            Base::Argument(index) => call.args[index].1,
-            Base::Buffer(index) => body.buffers[index].view,
-        };
-        self.narrow(&mut view, variables)?;
-        Ok(view)
-    }
-
-    /// Turns all of its argument or buffer into its own region.
-    #[inline(always)]
-    pub fn narrow(&self, view: &mut View, variables: &[i64]) -> Result<(), ProgramError> {
-        if self.subscripts.is_empty() {
-            Ok(())
-        } else {
-            view.slice(|| &self.name, &self.subscripts, variables, self.place)
+impl Compiler<'_> {
+    fn expose(&mut self) {
+        let (rank, round, block, blocks) = (flow::RANK, flow::ROUND, flow::BLOCK, flow::BLOCKS);
+        let own = [("rank", rank), ("round", round), ("block", block), ("blocks", blocks), ("lane", LANE)];
+        for (name, slot) in own {
+            if !self.names.is_bound(name) {
+                self.names.expose(name, slot as u32, Dimension::Number);
+            }
+        }
+        self.names.slots = LANE as u32 + 1;
+        for &(name, dimension) in &self.signature.scalars {
+            self.names.variable(name, dimension);
         }
     }
-}
 
-/// What one task passes to its body.
-#[derive(Debug)]
-pub(crate) struct Call {
-    /// An index into the program's bodies.
-    pub body: u32,
-    /// Each argument's tensor and region.
-    pub args: Box<[(Symbol, View)]>,
-    pub scalars: Box<[i64]>,
-    pub round: u32,
-
-    pub blocks: u32,
-    pub sync_start: bool,
-}
-
-impl Body {
-    /// The start of one lane's run through a role.
-    pub fn walker(&self, call: &Call, rank: u32, block: u32, lane: u32) -> Walker {
-        let mut walker = Walker::in_kernel(self.slots, i64::from(call.blocks) * i64::from(self.lanes()));
-        walker.variables[..=LANE]
-            .copy_from_slice(&[rank, call.round, block, call.blocks, lane].map(i64::from));
-        walker.variables[LANE + 1..][..call.scalars.len()].copy_from_slice(&call.scalars);
-        walker
+    fn roles(&mut self, place: SourceSpan) -> Result<(), ProgramError> {
+        let Signature { kernel, parts, .. } = *self.signature;
+        match &kernel.body {
+            Some(_) if !kernel.roles.is_empty() => {
+                return Err(ProgramError::new(place, "a kernel has a `body` or `roles`, not both"));
+            }
+            Some(_) if kernel.on == On::Mix => {
+                return Err(ProgramError::new(
+                    place,
+                    "a `mix` kernel needs `roles`, each `on` `aic` or `aiv`",
+                ));
+            }
+            Some(steps) => return self.role("main", 1, steps, place, "body"),
+            None => {}
+        }
+        let at = self.places.key(place, "roles");
+        for (name, role) in &kernel.roles {
+            let place = self.places.key(at, name);
+            self.parts = Parts(match (kernel.on, role.on) {
+                (On::Mix, Some(On::Aic)) => parts.0 & Parts::AIC.0,
+                (On::Mix, Some(On::Aiv)) => parts.0 & !Parts::AIC.0,
+                (On::Mix, _) => 0,
+                (own, on) if on.is_none_or(|on| on == own) => parts.0,
+                _ => 0,
+            });
+            if self.parts.count() == 0 {
+                return Err(ProgramError::new(
+                    place,
+                    "this role needs `on`, naming a kind of core that the kernel has",
+                ));
+            }
+            let lanes = self.constant(&role.lanes, place, "lanes", 1..=MAX_LANES)?;
+            self.role(name, lanes.unwrap_or(1) as u32, &role.r#do, place, "do")?;
+        }
+        Ok(())
     }
 
-    /// The steps that each of its tasks is sure to take.
-    pub(super) fn least_steps(&self) -> u64 {
-        let steps = |role: &Role| role.code.at_least(|_| 1).saturating_mul(role.lanes.into());
-        self.roles.iter().map(steps).fold(0, u64::saturating_add)
+    fn role(
+        &mut self,
+        name: &str,
+        lanes: u32,
+        steps: &[BodyStep],
+        at: SourceSpan,
+        key: &str,
+    ) -> Result<(), ProgramError> {
+        self.block(steps, at, key)?;
+        let code = std::mem::take(&mut self.code);
+        self.body.roles.push(Role { name: name.to_owned(), parts: self.parts, lanes, code });
+        Ok(())
     }
 
-    /// How many lanes run in a block, over all its roles and cores.
-    pub fn lanes(&self) -> u32 {
-        self.roles.iter().map(|role| role.lanes * role.parts.count()).sum()
+    fn block(&mut self, steps: &[BodyStep], parent: SourceSpan, key: &str) -> Result<(), ProgramError> {
+        let (at, mark) = (self.places.key(parent, key), self.names.mark());
+        for (index, step) in steps.iter().enumerate() {
+            let place = self.places.index(at, index);
+            self.step(step, place)?;
+        }
+        self.names.leave(mark);
+        Ok(())
     }
 
-    pub fn barrier_name(&self, number: usize) -> String {
-        self.barriers.iter().find_map(|barrier| barrier.row.label(number)).unwrap_or_default()
+    fn step(&mut self, step: &BodyStep, place: SourceSpan) -> Result<(), ProgramError> {
+        let verb = verb(
+            &[VERBS, fabric::VERBS, endpoint::VERBS].concat(),
+            &step.given().collect::<Vec<_>>(),
+            self.places,
+            place,
+        )?;
+        let at = self.places.key(place, verb);
+        let (label, operation) = match step {
+            BodyStep { r#let: Some(values), .. } => {
+                return self.names.compile_let(&mut self.code, self.places, values, at);
+            }
+            BodyStep { r#for: Some(name), .. } => return self.repeat(step, name, place),
+            BodyStep { r#if: Some(condition), .. } => {
+                required(&step.r#do, "if", "do", place)?;
+                return self.branch(step, self.names.number(&condition.0, at)?, place);
+            }
+            BodyStep { wait: Some(barrier), .. } => return self.wait(step, barrier, place),
+            BodyStep { copy: Some(from), .. } | BodyStep { tma: Some(from), .. } => {
+                self.copy(step, verb, from, place)?
+            }
+            BodyStep { vector: Some(function), .. } => self.vector(step, *function, place)?,
+            BodyStep { work: Some(time), .. } => self.work(step, time, place)?,
+            BodyStep { abort: Some(message), .. } => (verb.to_owned(), Operation::Abort(message.clone())),
+            _ if VERBS.iter().all(|own| own.0 != verb) => self.fabric(step, verb, place)?,
+            _ if verb == "matmul" => self.matmul(step, place)?,
+            _ => self.synchronise(step, verb, place)?,
+        };
+        self.code.act(Step { operation, label, place });
+        Ok(())
     }
 
-    pub fn flag_name(&self, number: usize) -> String {
-        self.flags.iter().find_map(|flag| flag.row.label(number)).unwrap_or_default()
+    fn repeat(&mut self, step: &BodyStep, name: &str, place: SourceSpan) -> Result<(), ProgramError> {
+        let from = self.optional(&step.from, place, "from")?.unwrap_or(Expr::fixed(0, place));
+        let to = self.needed(&step.to, "for", place, "to")?;
+        let open = self.names.open_loop(&mut self.code, name, from, to, place)?;
+        self.block(required(&step.r#do, "for", "do", place)?, place, "do")?;
+        self.names.close_loop(&mut self.code, open);
+        Ok(())
+    }
+
+    fn branch(&mut self, step: &BodyStep, condition: Expr, place: SourceSpan) -> Result<(), ProgramError> {
+        let open = self.code.open_branch(condition);
+        self.block(step.r#do.as_deref().unwrap_or_default(), place, "do")?;
+        let open = self.code.open_else(open);
+        self.block(step.r#else.as_deref().unwrap_or_default(), place, "else")?;
+        self.code.close(open);
+        Ok(())
+    }
+
+    /// Compiles the number under `key`, if the object at `place` has it.
+    fn optional(
+        &mut self,
+        value: &Option<Formula>,
+        place: SourceSpan,
+        key: &str,
+    ) -> Result<Option<Expr>, ProgramError> {
+        value.as_ref().map(|value| self.names.number(&value.0, self.places.key(place, key))).transpose()
+    }
+
+    fn needed(
+        &mut self,
+        value: &Option<Formula>,
+        verb: &str,
+        place: SourceSpan,
+        key: &str,
+    ) -> Result<Expr, ProgramError> {
+        self.names.number(&required(value, verb, key, place)?.0, self.places.key(place, key))
+    }
+
+    /// As [`Compiler::optional`], for a number that only parameters can decide.
+    fn constant(
+        &mut self,
+        value: &Option<Formula>,
+        place: SourceSpan,
+        key: &str,
+        range: std::ops::RangeInclusive<i64>,
+    ) -> Result<Option<i64>, ProgramError> {
+        match self.optional(value, place, key)? {
+            Some(value) if value.constant().is_none() => Err(ProgramError::new(
+                value.place,
+                format!("`{key}` must be a number that parameters alone give"),
+            )),
+            value => value.map(|value| value.within(&[], &format!("`{key}`"), range)).transpose(),
+        }
+    }
+
+    /// A region that the step reads, or that it `writes`.
+    fn operand(&mut self, text: &str, writes: bool, place: SourceSpan) -> Result<Operand, ProgramError> {
+        let Reference { name, subscripts, .. } = reference(text, place)?;
+        let buffers = || self.body.buffers.iter().enumerate().filter(|(_, buffer)| buffer.space != Space::Gm);
+        let mut args = self.signature.args.iter().enumerate().filter(|(_, arg)| arg.0 == name);
+        let caller = || self.places.trail(self.signature.caller);
+        let found = match (buffers().find(|(_, buffer)| buffer.name == name), args.next(), args.next()) {
+            (Some((_, buffer)), None, _) if !self.reaches(buffer.space) => {
+                Err(format!("`{name}` is in `{}`, which this core does not have", buffer.space.name()))
+            }
+            (Some((index, buffer)), None, _) => Ok((Base::Buffer(index), buffer.space)),
+            (None, Some((_, (_, workload::Role::In))), None) if writes => {
+                Err(format!("this writes `{name}`, which {} passes as `in`", caller()))
+            }
+            (None, Some((index, _)), None) => Ok((Base::Argument(index), Space::Gm)),
+            (None, None, _) => {
+                let args = self.signature.args.iter().map(|arg| arg.0);
+                let known = args.chain(buffers().map(|(_, buffer)| buffer.name.as_str()));
+                Err(format!("{} (called from {})", unknown("buffer or argument", name, known), caller()))
+            }
+            _ => Err(format!(
+                "`{name}` names two things; rename one in {}, in the form `NAME = REGION`",
+                caller()
+            )),
+        };
+        let (base, space) = found.map_err(|cause| ProgramError::new(place, cause))?;
+        if let Base::Argument(index) = base
+            && writes
+        {
+            self.body.written.push(index);
+        }
+        let subscripts = self.names.subscripts(&subscripts, place)?;
+        Ok(Operand { base, space, name: name.to_owned(), subscripts, place })
+    }
+
+    /// Whether the cores of the role being compiled have this memory.
+    fn reaches(&self, space: Space) -> bool {
+        match space {
+            Space::Gm | Space::Shared | Space::Registers => true,
+            Space::Ub => self.parts != Parts::AIC,
+            Space::L1 | Space::L0a | Space::L0b | Space::L0c => self.parts == Parts::AIC,
+        }
+    }
+
+    /// The barrier or flag that `text` names, and which of `rows` holds it.
+    fn member<'r>(
+        &self,
+        what: &str,
+        rows: impl Iterator<Item = &'r Row> + Clone,
+        text: &str,
+        place: SourceSpan,
+    ) -> Result<(usize, Member), ProgramError> {
+        let Reference { name, subscripts, .. } = reference(text, place)?;
+        let Some((position, row)) = rows.clone().enumerate().find(|(_, row)| row.name == name) else {
+            return Err(ProgramError::new(place, unknown(what, name, rows.map(|row| &row.name))));
+        };
+        let index = match (row.stages, &subscripts[..]) {
+            (None, []) => Expr::fixed(0, place),
+            (Some(_), [Subscript::At(index)]) => self.names.lower(index, Dimension::Number, place)?,
+            (None, _) => {
+                return Err(ProgramError::new(
+                    place,
+                    format!("`{name}` has no `stages`, so it takes no index"),
+                ));
+            }
+            _ => {
+                return Err(ProgramError::new(
+                    place,
+                    format!("`{name}` has `stages`, so it takes one index"),
+                ));
+            }
+        };
+        Ok((position, Member { first: row.first, stages: row.stages.unwrap_or(1), index }))
+    }
+
+    /// Refuses a step that needs what the model does not give.
+    fn require<T>(
+        &self,
+        (key, value): (&str, Option<T>),
+        what: &str,
+        place: SourceSpan,
+    ) -> Result<T, ProgramError> {
+        let model = self.model.name();
+        value.ok_or_else(|| {
+            ProgramError::new(place, format!("{what} needs `{key}`, which model `{model}` lacks"))
+        })
     }
 }

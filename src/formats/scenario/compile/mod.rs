@@ -1,23 +1,25 @@
 //! From a scenario file to a checked program.
 
+mod contents;
+mod domain;
 mod params;
-mod plain;
 mod submit;
 
 use std::collections::BTreeMap;
 
-use super::expr::Expr;
-use super::file::{self, Formula, On, ScenarioFile, Step};
-use super::flow::Code;
+use super::file::{self, Formula, On, ProgramStep, ScenarioFile};
 use super::names::Names;
-use super::plain::ID;
-use super::program::{self, Action, Kernel, Program, Role, Scope, Symbol, Tensor};
-use super::{ProgramError, Scenario, Steps, View, body, contents, syntax};
+use super::verbs::{required, verb};
+use super::{Scenario, body, syntax};
 use crate::engine::units::Dimension;
 use crate::error::{Result, unknown};
 use crate::io::{SourceSpan, SourceSpans};
 use crate::model::Model;
 use crate::trace::{Parts, TaskKind};
+use crate::workload::expr::Expr;
+use crate::workload::program::{self, Kernel, Operations, Program, Scope, Tensor};
+use crate::workload::script::{Action, Script};
+use crate::workload::{ProgramError, Role, Symbol, View, flow};
 
 /// Each kind of step, with the other keys that it takes.
 const VERBS: &[(&str, &[&str])] = &[
@@ -57,6 +59,7 @@ struct Compiler<'a> {
     file: &'a ScenarioFile,
     model: &'a Model,
     program: Program,
+    script: Script,
     names: Names,
     /// The names that bodies see.
     params: Names,
@@ -72,30 +75,13 @@ pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
     let mut places = SourceSpans::new(scenario.document.clone());
     let mut names = Names::new(model.clock);
     let (ranks, rounds) = params::define(scenario, &mut names, &mut places)?;
-    let program = Program {
-        name: scenario.name.clone(),
-        ranks,
-        rounds,
-        kernels: Vec::new(),
-        tensors: Vec::new(),
-        domains: Vec::new(),
-        init: Vec::new(),
-        expect: Vec::new(),
-        bodies: Vec::new(),
-        scopes: vec![Scope {
-            name: Some("program".to_owned()),
-            manual: false,
-            place: places.key(SourceSpan::ROOT, "program"),
-        }],
-        symbols: Vec::new(),
-        places,
-        code: Code::default(),
-        slots: 0,
-    };
+    let root = Scope::root(places.key(SourceSpan::ROOT, "program"));
+    let program = Program { ranks, rounds, scopes: vec![root], ..Program::new(&scenario.name, places) };
     let mut compiler = Compiler {
         file: &scenario.file,
         model,
         program,
+        script: Script::default(),
         params: names.clone(),
         names,
         symbols: BTreeMap::new(),
@@ -104,60 +90,25 @@ pub(super) fn compile(scenario: &Scenario, model: &Model) -> Result<Program> {
         allocated: BTreeMap::new(),
     };
     match compiler.all() {
-        Ok(()) => Ok(Program { slots: compiler.names.slots, ..compiler.program }),
-        Err(fault) => Err(compiler.program.error(fault)),
-    }
-}
-
-/// Which of `verbs` a step is, given its keys. Keys of another verb are refused.
-pub(super) fn verb(
-    verbs: &[(&'static str, &[&str])],
-    given: &[&str],
-    places: &mut SourceSpans,
-    place: SourceSpan,
-) -> Result<&'static str, ProgramError> {
-    let mut found = verbs.iter().filter(|(verb, _)| given.contains(verb));
-    match (found.next(), found.next()) {
-        (Some(&(verb, takes)), None) => {
-            match given.iter().find(|&key| ![verb, "description"].contains(key) && !takes.contains(key)) {
-                Some(key) => Err(ProgramError::new(
-                    places.key(place, key),
-                    format!("`{key}` does not go with `{verb}`"),
-                )),
-                None => Ok(verb),
-            }
+        Ok(()) => {
+            let script = Script { slots: compiler.names.slots, ..compiler.script };
+            Ok(Program { operations: Operations::scripted(script), ..compiler.program })
         }
-        (Some((first, _)), Some((second, _))) => Err(ProgramError::new(
-            place,
-            format!("a step cannot be both `{first}` and `{second}`; make it two steps"),
-        )),
-        (None, _) => {
-            let verbs: Vec<_> = verbs.iter().map(|(verb, _)| *verb).collect();
-            Err(ProgramError::new(place, format!("a step needs one of these keys: {}", verbs.join(", "))))
-        }
+        Err(error) => Err(compiler.program.error(error)),
     }
-}
-
-pub(super) fn required<'v, T>(
-    value: &'v Option<T>,
-    verb: &str,
-    key: &str,
-    place: SourceSpan,
-) -> Result<&'v T, ProgramError> {
-    value.as_ref().ok_or_else(|| ProgramError::new(place, format!("`{verb}` needs `{key}`")))
 }
 
 impl<'a> Compiler<'a> {
     fn all(&mut self) -> Result<(), ProgramError> {
         self.tensors()?;
-        self.program.domains = super::domain::compile(&self.file.domains, &self.params, &mut self.program)?;
+        self.program.domains = domain::compile(&self.file.domains, &self.params, &mut self.program)?;
         self.program.init = contents::compile(&self.file.init, "init", &self.params, &mut self.program)?;
         self.program.expect =
             contents::compile(&self.file.expect, "expect", &self.params, &mut self.program)?;
         self.kernels()?;
-        self.names.slots = program::BLOCKS as u32 + 1;
-        self.names.expose("rank", program::RANK as u32, Dimension::Number);
-        self.names.expose("round", program::ROUND as u32, Dimension::Number);
+        self.names.slots = flow::BLOCKS as u32 + 1;
+        self.names.expose("rank", flow::RANK as u32, Dimension::Number);
+        self.names.expose("round", flow::ROUND as u32, Dimension::Number);
         self.declare(&self.file.program);
         self.block(&self.file.program, SourceSpan::ROOT, "program")
     }
@@ -279,28 +230,18 @@ impl<'a> Compiler<'a> {
             let part = Parts::NAMES.iter().position(|name| name == core);
             parts.0 |= 1 << part.ok_or_else(|| ProgramError::new(at, unknown("core", core, Parts::NAMES)))?;
         }
-        match (kernel.on, &self.model.cores.unit) {
-            (On::Mix, Some(unit)) => Err(ProgramError::new(
-                place,
-                format!(
-                    "a `mix` kernel needs cube and vector cores, and model `{}` has only {unit}s",
-                    self.model.name()
-                ),
-            )),
-            (On::Mix, None) if kernel.cores.is_empty() => Ok(Parts::ALL),
-            (On::Mix, None) if parts.count() >= 2 => Ok(parts),
-            (On::Mix, None) => Err(ProgramError::new(at, "a `mix` kernel uses two or three cores")),
-            (On::Aic, _) | (_, Some(_)) => Ok(Parts::AIC),
-            (_, None) => Ok(Parts::AIV),
-        }
+        let wanted = match kernel.on {
+            On::Mix if kernel.cores.is_empty() => Parts::ALL,
+            On::Mix if parts.count() >= 2 => parts,
+            On::Mix => return Err(ProgramError::new(at, "a `mix` kernel uses two or three cores")),
+            On::Aic => Parts::AIC,
+            On::Aiv | On::Sm | On::Cu | On::Core => Parts::AIV,
+        };
+        program::parts_on(self.model, wanted, place)
     }
 
     /// Notes every id and allocated tensor first: in a loop, a use can stand above its definition.
-    fn declare(&mut self, steps: &'a Steps) {
-        let Steps::Listed(steps) = steps else {
-            self.ids.entry(ID).or_insert(1);
-            return;
-        };
+    fn declare(&mut self, steps: &'a [ProgramStep]) {
         for step in steps {
             let tensors = step.new.keys().chain(step.alloc.iter().flat_map(BTreeMap::keys));
             for tensor in tensors.filter_map(|text| syntax::reference(text).ok()) {
@@ -315,44 +256,48 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn block(&mut self, steps: &'a Steps, parent: SourceSpan, key: &str) -> Result<(), ProgramError> {
+    fn block(&mut self, steps: &'a [ProgramStep], parent: SourceSpan, key: &str) -> Result<(), ProgramError> {
         let (at, mark) = (self.key(parent, key), self.names.mark());
-        match steps {
-            Steps::Generated(generator) => self.plain(generator.steps(), at),
-            Steps::Listed(steps) => {
-                for (index, step) in steps.iter().enumerate() {
-                    let place = self.program.places.index(at, index);
-                    self.step(step, place)?;
-                }
-            }
+        for (index, step) in steps.iter().enumerate() {
+            let place = self.program.places.index(at, index);
+            self.step(step, place)?;
         }
         self.names.leave(mark);
         Ok(())
     }
 
-    fn step(&mut self, step: &'a Step, place: SourceSpan) -> Result<(), ProgramError> {
+    fn step(&mut self, step: &'a ProgramStep, place: SourceSpan) -> Result<(), ProgramError> {
         let verb = verb(VERBS, &step.given().collect::<Vec<_>>(), &mut self.program.places, place)?;
         let at = self.key(place, verb);
         let action = match step {
-            Step { submit: Some(kernel), .. } => self.submit(step, TaskKind::Kernel, kernel, place)?,
-            Step { dummy: Some(name), .. } => self.submit(step, TaskKind::Dummy, name, place)?,
-            Step { alloc: Some(_), .. } => self.submit(step, TaskKind::Allocation, "alloc", place)?,
-            Step { get: Some(region), .. } => Action::Access(self.region(region, Role::In, at)?.into()),
-            Step { set: Some(region), .. } => Action::Access(self.region(region, Role::InOut, at)?.into()),
-            Step { delay: Some(time), .. } => Action::Delay(self.names.time(&time.0, at)?),
-            Step { abort: Some(message), .. } => Action::Abort(message.clone(), at),
-            Step { scope: Some(steps), .. } => self.scope(step, steps, place)?,
-            Step { r#let: Some(values), .. } => {
-                return self.program.code.bind(&mut self.names, &mut self.program.places, values, at);
+            ProgramStep { submit: Some(kernel), .. } => self.submit(step, TaskKind::Kernel, kernel, place)?,
+            ProgramStep { dummy: Some(name), .. } => self.submit(step, TaskKind::Dummy, name, place)?,
+            ProgramStep { alloc: Some(_), .. } => self.submit(step, TaskKind::Allocation, "alloc", place)?,
+            ProgramStep { get: Some(region), .. } => {
+                Action::Access(self.region(region, Role::In, at)?.into())
             }
-            Step { r#for: Some(name), .. } => return self.repeat(step, name, place),
+            ProgramStep { set: Some(region), .. } => {
+                Action::Access(self.region(region, Role::InOut, at)?.into())
+            }
+            ProgramStep { delay: Some(time), .. } => Action::Delay(self.names.time(&time.0, at)?),
+            ProgramStep { abort: Some(message), .. } => Action::Abort(message.clone(), at),
+            ProgramStep { scope: Some(steps), .. } => self.scope(step, steps, place)?,
+            ProgramStep { r#let: Some(values), .. } => {
+                return self.names.compile_let(&mut self.script.code, &mut self.program.places, values, at);
+            }
+            ProgramStep { r#for: Some(name), .. } => return self.repeat(step, name, place),
             _ => return self.branch(step, place),
         };
-        self.program.code.act(action);
+        self.script.code.act(action);
         Ok(())
     }
 
-    fn scope(&mut self, step: &'a Step, steps: &'a Steps, place: SourceSpan) -> Result<Action, ProgramError> {
+    fn scope(
+        &mut self,
+        step: &'a ProgramStep,
+        steps: &'a [ProgramStep],
+        place: SourceSpan,
+    ) -> Result<Action, ProgramError> {
         let manual = self.number(&step.manual, 0, place, "manual")?;
         let manual = manual
             .constant()
@@ -364,28 +309,28 @@ impl<'a> Compiler<'a> {
     }
 
     fn open(&mut self, scope: Scope) {
-        self.program.code.act(Action::Open(self.program.scopes.len() as u32));
+        self.script.code.act(Action::Open(self.program.scopes.len() as u32));
         self.program.scopes.push(scope);
     }
 
-    fn repeat(&mut self, step: &'a Step, name: &str, place: SourceSpan) -> Result<(), ProgramError> {
+    fn repeat(&mut self, step: &'a ProgramStep, name: &str, place: SourceSpan) -> Result<(), ProgramError> {
         required(&step.to, "for", "to", place)?;
         let (from, to) = (self.number(&step.from, 0, place, "from")?, self.number(&step.to, 0, place, "to")?);
-        let open = self.program.code.open_loop(&mut self.names, name, from, to, place)?;
+        let open = self.names.open_loop(&mut self.script.code, name, from, to, place)?;
         self.block(required(&step.r#do, "for", "do", place)?, place, "do")?;
-        self.program.code.close(&mut self.names, open);
+        self.names.close_loop(&mut self.script.code, open);
         Ok(())
     }
 
-    fn branch(&mut self, step: &'a Step, place: SourceSpan) -> Result<(), ProgramError> {
+    fn branch(&mut self, step: &'a ProgramStep, place: SourceSpan) -> Result<(), ProgramError> {
         let condition = self.number(&step.r#if, 0, place, "if")?;
-        let mut open = self.program.code.open_branch(&self.names, condition);
+        let mut open = self.script.code.open_branch(condition);
         self.block(required(&step.r#do, "if", "do", place)?, place, "do")?;
         if let Some(steps) = &step.r#else {
-            open = self.program.code.open_else(&mut self.names, open);
+            open = self.script.code.open_else(open);
             self.block(steps, place, "else")?;
         }
-        self.program.code.close(&mut self.names, open);
+        self.script.code.close(open);
         Ok(())
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::engine::units::Dimension;
 use crate::error::{Error, Result, unknown};
+use crate::formats::scenario::Scenario;
 use crate::formats::scenario::file::Either;
 use crate::formats::scenario::names::{self, Names};
-use crate::formats::scenario::{ProgramError, Scenario};
 use crate::io::{SourceSpan, SourceSpans};
+use crate::workload::ProgramError;
+use crate::workload::program::{MAX_RANKS, MAX_ROUNDS};
 
-const MAX_RANKS: i64 = 4096;
-const MAX_ROUNDS: i64 = 1_000_000;
 const RESERVED: [&str; 4] = ["rank", "round", "true", "false"];
 
 struct Definition<'a> {
@@ -26,7 +26,7 @@ pub(super) fn define(scenario: &Scenario, names: &mut Names, places: &mut Source
     let file = &*scenario.file;
     let mut definitions = BTreeMap::new();
     let at = places.key(SourceSpan::ROOT, "params");
-    names::check_count(file.params.len(), at).map_err(|fault| places.error(at, fault.0.1))?;
+    names::check_count(file.params.len(), at).map_err(|error| places.error(at, error.cause()))?;
     for (name, param) in &file.params {
         let (value, choices) = match param {
             Either::Short(value) => (value, &[][..]),
@@ -57,8 +57,8 @@ pub(super) fn define(scenario: &Scenario, names: &mut Names, places: &mut Source
         definition.default.get_or_insert(definition.text);
         definition.text = value;
     }
-    evaluate(&definitions, names).map_err(|fault| {
-        let (place, cause) = *fault.0;
+    evaluate(&definitions, names).map_err(|error| {
+        let (place, cause) = (error.place(), error.cause());
         match definitions
             .iter()
             .find(|(_, definition)| definition.place == place && definition.default.is_some())
@@ -104,8 +104,8 @@ fn evaluate(definitions: &BTreeMap<&str, Definition>, names: &mut Names) -> Resu
             (value, dimension) = (names.lower(&tree, unit, place)?, unit);
         }
         match name {
-            "ranks" => ranks = value.within(&[], "`ranks`", 1..=MAX_RANKS)?,
-            "rounds" => rounds = value.within(&[], "`rounds`", 1..=MAX_ROUNDS)?,
+            "ranks" => ranks = value.within(&[], "`ranks`", 1..=MAX_RANKS.into())?,
+            "rounds" => rounds = value.within(&[], "`rounds`", 1..=MAX_ROUNDS.into())?,
             _ => {}
         }
         names.constant(name, value.value(&[])?, dimension);
@@ -113,7 +113,7 @@ fn evaluate(definitions: &BTreeMap<&str, Definition>, names: &mut Names) -> Resu
     Ok((ranks as u32, rounds as u32))
 }
 
-/// A parameter's value, spelt as its `choices` spell it if it has any. A boolean may be in any case.
+/// A parameter's value, written as its `choices` write it if it has any. A boolean may be in any case.
 fn chosen<'a>(text: &'a str, choices: &'a [String]) -> Option<&'a str> {
     let typed = text.trim();
     if choices.is_empty() || choices.iter().any(|choice| choice == typed) {

@@ -6,17 +6,18 @@ use super::Compiler;
 use crate::engine::units::{Dimension, counted};
 use crate::error::unknown;
 use crate::formats::scenario::body::{self, Signature};
-use crate::formats::scenario::expr::Expr;
-use crate::formats::scenario::file::{self, Either, List, Step, Times};
+use crate::formats::scenario::file::{self, Either, List, ProgramStep, Times};
 use crate::formats::scenario::names;
-use crate::formats::scenario::program::{
-    self, Action, Allocation, Base, DepStep, Grid, Ids, Kernel, MAX_INDICES, NewTensor, Region, Role, Scalar,
-    SubmitStep, Timing, Variable,
-};
-use crate::formats::scenario::syntax::{self, Reference, Subscript};
-use crate::formats::scenario::{Arg, ProgramError, Symbol, View};
+use crate::formats::scenario::syntax::{self, Reference};
 use crate::io::SourceSpan;
 use crate::trace::{Parts, TaskKind};
+use crate::workload::expr::{Expr, Subscript};
+use crate::workload::program::{self, Kernel};
+use crate::workload::script::{
+    self, Action, Allocation, Base, DepStep, Grid, Ids, MAX_INDICES, NewTensor, Region, Scalar, SubmitStep,
+    Timing, Variable,
+};
+use crate::workload::{Arg, ProgramError, Role, Symbol, View, flow};
 
 fn reference(text: &str, place: SourceSpan) -> Result<Reference<'_>, ProgramError> {
     syntax::reference(text).map_err(|cause| ProgramError::new(place, cause))
@@ -42,7 +43,7 @@ fn whole(role: Role, tensor: Symbol, view: View, manual_dep: bool, place: Source
 impl<'a> Compiler<'a> {
     pub(super) fn submit(
         &mut self,
-        step: &'a Step,
+        step: &'a ProgramStep,
         kind: TaskKind,
         name: &'a str,
         place: SourceSpan,
@@ -111,7 +112,7 @@ impl<'a> Compiler<'a> {
         Ok(Action::Submit(Box::new(compiled)))
     }
 
-    fn grid(&mut self, step: &Step, kind: TaskKind, place: SourceSpan) -> Result<Grid, ProgramError> {
+    fn grid(&mut self, step: &ProgramStep, kind: TaskKind, place: SourceSpan) -> Result<Grid, ProgramError> {
         let grid = [
             self.number(&step.blocks, 1, place, "blocks")?,
             self.number(&step.sync_start, 0, place, "sync_start")?,
@@ -134,7 +135,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// The name of a dummy or an allocation is added at its first use.
-    pub(super) fn kernel_number(&mut self, kind: TaskKind, name: &'a str) -> u32 {
+    fn kernel_number(&mut self, kind: TaskKind, name: &'a str) -> u32 {
         *self.kernels.entry((kind == TaskKind::Kernel, name)).or_insert_with(|| {
             self.program.kernels.push(Kernel {
                 name: name.to_owned(),
@@ -276,7 +277,7 @@ impl<'a> Compiler<'a> {
                     scope: (0, 0),
                 },
                 variable,
-                heap: program::heap_block(&view),
+                heap: script::heap_block(&view),
                 shape: known.is_none().then_some(shape),
             });
         }
@@ -284,7 +285,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// Compiles `with`, and leaves its names in sight for the kernel's time.
-    fn scalars(&mut self, step: &Step, parent: SourceSpan) -> Result<Vec<Scalar>, ProgramError> {
+    fn scalars(&mut self, step: &ProgramStep, parent: SourceSpan) -> Result<Vec<Scalar>, ProgramError> {
         let mut values = Vec::new();
         for (name, value) in &step.with {
             let at = self.key(parent, "with");
@@ -304,7 +305,7 @@ impl<'a> Compiler<'a> {
     /// Compiles the kernel's body for this step's arguments, unless a time takes its place.
     fn body(
         &mut self,
-        step: &Step,
+        step: &ProgramStep,
         name: &str,
         parts: Parts,
         call: &SubmitStep,
@@ -327,7 +328,7 @@ impl<'a> Compiler<'a> {
 
     fn timing(
         &mut self,
-        step: &'a Step,
+        step: &'a ProgramStep,
         kernel: &str,
         parts: Parts,
         place: SourceSpan,
@@ -349,7 +350,7 @@ impl<'a> Compiler<'a> {
         };
         // The program's own names win, so that a loop variable called `block` still works.
         let sees_block = !self.names.is_bound("block");
-        for (name, slot) in [("block", program::BLOCK), ("blocks", program::BLOCKS)] {
+        for (name, slot) in [("block", flow::BLOCK), ("blocks", flow::BLOCKS)] {
             if !self.names.is_bound(name) {
                 self.names.expose(name, slot as u32, Dimension::Number);
             }
@@ -401,7 +402,7 @@ impl<'a> Compiler<'a> {
 }
 
 /// An AIV task names one vector core, but its blocks run on either.
-pub(super) fn by_block(parts: Parts, mut times: [Vec<Expr>; 3]) -> Timing {
+fn by_block(parts: Parts, mut times: [Vec<Expr>; 3]) -> Timing {
     if parts == Parts::AIV {
         times[2] = times[1].clone();
     }

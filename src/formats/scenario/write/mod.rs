@@ -1,0 +1,73 @@
+//! A built graph as the text of a scenario file, which runs as the graph does.
+
+mod lines;
+mod steps;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::file::{self, Formula, Kernel, On, ScenarioFile, Tensor};
+use crate::error::{Error, Result};
+use crate::trace::{Parts, Shape};
+use crate::workload::signals::{COUNTERS, NOTIFY, SCALARS};
+use crate::workload::{Dtype, Program, TaskGraph};
+use steps::ProgramSteps;
+
+/// The steps are made one at a time as they are written, since each takes about a kilobyte.
+#[derive(Serialize)]
+struct WrittenFile<'a> {
+    #[serde(flatten)]
+    head: ScenarioFile,
+    program: ProgramSteps<'a>,
+}
+
+pub(crate) fn text(graph: &TaskGraph, description: &str) -> Result<String> {
+    let program = graph.with_bodies()?;
+    if !program.collectives.is_empty() {
+        return Err(Error::new(graph.name(), "a graph with collectives cannot be written as a scenario"));
+    }
+    let count = |count: u32| (count > 1).then(|| Formula::from(&count));
+    // The only tensor that such a program can have is that of the counters.
+    let tensors = program.tensors.iter().map(|counters| {
+        let shape = vec![Formula::from(&counters.view.elements())];
+        (COUNTERS.to_owned(), Tensor { shape, dtype: Dtype::I32, manual_dep: true, view_of: None })
+    });
+    let head = ScenarioFile {
+        version: file::VERSION,
+        description: description.to_owned(),
+        model: graph.model_name().map(str::to_owned),
+        set: graph.settings().iter().map(|(key, setting)| (key.clone(), setting.value.clone())).collect(),
+        ranks: count(program.ranks),
+        rounds: count(program.rounds),
+        tensors: tensors.collect(),
+        kernels: kernels(&program, graph.settings().contains_key("cores.unit")),
+        ..ScenarioFile::default()
+    };
+    Ok(lines::text(&WrittenFile { head, program: ProgramSteps::new(&program)? }))
+}
+
+fn kernels(program: &Program, has_one_kind_of_core: bool) -> BTreeMap<String, Kernel> {
+    let mut kernels = BTreeMap::new();
+    for kernel in program.kernels.iter().filter(|kernel| kernel.parts.count() > 0) {
+        let on = match kernel.parts.shape() {
+            Shape::Aic => On::Aic,
+            Shape::Aiv if has_one_kind_of_core => On::Core,
+            Shape::Aiv => On::Aiv,
+            Shape::Mix => On::Mix,
+        };
+        let names_cores = on == On::Mix && kernel.parts != Parts::ALL;
+        let cores = kernel.parts.iter().filter(|_| names_cores).map(|part| Parts::NAMES[part].to_owned());
+        kernels.insert(kernel.name.clone(), Kernel { on, cores: cores.collect(), ..Kernel::default() });
+    }
+    for (index, body) in (0..).zip(&program.bodies) {
+        let (counter, peer) = (format!("{COUNTERS}[{}]", SCALARS[0]), SCALARS[1]);
+        let steps = match index {
+            NOTIFY => json!([{"notify": counter, "peer": peer}]),
+            _ => json!([{"wait_signal": counter, "completion": "deferred"}]),
+        };
+        kernels.entry(body.kernel.clone()).or_default().body = serde_json::from_value(steps).ok();
+    }
+    kernels
+}

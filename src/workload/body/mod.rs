@@ -1,0 +1,136 @@
+//! Kernel bodies, compiled: what each role of a block does, and to which buffers and barriers.
+//!
+//! Nothing here has a duration or a state, so a simulator and a real device can both run it.
+
+pub(crate) mod arithmetic;
+pub(crate) mod fabric;
+mod operand;
+mod operation;
+mod tma;
+
+use super::error::ProgramError;
+pub(crate) use super::expr::Expr;
+use super::flow::BLOCKS;
+pub(crate) use super::flow::{Code, Walker};
+use super::symbol::Symbol;
+use super::view::View;
+use crate::trace::{Diagnostic, Parts};
+pub(crate) use operand::{Barrier, Base, Buffer, Fifo, Member, Operand, Row};
+pub(crate) use operation::{
+    Arrive, BarrierOp, Completion, CopyOp, Function, Operation, Phase, Pipe, Reach, Real, Step, Work,
+    WorkKind,
+};
+pub(crate) use tma::Form;
+
+/// The counter of TMA store groups, which every role has.
+pub(crate) const STORE_GROUPS: usize = 0;
+
+/// An mbarrier's counts have 20 bits, and its transaction count a sign as well.
+pub(crate) const MAX_BARRIER_COUNT: i64 = (1 << 20) - 1;
+
+/// The slot of `lane`, after those that every program has. A call's scalars follow it.
+pub(crate) const LANE: usize = BLOCKS + 1;
+
+/// A kernel's body, for the arguments of one `submit` step.
+#[derive(Debug, Default)]
+pub(crate) struct Body {
+    pub kernel: String,
+    pub parts: Parts,
+    pub roles: Vec<Role>,
+    pub buffers: Vec<Buffer>,
+    pub barriers: Vec<Barrier>,
+    pub flags: Vec<Flag>,
+    pub fifos: Vec<Fifo>,
+    /// The names of the in-order counters.
+    pub counters: Vec<String>,
+    /// The arguments that it may write.
+    pub written: Vec<usize>,
+    /// Whether it has a step between ranks.
+    pub communicates: bool,
+    /// Why the chip would refuse it or fault, as far as that shows before it runs.
+    pub flaws: Vec<Diagnostic>,
+    /// How many variables its code uses.
+    pub slots: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Role {
+    pub name: String,
+    /// The cores that run it.
+    pub parts: Parts,
+    /// How many times each of them runs it at once.
+    pub lanes: u32,
+    pub code: Code<Step>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Flag {
+    pub row: Row,
+    pub from: Pipe,
+    pub to: Pipe,
+    pub set: bool,
+}
+
+/// What one task passes to its body.
+#[derive(Debug)]
+pub(crate) struct Call {
+    /// An index into the program's bodies.
+    pub body: u32,
+    /// Each argument's tensor and region.
+    pub args: Box<[(Symbol, View)]>,
+    pub scalars: Box<[i64]>,
+    pub round: u32,
+    pub blocks: u32,
+    pub sync_start: bool,
+}
+
+impl Operand {
+    pub fn view(&self, body: &Body, call: &Call, variables: &[i64]) -> Result<View, ProgramError> {
+        let mut view = match self.base {
+            Base::Argument(index) => call.args[index].1,
+            Base::Buffer(index) => body.buffers[index].view,
+        };
+        self.narrow(&mut view, variables)?;
+        Ok(view)
+    }
+}
+
+impl Body {
+    /// A body with no roles yet.
+    pub fn new(kernel: &str, parts: Parts) -> Body {
+        Body {
+            kernel: kernel.to_owned(),
+            parts,
+            counters: vec!["store groups".to_owned()],
+            ..Body::default()
+        }
+    }
+
+    /// The start of one lane's run through a role.
+    pub fn walker(&self, call: &Call, rank: u32, block: u32, lane: u32) -> Walker {
+        let mut walker = Walker::in_kernel(self.slots, i64::from(call.blocks) * i64::from(self.lanes()));
+        walker.variables[..=LANE]
+            .copy_from_slice(&[rank, call.round, block, call.blocks, lane].map(i64::from));
+        walker.variables[LANE + 1..][..call.scalars.len()].copy_from_slice(&call.scalars);
+        walker
+    }
+
+    /// The steps that each of its tasks is sure to take.
+    pub fn least_steps(&self) -> u64 {
+        let steps = |role: &Role| role.code.at_least(|_| 1).saturating_mul(role.lanes.into());
+        self.roles.iter().map(steps).fold(0, u64::saturating_add)
+    }
+
+    /// How many lanes run in a block, over all its roles and cores.
+    pub fn lanes(&self) -> u32 {
+        self.roles.iter().map(|role| role.lanes * role.parts.count()).sum()
+    }
+
+    pub fn barrier_name(&self, number: usize) -> String {
+        self.barriers.iter().find_map(|barrier| barrier.row.label(number)).unwrap_or_default()
+    }
+
+    pub fn flag_name(&self, number: usize) -> String {
+        self.flags.iter().find_map(|flag| flag.row.label(number)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,105 @@
+//! The buffers, barriers and FIFOs that a body declares, and how its steps name them.
+
+use crate::io::SourceSpan;
+use crate::model::Space;
+use crate::workload::error::ProgramError;
+use crate::workload::expr::{Expr, Subscript};
+use crate::workload::view::View;
+
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    pub name: String,
+    /// A FIFO's slots are a buffer in [`Space::Gm`], which the block's cores share.
+    pub space: Space,
+    /// All of it. Stages are the first axis.
+    pub view: View,
+    pub stages: Option<u32>,
+    pub offset: u64,
+    /// The next offset that suits any TMA copy, and that no buffer with an `offset` of its own takes.
+    pub aligned_offset: u64,
+    pub swizzle: Option<u64>,
+    pub place: SourceSpan,
+}
+
+/// A name for one barrier or flag, or for `stages` of them.
+#[derive(Debug)]
+pub(crate) struct Row {
+    pub name: String,
+    pub stages: Option<u32>,
+    /// The number of its first one, among all of a core's barriers or flags.
+    pub first: usize,
+}
+
+impl Row {
+    pub fn numbers(&self) -> std::ops::Range<usize> {
+        self.first..self.first + self.stages.unwrap_or(1) as usize
+    }
+
+    /// `full[2]`, if the row holds the barrier or flag with this number.
+    pub(super) fn label(&self, number: usize) -> Option<String> {
+        self.numbers().contains(&number).then(|| match self.stages {
+            Some(_) => format!("{}[{}]", self.name, number - self.first),
+            None => self.name.clone(),
+        })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Barrier {
+    pub row: Row,
+    /// None where the body initialises it.
+    pub arrivals: Option<i64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Fifo {
+    /// An index into the body's buffers, which has its name, and a stage for each slot.
+    pub buffer: usize,
+    pub slots: u32,
+    /// The flags of each vector core that say "a tile is ready" and "there is room".
+    pub ready: usize,
+    pub room: usize,
+}
+
+/// One barrier or flag of a [`Row`].
+#[derive(Debug)]
+pub(crate) struct Member {
+    pub first: usize,
+    pub stages: u32,
+    pub index: Expr,
+}
+
+impl Member {
+    pub fn number(&self, variables: &[i64]) -> Result<usize, ProgramError> {
+        Ok(self.first + self.index.within(variables, "the index", 0..=i64::from(self.stages) - 1)? as usize)
+    }
+}
+
+/// A region of an argument or of a buffer.
+#[derive(Debug)]
+pub(crate) struct Operand {
+    pub base: Base,
+    pub space: Space,
+    pub name: String,
+    pub subscripts: Vec<Subscript<Expr>>,
+    pub place: SourceSpan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Base {
+    /// An index into the call's `args`.
+    Argument(usize),
+    /// An index into the body's `buffers`.
+    Buffer(usize),
+}
+
+impl Operand {
+    /// Turns all of its argument or buffer into its own region.
+    pub fn narrow(&self, view: &mut View, variables: &[i64]) -> Result<(), ProgramError> {
+        if self.subscripts.is_empty() {
+            Ok(())
+        } else {
+            view.slice(|| &self.name, &self.subscripts, variables, self.place)
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! What a step of a body does.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::operand::{Member, Operand};
+use super::tma::Form;
+use crate::io::SourceSpan;
+use crate::model::{Compute, Cycles, Space};
+use crate::workload::error::ProgramError;
+use crate::workload::expr::Expr;
+use crate::workload::view::View;
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub operation: Operation,
+    /// What messages and swimlanes call it, such as `copy a to tile`.
+    pub label: String,
+    pub place: SourceSpan,
+}
+
+#[derive(Debug)]
+pub(crate) enum Operation {
+    Copy(CopyOp),
+    Work(Work),
+    SetFlag(Member, Pipe),
+    WaitFlag(Member, Pipe),
+    /// Waits for one pipe, or for all.
+    PipeBarrier(Option<Pipe>),
+    /// Each names one of the body's FIFOs.
+    Push(usize, Operand),
+    Pop(usize, Operand),
+    Free(usize),
+    Barrier(Member, BarrierOp),
+    Commit,
+    /// Waits until all but the newest `pending` groups of a counter have landed, or been `read`.
+    WaitCount {
+        counter: usize,
+        pending: Expr,
+        read: bool,
+    },
+    Fence,
+    Sync(Reach),
+    Abort(String),
+    Fabric(Box<super::fabric::FabricOp>),
+}
+
+#[derive(Debug)]
+pub(crate) struct CopyOp {
+    pub from: Operand,
+    pub to: Operand,
+    pub completion: Completion,
+    pub atomic: bool,
+    /// The form that a TMA copy must take, where the step says.
+    pub form: Option<Form>,
+}
+
+impl CopyOp {
+    pub fn is_tma(&self) -> bool {
+        matches!(self.completion, Completion::Barrier(_) | Completion::Group)
+    }
+
+    /// Whether its two regions suit each other. [`Form::choose`] has TMA's further rules.
+    pub fn check(&self, from: &View, to: &View, place: SourceSpan) -> Result<(), ProgramError> {
+        if self.is_tma() && from.dtype != to.dtype {
+            Err(ProgramError::new(place, "TMA does not convert, and these regions differ in `dtype`"))
+        } else if !self.is_tma() && from.elements() != to.elements() {
+            let cause =
+                format!("the source has {} elements, and the destination {}", from.elements(), to.elements());
+            Err(ProgramError::new(place, cause))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// How anyone can know that a copy is done.
+#[derive(Debug)]
+pub(crate) enum Completion {
+    /// It holds this pipe until then.
+    InOrder(Pipe),
+    /// It is a group of its own on this counter.
+    Counter(usize),
+    /// A TMA load.
+    Barrier(Member),
+    /// A TMA store.
+    Group,
+}
+
+#[derive(Debug)]
+pub(crate) struct Work {
+    pub kind: WorkKind,
+    pub pipe: Pipe,
+    pub reads: Vec<Operand>,
+    pub writes: Vec<Operand>,
+}
+
+#[derive(Debug)]
+pub(crate) enum WorkKind {
+    Vector(Function, Option<Real>),
+    /// A third region that it reads is the one that it adds to.
+    Matmul {
+        transpose: bool,
+    },
+    Timed(Expr),
+}
+
+#[derive(Debug)]
+pub(crate) enum BarrierOp {
+    Init(Expr),
+    Arrive(Arrive),
+    ExpectTx(Expr),
+    CompleteTx(Expr),
+    Wait {
+        phase: Phase<Expr>,
+        timeout: Option<Expr>,
+        /// The variable that learns whether it passed. Without one, a timeout is a failure.
+        passed: Option<usize>,
+    },
+    Inval,
+}
+
+#[derive(Debug)]
+pub(crate) struct Arrive {
+    pub arrivals: Expr,
+    pub bytes: Option<Expr>,
+    pub drop: bool,
+    pub no_complete: bool,
+    /// The variable that gets the phase before the arrival.
+    pub token: Option<usize>,
+}
+
+/// How a wait names a phase.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase<T> {
+    Parity(T),
+    Token(T),
+}
+
+/// A real number, or an integer expression.
+#[derive(Debug)]
+pub(crate) enum Real {
+    Literal(f64),
+    Integer(Expr),
+}
+
+impl Real {
+    pub fn value(&self, variables: &[i64]) -> Result<f64, ProgramError> {
+        match self {
+            Real::Literal(value) => Ok(*value),
+            Real::Integer(value) => Ok(value.value(variables)? as f64),
+        }
+    }
+}
+
+/// A unit of an Ascend core that works in order. `scalar` is the role itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Pipe {
+    Mte2,
+    Mte1,
+    Cube,
+    Vector,
+    Fix,
+    Mte3,
+    Scalar,
+}
+
+impl Pipe {
+    /// Those that run beside the role.
+    pub const ALL: [Pipe; 6] = [Pipe::Mte2, Pipe::Mte1, Pipe::Cube, Pipe::Vector, Pipe::Fix, Pipe::Mte3];
+
+    pub fn name(self) -> &'static str {
+        ["mte2", "mte1", "cube", "vector", "fix", "mte3", "scalar"][self as usize]
+    }
+
+    /// The pipe that makes such a copy.
+    pub fn between(from: Space, to: Space) -> Pipe {
+        match (from, to) {
+            (Space::Shared | Space::Registers, _) | (_, Space::Shared | Space::Registers) => Pipe::Scalar,
+            (Space::Gm, _) => Pipe::Mte2,
+            (Space::L0c, _) => Pipe::Fix,
+            (_, Space::Gm) => Pipe::Mte3,
+            (Space::L1, _) => Pipe::Mte1,
+            _ => Pipe::Vector,
+        }
+    }
+}
+
+/// Who meets at a `sync`: a role's lanes, a block's roles, a task's blocks, or a block on every
+/// core of the kernel's kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reach {
+    Role,
+    Block,
+    Task,
+    Device,
+}
+
+/// What a `vector` step computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Function {
+    Add,
+    Sub,
+    #[serde(alias = "scale")]
+    Mul,
+    Div,
+    Max,
+    Exp,
+    Convert,
+    Fill,
+    #[serde(alias = "reduce")]
+    Sum,
+    RowMax,
+}
+
+impl Function {
+    pub fn name(self) -> &'static str {
+        ["add", "sub", "mul", "div", "max", "exp", "convert", "fill", "sum", "row_max"][self as usize]
+    }
+
+    /// How many regions it takes, where a scalar counts as one.
+    pub fn operands(self) -> usize {
+        match self {
+            Function::Add | Function::Sub | Function::Mul | Function::Div | Function::Max => 2,
+            _ => 1,
+        }
+    }
+
+    pub fn reduces(self) -> bool {
+        matches!(self, Function::Sum | Function::RowMax)
+    }
+
+    /// The model's key for it, and that key's value.
+    pub fn cost(self, with_scalar: bool, compute: &Compute) -> (&'static str, Option<Cycles>) {
+        match self {
+            Function::Div => ("compute.divide", compute.divide),
+            _ if with_scalar => ("compute.scalar", compute.scalar),
+            Function::Mul => ("compute.multiply", compute.multiply),
+            Function::Exp => ("compute.exp", compute.exp),
+            Function::Convert => ("compute.convert", compute.convert),
+            Function::Sum | Function::RowMax => ("compute.reduce", compute.reduce),
+            _ => ("compute.add", compute.add),
+        }
+    }
+}
