@@ -7,8 +7,6 @@ mod diagnostics;
 pub(crate) mod meter;
 pub(crate) mod recorder;
 pub(crate) use commands as requests;
-mod thinning;
-mod traffic;
 
 use crate::engine::Time;
 use crate::model::Model;

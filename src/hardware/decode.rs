@@ -46,10 +46,10 @@ pub(super) fn trace(plan: &Plan, mut trace: Trace, events: &[Event]) -> Trace {
             EventKind::Drain => (PhaseKind::Drain, event.subject),
         };
         let (rank, thread) = (actor / schedulers, Some((actor % schedulers) as u16));
-        trace.phases.push(Phase { rank, thread, kind, start, end, count });
+        trace.simpler.phases.push(Phase { rank, thread, kind, start, end, count });
     }
     trace.rows = rows.into_iter().filter_map(|(row, ran)| ran.then_some(row)).collect();
-    trace.phases.sort_by_key(|phase| (phase.rank, phase.thread, phase.start, phase.end));
+    trace.simpler.phases.sort_by_key(|phase| (phase.rank, phase.thread, phase.start, phase.end));
     trace
 }
 

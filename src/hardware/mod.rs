@@ -80,6 +80,17 @@ pub(crate) fn measure(
     device: &Device,
     options: Options,
 ) -> Result<Measurement> {
+    measure_with(program, model, device, options, &|| Ok(()))
+}
+
+/// As [`measure`]. It calls `proceed` before each run, and stops with any error from it.
+pub(crate) fn measure_with(
+    program: &Program,
+    model: &Model,
+    device: &Device,
+    options: Options,
+    proceed: &dyn Fn() -> Result<()>,
+) -> Result<Measurement> {
     if model.cores.unit.is_none() {
         let cause = format!("a device has one kind of core, and this model has two; use `{}`", device.name());
         return Err(model.error("cores.unit", cause));
@@ -101,6 +112,7 @@ pub(crate) fn measure(
     let plan = plan(0).and_then(|first| if first.machine.engines == 0 { Ok(first) } else { plan(1) })?;
     let mut traces = Vec::new();
     for _ in 0..=options.repeats.max(1) {
+        proceed()?;
         let run = device.run(&plan, options.timeout)?;
         let mut trace = decode::trace(&plan, device.blank_trace(&plan), &run.events);
         let disturbance = decode::disturbance(&trace);

@@ -1,10 +1,10 @@
-//! One line for each run of a block on a core, and for each task that had none.
+//! One line for each run of a block on a core, and one for each other task.
 
 use std::io::{self, Write};
 
 use super::text::csv_text;
 use crate::engine::Time;
-use crate::trace::{BlockExecution, Parts, Shape, Trace};
+use crate::trace::{BlockExecution, Interval, Parts, Shape, Trace};
 
 const HEADER: [&str; 16] = [
     "rank",
@@ -27,24 +27,31 @@ const HEADER: [&str; 16] = [
 
 pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     let mut table = csv::Writer::from_writer(out);
-    table.write_record(HEADER)?;
+    let has_tracks = trace.tasks.iter().any(|task| task.track.is_some());
+    table.write_record(HEADER.into_iter().chain(has_tracks.then_some("track")))?;
     let mut rows: Vec<&BlockExecution> = trace.rows.iter().collect();
     rows.sort_by_key(|row| (row.task, row.block, row.core));
+    let mut executions = vec![None; trace.tasks.len()];
+    for execution in &trace.executions {
+        executions[execution.task as usize] = Some(execution.interval());
+    }
     let mut rest = &rows[..];
     for (index, task) in (0..).zip(&trace.tasks) {
         let (own, later) = rest.split_at(rest.iter().take_while(|row| row.task == index).count());
         rest = later;
+        let track = trace.track_of(index).map(|track| csv_text(&track.name));
         for row in own.iter().map(|&row| Some(row)).chain(own.is_empty().then_some(None)) {
+            let run = row.map(BlockExecution::interval).or(executions[index as usize]);
             let times = [
                 task.submit.map(|submit| submit.end),
                 task.ready,
                 row.and_then(|row| row.dispatch),
                 row.and_then(|row| row.receive),
-                row.map(|row| row.start),
-                row.map(|row| row.end),
+                run.map(|run| run.start),
+                run.map(|run| run.end),
                 row.and_then(|row| row.finish),
                 task.completed,
-                row.map(|row| row.end - row.start),
+                run.map(Interval::length),
             ];
             table.serialize((
                 task.rank,
@@ -55,6 +62,7 @@ pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
                 row.map(|row| csv_text(trace.layout.kind_name(trace.layout.kind(row.core)))),
                 times.map(|time| time.map(Time::ns)),
                 row.map(|row| part(trace, row)),
+                has_tracks.then_some(&track).as_slice(),
             ))?;
         }
     }

@@ -78,6 +78,10 @@ impl<'a> Columns<'a> {
     }
 }
 
+fn have_fixed_schedulers(runs: &[Titled]) -> bool {
+    runs.iter().all(|(_, run)| run.fixed_scheduler)
+}
+
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
@@ -90,7 +94,7 @@ fn part(time: Time, run: &Explanation) -> Option<String> {
 fn path(runs: &[Titled]) -> Section {
     let mut table = Columns::new("Critical path", runs);
     for cause in Cause::ALL {
-        table.row(cause.name(), |run| part(run.latency.get(cause), run));
+        table.row(cause.name_on(have_fixed_schedulers(runs)), |run| part(run.latency.get(cause), run));
     }
     table.row("total", |run| part(run.latency.total(), run));
     table.1
@@ -114,19 +118,26 @@ fn waiting(runs: &[Titled]) -> Section {
     let mut table = Columns::new("Waiting, summed over all rows", runs);
     let mut row =
         |label: &str, cell: fn(&Waiting) -> String| table.row(label, |run| run.waiting.as_ref().map(cell));
-    row("stranded in a pending slot", |sum| {
-        format!("{} in {}", sum.stranded, counted(sum.stranded_rows, "row"))
-    });
-    row("pending, with no core free", |sum| sum.pending.to_string());
+    let uses_slots =
+        |run: &Titled| run.1.waiting.as_ref().is_some_and(|sum| sum.stranded + sum.pending > Time::ZERO);
+    if !have_fixed_schedulers(runs) || runs.iter().any(uses_slots) {
+        row("stranded in a pending slot", |sum| {
+            format!("{} in {}", sum.stranded, counted(sum.stranded_rows, "row"))
+        });
+        row("pending, with no core free", |sum| sum.pending.to_string());
+    }
     row("undispatched, with a core free", |sum| sum.undispatched.to_string());
     row("undispatched, with no core free", |sum| sum.queued.to_string());
     table.1
 }
 
+/// These metrics judge simpler's scheduler threads, so a run that has none shows nothing here.
 fn overhead(runs: &[Titled]) -> Section {
     let mut table = Columns::new("Overhead metrics", runs);
     let mut row = |label: &str, cell: &dyn Fn(&Overhead) -> Option<String>| {
-        table.row(label, |run| cell(&run.overhead).filter(|_| run.overhead.dependency_path.tasks > 0));
+        table.row(label, |run| {
+            cell(&run.overhead).filter(|_| run.overhead.dependency_path.tasks > 0 && !run.fixed_scheduler)
+        });
     };
     let spread = |delays: Option<Delays>| delays.map(|delays| format!("{} / {}", delays.mean, delays.max));
     row("head, mean / max", &|all| spread(all.head));
@@ -154,7 +165,7 @@ fn scopes(runs: &[Titled]) -> Section {
     scopes.sort_by_key(|scope| std::cmp::Reverse(scope.stalled));
     let row = |scope: &ScopeUse| {
         let both =
-            |spell: fn(&RingLevel) -> String| format!("{} / {}", spell(&scope.most), spell(&scope.peak));
+            |format: fn(&RingLevel) -> String| format!("{} / {}", format(&scope.most), format(&scope.peak));
         vec![
             scope.name.clone(),
             scope.ring.to_string(),

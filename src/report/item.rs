@@ -3,36 +3,63 @@
 use rustc_hash::FxHashMap;
 
 use super::palette::Paint;
-use crate::trace::{Interval, SpanKind, Trace};
+use crate::trace::{Interval, SpanKind, Trace, TrackKind};
 
 /// A line of one rank's timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Lane {
     Orchestrator,
-    Thread(u16),
+    Scheduler(u16),
     Core(u32),
     Track(u32),
     /// What the rank sends.
     Transfers,
 }
 
+/// The lanes that every output keeps together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LaneGroup {
+    /// The orchestrator, scheduler threads and host threads.
+    Runtime,
+    /// The device's tracks that run whole tasks.
+    Streams,
+    /// The layout's cores and their pipes.
+    Cores,
+    Fabric,
+}
+
 impl Lane {
     pub fn name(self, trace: &Trace) -> String {
         match self {
+            Lane::Orchestrator if trace.has_fixed_scheduler() => "host".to_owned(),
             Lane::Orchestrator => "orchestrator".to_owned(),
-            Lane::Thread(thread) => trace.layout.thread_name(thread),
+            Lane::Scheduler(thread) => trace.layout.thread_name(thread),
             Lane::Core(core) => trace.layout.core_name(core),
             Lane::Track(track) => trace.tracks[track as usize].name.clone(),
             Lane::Transfers => "transfers".to_owned(),
         }
     }
 
-    /// The core that it shows, or opens up.
+    /// The core that it shows, or that its pipe belongs to.
     pub fn core(self, trace: &Trace) -> Option<u32> {
         match self {
             Lane::Core(core) => Some(core),
             Lane::Track(track) => trace.tracks[track as usize].core,
             _ => None,
+        }
+    }
+
+    pub fn group(self, trace: &Trace) -> LaneGroup {
+        match self {
+            Lane::Orchestrator | Lane::Scheduler(_) => LaneGroup::Runtime,
+            Lane::Core(_) => LaneGroup::Cores,
+            Lane::Transfers => LaneGroup::Fabric,
+            Lane::Track(track) => match trace.tracks[track as usize].kind {
+                TrackKind::HostThread => LaneGroup::Runtime,
+                TrackKind::Stream | TrackKind::Core => LaneGroup::Streams,
+                TrackKind::Pipe => LaneGroup::Cores,
+                TrackKind::Engine | TrackKind::Link => LaneGroup::Fabric,
+            },
         }
     }
 
@@ -48,6 +75,7 @@ pub(super) enum Item {
     Submit(u32),
     Phase(u32),
     Row(u32),
+    Execution(u32),
     Span(u32),
     Transfer(u32),
 }
@@ -57,8 +85,9 @@ impl Item {
         let submitted = (0..).zip(&trace.tasks).filter(|(_, task)| task.submit.is_some());
         submitted
             .map(|(task, _)| Item::Submit(task))
-            .chain((0..trace.phases.len() as u32).map(Item::Phase))
+            .chain((0..trace.simpler.phases.len() as u32).map(Item::Phase))
             .chain((0..trace.rows.len() as u32).map(Item::Row))
+            .chain((0..trace.executions.len() as u32).map(Item::Execution))
             .chain((0..trace.spans.len() as u32).map(Item::Span))
             .chain((0..trace.transfers.len() as u32).map(Item::Transfer))
     }
@@ -68,12 +97,16 @@ impl Item {
         match self {
             Item::Submit(task) => (trace.tasks[task as usize].rank, Lane::Orchestrator),
             Item::Phase(phase) => {
-                let phase = &trace.phases[phase as usize];
-                (phase.rank, phase.thread.map_or(Lane::Orchestrator, Lane::Thread))
+                let phase = &trace.simpler.phases[phase as usize];
+                (phase.rank, phase.thread.map_or(Lane::Orchestrator, Lane::Scheduler))
             }
             Item::Row(row) => {
                 let row = &trace.rows[row as usize];
                 (trace.tasks[row.task as usize].rank, Lane::Core(row.core))
+            }
+            Item::Execution(execution) => {
+                let task = &trace.tasks[trace.executions[execution as usize].task as usize];
+                (task.rank, Lane::Track(task.track.expect("a checked trace executes only tasks on tracks")))
             }
             Item::Span(span) => {
                 let track = trace.spans[span as usize].track;
@@ -88,8 +121,9 @@ impl Item {
             Item::Submit(i) => {
                 trace.tasks[i as usize].submit.map(|it| (it.start, it.end)).unwrap_or_default()
             }
-            Item::Phase(i) => (trace.phases[i as usize].start, trace.phases[i as usize].end),
+            Item::Phase(i) => (trace.simpler.phases[i as usize].start, trace.simpler.phases[i as usize].end),
             Item::Row(i) => (trace.rows[i as usize].start, trace.rows[i as usize].end),
+            Item::Execution(i) => (trace.executions[i as usize].start, trace.executions[i as usize].end),
             Item::Span(i) => (trace.spans[i as usize].start, trace.spans[i as usize].end),
             Item::Transfer(i) => (trace.transfers[i as usize].start, trace.transfers[i as usize].end),
         };
@@ -101,6 +135,7 @@ impl Item {
             Item::Submit(task) => Some(task),
             Item::Phase(_) => None,
             Item::Row(row) => Some(trace.rows[row as usize].task),
+            Item::Execution(execution) => Some(trace.executions[execution as usize].task),
             Item::Span(span) => trace.spans[span as usize].task,
             Item::Transfer(transfer) => trace.transfers[transfer as usize].task,
         }
@@ -109,8 +144,11 @@ impl Item {
     pub fn name(self, trace: &Trace) -> &str {
         match self {
             Item::Submit(task) => trace.kernel_name(&trace.tasks[task as usize]),
-            Item::Phase(phase) => trace.phases[phase as usize].kind.name(),
+            Item::Phase(_) => self.paint(trace).name(trace),
             Item::Row(row) => trace.kernel_name(&trace.tasks[trace.rows[row as usize].task as usize]),
+            Item::Execution(execution) => {
+                trace.kernel_name(&trace.tasks[trace.executions[execution as usize].task as usize])
+            }
             Item::Span(span) => &trace.labels[trace.spans[span as usize].label as usize],
             Item::Transfer(transfer) => &trace.labels[trace.transfers[transfer as usize].label as usize],
         }
@@ -119,12 +157,40 @@ impl Item {
     pub fn paint(self, trace: &Trace) -> Paint {
         match self {
             Item::Submit(_) => Paint::Submit,
-            Item::Phase(phase) => Paint::Phase(trace.phases[phase as usize].kind),
+            Item::Phase(phase) => Paint::Phase(trace.simpler.phases[phase as usize].kind),
             Item::Row(row) => Paint::Kernel(trace.tasks[trace.rows[row as usize].task as usize].kernel),
+            Item::Execution(execution) => {
+                let execution = &trace.executions[execution as usize];
+                match execution.kind {
+                    SpanKind::Compute if trace.is_on_host(execution.task) => Paint::Host,
+                    SpanKind::Compute => Paint::Kernel(trace.tasks[execution.task as usize].kernel),
+                    kind => Paint::Operation(kind),
+                }
+            }
+            Item::Span(span) if trace.spans[span as usize].kind == SpanKind::Range => {
+                Paint::Operation(SpanKind::Range)
+            }
             Item::Span(span) => Paint::Span(trace.spans[span as usize].kind),
             Item::Transfer(_) => Paint::Span(SpanKind::Copy),
         }
     }
+}
+
+/// The bars that the arrows of a task's edges join: its first and its last run. A task that did not run has none.
+pub(super) fn first_and_last_runs(trace: &Trace) -> Vec<Option<(Item, Item)>> {
+    let mut ends: Vec<Option<(Item, Item)>> = vec![None; trace.tasks.len()];
+    let rows = (0..trace.rows.len() as u32).map(Item::Row);
+    let items = rows.chain((0..trace.executions.len() as u32).map(Item::Execution));
+    for (item, (task, time)) in items.zip(trace.runs()) {
+        let (first, last) = ends[task as usize].get_or_insert((item, item));
+        if time.start < first.interval(trace).start {
+            *first = item;
+        }
+        if time.end >= last.interval(trace).end {
+            *last = item;
+        }
+    }
+    ends
 }
 
 /// Sorts items by rank and lane.

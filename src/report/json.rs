@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::prediction::Prediction;
 use crate::engine::Time;
-use crate::trace::{CoreKind, Diagnostic, PhaseKind, Summary, Trace};
+use crate::trace::{Diagnostic, PhaseKind, Summary, Trace};
 
 pub(crate) fn prediction(prediction: &Prediction) -> Value {
     let (runs, outcome) = (prediction.runs, &prediction.runs.typical);
@@ -26,21 +26,22 @@ pub(crate) fn prediction(prediction: &Prediction) -> Value {
         object["cpu_simulator"] = trace.origin.cpu_simulator.into();
     }
     object["notes"] = prediction.notes().into();
-    let back_pressure = outcome.back_pressure.iter().map(|pressure| {
-        json!({
-            "ring": pressure.ring,
-            "resource": match pressure.kind {
-                PhaseKind::WindowStall => "task_window",
-                PhaseKind::HeapStall => "heap",
-                PhaseKind::PoolStall => "dep_pool",
-                _ => "tensor_map",
-            },
-            "stalls": pressure.stalls,
-            "stalled_ns": pressure.stalled.ns(),
-            "longest_ns": pressure.longest.ns(),
-            "head": pressure.head.as_ref().map(|head| head.0.to_string()),
-        })
-    });
+    let back_pressure =
+        outcome.back_pressure.iter().filter(|_| !outcome.summary.fixed_scheduler).map(|pressure| {
+            json!({
+                "ring": pressure.ring,
+                "resource": match pressure.kind {
+                    PhaseKind::WindowStall => "task_window",
+                    PhaseKind::HeapStall => "heap",
+                    PhaseKind::PoolStall => "dep_pool",
+                    _ => "tensor_map",
+                },
+                "stalls": pressure.stalls,
+                "stalled_ns": pressure.stalled.ns(),
+                "longest_ns": pressure.longest.ns(),
+                "head": pressure.head.as_ref().map(|head| head.0.to_string()),
+            })
+        });
     object["back_pressure"] = back_pressure.collect();
     let [bulk, mapped] = outcome.summary.tma_copies;
     object["tma_copies"] = json!({ "1d": bulk, "tensor_map": mapped });
@@ -72,12 +73,12 @@ fn with_diagnostics(mut object: Value, diagnostics: &[Diagnostic]) -> Value {
 
 fn totals(name: &str, model: &str, summary: &Summary) -> Value {
     let layout = &summary.layout;
-    let kinds = [CoreKind::Aic, CoreKind::Aiv].into_iter().filter(|&kind| layout.count(kind) > 0);
-    let utilisation: Map<_, _> =
-        kinds.map(|kind| (layout.kind_name(kind).to_lowercase(), summary.utilisation(kind).into())).collect();
+    let shares = super::utilisation::shares(summary).into_iter();
+    let utilisation: Map<_, _> = shares.map(|(name, share)| (name.to_lowercase(), share.into())).collect();
     let rings = summary
         .rings
         .iter()
+        .filter(|_| !summary.fixed_scheduler)
         .map(|ring| json!({ "peak": ring.peak, "limit": ring.limit, "stalled_ns": ring.stalled.ns() }));
     json!({
         "name": name,

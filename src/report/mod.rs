@@ -23,6 +23,7 @@ mod swimlane;
 pub(crate) mod terminal;
 pub(crate) mod text;
 mod traffic;
+mod utilisation;
 mod view;
 
 use std::path::Path;

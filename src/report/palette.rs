@@ -47,6 +47,10 @@ pub(super) enum Paint {
     Kernel(u32),
     Submit,
     Phase(PhaseKind),
+    /// A host thread's own code.
+    Host,
+    /// Anything else on a stream or a host thread that is no kernel.
+    Operation(SpanKind),
     Span(SpanKind),
     /// A stretch of the critical path.
     Cause(Cause),
@@ -56,12 +60,15 @@ impl Paint {
     pub fn name(self, trace: &Trace) -> &str {
         match self {
             Paint::Kernel(kernel) => &trace.kernels[kernel as usize],
+            Paint::Submit if trace.has_fixed_scheduler() => "launch",
             Paint::Submit => "submit",
+            Paint::Phase(kind) if kind.is_ring_stall() && trace.has_fixed_scheduler() => {
+                Cause::RingStall.name_on(true)
+            }
             Paint::Phase(kind) => kind.name(),
-            Paint::Span(SpanKind::Compute) => "compute",
-            Paint::Span(SpanKind::Copy) => "copy",
-            Paint::Span(SpanKind::Wait) => "wait",
-            Paint::Cause(cause) => cause.name(),
+            Paint::Host => "host code",
+            Paint::Operation(kind) | Paint::Span(kind) => kind.name(),
+            Paint::Cause(cause) => cause.name_on(trace.has_fixed_scheduler()),
         }
     }
 
@@ -79,8 +86,8 @@ impl<'a> Palette<'a> {
         let mut totals: BTreeMap<&str, Time> = BTreeMap::new();
         for Panel { trace, .. } in panels {
             let mut busy = vec![Time::ZERO; trace.kernels.len()];
-            for row in &trace.rows {
-                busy[trace.tasks[row.task as usize].kernel as usize] += row.end - row.start;
+            for (task, time) in trace.runs().filter(|&(task, _)| !trace.is_on_host(task)) {
+                busy[trace.tasks[task as usize].kernel as usize] += time.length();
             }
             for (name, busy) in trace.kernels.iter().zip(busy) {
                 *totals.entry(name).or_default() += busy;
@@ -115,9 +122,17 @@ impl<'a> Palette<'a> {
             Paint::Phase(PhaseKind::PoolStall) => 0x96173f,
             Paint::Phase(PhaseKind::TensorMapStall) => 0xe0479e,
             Paint::Phase(PhaseKind::ScalarWait) => 0xf0b429,
-            Paint::Span(SpanKind::Compute) => 0x2f7d5b,
-            Paint::Span(SpanKind::Copy) => 0x6bb1d6,
-            Paint::Span(SpanKind::Wait) => 0xf6cfc9,
+            Paint::Host | Paint::Cause(Cause::Host) => 0xc2a878,
+            Paint::Operation(kind) | Paint::Span(kind) => match kind {
+                SpanKind::Compute => 0x2f7d5b,
+                SpanKind::Copy => 0x6bb1d6,
+                SpanKind::Wait => 0xf6cfc9,
+                SpanKind::Launch => 0x66758c,
+                SpanKind::Collective => 0x3d4f7c,
+                SpanKind::Range => 0xd9dee6,
+            },
+            Paint::Cause(Cause::Launch) => 0x66758c,
+            Paint::Cause(Cause::Copy) => 0x8fa3d9,
             Paint::Cause(Cause::Kernel) => 0x2f7d5b,
             Paint::Cause(Cause::Orchestration) => 0x66758c,
             Paint::Cause(Cause::RingStall) => 0xd1242f,

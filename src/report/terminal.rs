@@ -4,13 +4,21 @@ use std::fmt::Write;
 
 use super::prediction::{Prediction, Range};
 use super::text::printable;
+use super::{traffic, utilisation};
 use crate::engine::Time;
 use crate::engine::units::{self, count, counted};
 use crate::sim::{BackPressure, name_ranks};
-use crate::trace::{CoreKind, Diagnostic, Layout, RingUse, Source, Summary, Trace};
+use crate::trace::{Diagnostic, Layout, RingUse, Source, Summary, Trace};
 
-const LATENCY: &str = "start of orchestration to last completion";
 const MAKESPAN: &str = "first kernel start to last kernel end";
+
+fn latency_meaning(summary: &Summary) -> &'static str {
+    if summary.fixed_scheduler {
+        "start of the run to last completion"
+    } else {
+        "start of orchestration to last completion"
+    }
+}
 
 /// A prediction, beside what was recorded if it replays a capture.
 pub(crate) fn prediction(prediction: &Prediction) -> String {
@@ -22,8 +30,8 @@ pub(crate) fn prediction(prediction: &Prediction) -> String {
         predicted_times(&mut text, prediction);
         usage(&mut text, summary);
     }
-    rings(&mut text, &summary.rings);
-    for pressure in &outcome.back_pressure {
+    rings(&mut text, summary);
+    for pressure in outcome.back_pressure.iter().filter(|_| !summary.fixed_scheduler) {
         line(&mut text, "back-pressure", back_pressure(pressure));
     }
     if !outcome.assumed_kernels.is_empty() {
@@ -55,7 +63,7 @@ fn predicted_times(text: &mut String, prediction: &Prediction) {
     // A capture with no submit records does not say when orchestration began.
     let latency = recorded.as_ref().filter(|run| run.orchestration.is_some()).map(|run| run.latency);
     let figures = [
-        ("latency", runs.latency.median, latency, LATENCY),
+        ("latency", runs.latency.median, latency, latency_meaning(&runs.typical.summary)),
         ("makespan", runs.makespan.median, recorded.map(|run| run.makespan), MAKESPAN),
     ];
     for (index, (label, predicted, recorded, meaning)) in figures.into_iter().enumerate() {
@@ -91,18 +99,18 @@ pub(crate) fn recording(trace: &Trace) -> String {
     if trace.failed() {
         failure(&mut text, &summary, trace.origin.seed);
     } else {
-        if summary.orchestration.is_some() {
-            line(&mut text, "latency", format!("{} ({LATENCY})", summary.latency));
+        if summary.orchestration.is_some() || !trace.executions.is_empty() {
+            line(&mut text, "latency", format!("{} ({})", summary.latency, latency_meaning(&summary)));
         }
         line(&mut text, "makespan", format!("{} ({MAKESPAN})", summary.makespan));
         usage(&mut text, &summary);
     }
-    rings(&mut text, &summary.rings);
+    rings(&mut text, &summary);
     notes(&mut text, &trace.notes);
     text + &diagnostics(&trace.diagnostics)
 }
 
-/// Those that differ only in the rank that leads their message are said once, for all those ranks.
+/// Diagnostics that differ only in the rank that starts their message are printed once, for all those ranks.
 pub(crate) fn diagnostics(diagnostics: &[Diagnostic]) -> String {
     let mut folded: Vec<(Diagnostic, Vec<u32>)> = Vec::new();
     for diagnostic in diagnostics {
@@ -131,7 +139,16 @@ pub(crate) fn line(text: &mut String, label: &str, value: String) {
 }
 
 fn heading(name: &str, origin: &str, summary: &Summary) -> String {
-    let title = format!("{name} {origin}: {}, {}", counted(summary.tasks, "task"), device(&summary.layout));
+    let mut parts = vec![counted(summary.tasks, "task")];
+    if summary.layout.clusters > 0 {
+        parts.push(device(&summary.layout));
+    } else if summary.layout.ranks > 1 {
+        parts.push(counted(summary.layout.ranks.into(), "rank"));
+    }
+    parts.extend(
+        summary.tracks.iter().map(|(&kind, used)| counted(used.count, utilisation::track_noun(kind))),
+    );
+    let title = format!("{name} {origin}: {}", parts.join(", "));
     format!("{}\n\n", printable(&title))
 }
 
@@ -146,22 +163,29 @@ pub(crate) fn device(layout: &Layout) -> String {
 fn usage(text: &mut String, summary: &Summary) {
     let layout = &summary.layout;
     if let Some(span) = summary.orchestration {
-        let waits =
-            [(summary.ring_stall(), "stalled on full rings"), (summary.scalar_wait, "waiting for tensors")];
+        let (label, stall) = if summary.fixed_scheduler {
+            ("launching", "stalled on a full launch queue")
+        } else {
+            ("orchestrator", "stalled on full rings")
+        };
+        let waits = [(summary.ring_stall(), stall), (summary.scalar_wait, "waiting for tensors")];
         let waits =
             waits.iter().filter(|wait| wait.0 > Time::ZERO).map(|(time, what)| format!(", {time} {what}"));
-        line(text, "orchestrator", format!("{span}{}", waits.collect::<String>()));
+        line(text, label, format!("{span}{}", waits.collect::<String>()));
     }
     if let Some(busy) = summary.scheduler_busy {
         let threads = u64::from(layout.threads()) * u64::from(layout.ranks);
         let share = 100.0 * busy.share_of(summary.latency * threads);
         line(text, "schedulers", format!("{busy} of work, {share:.0}% of {}", counted(threads, "thread")));
     }
-    let kinds = [CoreKind::Aic, CoreKind::Aiv].into_iter().filter(|&kind| layout.count(kind) > 0);
-    let shares =
-        kinds.map(|kind| format!("{} {:.1}%", layout.kind_name(kind), 100.0 * summary.utilisation(kind)));
-    line(text, "utilisation", shares.collect::<Vec<_>>().join(", "));
-    summary.traffic.iter().for_each(|traffic| super::traffic::lines(text, traffic));
+    let shares = utilisation::shares(summary).into_iter();
+    let shares: Vec<_> = shares.map(|(name, share)| format!("{name} {:.1}%", 100.0 * share)).collect();
+    if !shares.is_empty() {
+        line(text, "utilisation", shares.join(", "));
+    }
+    for (label, value) in summary.traffic.iter().flat_map(traffic::lines) {
+        line(text, label, value);
+    }
     let forms = summary.tma_copies.into_iter().zip(["as 1-D", "by tensor map"]).filter(|form| form.0 > 0);
     let forms: Vec<_> = forms.map(|(copies, how)| format!("{} {how}", count(copies))).collect();
     if !forms.is_empty() {
@@ -169,7 +193,8 @@ fn usage(text: &mut String, summary: &Summary) {
     }
 }
 
-fn rings(text: &mut String, rings: &[RingUse]) {
+fn rings(text: &mut String, summary: &Summary) {
+    let rings = if summary.fixed_scheduler { &[] } else { &summary.rings[..] };
     for (index, RingUse { peak, limit, .. }) in
         rings.iter().enumerate().filter(|(_, ring)| ring.peak.tasks > 0)
     {

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
-use super::terminal::line;
 use crate::engine::Time;
 use crate::engine::units::{counted, size};
 use crate::trace::Traffic;
@@ -12,7 +11,9 @@ use crate::trace::Traffic;
 /// How many links and ranks the summary names. The JSON has them all.
 const NAMED: usize = 3;
 
-pub(super) fn lines(text: &mut String, traffic: &Traffic) {
+/// The summary's lines, each as its label and its text.
+pub(super) fn lines(traffic: &Traffic) -> Vec<(&'static str, String)> {
+    let mut lines = Vec::new();
     let Traffic { links, communicating, hidden, held_up, .. } = traffic;
     let mut busiest: Vec<_> = links.iter().map(|link| (traffic.utilisation(link), link)).collect();
     busiest.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -26,22 +27,22 @@ pub(super) fn lines(text: &mut String, traffic: &Traffic) {
         } else {
             String::new()
         };
-        line(text, "links", lead + &named.collect::<Vec<_>>().join("; "));
+        lines.push(("links", lead + &named.collect::<Vec<_>>().join("; ")));
     }
     if *communicating > Time::ZERO {
         let share = 100.0 * hidden.share_of(*communicating);
-        line(
-            text,
+        lines.push((
             "transfers",
             format!("{communicating} over all ranks, {share:.0}% of it hidden behind compute"),
-        );
+        ));
     }
     let mut late: Vec<_> = held_up.iter().enumerate().filter(|(_, time)| **time > Time::ZERO).collect();
     late.sort_by_key(|&(_, time)| Reverse(time));
     if !late.is_empty() {
         let named = late.iter().take(NAMED).map(|(rank, time)| format!("rank {rank} ({time})"));
-        line(text, "waited for", named.collect::<Vec<_>>().join(", "));
+        lines.push(("waited for", named.collect::<Vec<_>>().join(", ")));
     }
+    lines
 }
 
 pub(super) fn json(traffic: &Traffic) -> Value {

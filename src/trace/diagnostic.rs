@@ -49,7 +49,7 @@ impl Diagnostic {
         self.details.get(key)
     }
 
-    /// The same diagnostic, with its message put in a wider setting.
+    /// The same diagnostic, with its message rewritten.
     pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Diagnostic {
         Diagnostic { message: reword(&self.message), ..self }
     }
@@ -64,6 +64,21 @@ impl Diagnostic {
         &self.message
     }
 
+    /// Where in the input it arose, if that is known.
+    pub fn place(&self) -> Option<&str> {
+        self.detail("place")?.as_str()
+    }
+
+    /// A change that would mend it, if one is known.
+    pub fn fix(&self) -> Option<&str> {
+        self.detail("fix")?.as_str()
+    }
+
+    /// The message's facts, by their keys in the JSON form.
+    pub fn details(&self) -> &Map<String, Value> {
+        &self.details
+    }
+
     /// Whether the run failed. A warning leaves it successful.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
@@ -73,8 +88,8 @@ impl Diagnostic {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}[{}]: {}", if self.is_error() { "error" } else { "warning" }, self.kind, self.message)?;
-        for (key, lead) in [("place", "at"), ("fix", "fix:")] {
-            if let Some(Value::String(text)) = self.details.get(key) {
+        for (text, lead) in [(self.place(), "at"), (self.fix(), "fix:")] {
+            if let Some(text) = text {
                 write!(f, "\n  {lead} {text}")?;
             }
         }

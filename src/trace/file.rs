@@ -10,26 +10,110 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Diagnostic, Source, Trace};
+use super::version1::{self, OldFile};
+use super::{Diagnostic, Layout, Phase, RingLevel, RingSample, Round, Scope, SimplerSection, Source, Trace};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::io::{parse_json, read_text, write_whole};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// The record of one run. Times are whole picoseconds.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "tickmesh trace")]
 struct TraceFile<'a> {
-    /// The format's version: 1.
+    /// The format's version: 2.
     version: u64,
     trace: Cow<'a, Trace>,
+    /// Absent unless the simpler runtime ran it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    simpler: Option<SavedSimpler<'a>>,
+}
+
+/// The simpler runtime's scheduler threads, and what they and its orchestrator did.
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct SavedSimpler<'a> {
+    /// Threads that own clusters, on each rank; 0 where a capture does not say.
+    schedulers: u16,
+    /// Whether one more thread resolves dependencies.
+    resolver: bool,
+    /// Each cluster's thread; empty where a capture does not say.
+    owners: Cow<'a, [u16]>,
+    phases: Cow<'a, [Phase]>,
+    scopes: Cow<'a, [Scope]>,
+    /// In time order. Empty for a single round whose tasks could run as they were submitted.
+    rounds: Cow<'a, [Round]>,
+    /// In time order within a rank.
+    ring_samples: Cow<'a, [RingSample]>,
+    /// Each ring's capacities; empty where they were not recorded.
+    ring_limits: Cow<'a, [RingLevel]>,
+}
+
+impl TraceFile<'_> {
+    fn of(trace: &Trace) -> TraceFile<'_> {
+        let (layout, section) = (&trace.layout, &trace.simpler);
+        let simpler = SavedSimpler {
+            schedulers: layout.schedulers,
+            resolver: layout.resolver,
+            owners: Cow::from(&layout.owners),
+            phases: Cow::from(&section.phases),
+            scopes: Cow::from(&section.scopes),
+            rounds: Cow::from(&section.rounds),
+            ring_samples: Cow::from(&section.ring_samples),
+            ring_limits: Cow::from(&section.ring_limits),
+        };
+        let simpler = (simpler != SavedSimpler::default()).then_some(simpler);
+        TraceFile { version: VERSION, trace: Cow::Borrowed(trace), simpler }
+    }
+
+    fn into_trace(self) -> Trace {
+        let (trace, saved) = (self.trace.into_owned(), self.simpler.unwrap_or_default());
+        let (schedulers, resolver) = (saved.schedulers, saved.resolver);
+        Trace {
+            layout: Layout { schedulers, resolver, owners: saved.owners.into_owned(), ..trace.layout },
+            simpler: SimplerSection {
+                phases: saved.phases.into_owned(),
+                scopes: saved.scopes.into_owned(),
+                rounds: saved.rounds.into_owned(),
+                ring_samples: saved.ring_samples.into_owned(),
+                ring_limits: saved.ring_limits.into_owned(),
+            },
+            ..trace
+        }
+    }
+}
+
+/// The key in a file of what [`Trace::check`] calls `position`.
+fn key_of(position: &str) -> String {
+    if position.starts_with("simpler") { position.to_owned() } else { format!("trace.{position}") }
 }
 
 #[derive(Deserialize)]
 struct Header {
     version: u64,
+}
+
+/// The trace in a file's text, and the file's version.
+fn parse(path: &Path, text: &str) -> Result<(Trace, u64)> {
+    // A file may be large, so the version is read in a pass of its own only if this one fails.
+    let parsed = parse_json::<TraceFile>(path, text);
+    let version = match &parsed {
+        Ok(file) => file.version,
+        Err(error) => parse_json::<Header>(path, text).map_err(|_| error.clone())?.version,
+    };
+    match version {
+        VERSION => Ok((parsed?.into_trace(), version)),
+        1 => parse_json::<OldFile>(path, text).map(|file| (file.migrate(), version)),
+        // A newer file's keys are not mistakes, so its version is the thing to report.
+        _ => {
+            let cause = format!(
+                "this tickmesh reads trace files up to version {VERSION}, and this one says {version}"
+            );
+            Err(Error::new(format!("{} (version)", path.display()), cause))
+        }
+    }
 }
 
 impl Trace {
@@ -40,20 +124,11 @@ impl Trace {
 
     /// Reads a trace, and checks that every index in it leads somewhere.
     pub fn read(path: &Path) -> Result<Trace> {
-        let text = read_text(path)?;
-        let parsed = parse_json::<TraceFile>(path, &text);
-        // A newer file's keys are not mistakes, so its version is the thing to report.
-        let version = parsed.as_ref().map(|file| file.version);
-        let version = version.or_else(|_| parse_json(path, &text).map(|header: Header| header.version));
-        if let Some(other) = version.ok().filter(|&version| version != VERSION) {
-            let cause =
-                format!("this tickmesh reads trace files up to version {VERSION}, and this one says {other}");
-            return Err(Error::new(format!("{} (version)", path.display()), cause));
+        let (mut trace, version) = parse(path, &read_text(path)?)?;
+        if let Err((position, cause)) = trace.check() {
+            let key = if version == VERSION { key_of(&position) } else { version1::key_of(&position) };
+            return Err(Error::new(format!("{} ({key})", path.display()), cause));
         }
-        let mut trace = parsed?.trace.into_owned();
-        trace
-            .check()
-            .map_err(|(place, cause)| Error::new(format!("{} (trace.{place})", path.display()), cause))?;
         if !trace.failed() {
             trace.diagnostics.extend(trace.unsaved_failure());
         }
@@ -95,7 +170,7 @@ impl Trace {
 
     fn write_json(&self, out: impl Write) -> io::Result<()> {
         let mut out = BufWriter::new(out);
-        serde_json::to_writer(&mut out, &TraceFile { version: VERSION, trace: Cow::Borrowed(self) })?;
+        serde_json::to_writer(&mut out, &TraceFile::of(self))?;
         out.write_all(b"\n")?;
         out.flush()
     }
@@ -112,7 +187,7 @@ mod tests {
 
     use super::*;
 
-    fn file() -> Value {
+    fn old_file() -> Value {
         json!({"version": 1, "trace": {
             "layout": {"ranks": 1, "clusters": 1, "schedulers": 1, "owners": [0]},
             "kernels": ["work"],
@@ -128,6 +203,10 @@ mod tests {
             "spans": [{"track": 0, "label": 0, "kind": "copy", "task": 0, "start": 1, "end": 2}],
             "transfers": [{"label": 0, "task": 0, "from_rank": 0, "to_rank": 0, "bytes": 8, "start": 1, "end": 2}],
         }})
+    }
+
+    fn file() -> Value {
+        serde_json::to_value(TraceFile::of(&read(&old_file()).unwrap())).unwrap()
     }
 
     fn read(file: &Value) -> Result<Trace> {
@@ -174,7 +253,7 @@ mod tests {
     #[test]
     fn every_index_is_checked() {
         let indices = [
-            ("tasks", "kernel rank parts"),
+            ("tasks", "kernel rank parts track"),
             ("edges", "from to"),
             ("rows", "task block core start"),
             ("phases", "rank thread start"),
@@ -187,10 +266,12 @@ mod tests {
         ];
         for (list, keys) in indices {
             for key in keys.split(' ') {
-                let mut file = file();
-                file["trace"][list][0][key] = 9.into();
-                let message = read(&file).unwrap_err().to_string();
-                assert!(message.contains(&format!("a.trace (trace.{list}[0])")), "{key}: {message}");
+                for mut file in [old_file(), file()] {
+                    let section = if file["trace"].get(list).is_some() { "trace" } else { "simpler" };
+                    file[section][list][0][key] = 9.into();
+                    let message = read(&file).unwrap_err().to_string();
+                    assert!(message.contains(&format!("a.trace ({section}.{list}[0])")), "{key}: {message}");
+                }
             }
         }
     }
@@ -200,7 +281,7 @@ mod tests {
         let mut file = file();
         file["trace"]["rows"][0]["finnish"] = 3.into();
         assert!(read(&file).unwrap_err().to_string().ends_with("did you mean `finish`?"));
-        file["version"] = 2.into();
-        assert!(read(&file).unwrap_err().to_string().ends_with("up to version 1, and this one says 2"));
+        file["version"] = 3.into();
+        assert!(read(&file).unwrap_err().to_string().ends_with("up to version 2, and this one says 3"));
     }
 }

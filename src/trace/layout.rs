@@ -11,14 +11,18 @@ use serde::{Deserialize, Serialize};
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Layout {
     pub ranks: u32,
+    /// 0 where every task runs on a track.
     pub clusters: u32,
     /// What a device with only one kind of core calls it, such as `SM`.
     pub unit: Option<String>,
     /// Threads that own clusters; 0 where a capture does not say.
+    #[serde(skip)]
     pub schedulers: u16,
     /// Whether one more thread resolves dependencies.
+    #[serde(skip)]
     pub resolver: bool,
     /// Each cluster's thread; empty where a capture does not say.
+    #[serde(skip)]
     pub owners: Vec<u16>,
 }
 
@@ -46,26 +50,27 @@ pub enum Shape {
 #[serde(transparent)]
 pub(crate) struct Parts(pub u8);
 
+impl CoreKind {
+    pub const ALL: [CoreKind; 2] = [CoreKind::Aic, CoreKind::Aiv];
+}
+
 impl Parts {
     pub const AIC: Parts = Parts(0b001);
     pub const AIV: Parts = Parts(0b010);
     pub const ALL: Parts = Parts(0b111);
     pub const NAMES: [&str; 3] = ["aic", "aiv0", "aiv1"];
 
-    #[inline]
     pub fn shape(self) -> Shape {
         use Shape::{Aic, Aiv, Mix};
         static SHAPES: [Shape; 8] = [Mix, Aic, Aiv, Mix, Aiv, Mix, Mix, Mix];
         SHAPES[usize::from(self.0 & 7)]
     }
 
-    #[inline]
     pub fn count(self) -> u32 {
-        // A digit for each value. That is quicker than `count_ones` where the target has no instruction for it.
+        // The constant has a hex digit for each value. `count_ones` is slower where the target lacks the instruction.
         0x3221_2110 >> (4 * (self.0 & 7)) & 3
     }
 
-    #[inline]
     pub fn iter(self) -> impl Iterator<Item = usize> {
         (0..3).filter(move |part| self.0 >> part & 1 == 1)
     }
@@ -89,6 +94,11 @@ impl Layout {
             CoreKind::Aiv if self.unit.is_some() => 0,
             CoreKind::Aiv => 2 * self.clusters,
         }
+    }
+
+    /// The numbers of the cores of one kind.
+    pub fn cores_of(&self, kind: CoreKind) -> std::ops::Range<u32> {
+        if kind == CoreKind::Aic { 0..self.clusters } else { self.clusters..self.cores() }
     }
 
     pub fn kind(&self, core: u32) -> CoreKind {

@@ -120,10 +120,10 @@ function describe({ run, task }, places) {
  */
 function placesOf(roots, run, tasks) {
   const places = new Map(tasks.map((task) => [task, /** @type {Place[]} */ ([])]));
+  const tracks = new Set(run.ranks.flatMap((rank) => [...rank.hosts, ...rank.streams]));
   for (const branch of descend(roots)) {
-    for (const { start, end, task } of branch.kind === "core" && branch.run === run
-      ? branch.lanes[0].levels
-      : []) {
+    const runsTasks = branch.kind === "core" || (branch.kind === "lane" && tracks.has(branch.lanes[0]));
+    for (const { start, end, task } of runsTasks && branch.run === run ? branch.lanes[0].levels : []) {
       task.forEach((task, index) => places.get(task)?.push({ branch, start: start[index], end: end[index] }));
     }
   }

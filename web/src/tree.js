@@ -30,7 +30,8 @@ function rankBranches(run, rank) {
     const lanes = cores.map(({ lane }) => lane);
     return name ? [branch(run, "group", name, lanes, members)] : members;
   });
-  return [...rank.runtime.map(leaf), ...clusters, ...rank.fabric.map(leaf)];
+  const above = [...rank.runtime, ...rank.hosts, ...rank.streams];
+  return [...above.map(leaf), ...clusters, ...rank.fabric.map(leaf)];
 }
 
 /**
@@ -41,9 +42,10 @@ export function plant(runs) {
   const roots = runs.flatMap((run) => {
     const ranks = run.ranks.flatMap((rank) => {
       const cores = rank.clusters.flatMap((cluster) => cluster.cores.map(({ lane }) => lane));
+      const device = [...rank.streams, ...cores];
       const members = rankBranches(run, rank);
       return rank.name
-        ? [branch(run, "heading", rank.name, cores.length ? cores : rank.fabric, members)]
+        ? [branch(run, "heading", rank.name, device.length ? device : rank.fabric, members)]
         : members;
     });
     const members = [branch(run, "lane", run.path.name, [run.path]), ...ranks];

@@ -35,6 +35,8 @@ interface Run {
 interface Rank {
   name: string;
   runtime: Lane[];
+  hosts: Lane[];
+  streams: Lane[];
   clusters: { name: string; cores: { lane: Lane; parts: Lane[] }[] }[];
   fabric: Lane[];
 }

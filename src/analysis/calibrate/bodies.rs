@@ -10,10 +10,9 @@ use serde_json::{Value, json};
 
 use super::Fit;
 use super::regression::{self, Estimate, Observation};
-use crate::engine::Time;
 use crate::formats::scenario::{self, Scenario};
 use crate::model::{self, Model};
-use crate::trace::{Interval, Trace};
+use crate::trace::{BlockExecution, IntervalSet, Trace, TraceIndex};
 use crate::workload::Op;
 use crate::workload::graph;
 
@@ -125,7 +124,8 @@ impl Samples {
         self.0.get(kernel).map_or(&[], Vec::as_slice)
     }
 
-    /// Takes nothing from a trace that is not one of a probe as it ships.
+    /// Takes nothing from a trace that is not one of a probe as it ships. Only the name can tell, which no
+    /// file shares with a built-in scenario: an edited copy has the same tasks, but other turns or bodies.
     fn gather(&mut self, trace: &Trace, model: &Model) -> Option<()> {
         let name = scenario::builtin_names()
             .into_iter()
@@ -146,17 +146,13 @@ impl Samples {
         });
         let recorded = trace.tasks.iter().map(|task| trace.kernel_name(task));
         walked.ok().filter(|()| recorded.eq(tasks.iter().map(|task| task.0.as_str())))?;
-        let mut runs: Vec<_> = trace.rows.iter().map(|row| (row.task, row.start, row.end)).collect();
-        runs.sort_unstable();
-        for runs in runs.chunk_by(|a, b| a.0 == b.0) {
-            let (kernel, sample) = &mut tasks[runs[0].0 as usize];
-            let mut covered = Time::ZERO;
-            for &(_, start, end) in runs {
-                sample.time +=
-                    Interval { start: start.max(covered), end: end.max(covered) }.length().0 as f64;
-                covered = covered.max(end);
+        let index = TraceIndex::new(trace);
+        for (task, (kernel, sample)) in (0..).zip(tasks) {
+            if index.rows_of(task).next().is_some() {
+                let running = IntervalSet::union(index.rows_of(task).map(BlockExecution::interval));
+                let sample = Sample { time: running.length().0 as f64, ..sample };
+                self.0.entry(kernel.clone()).or_default().push(sample);
             }
-            self.0.entry((*kernel).clone()).or_default().push(std::mem::take(sample));
         }
         Some(())
     }

@@ -1,7 +1,7 @@
 //! Which of the runtime's mechanisms a set-up used. A profiler can turn some of them off.
 
 use super::Fit;
-use super::timeline::{Run, Timeline};
+use super::timeline::{CoreTurn, Timeline};
 use crate::analysis::replay::Replay;
 use crate::engine::Time;
 use crate::error::Result;
@@ -31,7 +31,7 @@ pub(super) fn detect(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) 
     // Without dispatch stamps, only a pending row can follow its predecessor this closely.
     let close = fit.base.cores.pickup.mean * 3;
     let pending = |timeline: &Timeline, stamps: bool| {
-        let is_pending = |run: &&Run| {
+        let is_pending = |run: &&CoreTurn| {
             run.previous.is_some_and(|previous| {
                 if stamps {
                     run.row.dispatch < previous.finish

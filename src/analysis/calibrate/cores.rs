@@ -2,11 +2,11 @@
 
 use super::Fit;
 use super::regression::{self, Estimate};
-use super::timeline::{Run, Timeline};
+use super::timeline::{CoreTurn, Timeline};
 use crate::engine::Time;
 
 pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
-    let gather = |time: &dyn Fn(&Run) -> Option<Time>| {
+    let gather = |time: &dyn Fn(&CoreTurn) -> Option<Time>| {
         let ungated = timelines.iter().flat_map(|timeline| {
             timeline.runs.iter().filter(|run| !timeline.is_gated(run.row) && !timeline.came_early(run.row))
         });
@@ -15,8 +15,8 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     // With no dispatch stamps, the core's own note of when it saw the task is the nearest thing.
     let has_stamps = timelines.iter().any(Timeline::has_stamps);
     let (posted, from) = match has_stamps {
-        true => ((|run| run.row.dispatch) as fn(&Run) -> Option<Time>, "dispatch"),
-        false => ((|run| run.row.receive) as fn(&Run) -> Option<Time>, "receipt"),
+        true => ((|run| run.row.dispatch) as fn(&CoreTurn) -> Option<Time>, "dispatch"),
+        false => ((|run| run.row.receive) as fn(&CoreTurn) -> Option<Time>, "receipt"),
     };
     let warm = gather(&|run| {
         posted(run)

@@ -68,7 +68,7 @@ fn submits(timeline: &Timeline, pays_edges: bool) -> (Option<Gap>, Vec<Gap>) {
     // Every rank pays the same costs, so the first is evidence enough.
     let rank = trace.tasks[0].rank;
     let zero = timeline.zero(rank);
-    let stalls = trace.phases.iter().filter(|phase| phase.thread.is_none() && phase.rank == rank);
+    let stalls = trace.simpler.phases.iter().filter(|phase| phase.thread.is_none() && phase.rank == rank);
     let mut stalls: Vec<Time> = stalls.map(|phase| phase.end).collect();
     stalls.sort_unstable();
     let (mut opening, mut gaps) = (None, Vec::new());
@@ -76,7 +76,7 @@ fn submits(timeline: &Timeline, pays_edges: bool) -> (Option<Gap>, Vec<Gap>) {
     let mut before = Some(zero);
     for (index, task) in trace.tasks.iter().enumerate().filter(|(_, task)| task.rank == rank) {
         let is_cold = !std::mem::replace(&mut is_warm[task.kernel as usize], true);
-        let edges = if pays_edges { timeline.producers[index].len() } else { 0 };
+        let edges = if pays_edges { timeline.index.producers(index as u32).len() } else { 0 };
         let own = match task.kind {
             TaskKind::Allocation => [0.0, 0.0, 0.0, 1.0],
             _ => [1.0, f64::from(is_cold), edges as f64, 0.0],

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Fit;
 use super::regression::{self, Observation};
-use super::timeline::{Run, Timeline};
+use super::timeline::{CoreTurn, Timeline};
 use crate::engine::Time;
 use crate::trace::{BlockExecution, Layout};
 
@@ -45,7 +45,7 @@ struct Stamp<'t> {
     at: Time,
     /// For a finish, its core's position in the thread's sweep. None for a batch.
     turn: Option<usize>,
-    runs: Vec<Run<'t>>,
+    runs: Vec<CoreTurn<'t>>,
 }
 
 pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
@@ -78,7 +78,7 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
 }
 
 /// What handling the finish of these rows, all on one core, pays for.
-fn handling(runs: &[Run], crowd: f64) -> Counts {
+fn handling(runs: &[CoreTurn], crowd: f64) -> Counts {
     let mut counts = Counts::default();
     (counts[POLL], counts[COMPLETE], counts[CONTENTION]) = (1.0, runs.len() as f64, crowd);
     counts[COLD_CORE] = f64::from(runs[0].previous.is_none());
@@ -86,12 +86,13 @@ fn handling(runs: &[Run], crowd: f64) -> Counts {
 }
 
 /// For each finish stamp and its core, how many other threads were still handling one of theirs.
-fn crowds(runs: &[Run], layout: &Layout, costs: &Counts) -> BTreeMap<(Time, u32), f64> {
-    let mut finishes: Vec<Run> = runs.iter().copied().filter(|run| run.row.finish.is_some()).collect();
-    let order = |run: &Run| (run.row.finish.unwrap_or_default(), layout.owner(run.row.core), run.row.core);
+fn crowds(runs: &[CoreTurn], layout: &Layout, costs: &Counts) -> BTreeMap<(Time, u32), f64> {
+    let mut finishes: Vec<CoreTurn> = runs.iter().copied().filter(|run| run.row.finish.is_some()).collect();
+    let order =
+        |run: &CoreTurn| (run.row.finish.unwrap_or_default(), layout.owner(run.row.core), run.row.core);
     finishes.sort_by_key(order);
     let mut busy_until = BTreeMap::new();
-    let crowd = |runs: &[Run]| {
+    let crowd = |runs: &[CoreTurn]| {
         let (at, thread, core) = order(&runs[0]);
         busy_until.remove(&thread);
         let crowd = busy_until.values().filter(|&&until| until > at).count() as f64;
@@ -116,14 +117,14 @@ impl Gaps {
             let crowds = crowds(runs, layout, costs);
             for thread in 0..layout.schedulers {
                 let turns = layout.sweep(thread).into_iter().zip(0..).collect();
-                Thread { timeline, number: thread, turns, busy: BTreeMap::new(), crowds: &crowds }
+                SchedulerStamps { timeline, number: thread, turns, busy: BTreeMap::new(), crowds: &crowds }
                     .gaps(runs, self);
             }
         }
     }
 }
 
-struct Thread<'a, 't> {
+struct SchedulerStamps<'a, 't> {
     timeline: &'a Timeline<'t>,
     number: u16,
     turns: BTreeMap<u32, usize>,
@@ -132,9 +133,9 @@ struct Thread<'a, 't> {
     crowds: &'a BTreeMap<(Time, u32), f64>,
 }
 
-impl<'t> Thread<'_, 't> {
-    fn gaps(&mut self, runs: &[Run<'t>], gaps: &mut Gaps) {
-        let mut stamps: BTreeMap<(Time, Option<usize>), Vec<Run>> = BTreeMap::new();
+impl<'t> SchedulerStamps<'_, 't> {
+    fn gaps(&mut self, runs: &[CoreTurn<'t>], gaps: &mut Gaps) {
+        let mut stamps: BTreeMap<(Time, Option<usize>), Vec<CoreTurn>> = BTreeMap::new();
         for run in runs {
             if let (Some(&turn), Some(dispatch), Some(finish)) =
                 (self.turns.get(&run.row.core), run.row.dispatch, run.row.finish)
@@ -216,7 +217,7 @@ impl<'t> Thread<'_, 't> {
             .into_iter()
             .filter(|&task| timeline.finished[task] == Some(stamp.at) && !timeline.trace.layout.resolver)
         {
-            let consumers = &timeline.consumers[task];
+            let consumers = timeline.consumers.get(task as u32);
             if timeline.has_dummy(consumers) {
                 return None;
             }
@@ -240,12 +241,12 @@ impl<'t> Thread<'_, 't> {
 
     /// A task's consumers that were on its fan-out list by `now`.
     fn wired(&self, task: usize, now: Time) -> impl Iterator<Item = usize> {
-        let consumers = self.timeline.consumers[task].iter().map(|&consumer| consumer as usize);
+        let consumers = self.timeline.consumers.get(task as u32).iter().map(|&consumer| consumer as usize);
         consumers.filter(move |&consumer| self.timeline.joined[consumer].is_none_or(|at| at <= now))
     }
 
     /// When a poll could first tell that a row was over.
-    fn shows_at(&self, run: &Run) -> Time {
+    fn shows_at(&self, run: &CoreTurn) -> Time {
         let pending = run.next.filter(|next| next.dispatch < run.row.finish);
         pending
             .map_or(run.row.end, |next| if self.timeline.is_gated(next) { run.row.end } else { next.start })
@@ -259,7 +260,7 @@ impl<'t> Thread<'_, 't> {
             let is_ready = timeline.resolved[task].is_none_or(|at| at <= now)
                 && timeline.joined[task].is_none_or(|at| at <= now);
             is_ready
-                && !timeline.has_dummy(&timeline.producers[task])
+                && !timeline.has_dummy(timeline.index.producers(task as u32))
                 && self.busy.get(&self.turns[&run.row.core]).is_none_or(Vec::is_empty)
         })
     }

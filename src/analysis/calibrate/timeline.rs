@@ -1,13 +1,13 @@
-//! A trace, indexed for the questions that calibration asks of it.
+//! What calibration infers from a trace's stamps: when each task was wired, staged and resolved.
 
 use std::collections::VecDeque;
 
 use crate::engine::Time;
-use crate::trace::{BlockExecution, Phase, PhaseKind, Source, TaskKind, Trace};
+use crate::trace::{BlockExecution, Groups, Phase, PhaseKind, Source, TaskKind, Trace, TraceIndex};
 
 /// A row with its neighbours on its core.
 #[derive(Clone, Copy)]
-pub(super) struct Run<'t> {
+pub(super) struct CoreTurn<'t> {
     pub row: &'t BlockExecution,
     pub rank: u32,
     pub previous: Option<&'t BlockExecution>,
@@ -16,13 +16,13 @@ pub(super) struct Run<'t> {
 
 pub(super) struct Timeline<'t> {
     pub trace: &'t Trace,
+    pub index: TraceIndex<'t>,
     /// By rank, core and start.
-    pub runs: Vec<Run<'t>>,
-    pub producers: Vec<Vec<u32>>,
-    pub consumers: Vec<Vec<u32>>,
-    /// For each task, the latest end among its producers' rows, and the latest finish stamp.
-    /// Dummies pass both on.
+    pub runs: Vec<CoreTurn<'t>>,
+    pub consumers: Groups<u32>,
+    /// For each task, the latest end among its producers' rows. A dummy passes on its own producers'.
     pub ended: Vec<Option<Time>>,
+    /// For each task, the latest finish stamp among its producers' rows, passed on in the same way.
     pub resolved: Vec<Option<Time>>,
     /// Each task's own latest finish stamp.
     pub finished: Vec<Option<Time>>,
@@ -31,49 +31,39 @@ pub(super) struct Timeline<'t> {
     pub has_staged: bool,
     /// The `wire` phases by rank and start, each with the tasks that it wired.
     pub wirings: Vec<(&'t Phase, Vec<u32>)>,
-    /// By when each task was on its producers' fan-out lists, where that is recorded.
+    /// The time by which each task was on its producers' fan-out lists, where that is recorded.
     pub joined: Vec<Option<Time>>,
 }
 
 impl<'t> Timeline<'t> {
     pub fn new(trace: &'t Trace) -> Timeline<'t> {
         let tasks = trace.tasks.len();
-        let (mut producers, mut consumers) = (vec![Vec::new(); tasks], vec![Vec::new(); tasks]);
-        for edge in &trace.edges {
-            producers[edge.to as usize].push(edge.from);
-            consumers[edge.from as usize].push(edge.to);
-        }
-        let latest = |stamp: fn(&BlockExecution) -> Option<Time>| {
-            let (mut own, mut before) = (vec![None; tasks], vec![None; tasks]);
-            trace.rows.iter().for_each(|row| own[row.task as usize] = stamp(row).max(own[row.task as usize]));
-            for task in 0..tasks {
-                before[task] = producers[task].iter().map(|&producer| own[producer as usize]).max().flatten();
-                own[task] = own[task].or(before[task]);
+        let index = TraceIndex::new(trace);
+        let dependencies = trace.edges.iter().filter(|edge| edge.is_dependency());
+        let consumers = Groups::new(tasks, dependencies.map(|edge| (edge.from, edge.to)));
+        let (_, ended) = latest_stamps(&index, |row| Some(row.end));
+        let (finished, resolved) = latest_stamps(&index, |row| row.finish);
+        let mut runs = Vec::with_capacity(trace.rows.len());
+        for (rank, core) in index.cores() {
+            let (mut rows, mut previous) = (index.rows_on(rank, core).peekable(), None);
+            while let Some(row) = rows.next() {
+                runs.push(CoreTurn {
+                    row,
+                    rank,
+                    previous: previous.replace(row),
+                    next: rows.peek().copied(),
+                });
             }
-            (own, before)
-        };
-        let ((_, ended), (finished, resolved)) = (latest(|row| Some(row.end)), latest(|row| row.finish));
-        let core = |row: &BlockExecution| (trace.tasks[row.task as usize].rank, row.core);
-        let mut rows: Vec<&BlockExecution> = trace.rows.iter().collect();
-        rows.sort_by_key(|row| (core(row), row.start, row.end));
-        let runs = rows.chunk_by(|a, b| core(a) == core(b)).flat_map(|rows| {
-            let neighbour = move |index: usize| rows.get(index).copied();
-            (0..rows.len()).map(move |index| Run {
-                row: rows[index],
-                rank: core(rows[index]).0,
-                previous: neighbour(index.wrapping_sub(1)),
-                next: neighbour(index + 1),
-            })
-        });
-        let wirings = wirings(trace, &producers);
+        }
+        let wirings = wirings(&index);
         let mut joined: Vec<_> = trace.tasks.iter().map(|task| Some(task.submit?.end)).collect();
         for (phase, tasks) in &wirings {
             tasks.iter().for_each(|&task| joined[task as usize] = Some(phase.end));
         }
         let mut timeline = Timeline {
             trace,
-            runs: runs.collect(),
-            producers,
+            runs,
+            index,
             consumers,
             ended,
             resolved,
@@ -136,19 +126,36 @@ impl<'t> Timeline<'t> {
     }
 }
 
+/// For each task, the latest stamp of its own rows, and the latest of its producers'. A task with no
+/// stamp of its own takes that of its producers.
+fn latest_stamps(
+    index: &TraceIndex,
+    stamp: fn(&BlockExecution) -> Option<Time>,
+) -> (Vec<Option<Time>>, Vec<Option<Time>>) {
+    let (mut own, mut of_producers) = (Vec::<Option<Time>>::new(), Vec::new());
+    for task in 0..index.trace.tasks.len() as u32 {
+        let before = index.producers(task).iter().filter_map(|&producer| own[producer as usize]).max();
+        own.push(index.rows_of(task).filter_map(stamp).max().or(before));
+        of_producers.push(before);
+    }
+    (own, of_producers)
+}
+
 /// A phase says only how many tasks it wired, but they are wired in the order of submission.
-fn wirings<'t>(trace: &'t Trace, producers: &[Vec<u32>]) -> Vec<(&'t Phase, Vec<u32>)> {
-    let mut phases: Vec<&Phase> = trace.phases.iter().filter(|phase| phase.kind == PhaseKind::Wire).collect();
+fn wirings<'t>(index: &TraceIndex<'t>) -> Vec<(&'t Phase, Vec<u32>)> {
+    let trace = index.trace;
+    let mut phases: Vec<&Phase> =
+        trace.simpler.phases.iter().filter(|phase| phase.kind == PhaseKind::Wire).collect();
     if phases.is_empty() {
         return Vec::new();
     }
     phases.sort_by_key(|phase| (phase.rank, phase.start));
     let mut queues = vec![VecDeque::new(); trace.layout.ranks as usize];
-    for (index, task) in trace.tasks.iter().enumerate() {
+    for (number, task) in (0..).zip(&trace.tasks) {
         // In a simulation, a task with no edges costs nothing to wire, and so leaves no phase.
-        let is_free = trace.origin.source == Source::Simulated && producers[index].is_empty();
+        let is_free = trace.origin.source == Source::Simulated && index.producers(number).is_empty();
         if task.kind != TaskKind::Allocation && !is_free {
-            queues[task.rank as usize].push_back(index as u32);
+            queues[task.rank as usize].push_back(number);
         }
     }
     let with_tasks = |phase: &'t Phase| {

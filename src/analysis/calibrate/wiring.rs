@@ -12,7 +12,7 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     let mut samples = Vec::new();
     for timeline in timelines {
         for (phase, tasks) in &timeline.wirings {
-            let edges: usize = tasks.iter().map(|&task| timeline.producers[task as usize].len()).sum();
+            let edges: usize = tasks.iter().map(|&task| timeline.index.producers(task).len()).sum();
             samples.push(((phase.end - phase.start).0 as f64, edges as f64));
         }
     }
@@ -31,7 +31,7 @@ fn would_show_wiring(trace: &Trace) -> bool {
     !is_hosted
         && trace.origin.source != Source::Measured
         && !trace.edges.is_empty()
-        && trace.phases.iter().any(|phase| phase.kind == PhaseKind::Dispatch)
+        && trace.simpler.phases.iter().any(|phase| phase.kind == PhaseKind::Dispatch)
 }
 
 /// A ratio of totals, so that a replay gives the thread as much work as it had. The model has no cost

@@ -1,15 +1,15 @@
 //! What a trace did not record, and where that time went instead.
 
-use super::cover::Cover;
-use super::schedule::Schedule;
 use super::{Cause, Segment};
+use crate::trace::IntervalSet;
+use crate::trace::TraceIndex;
 use crate::trace::{Interval, Source};
 
 /// A smaller share of the latency would not change what a reader concludes.
 const NOTABLE: f64 = 0.05;
 
-pub(super) fn caveats(schedule: &Schedule, path: &[Segment]) -> Vec<&'static str> {
-    let trace = schedule.trace;
+pub(super) fn caveats(index: &TraceIndex, path: &[Segment]) -> Vec<&'static str> {
+    let trace = index.trace;
     let lacking = [
         (
             trace.tasks.iter().all(|task| task.submit.is_none()),
@@ -21,7 +21,8 @@ pub(super) fn caveats(schedule: &Schedule, path: &[Segment]) -> Vec<&'static str
         ),
         (
             // The first scope is the program's own, which runs once a round.
-            trace.rounds.is_empty() && trace.scopes.first().is_some_and(|program| program.runs > 1),
+            trace.simpler.rounds.is_empty()
+                && trace.simpler.scopes.first().is_some_and(|program| program.runs > 1),
             "rounds were not recorded, so every round but the last counts as orchestration",
         ),
         (
@@ -33,7 +34,7 @@ pub(super) fn caveats(schedule: &Schedule, path: &[Segment]) -> Vec<&'static str
             "the run is too long for all its communication to be recorded, so the rest counts as kernel time",
         ),
         (
-            trace.origin.source == Source::Captured && may_hide_a_wait(schedule, path),
+            trace.origin.source == Source::Captured && may_hide_a_wait(index, path),
             "much of the orchestration is one gap between submits, in which tasks completed. It may be a wait for a kernel's result, which was not recorded",
         ),
     ];
@@ -41,14 +42,25 @@ pub(super) fn caveats(schedule: &Schedule, path: &[Segment]) -> Vec<&'static str
         .into_iter()
         .filter(|(lacks, _)| *lacks && !trace.rows.is_empty())
         .map(|(_, caveat)| caveat)
+        .chain(lacks_a_launch(index, path).then_some(NO_LAUNCH))
         .collect()
 }
 
+const NO_LAUNCH: &str =
+    "the path starts at work whose launch was not recorded, so the time before it counts as dispatch delay";
+
+fn lacks_a_launch(index: &TraceIndex, path: &[Segment]) -> bool {
+    path.first().is_some_and(|first| {
+        let is_on_track = index.execution(first.task).is_some();
+        is_on_track && first.cause == Cause::Scheduler && index.producers(first.task).is_empty()
+    })
+}
+
 /// Whether the path blames the orchestrator for a long gap between submits that a kernel could have ended.
-fn may_hide_a_wait(schedule: &Schedule, path: &[Segment]) -> bool {
-    let (trace, Some(last)) = (schedule.trace, path.last()) else { return false };
+fn may_hide_a_wait(index: &TraceIndex, path: &[Segment]) -> bool {
+    let (trace, Some(last)) = (index.trace, path.last()) else { return false };
     let orchestration = path.iter().filter(|segment| segment.cause == Cause::Orchestration);
-    let blamed = Cover::any(orchestration.map(|segment| segment.interval));
+    let blamed = IntervalSet::union(orchestration.map(|segment| segment.interval));
     let mut previous_ends = vec![None; trace.layout.ranks as usize];
     for task in &trace.tasks {
         let Some(submit) = task.submit else { continue };
@@ -58,7 +70,7 @@ fn may_hide_a_wait(schedule: &Schedule, path: &[Segment]) -> bool {
             continue;
         }
         let mut completions =
-            trace.tasks.iter().zip(&schedule.known).filter(|(other, _)| other.rank == task.rank);
+            trace.tasks.iter().zip(&index.known).filter(|(other, _)| other.rank == task.rank);
         if completions.any(|(_, known)| known.is_some_and(|known| gap.start < known && known <= gap.end)) {
             return true;
         }

@@ -4,9 +4,9 @@
 use serde::Serialize;
 
 use super::ns;
-use super::schedule::Schedule;
 use crate::engine::Time;
 use crate::trace::Interval;
+use crate::trace::TraceIndex;
 
 /// From the last task to end, through whatever held each one up last. It sums to the makespan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -29,13 +29,13 @@ enum Gate {
 }
 
 /// `spans` has each task's, and `makespan` is their hull.
-pub(super) fn core_path(schedule: &Schedule, spans: &[Option<Interval>], makespan: Interval) -> CorePath {
+pub(super) fn core_path(index: &TraceIndex, spans: &[Option<Interval>], makespan: Interval) -> CorePath {
     let ends = spans.iter().zip(0..).filter_map(|(span, task)| Some((span.as_ref()?.end, task)));
     let mut next = ends.max().map(|(_, task)| task);
     let mut walked = Vec::new();
     while let Some(task) = next {
         let span = spans[task as usize].unwrap_or_default();
-        let gate = last_gate(schedule, spans, task, span.start);
+        let gate = last_gate(index, spans, task, span.start);
         walked.push((span, gate.map(|(gate, _)| gate)));
         next = gate.map(|(_, earlier)| earlier);
     }
@@ -55,13 +55,13 @@ pub(super) fn core_path(schedule: &Schedule, spans: &[Option<Interval>], makespa
 }
 
 /// The last to end by `start`, among a task's producers and the rows before its first on a core.
-fn last_gate(schedule: &Schedule, spans: &[Option<Interval>], task: u32, start: Time) -> Option<(Gate, u32)> {
+fn last_gate(index: &TraceIndex, spans: &[Option<Interval>], task: u32, start: Time) -> Option<(Gate, u32)> {
     let mut gates = Vec::new();
-    for &producer in schedule.producers.of(task) {
+    for &producer in index.producers(task) {
         gates.extend(spans[producer as usize].map(|span| (span.end, producer, Gate::Data)));
     }
-    for row in schedule.rows_of(task).filter(|row| row.start == start) {
-        let previous = schedule.before(schedule.rank(row), row.core, start).next();
+    for row in index.rows_of(task).filter(|row| row.start == start) {
+        let previous = index.before(index.rank(row), row.core, start).next();
         gates.extend(previous.map(|previous| (previous.end, previous.task, Gate::Core)));
     }
     let began_earlier = |other: u32| spans[other as usize].is_some_and(|span| span.start < start);

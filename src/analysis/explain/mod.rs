@@ -2,16 +2,16 @@
 
 mod caveats;
 mod core_path;
-mod cover;
 mod fabric;
 mod overhead;
 mod path;
 mod pauses;
 mod remote;
-mod schedule;
 mod scopes;
 #[cfg(test)]
 mod tests;
+mod tracks;
+mod vacancies;
 mod waiting;
 
 use std::cmp::Reverse;
@@ -21,10 +21,10 @@ use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use crate::engine::Time;
-use crate::trace::{Interval, Trace};
+use crate::trace::{Interval, Trace, TraceIndex};
 pub(crate) use overhead::{Delays, Overhead};
-use schedule::Schedule;
 pub(crate) use scopes::ScopeUse;
+use vacancies::Vacancies;
 pub(crate) use waiting::Waiting;
 
 /// Why the critical path was not further along.
@@ -39,10 +39,15 @@ pub(crate) enum Cause {
     /// The same, in that core's pending slot, while another core had nothing to run.
     Stranded,
     Transfer,
+    /// A host thread's own code.
+    Host,
+    /// A launch call, and the time from it to the start of the work.
+    Launch,
+    Copy,
 }
 
 impl Cause {
-    pub const ALL: [Cause; 7] = [
+    pub const ALL: [Cause; 10] = [
         Cause::Kernel,
         Cause::Orchestration,
         Cause::RingStall,
@@ -50,10 +55,28 @@ impl Cause {
         Cause::Core,
         Cause::Stranded,
         Cause::Transfer,
+        Cause::Host,
+        Cause::Launch,
+        Cause::Copy,
     ];
+
+    /// Whether it arises only for tasks on streams and host threads.
+    fn needs_tracks(self) -> bool {
+        matches!(self, Cause::Host | Cause::Launch | Cause::Copy)
+    }
 
     pub fn name(self) -> &'static str {
         self.words().0
+    }
+
+    /// Its name on a chip that may have a fixed scheduler, and so no orchestrator, rings or threads.
+    pub fn name_on(self, fixed_scheduler: bool) -> &'static str {
+        match self {
+            Cause::Orchestration if fixed_scheduler => "launching",
+            Cause::RingStall if fixed_scheduler => "launch queue full",
+            Cause::Scheduler if fixed_scheduler => "dispatch delay",
+            _ => self.name(),
+        }
     }
 
     /// Its name in JSON.
@@ -70,6 +93,9 @@ impl Cause {
             Cause::Core => ("waiting for a core", "core_wait"),
             Cause::Stranded => ("stranded in a pending slot", "stranded"),
             Cause::Transfer => ("transfers", "transfers"),
+            Cause::Host => ("host", "host"),
+            Cause::Launch => ("launches", "launches"),
+            Cause::Copy => ("copies", "copies"),
         }
     }
 }
@@ -85,30 +111,39 @@ pub(crate) struct Segment {
 
 /// A length of time, divided among the causes with nothing left over.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Split([Time; Cause::ALL.len()]);
+pub(crate) struct Split {
+    times: [Time; Cause::ALL.len()],
+    has_tracks: bool,
+}
 
 impl Split {
-    fn of(path: &[Segment], window: Interval) -> Split {
-        let mut split = Split::default();
+    fn of(trace: &Trace, path: &[Segment], window: Interval) -> Split {
+        let mut split = Split { has_tracks: !trace.executions.is_empty(), ..Split::default() };
         for segment in path {
-            split.0[segment.cause as usize] += cover::clip(segment.interval, window).length();
+            split.times[segment.cause as usize] += segment.interval.clipped(window).length();
         }
         split
     }
 
     pub fn get(&self, cause: Cause) -> Time {
-        self.0[cause as usize]
+        self.times[cause as usize]
+    }
+
+    /// Every cause that could arise in its run, with its time.
+    pub fn parts(&self) -> impl Iterator<Item = (Cause, Time)> {
+        let causes = Cause::ALL.into_iter().filter(|cause| self.has_tracks || !cause.needs_tracks());
+        causes.map(|cause| (cause, self.get(cause)))
     }
 
     pub fn total(&self) -> Time {
-        self.0.into_iter().sum()
+        self.times.into_iter().sum()
     }
 }
 
 impl Serialize for Split {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let parts = Cause::ALL.map(|cause| (cause.key(), self.get(cause)));
-        let all = parts.into_iter().chain([("total", self.total())]);
+        let parts = self.parts().map(|(cause, time)| (cause.key(), time));
+        let all = parts.chain([("total", self.total())]);
         serializer.collect_map(all.map(|(key, time)| (format!("{key}_ns"), time.ns())))
     }
 }
@@ -125,6 +160,8 @@ pub(crate) struct PathKernel {
 pub(crate) struct Explanation {
     /// A run that failed has no path and no overhead metrics, as it has no latency to divide.
     pub failed: bool,
+    /// As [`Trace::has_fixed_scheduler`], which decides the names of some causes.
+    pub fixed_scheduler: bool,
     /// The critical path, from the start of the run to the last completion.
     pub latency: Split,
     /// The part of it between the first kernel's start and the last one's end.
@@ -157,26 +194,29 @@ impl Serialize for Explanation {
 
 /// Works on a trace of any origin and level, and on one of a run that failed.
 pub(crate) fn explain(trace: &Trace) -> Explanation {
-    let schedule = Schedule::new(trace);
+    let index = TraceIndex::new(trace);
+    let (vacancies, fixed_scheduler) = (Vacancies::new(&index), trace.has_fixed_scheduler());
     if trace.failed() {
         return Explanation {
             failed: true,
-            waiting: waiting::waiting(&schedule),
+            fixed_scheduler,
+            waiting: waiting::waiting(&index, &vacancies),
             scopes: scopes::scopes(trace),
             caveats: vec!["the run failed, so it has no critical path"],
             ..Explanation::default()
         };
     }
-    let path = path::critical_path(&schedule);
+    let path = path::critical_path(&index, &vacancies);
     Explanation {
         failed: false,
-        latency: Split::of(&path, Interval { start: Time::ZERO, end: Time::NEVER }),
-        makespan: Split::of(&path, trace.makespan().unwrap_or_default()),
+        fixed_scheduler,
+        latency: Split::of(trace, &path, Interval { start: Time::ZERO, end: Time::NEVER }),
+        makespan: Split::of(trace, &path, trace.makespan().unwrap_or_default()),
         kernels: kernels(trace, &path),
-        waiting: waiting::waiting(&schedule),
-        overhead: overhead::overhead(&schedule),
+        waiting: waiting::waiting(&index, &vacancies),
+        overhead: overhead::overhead(&index),
         scopes: scopes::scopes(trace),
-        caveats: caveats::caveats(&schedule, &path),
+        caveats: caveats::caveats(&index, &path),
         path,
     }
 }

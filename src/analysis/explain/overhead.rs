@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::core_path::{CorePath, core_path};
-use super::cover::Cover;
 use super::ns;
-use super::schedule::{KINDS, Schedule};
 use crate::engine::Time;
+use crate::trace::IntervalSet;
+use crate::trace::TraceIndex;
 use crate::trace::{BlockExecution, CoreKind, Interval};
 
 /// A metric is absent where the trace lacks the stamps that it needs.
@@ -41,7 +41,7 @@ pub(crate) struct Delays {
 /// Only the cores that ran something count, and so only the kinds that did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct IdleAndReady {
-    /// Or the only kind of core.
+    /// For cube cores, or for the only kind of core.
     pub aic: f64,
     pub aiv: Option<f64>,
     /// On every kind of core at once.
@@ -60,34 +60,35 @@ pub(crate) struct DependencyPath {
     pub scheduler: Time,
 }
 
-pub(super) fn overhead(schedule: &Schedule) -> Overhead {
-    let Some(makespan) = schedule.trace.makespan() else { return Overhead::default() };
-    let tasks = Folded { schedule, spans: schedule.trace.task_spans() };
+pub(super) fn overhead(index: &TraceIndex) -> Overhead {
+    let Some(makespan) = index.trace.makespan().filter(|_| !index.trace.rows.is_empty()) else {
+        return Overhead::default();
+    };
+    let tasks = Folded { index, spans: index.trace.task_spans() };
     let head =
-        delays(schedule, |row, previous| Some(row.start - row.dispatch?.max(previous.unwrap_or_default())));
+        delays(index, |row, previous| Some(row.start - row.dispatch?.max(previous.unwrap_or_default())));
     Overhead {
         head,
-        tail: delays(schedule, |row, _| Some(row.finish? - row.end)),
-        pickup_gap: delays(schedule, |row, previous| {
+        tail: delays(index, |row, _| Some(row.finish? - row.end)),
+        pickup_gap: delays(index, |row, previous| {
             let previous = previous?;
             (row.dispatch? < previous && previous < row.start).then_some(row.start - previous)
         }),
         idle_and_ready: head.map(|_| tasks.idle_and_ready(makespan)),
         dependency_path: tasks.dependency_path(),
-        core_path: core_path(schedule, &tasks.spans, makespan),
+        core_path: core_path(index, &tasks.spans, makespan),
     }
 }
 
 /// Totals a delay that depends on a row and on the previous end on its core.
 fn delays(
-    schedule: &Schedule,
+    index: &TraceIndex,
     delay: impl Fn(&BlockExecution, Option<Time>) -> Option<Time>,
 ) -> Option<Delays> {
-    let layout = &schedule.trace.layout;
     let mut all = Delays::default();
-    for (rank, core) in (0..layout.ranks).flat_map(|rank| (0..layout.cores()).map(move |core| (rank, core))) {
+    for (rank, core) in index.cores() {
         let before = all.total;
-        for time in schedule.turns(rank, core).filter_map(|(row, previous)| delay(row, previous)) {
+        for time in index.turns(rank, core).filter_map(|(row, previous)| delay(row, previous)) {
             (all.rows, all.total, all.max) = (all.rows + 1, all.total + time, all.max.max(time));
         }
         all.worst_core = all.worst_core.max(all.total - before);
@@ -97,33 +98,37 @@ fn delays(
 
 /// Each task as one span, from its earliest start to its latest end.
 struct Folded<'a> {
-    schedule: &'a Schedule<'a>,
+    index: &'a TraceIndex<'a>,
     spans: Vec<Option<Interval>>,
 }
 
 impl Folded<'_> {
-    /// The producer that ran and ended last, after its end.
+    /// The latest end among the producers that ran, and that producer.
     fn last_producer(&self, task: u32) -> Option<(Time, u32)> {
-        let producers = self.schedule.producers.of(task).iter();
+        let producers = self.index.producers(task).iter();
         producers.filter_map(|&from| Some((self.spans[from as usize]?.end, from))).max()
     }
 
     fn dispatch(&self, task: u32) -> Option<Time> {
-        self.schedule.rows_of(task).filter_map(|row| row.dispatch).min()
+        self.index.rows_of(task).filter_map(|row| row.dispatch).min()
     }
 
     fn idle_and_ready(&self, makespan: Interval) -> IdleAndReady {
-        let (schedule, layout) = (self.schedule, &self.schedule.trace.layout);
+        let (index, layout) = (self.index, &self.index.trace.layout);
         let mut shares = [0.0; 4];
         for rank in 0..layout.ranks {
-            let used = KINDS.map(|kind| {
-                schedule.cores(kind).filter(|&core| schedule.turns(rank, core).next().is_some()).count()
-                    as u32
+            let used = CoreKind::ALL.map(|kind| {
+                index
+                    .trace
+                    .layout
+                    .cores_of(kind)
+                    .filter(|&core| index.turns(rank, core).next().is_some())
+                    .count() as u32
             });
-            let [(aic_ready, aic), (aiv_ready, aiv)] = KINDS.map(|kind| {
-                let runs = schedule.pool(rank, kind).map(|row| Interval { start: row.start, end: row.end });
+            let [(aic_ready, aic), (aiv_ready, aiv)] = CoreKind::ALL.map(|kind| {
+                let runs = index.rows_on_kind(rank, kind).map(|row| row.interval());
                 let ready = self.ready_work(rank, kind);
-                let wasted = ready.and(&Cover::at_least(used[kind as usize], runs).not());
+                let wasted = ready.and(&IntervalSet::at_least(used[kind as usize], runs).not());
                 (ready, wasted)
             });
             let all = if used.contains(&0) { aic.or(&aiv) } else { aic.and(&aiv) };
@@ -137,17 +142,17 @@ impl Folded<'_> {
     }
 
     /// When a task with a row on this kind of core was ready but not dispatched.
-    fn ready_work(&self, rank: u32, kind: CoreKind) -> Cover {
-        let mut tasks: Vec<u32> = self.schedule.pool(rank, kind).map(|row| row.task).collect();
+    fn ready_work(&self, rank: u32, kind: CoreKind) -> IntervalSet {
+        let mut tasks: Vec<u32> = self.index.rows_on_kind(rank, kind).map(|row| row.task).collect();
         tasks.sort_unstable();
         tasks.dedup();
         let wait = |task| Some(Interval { start: self.last_producer(task)?.0, end: self.dispatch(task)? });
-        Cover::any(tasks.into_iter().filter_map(wait))
+        IntervalSet::union(tasks.into_iter().filter_map(wait))
     }
 
     fn dependency_path(&self) -> DependencyPath {
         let mut path = DependencyPath::default();
-        let rows = self.schedule.trace.rows.iter();
+        let rows = self.index.trace.rows.iter();
         let mut next = rows.map(|row| (row.finish.unwrap_or(row.end), row.task)).max();
         while let Some((_, task)) = next {
             let span = self.spans[task as usize].unwrap_or_default();

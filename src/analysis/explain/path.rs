@@ -5,21 +5,25 @@
 
 use std::cell::OnceCell;
 
-use super::cover::{Cover, clip};
-use super::fabric::{Cue, Fabric};
+use rustc_hash::FxHashSet;
+
+use super::fabric::{Fabric, RemoteCause};
 use super::pauses::{Awaits, Pause, pauses};
-use super::schedule::{KINDS, Schedule};
+use super::tracks;
+use super::vacancies::Vacancies;
 use super::{Cause, Segment};
 use crate::engine::Time;
-use crate::trace::{BlockExecution, Interval, Shape};
+use crate::trace::IntervalSet;
+use crate::trace::TraceIndex;
+use crate::trace::{BlockExecution, CoreKind, EdgeKind, Execution, Interval, Shape};
 
 /// What the path was waiting for at the cursor.
 #[derive(Clone, Copy)]
-enum Step<'a> {
+enum Target<'a> {
     /// A task's completion.
     Task(u32),
     /// A running block.
-    BlockExecution(&'a BlockExecution),
+    Block(&'a BlockExecution),
     /// A task's inputs and its submit.
     Ready(u32),
     /// The orchestrator, on its way to a task.
@@ -27,37 +31,46 @@ enum Step<'a> {
 }
 
 struct Walk<'a> {
-    schedule: &'a Schedule<'a>,
+    index: &'a TraceIndex<'a>,
+    vacancies: &'a Vacancies<'a>,
     fabric: Fabric<'a>,
     /// By rank.
     pauses: Vec<Vec<Pause>>,
     /// For each rank and kind of core, when there were ready blocks enough for every core.
-    saturated: Vec<OnceCell<[Cover; 2]>>,
+    saturated: Vec<OnceCell<[IntervalSet; 2]>>,
+    /// The members of collectives from which the walk has crossed to another. Each does so only once,
+    /// so the walk ends whatever the edges are.
+    crossed: FxHashSet<u32>,
     cursor: Time,
     /// The latest first.
     segments: Vec<Segment>,
 }
 
-pub(super) fn critical_path(schedule: &Schedule) -> Vec<Segment> {
-    let trace = schedule.trace;
-    let known = schedule.known.iter().zip(0..).filter_map(|(known, task)| Some(((*known)?, task)));
+pub(super) fn critical_path<'a>(index: &'a TraceIndex<'a>, vacancies: &'a Vacancies<'a>) -> Vec<Segment> {
+    let trace = index.trace;
+    let known = index.known.iter().zip(0..).filter_map(|(known, task)| Some(((*known)?, task)));
     let Some((cursor, last)) = known.max() else { return Vec::new() };
     let ranks = trace.layout.ranks as usize;
     let mut walk = Walk {
-        schedule,
-        fabric: Fabric::new(schedule),
-        pauses: pauses(schedule),
+        index,
+        vacancies,
+        crossed: FxHashSet::default(),
+        fabric: Fabric::new(index),
+        pauses: pauses(index),
         saturated: vec![OnceCell::new(); ranks],
         cursor,
         segments: Vec::new(),
     };
-    let mut step = Some(Step::Task(last));
+    let mut step = Some(Target::Task(last));
     while let Some(now) = step.filter(|_| walk.cursor > Time::ZERO) {
         step = match now {
-            Step::Task(task) => Some(walk.completion(task)),
-            Step::BlockExecution(row) => Some(walk.row(row)),
-            Step::Ready(task) => Some(walk.readiness(task)),
-            Step::Submit(task) => walk.orchestration(task),
+            Target::Task(task) => match index.execution(task) {
+                Some(execution) => walk.execution(execution),
+                None => Some(walk.completion(task)),
+            },
+            Target::Block(row) => Some(walk.row(row)),
+            Target::Ready(task) => Some(walk.readiness(task)),
+            Target::Submit(task) => walk.orchestration(task),
         };
     }
     walk.segments.reverse();
@@ -65,6 +78,7 @@ pub(super) fn critical_path(schedule: &Schedule) -> Vec<Segment> {
 }
 
 impl<'a> Walk<'a> {
+    /// Gives the time from `start` to the cursor to a cause, and moves the cursor back to `start`.
     fn blame(&mut self, cause: Cause, task: u32, start: Time) {
         if start >= self.cursor {
             return;
@@ -76,76 +90,90 @@ impl<'a> Walk<'a> {
         self.cursor = start;
     }
 
-    /// Back to `start`: the first cause within `cover`, and the second outside it.
-    fn split(&mut self, cover: &Cover, [inside, outside]: [Cause; 2], task: u32, start: Time) {
-        for stretch in cover.within(Interval { start, end: self.cursor }).rev() {
+    /// Walks back to `start`, and blames the first cause within `set` and the second outside it.
+    fn split(&mut self, set: &IntervalSet, [inside, outside]: [Cause; 2], task: u32, start: Time) {
+        for stretch in set.within(Interval { start, end: self.cursor }).rev() {
             self.blame(outside, task, stretch.end);
             self.blame(inside, task, stretch.start);
         }
         self.blame(outside, task, start);
     }
 
-    fn completion(&mut self, task: u32) -> Step<'a> {
-        let Some(row) = self.schedule.rows_of(task).max_by_key(|row| row.end) else {
-            self.blame(Cause::Scheduler, task, self.schedule.ready[task as usize]);
-            return Step::Ready(task);
+    fn completion(&mut self, task: u32) -> Target<'a> {
+        let Some(row) = self.index.rows_of(task).max_by_key(|row| row.end) else {
+            self.blame(Cause::Scheduler, task, self.index.ready[task as usize]);
+            return Target::Ready(task);
         };
-        if let Some((landed, cue)) = self.fabric.deferred(row, self.cursor) {
+        if let Some((landed, cause)) = self.fabric.deferred(row, self.cursor) {
             self.blame(Cause::Scheduler, task, landed);
-            if let Some(cue) = cue {
-                return self.cross(task, cue);
+            if let Some(cause) = cause {
+                return self.cross(task, cause);
             }
             self.blame(Cause::Transfer, task, row.end);
         }
         self.blame(Cause::Scheduler, task, row.end);
-        Step::BlockExecution(row)
+        Target::Block(row)
     }
 
-    /// Over to the row on another rank that a task was waiting for.
-    fn cross(&mut self, task: u32, cue: Cue<'a>) -> Step<'a> {
-        self.blame(Cause::Transfer, task, cue.at.min(cue.row.end));
-        Step::BlockExecution(cue.row)
+    /// Walks back through a task's run on its track, to whatever held it up last.
+    fn execution(&mut self, execution: &Execution) -> Option<Target<'a>> {
+        let (trace, task) = (self.index.trace, execution.task);
+        self.blame(tracks::gap_cause(trace, task, None), task, execution.end);
+        let may_cross = !self.crossed.contains(&task);
+        let gate = tracks::last_gate(self.index, execution, self.cursor, may_cross);
+        let opened = gate.map_or(Time::ZERO, |gate| gate.at);
+        self.blame(tracks::own_cause(trace, execution), task, opened.max(execution.start));
+        self.blame(tracks::gap_cause(trace, task, gate.map(|gate| gate.kind)), task, opened);
+        let gate = gate?;
+        if gate.kind == EdgeKind::Collective {
+            self.crossed.insert(task);
+        }
+        Some(Target::Task(gate.task))
     }
 
-    /// Back to `start` through a row's own time.
+    /// Crosses to the row on another rank that a task was waiting for.
+    fn cross(&mut self, task: u32, cause: RemoteCause<'a>) -> Target<'a> {
+        self.blame(Cause::Transfer, task, cause.at.min(cause.row.end));
+        Target::Block(cause.row)
+    }
+
+    /// Walks back to `start` through a row's own time.
     fn running(&mut self, row: &BlockExecution, start: Time) {
         self.split(&self.fabric.exposed(row), [Cause::Transfer, Cause::Kernel], row.task, start);
     }
 
-    fn row(&mut self, row: &'a BlockExecution) -> Step<'a> {
+    fn row(&mut self, row: &'a BlockExecution) -> Target<'a> {
         let task = row.task;
-        if let Some(cue) = self.fabric.held_up(row, self.cursor) {
-            self.running(row, cue.at);
-            return self.cross(task, cue);
+        if let Some(cause) = self.fabric.held_up(row, self.cursor) {
+            self.running(row, cause.at);
+            return self.cross(task, cause);
         }
         self.running(row, row.start);
-        let ready = match self.schedule.ready[task as usize] {
+        let ready = match self.index.ready[task as usize] {
             // Nothing says when it was submitted, so take the first sign of life on its core.
-            Time::ZERO if self.schedule.trace.tasks[task as usize].submit.is_none() => {
-                let first =
-                    self.schedule.turns(self.schedule.rank(row), row.core).next().map_or(row, |it| it.0);
+            Time::ZERO if self.index.trace.tasks[task as usize].submit.is_none() => {
+                let first = self.index.turns(self.index.rank(row), row.core).next().map_or(row, |it| it.0);
                 first.dispatch.unwrap_or(first.start)
             }
             ready => ready,
         };
         self.queueing(row, ready);
-        Step::Ready(task)
+        Target::Ready(task)
     }
 
-    /// From a row's start back to `ready`. While a core that it needs runs something else it waits
+    /// Walks from a row's start back to `ready`. While a core that it needs runs something else it waits
     /// for that core; the gaps are the scheduler's.
     fn queueing(&mut self, row: &'a BlockExecution, ready: Time) {
-        let (schedule, task) = (self.schedule, row.task);
-        let rank = schedule.rank(row);
+        let (index, vacancies, task) = (self.index, self.vacancies, row.task);
+        let rank = index.rank(row);
         let posted = row.dispatch.unwrap_or(row.start).max(ready);
         let running = |core: u32, window: Interval| {
-            let rows =
-                schedule.before(rank, core, window.end).take_while(move |other| other.end > window.start);
-            rows.map(move |other| (other, clip(Interval { start: other.start, end: other.end }, window)))
+            let rows = index.before(rank, core, window.end).take_while(move |other| other.end > window.start);
+            rows.map(move |other| (other, other.interval().clipped(window)))
         };
         for (other, stretch) in running(row.core, Interval { start: posted, end: self.cursor }) {
             self.blame(Cause::Scheduler, task, stretch.end);
-            for stranded in schedule.vacant_for(row).within(stretch).rev() {
+            for stranded in vacancies.for_row(row).within(stretch).rev() {
                 self.behind(other, task, stranded.end);
                 self.blame(Cause::Stranded, task, stranded.start);
             }
@@ -154,7 +182,8 @@ impl<'a> Walk<'a> {
         self.blame(Cause::Scheduler, task, posted);
         let queued = Interval { start: ready, end: self.cursor };
         let gang = self.gang(row).into_iter().filter(|&core| core != row.core);
-        let others = Cover::any(gang.flat_map(|core| running(core, queued).map(|(_, stretch)| stretch)));
+        let others =
+            IntervalSet::union(gang.flat_map(|core| running(core, queued).map(|(_, stretch)| stretch)));
         for (other, stretch) in running(row.core, queued) {
             self.split(&others, [Cause::Core, Cause::Scheduler], task, stretch.end);
             self.behind(other, task, stretch.start);
@@ -162,46 +191,46 @@ impl<'a> Walk<'a> {
         self.split(&others, [Cause::Core, Cause::Scheduler], task, ready);
     }
 
-    /// Back to `start` behind a row on the same core, which may be an earlier wave of the task itself.
+    /// Walks back to `start` behind a row on the same core, which may be an earlier wave of the task itself.
     fn behind(&mut self, other: &BlockExecution, task: u32, start: Time) {
         if other.task == task { self.running(other, start) } else { self.blame(Cause::Core, task, start) }
     }
 
     /// The cores that had to be taken together with this row's.
     fn gang(&self, row: &BlockExecution) -> Vec<u32> {
-        let task = &self.schedule.trace.tasks[row.task as usize];
+        let task = &self.index.trace.tasks[row.task as usize];
         if !task.sync_start && task.parts.shape() != Shape::Mix {
             return Vec::new();
         }
         let together =
-            self.schedule.rows_of(row.task).filter(|other| task.sync_start || other.block == row.block);
+            self.index.rows_of(row.task).filter(|other| task.sync_start || other.block == row.block);
         together.map(|other| other.core).collect()
     }
 
-    fn readiness(&mut self, task: u32) -> Step<'a> {
-        let producers = self.schedule.producers.of(task).iter();
-        let handed_over = self.schedule.handed_over(task);
-        match producers.filter_map(|&from| Some((self.schedule.released(from)?, from))).max() {
-            Some((released, from)) if Some(released) >= handed_over => Step::Task(from),
-            _ => Step::Submit(task),
+    fn readiness(&mut self, task: u32) -> Target<'a> {
+        let producers = self.index.producers(task).iter();
+        let handed_over = self.index.handed_over(task);
+        match producers.filter_map(|&from| Some((self.index.released(from)?, from))).max() {
+            Some((released, from)) if Some(released) >= handed_over => Target::Task(from),
+            _ => Target::Submit(task),
         }
     }
 
-    /// Back along the orchestrator, until it was itself waiting for kernels that were worth waiting for.
-    fn orchestration(&mut self, task: u32) -> Option<Step<'a>> {
-        let rank = self.schedule.trace.tasks[task as usize].rank;
+    /// Walks back along the orchestrator, until a wait of its own that a kernel ended.
+    fn orchestration(&mut self, task: u32) -> Option<Target<'a>> {
+        let rank = self.index.trace.tasks[task as usize].rank;
         let begun = self.pauses[rank as usize].partition_point(|pause| pause.interval.start < self.cursor);
-        for index in (0..begun).rev() {
-            let Pause { interval, awaits } = self.pauses[rank as usize][index];
+        for number in (0..begun).rev() {
+            let Pause { interval, awaits } = self.pauses[rank as usize][number];
             self.blame(Cause::Orchestration, task, interval.end);
             match awaits {
-                // Only stamps that contradict each other name a later task, and the walk must end.
-                Awaits::Task(Some(awaited)) if awaited < task => return Some(Step::Task(awaited)),
+                // Stamps that contradict each other could name a later task, and following it might never end.
+                Awaits::Task(Some(awaited)) if awaited < task => return Some(Target::Task(awaited)),
                 Awaits::Task(_) => {}
                 Awaits::Room => {
                     if let Some(row) = self.limiting(rank, interval) {
                         self.blame(Cause::Scheduler, task, row.end);
-                        return Some(Step::BlockExecution(row));
+                        return Some(Target::Block(row));
                     }
                     self.blame(Cause::RingStall, task, interval.start);
                 }
@@ -211,21 +240,24 @@ impl<'a> Walk<'a> {
         None
     }
 
-    /// The row that ended last before a stall did, if the full ring itself was not the trouble: a
-    /// larger one gains nothing while every core of a kind has work.
+    /// The row that ended last before a stall did, if every core of a kind had work for most of the stall.
+    /// A larger ring would then gain nothing, so the kernels are to blame.
     fn limiting(&self, rank: u32, stall: Interval) -> Option<&'a BlockExecution> {
-        let schedule = self.schedule;
+        let index = self.index;
         let during = Interval { start: stall.start, end: stall.end.min(self.cursor) };
         let saturated = self.saturated[rank as usize].get_or_init(|| {
             let demand =
-                |row: &BlockExecution| Interval { start: schedule.ready[row.task as usize], end: row.end };
-            KINDS.map(|kind| {
-                Cover::at_least(schedule.trace.layout.count(kind), schedule.pool(rank, kind).map(demand))
+                |row: &BlockExecution| Interval { start: index.ready[row.task as usize], end: row.end };
+            CoreKind::ALL.map(|kind| {
+                IntervalSet::at_least(
+                    index.trace.layout.count(kind),
+                    index.rows_on_kind(rank, kind).map(demand),
+                )
             })
         });
-        let kinds = KINDS.into_iter();
+        let kinds = CoreKind::ALL.into_iter();
         let busy = kinds.filter(|&kind| saturated[kind as usize].overlap(during) * 2 > during.length());
-        let ended = |core| schedule.before(rank, core, during.end).find(|row| row.end <= during.end);
-        busy.flat_map(|kind| schedule.cores(kind)).filter_map(ended).max_by_key(|row| row.end)
+        let ended = |core| index.before(rank, core, during.end).find(|row| row.end <= during.end);
+        busy.flat_map(|kind| index.trace.layout.cores_of(kind)).filter_map(ended).max_by_key(|row| row.end)
     }
 }

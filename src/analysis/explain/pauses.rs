@@ -1,7 +1,7 @@
 //! When each rank's orchestrator was waiting, and for what.
 
-use super::schedule::Schedule;
 use crate::engine::Time;
+use crate::trace::TraceIndex;
 use crate::trace::{Interval, PhaseKind};
 
 #[derive(Clone, Copy)]
@@ -19,22 +19,22 @@ pub(super) enum Awaits {
 }
 
 /// By rank, in time order.
-pub(super) fn pauses(schedule: &Schedule) -> Vec<Vec<Pause>> {
-    let trace = schedule.trace;
+pub(super) fn pauses(index: &TraceIndex) -> Vec<Vec<Pause>> {
+    let trace = index.trace;
     let ranks = trace.layout.ranks as usize;
     let mut completions: Vec<Vec<(Time, u32)>> = vec![Vec::new(); ranks];
-    let mut last_of_round: Vec<Option<(Time, u32)>> = vec![None; trace.rounds.len()];
-    for (index, task) in (0..).zip(&trace.tasks) {
-        let Some(known) = schedule.known[index as usize] else { continue };
-        completions[task.rank as usize].push((known, index));
-        if let Some(round) = schedule.round_of(index) {
-            last_of_round[round] = last_of_round[round].max(Some((known, index)));
+    let mut last_of_round: Vec<Option<(Time, u32)>> = vec![None; trace.simpler.rounds.len()];
+    for (number, task) in (0..).zip(&trace.tasks) {
+        let Some(known) = index.known[number as usize] else { continue };
+        completions[task.rank as usize].push((known, number));
+        if let Some(round) = index.round_of(number) {
+            last_of_round[round] = last_of_round[round].max(Some((known, number)));
         }
     }
     completions.iter_mut().for_each(|rank| rank.sort_unstable());
 
     let mut pauses = vec![Vec::new(); ranks];
-    for phase in &trace.phases {
+    for phase in &trace.simpler.phases {
         let interval = Interval { start: phase.start, end: phase.end };
         let awaits = match phase.kind {
             PhaseKind::ScalarWait => Awaits::Task(last_within(&completions[phase.rank as usize], interval)),
@@ -43,7 +43,7 @@ pub(super) fn pauses(schedule: &Schedule) -> Vec<Vec<Pause>> {
         };
         pauses[phase.rank as usize].push(Pause { interval, awaits });
     }
-    for (round, last) in trace.rounds.iter().zip(last_of_round) {
+    for (round, last) in trace.simpler.rounds.iter().zip(last_of_round) {
         if let Some((end, task)) = last.filter(|&(end, _)| end > round.orchestrated) {
             let interval = Interval { start: round.orchestrated, end };
             pauses[round.rank as usize].push(Pause { interval, awaits: Awaits::Task(Some(task)) });

@@ -1,8 +1,8 @@
-//! Telling from its label what a wait or a message between ranks was part of.
+//! Tells from its label what a wait or a message between ranks was part of.
 
 /// A kind of kernel step that involves other ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum RemoteStep {
+pub(super) enum RemoteCall {
     /// It needs no call on the other side.
     OneSided,
     Send,
@@ -25,30 +25,30 @@ const ONE_SIDED: [&str; 9] = [
 const COLLECTIVES: [&str; 6] =
     ["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "group_barrier"];
 
-impl RemoteStep {
+impl RemoteCall {
     /// Such a step is labelled with its verb and its operand, and a wait within a block with one name.
     /// A `wait_signal` is none of these, as the signal may come from its own rank.
-    pub fn of(label: &str) -> Option<RemoteStep> {
+    pub fn of(label: &str) -> Option<RemoteCall> {
         let verb = match label {
-            "flush" => return Some(RemoteStep::OneSided),
+            "flush" => return Some(RemoteCall::OneSided),
             "group_barrier" => label,
             _ => label.split_once(' ')?.0,
         };
         match verb {
-            "send" => Some(RemoteStep::Send),
-            "recv" => Some(RemoteStep::Receive),
-            _ if ONE_SIDED.contains(&verb) => Some(RemoteStep::OneSided),
-            _ => COLLECTIVES.iter().position(|&known| known == verb).map(RemoteStep::Collective),
+            "send" => Some(RemoteCall::Send),
+            "recv" => Some(RemoteCall::Receive),
+            _ if ONE_SIDED.contains(&verb) => Some(RemoteCall::OneSided),
+            _ => COLLECTIVES.iter().position(|&known| known == verb).map(RemoteCall::Collective),
         }
     }
 
     /// What the other ranks must call before it can start.
-    pub fn counterpart(self) -> Option<RemoteStep> {
+    pub fn counterpart(self) -> Option<RemoteCall> {
         match self {
-            RemoteStep::OneSided => None,
-            RemoteStep::Send => Some(RemoteStep::Receive),
-            RemoteStep::Receive => Some(RemoteStep::Send),
-            RemoteStep::Collective(_) => Some(self),
+            RemoteCall::OneSided => None,
+            RemoteCall::Send => Some(RemoteCall::Receive),
+            RemoteCall::Receive => Some(RemoteCall::Send),
+            RemoteCall::Collective(_) => Some(self),
         }
     }
 }

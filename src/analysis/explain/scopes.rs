@@ -25,9 +25,9 @@ pub(crate) struct ScopeUse {
 pub(super) fn scopes(trace: &Trace) -> Vec<ScopeUse> {
     let mut places = rustc_hash::FxHashMap::default();
     let mut uses: Vec<ScopeUse> = Vec::new();
-    for scope in &trace.scopes {
+    for scope in &trace.simpler.scopes {
         let place = *places.entry((&scope.name, scope.ring)).or_insert_with(|| {
-            let limit = trace.ring_limits.get(usize::from(scope.ring)).copied();
+            let limit = trace.simpler.ring_limits.get(usize::from(scope.ring)).copied();
             uses.push(ScopeUse { name: scope.name.clone(), ring: scope.ring, limit, ..ScopeUse::default() });
             uses.len() - 1
         });

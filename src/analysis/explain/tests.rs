@@ -2,8 +2,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::trace::{
-    BlockExecution, Edge, Layout, Parts, Phase, PhaseKind, RingLevel, Round, Scope, Span, SpanKind, Summary,
-    Task, TaskKind, Track, Transfer,
+    BlockExecution, Edge, EdgeKind, Execution, Layout, Parts, Phase, PhaseKind, RingLevel, Round, Scope,
+    Span, SpanKind, Summary, Task, TaskKind, Track, TrackKind, Transfer,
 };
 
 /// Builds a trace in whole microseconds.
@@ -53,7 +53,7 @@ impl Run {
 
     fn stall(mut self, kind: PhaseKind, start: u64, end: u64) -> Run {
         let [start, end] = [start, end].map(Time::from_us);
-        self.0.phases.push(Phase { rank: 0, thread: None, kind, start, end, count: 0 });
+        self.0.simpler.phases.push(Phase { rank: 0, thread: None, kind, start, end, count: 0 });
         self
     }
 
@@ -74,6 +74,7 @@ impl Run {
     fn span(mut self, task: u32, kind: SpanKind, start: u64, end: u64) -> Run {
         let ([start, end], track) = ([start, end].map(Time::from_us), self.0.tracks.len() as u32);
         self.0.tracks.push(Track {
+            kind: TrackKind::Pipe,
             rank: self.0.tasks[task as usize].rank,
             core: Some(0),
             name: String::new(),
@@ -85,7 +86,7 @@ impl Run {
     /// Ends a round of rank 0 with the tasks so far.
     fn round(mut self, orchestrated: u64, serial: bool) -> Run {
         let (orchestrated, submitted) = (Time::from_us(orchestrated), self.0.tasks.len() as u32);
-        self.0.rounds.push(Round { rank: 0, orchestrated, submitted, serial });
+        self.0.simpler.rounds.push(Round { rank: 0, orchestrated, submitted, serial });
         self
     }
 
@@ -305,7 +306,7 @@ fn a_trace_of_core_times_alone_says_what_it_cannot_tell() {
             && explanation.waiting.is_none()
             && explanation.overhead.head.is_none()
     );
-    assert_eq!(explain(&Trace::default()), Explanation::default());
+    assert_eq!(explain(&Trace::default()), Explanation { fixed_scheduler: true, ..Explanation::default() });
 }
 
 #[test]
@@ -325,7 +326,7 @@ fn scopes_are_merged_across_ranks() {
     let mut run = Run::on(1);
     for (rank, tasks) in [(0, 5), (1, 3)] {
         let most = RingLevel { tasks, ..RingLevel::default() };
-        run.0.scopes.push(Scope { rank, runs: 2, most, stalled: Time(7), ..Scope::default() });
+        run.0.simpler.scopes.push(Scope { rank, runs: 2, most, stalled: Time(7), ..Scope::default() });
     }
     let scopes = run.explain().scopes;
     assert_eq!((scopes.len(), scopes[0].runs, scopes[0].most.tasks, scopes[0].stalled), (1, 4, 5, Time(14)));
@@ -338,9 +339,9 @@ fn any_run() -> impl Strategy<Value = Run> {
     let extra = (0..9_u8, 0..12_u32, 0..60_u64, 0..20_u64);
     (prop::collection::vec(task, 1..12), prop::collection::vec(extra, 0..12)).prop_map(|(tasks, extras)| {
         let mut run = Run::on(2);
-        for (index, (submitted, producers, mut rows, flags)) in (0..).zip(tasks) {
+        for (number, (submitted, producers, mut rows, flags)) in (0..).zip(tasks) {
             rows.iter_mut().for_each(|(_, times)| times[2] = times[1] + times[2] % 9);
-            let after: Vec<u32> = (0..index).filter(|from| producers >> from & 1 == 1).collect();
+            let after: Vec<u32> = (0..number).filter(|from| producers >> from & 1 == 1).collect();
             let flag = |bit: u8| flags >> bit & 1 == 1;
             run = run.task(submitted, &after, &rows).edit(|task| {
                 (task.rank, task.sync_start) = (flag(0).into(), flag(1));
@@ -363,7 +364,7 @@ fn any_run() -> impl Strategy<Value = Run> {
                 2 => run.span(task, SpanKind::Wait, 0, end).transfer(0, task % 2, start, end),
                 3 => {
                     let mut run = run.round(start, length % 2 == 0);
-                    run.0.rounds.last_mut().unwrap().submitted = task;
+                    run.0.simpler.rounds.last_mut().unwrap().submitted = task;
                     run
                 }
                 4 | 5 => {
@@ -379,8 +380,47 @@ fn any_run() -> impl Strategy<Value = Run> {
     })
 }
 
+/// Tasks on a host thread and a stream, with edges of every kind and times that may contradict them.
+fn any_run_on_tracks() -> impl Strategy<Value = Trace> {
+    use EdgeKind::{Data, Event, Launch, StreamOrder};
+    let kinds =
+        vec![SpanKind::Compute, SpanKind::Copy, SpanKind::Wait, SpanKind::Launch, SpanKind::Collective];
+    let task = (0..2_u32, prop::option::weighted(0.9, (prop::sample::select(kinds), 0..20_u64, 0..9_u64)));
+    let edge_kinds = vec![Data, Launch, StreamOrder, Event, EdgeKind::Collective, EdgeKind::Collective];
+    let edge = (0..8_u32, 0..8_u32, prop::sample::select(edge_kinds));
+    (prop::collection::vec(task, 8), prop::collection::vec(edge, 0..24)).prop_map(|(tasks, edges)| {
+        let track = |kind| Track { kind, rank: 0, core: None, name: String::new() };
+        let mut trace = Run::on(0).0;
+        trace.tracks = vec![track(TrackKind::HostThread), track(TrackKind::Stream)];
+        for (task, (track, run)) in (0..).zip(tasks) {
+            trace.tasks.push(Task { track: Some(track), ..Task::default() });
+            if let Some((kind, start, length)) = run {
+                trace.executions.push(Execution {
+                    task,
+                    kind,
+                    start: Time(start),
+                    end: Time(start + length),
+                });
+            }
+        }
+        let edges = edges.into_iter().map(|(from, to, kind)| Edge { from, to, kind, wait_only: false });
+        trace.edges = edges
+            .filter(|edge| edge.from < edge.to || edge.from > edge.to && !edge.is_dependency())
+            .collect();
+        trace
+    })
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 1000, rng_seed: prop::test_runner::RngSeed::Fixed(6), ..ProptestConfig::default() })]
+
+    #[test]
+    fn on_tracks_too_the_walk_ends_and_the_parts_sum_to_the_totals(trace in any_run_on_tracks()) {
+        prop_assert_eq!(trace.check(), Ok(()));
+        let (explanation, summary) = (explain(&trace), Summary::of(&trace));
+        prop_assert_eq!(explanation.latency.total(), summary.latency);
+        prop_assert_eq!(explanation.makespan.total(), summary.makespan);
+    }
 
     #[test]
     fn the_parts_sum_exactly_to_the_totals(run in any_run()) {

@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::ns;
-use super::schedule::Schedule;
+use super::vacancies::Vacancies;
 use crate::engine::Time;
 use crate::trace::Interval;
+use crate::trace::TraceIndex;
 
 /// Sums over rows, so they can exceed the latency.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -26,20 +27,18 @@ pub(crate) struct Waiting {
 }
 
 /// None for a trace without dispatch times.
-pub(super) fn waiting(schedule: &Schedule) -> Option<Waiting> {
-    let trace = schedule.trace;
+pub(super) fn waiting(index: &TraceIndex, vacancies: &Vacancies) -> Option<Waiting> {
+    let trace = index.trace;
     let mut sum: Option<Waiting> = None;
-    let lanes =
-        (0..trace.layout.ranks).flat_map(|rank| (0..trace.layout.cores()).map(move |core| (rank, core)));
-    for (row, previous) in lanes.flat_map(|(rank, core)| schedule.turns(rank, core)) {
+    for (row, previous) in index.cores().flat_map(|(rank, core)| index.turns(rank, core)) {
         let Some(dispatch) = row.dispatch else { continue };
-        let ready = match schedule.ready[row.task as usize] {
+        let ready = match index.ready[row.task as usize] {
             Time::ZERO if trace.tasks[row.task as usize].submit.is_none() => dispatch,
             ready => ready,
         };
         let in_queue = Interval { start: ready, end: dispatch };
         let in_slot = Interval { start: ready.max(dispatch), end: previous.unwrap_or_default() };
-        let [undispatched, stranded] = [in_queue, in_slot].map(|wait| schedule.vacant_for(row).overlap(wait));
+        let [undispatched, stranded] = [in_queue, in_slot].map(|wait| vacancies.for_row(row).overlap(wait));
         let sum = sum.get_or_insert_default();
         sum.stranded += stranded;
         sum.stranded_rows += u64::from(stranded > Time::ZERO);

@@ -9,7 +9,7 @@ use super::doubts::Oddities;
 use super::names::Names;
 use super::order::{self, Order};
 use super::run::{CoreRow, Kernel, PICOSECONDS, Run, Tick};
-use super::{cores, cpu_simulator};
+use super::{cpu_simulator, layout};
 use crate::engine::{Hertz, Time};
 use crate::error::{Error, Result};
 use crate::trace::{
@@ -30,7 +30,7 @@ pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Na
         None => Error::new(path.display(), cause),
     };
     run.runtime = run.runtime.take().or_else(|| graph?.runtime.clone());
-    let layout = cores::layout(&mut run).map_err(|cause| Error::new(path.display(), cause))?;
+    let layout = layout::layout(&mut run).map_err(|cause| Error::new(path.display(), cause))?;
     let order = order::order(&run, graph).map_err(graph_error)?;
     let clock = Clock { zero: run.zero(), rate: run.clock.unwrap_or(PICOSECONDS) };
     let mut builder = Builder {
@@ -235,7 +235,7 @@ impl Builder<'_> {
         }
         for phase in &self.run.phases {
             let Interval { start, end } = self.clock.span(phase.start, phase.end);
-            self.trace.phases.push(Phase {
+            self.trace.simpler.phases.push(Phase {
                 rank: 0,
                 thread: phase.thread,
                 kind: phase.kind,

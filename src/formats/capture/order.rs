@@ -4,10 +4,9 @@
 
 use super::deps::{Graph, Link};
 use super::fields::Id;
-use super::groups::Groups;
 use super::run::{HOST_BUILD_GRAPH, Run};
 use super::serials::Serials;
-use crate::trace::{Edge, RINGS, task_label};
+use crate::trace::{Edge, Groups, RINGS, task_label};
 
 /// Every task of a run, in submit order.
 pub(super) struct Order {
@@ -90,7 +89,7 @@ pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
     edges.clear();
     for to in 0..ids.len() as u32 {
         // The runtime joins the flags of all the edges between two tasks.
-        let edge = |&from: &u32| Edge { from, to, wait_only: held.get(to).binary_search(&from).is_err() };
+        let edge = |&from: &u32| Edge::data(from, to, held.get(to).binary_search(&from).is_ok());
         edges.extend(awaited.get(to).iter().map(edge));
     }
     edges.dedup();

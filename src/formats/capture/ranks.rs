@@ -207,7 +207,7 @@ fn append(whole: &mut Trace, rank: u32, chip: Trace, offset: Time) {
         to: first + edge.to,
         ..edge
     }));
-    whole.phases.extend(chip.phases.into_iter().map(|phase| Phase {
+    whole.simpler.phases.extend(chip.simpler.phases.into_iter().map(|phase| Phase {
         rank,
         start: phase.start + offset,
         end: phase.end + offset,

@@ -205,7 +205,7 @@ impl Schedule {
             kernels: vec![self.name.clone()],
             tasks: vec![Task { parts: Parts::AIC, blocks: 1, ..Task::default() }],
             rows: vec![BlockExecution { end, ..BlockExecution::default() }],
-            tracks: TRACKS.map(|name| Track { rank: 0, core: Some(0), name: name.to_owned() }).into(),
+            tracks: TRACKS.map(|name| Track::pipe(0, 0, name.to_owned())).into(),
             spans,
             labels: [TRACKS[0]]
                 .into_iter()

@@ -9,11 +9,12 @@ use serde::Serialize;
 use crate::analysis::{Cause, Explanation};
 use crate::engine::Time;
 use crate::engine::units::{count, size};
-use crate::report::item::{self, Item, by_lane};
+use crate::report::item::{Item, Lane, LaneGroup, by_lane};
 use crate::report::levels::Levels;
 use crate::report::palette::{Paint, Palette, ink_on};
+use crate::report::utilisation;
 use crate::report::{Panel, View};
-use crate::trace::{CoreKind, Interval, Summary, Trace};
+use crate::trace::{EdgeKind, Interval, Summary, Trace};
 
 const STAMPS: [&str; 7] = ["submitted", "ready", "dispatched", "started", "ended", "noticed", "completed"];
 
@@ -22,9 +23,10 @@ pub(super) struct Run<'a> {
     title: &'a str,
     facts: Vec<(String, String)>,
     split: Vec<Share>,
-    path: Lane,
+    path: PageLane,
     ranks: Vec<Rank>,
     tasks: Tasks,
+    /// Every edge but those of stream order, which the lanes show.
     edges: Vec<(u32, u32)>,
     legend: Vec<u32>,
     paints: Vec<Swatch<'a>>,
@@ -47,9 +49,11 @@ struct Swatch<'a> {
 #[derive(Default, Serialize)]
 struct Rank {
     name: String,
-    runtime: Vec<Lane>,
+    runtime: Vec<PageLane>,
+    hosts: Vec<PageLane>,
+    streams: Vec<PageLane>,
     clusters: Vec<Cluster>,
-    fabric: Vec<Lane>,
+    fabric: Vec<PageLane>,
 }
 
 #[derive(Serialize)]
@@ -60,12 +64,12 @@ struct Cluster {
 
 #[derive(Default, Serialize)]
 struct Core {
-    lane: Lane,
-    parts: Vec<Lane>,
+    lane: PageLane,
+    parts: Vec<PageLane>,
 }
 
 #[derive(Default, Serialize)]
-struct Lane {
+struct PageLane {
     name: String,
     levels: Vec<Bars>,
     nested: Bars,
@@ -102,9 +106,11 @@ impl<'a> Run<'a> {
         let mut builder = Builder { trace, zero, names: FxHashMap::default(), paints: BTreeMap::new() };
         let tasks = builder.tasks(explanation);
         let (ranks, path) = (builder.ranks(view), builder.path(explanation));
-        let shares = Cause::ALL
-            .map(|cause| (cause, explanation.latency.get(cause).share_of(explanation.latency.total())));
-        let split = shares.into_iter().filter(|&(_, share)| share > 0.0);
+        let shares = explanation
+            .latency
+            .parts()
+            .map(|(cause, time)| (cause, time.share_of(explanation.latency.total())));
+        let split = shares.filter(|&(_, share)| share > 0.0);
         let split =
             split.map(|(cause, share)| Share { paint: builder.paint(Paint::Cause(cause)), share }).collect();
         let mut legend: Vec<_> =
@@ -124,7 +130,12 @@ impl<'a> Run<'a> {
             path,
             ranks,
             tasks,
-            edges: trace.edges.iter().map(|edge| (edge.from, edge.to)).collect(),
+            edges: trace
+                .edges
+                .iter()
+                .filter(|edge| edge.kind != EdgeKind::StreamOrder)
+                .map(|edge| (edge.from, edge.to))
+                .collect(),
             legend: legend.into_iter().map(|(_, &index)| index).collect(),
             paints: in_order(builder.paints).map(swatch).collect(),
             names: in_order(builder.names).collect(),
@@ -148,12 +159,10 @@ fn facts(trace: &Trace) -> Vec<(String, String)> {
     };
     facts.push(("tasks".to_owned(), count(summary.tasks)));
     facts.extend((layout.ranks > 1).then(|| ("ranks".to_owned(), count(layout.ranks.into()))));
-    let kinds = [CoreKind::Aic, CoreKind::Aiv].into_iter().filter(|&kind| layout.count(kind) > 0);
-    let busy = |kind| {
-        (format!("{} busy", layout.kind_name(kind)), format!("{:.1}%", 100.0 * summary.utilisation(kind)))
-    };
     if !trace.failed() {
-        facts.extend(kinds.map(busy));
+        for (name, share) in utilisation::shares(&summary) {
+            facts.push((format!("{name} busy"), format!("{:.1}%", 100.0 * share)));
+        }
     }
     facts
 }
@@ -189,9 +198,9 @@ impl Builder<'_> {
         bars.task.push(task.map_or(-1, i64::from));
     }
 
-    fn lane(&mut self, name: String, mut items: Vec<Item>) -> Lane {
+    fn lane(&mut self, name: String, mut items: Vec<Item>) -> PageLane {
         let trace = self.trace;
-        let (mut lane, mut levels) = (Lane { name, ..Lane::default() }, Levels::default());
+        let (mut lane, mut levels) = (PageLane { name, ..PageLane::default() }, Levels::default());
         items.sort_by_key(|item| (item.interval(trace).start, item.interval(trace).end));
         for item in items {
             let (interval, paint) = (item.interval(trace), item.paint(trace));
@@ -214,17 +223,17 @@ impl Builder<'_> {
         lane
     }
 
-    fn path(&mut self, explanation: &Explanation) -> Lane {
+    fn path(&mut self, explanation: &Explanation) -> PageLane {
         let (trace, mut bars) = (self.trace, Bars::default());
         for segment in &explanation.path {
             let name = match segment.cause {
                 Cause::Kernel => trace.kernel_name(&trace.tasks[segment.task as usize]),
-                cause => cause.name(),
+                cause => cause.name_on(explanation.fixed_scheduler),
             };
             self.push(&mut bars, segment.interval, Paint::Cause(segment.cause), name, Some(segment.task));
         }
         let levels = Vec::from_iter((!bars.start.is_empty()).then_some(bars));
-        Lane { name: "critical path".to_owned(), levels, nested: Bars::default() }
+        PageLane { name: "critical path".to_owned(), levels, nested: Bars::default() }
     }
 
     fn ranks(&mut self, view: &View) -> Vec<Rank> {
@@ -239,8 +248,10 @@ impl Builder<'_> {
         let mut clusters: BTreeMap<(u32, u32), BTreeMap<u32, Core>> = BTreeMap::new();
         for ((number, key), items) in by_lane(trace, items) {
             let (rank, lane) = (ranks.entry(number).or_default(), self.lane(key.name(trace), items));
-            match (key, key.core(trace)) {
-                (item::Lane::Orchestrator | item::Lane::Thread(_), _) => rank.runtime.push(lane),
+            match (key.group(trace), key.core(trace)) {
+                (LaneGroup::Runtime, _) if matches!(key, Lane::Track(_)) => rank.hosts.push(lane),
+                (LaneGroup::Runtime, _) => rank.runtime.push(lane),
+                (LaneGroup::Streams, _) => rank.streams.push(lane),
                 (_, None) => rank.fabric.push(lane),
                 (_, Some(index)) => {
                     let core = clusters
@@ -249,7 +260,7 @@ impl Builder<'_> {
                         .entry(index)
                         .or_default();
                     core.lane.name = layout.core_name(index);
-                    if key == item::Lane::Core(index) { core.lane = lane } else { core.parts.push(lane) }
+                    if key == Lane::Core(index) { core.lane = lane } else { core.parts.push(lane) }
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Chrome's trace-event JSON, spelt by hand: a large run has tens of millions of events.
+//! Chrome's trace-event JSON, serialised by hand: a large run has tens of millions of events.
 
 use std::io;
 
@@ -16,7 +16,7 @@ pub(super) fn nanos(time: Time) -> u64 {
 
 /// A track, by Chrome's names for it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Thread {
+pub(super) struct TrackId {
     pub pid: u32,
     pub tid: u32,
 }
@@ -47,7 +47,7 @@ impl Events {
     }
 
     /// Names a `process` or a `thread`, and sorts it by its id.
-    pub fn name(&mut self, what: &str, on: Thread, name: &str) -> io::Result<()> {
+    pub fn name(&mut self, what: &str, on: TrackId, name: &str) -> io::Result<()> {
         let index = if what == "process" { on.pid } else { on.tid };
         for (key, args) in [("name", json!({"name": name})), ("sort_index", json!({"sort_index": index}))] {
             self.open("M", on)?.raw(&format!(r#","name":"{what}_{key}","args":{args}}}"#));
@@ -59,7 +59,7 @@ impl Events {
     /// then [`Events::close`].
     pub fn slice(
         &mut self,
-        on: Thread,
+        on: TrackId,
         category: &str,
         name: &Quoted,
         (start, end): (u64, u64),
@@ -78,7 +78,7 @@ impl Events {
     }
 
     /// Starts a sample of a counter, and goes on like a slice.
-    pub fn counter(&mut self, on: Thread, name: &str, at: u64) -> io::Result<&mut Self> {
+    pub fn counter(&mut self, on: TrackId, name: &str, at: u64) -> io::Result<&mut Self> {
         self.open("C", on)?.raw(r#","ts":"#).micros(at);
         Ok(self.raw(r#","name":""#).raw(name).raw(r#"","args":{"#))
     }
@@ -98,7 +98,7 @@ impl Events {
 
     /// An arrow between the slices at two points, unless it would run backwards.
     #[inline(always)]
-    pub fn arrow(&mut self, name: &str, from: (Thread, u64), to: (Thread, u64)) -> io::Result<()> {
+    pub fn arrow(&mut self, name: &str, from: (TrackId, u64), to: (TrackId, u64)) -> io::Result<()> {
         if from.1 <= to.1 {
             self.arrows += 1;
             let mut id = itoa::Buffer::new();
@@ -115,7 +115,7 @@ impl Events {
         phase: &str,
         name: &str,
         id: &str,
-        (on, at): (Thread, u64),
+        (on, at): (TrackId, u64),
     ) -> io::Result<&mut Self> {
         self.open(phase, on)?.raw(r#","ts":"#).micros(at).raw(r#","id":"#).raw(id);
         Ok(self.raw(r#","cat":"flow","name":""#).raw(name))
@@ -127,7 +127,7 @@ impl Events {
     }
 
     #[inline(always)]
-    fn open(&mut self, phase: &str, on: Thread) -> io::Result<&mut Self> {
+    fn open(&mut self, phase: &str, on: TrackId) -> io::Result<&mut Self> {
         self.out.offer(&mut self.buffer)?;
         if !std::mem::take(&mut self.is_first) {
             self.raw(",");

@@ -13,10 +13,11 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::item::{Item, Lane};
+use super::item::{Item, Lane, LaneGroup, first_and_last_runs};
 use super::levels::Levels;
-use crate::trace::{CoreKind, Phase, PhaseKind, RingLevel, Trace, Transfer};
-use events::{Events, Quoted, Thread, nanos};
+use super::palette::Paint;
+use crate::trace::{CoreKind, EdgeKind, Phase, PhaseKind, RingLevel, Trace, TrackKind, Transfer};
+use events::{Events, Quoted, TrackId, nanos};
 use lanes::{Bars, Run};
 use pieces::Pieces;
 
@@ -35,17 +36,32 @@ impl Process {
         4 * rank + self as u32 + 1
     }
 
-    fn name(self) -> &'static str {
-        ["Runtime", "Cores", "Dispatch to finish", "Engines and links"][self as usize]
+    fn of(group: LaneGroup) -> Process {
+        match group {
+            LaneGroup::Runtime => Process::Runtime,
+            LaneGroup::Streams | LaneGroup::Cores => Process::Cores,
+            LaneGroup::Fabric => Process::Fabric,
+        }
+    }
+
+    fn name(self, trace: &Trace) -> &'static str {
+        match self {
+            Process::Runtime if trace.has_fixed_scheduler() => "Host",
+            Process::Runtime => "Runtime",
+            Process::Cores if trace.layout.clusters == 0 => "Device",
+            Process::Cores => "Cores",
+            Process::Slots => "Dispatch to finish",
+            Process::Fabric => "Engines and links",
+        }
     }
 }
 
-/// One thread spells the events while this one writes them: a long run makes a gigabyte.
+/// One thread serialises the events while this one writes them: a long run makes a gigabyte.
 pub(super) fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
-    pieces::relay(out, |pieces| spell(trace, pieces))
+    pieces::relay(out, |pieces| serialise(trace, pieces))
 }
 
-fn spell(trace: &Trace, out: Pieces) -> io::Result<()> {
+fn serialise(trace: &Trace, out: Pieces) -> io::Result<()> {
     let mut about = json!({"workload": trace.name, "origin": trace.origin, "notes": trace.notes});
     if !trace.diagnostics.is_empty() {
         about["diagnostics"] = json!(trace.diagnostics);
@@ -58,6 +74,7 @@ fn spell(trace: &Trace, out: Pieces) -> io::Result<()> {
         phases: BTreeMap::new(),
         threads: 0,
         row_threads: vec![0; trace.rows.len()],
+        execution_threads: vec![0; trace.executions.len()],
         transfer_threads: vec![0; trace.transfers.len()],
     };
     export.name_processes()?;
@@ -77,31 +94,34 @@ struct Export<'a> {
     labels: Vec<Quoted>,
     phases: BTreeMap<PhaseKind, Quoted>,
     threads: u32,
-    /// Where each row and transfer was put, for the arrows.
+    /// The track that each row, execution and transfer was put on, for the arrows.
     row_threads: Vec<u32>,
+    execution_threads: Vec<u32>,
     transfer_threads: Vec<u32>,
 }
 
 impl Export<'_> {
     fn name_processes(&mut self) -> io::Result<()> {
         let trace = self.trace;
-        let fabric = !trace.transfers.is_empty() || trace.tracks.iter().any(|track| track.core.is_none());
-        let processes = [Process::Runtime, Process::Cores, Process::Slots].into_iter();
-        for process in processes.chain(fabric.then_some(Process::Fabric)) {
+        let has_links =
+            trace.tracks.iter().any(|track| matches!(track.kind, TrackKind::Engine | TrackKind::Link));
+        let slots = (trace.layout.clusters > 0).then_some(Process::Slots);
+        let fabric = (has_links || !trace.transfers.is_empty()).then_some(Process::Fabric);
+        for process in [Process::Runtime, Process::Cores].into_iter().chain(slots).chain(fabric) {
             for rank in 0..trace.layout.ranks {
                 let name = match trace.layout.ranks {
-                    1 => process.name().to_owned(),
-                    _ => format!("Rank {rank}: {}", process.name()),
+                    1 => process.name(trace).to_owned(),
+                    _ => format!("Rank {rank}: {}", process.name(trace)),
                 };
-                self.events.name("process", Thread { pid: process.pid(rank), tid: 0 }, &name)?;
+                self.events.name("process", TrackId { pid: process.pid(rank), tid: 0 }, &name)?;
             }
         }
         Ok(())
     }
 
-    fn thread(&mut self, pid: u32, name: &str) -> io::Result<Thread> {
+    fn thread(&mut self, pid: u32, name: &str) -> io::Result<TrackId> {
         self.threads += 1;
-        let thread = Thread { pid, tid: self.threads };
+        let thread = TrackId { pid, tid: self.threads };
         self.events.name("thread", thread, name)?;
         Ok(thread)
     }
@@ -119,13 +139,12 @@ impl Export<'_> {
     fn lanes(&mut self) -> io::Result<()> {
         let trace = self.trace;
         for ((rank, lane), bars) in lanes::lanes(trace) {
-            let (process, name) = match (lane, lane.core(trace)) {
-                (Lane::Orchestrator | Lane::Thread(_), _) => (Process::Runtime, lane.name(trace)),
+            let process = Process::of(lane.group(trace));
+            let name = match (lane, lane.core(trace)) {
                 (Lane::Track(_), Some(core)) => {
-                    (Process::Cores, format!("{} {}", trace.layout.core_name(core), lane.name(trace)))
+                    format!("{} {}", trace.layout.core_name(core), lane.name(trace))
                 }
-                (_, Some(_)) => (Process::Cores, lane.name(trace)),
-                (_, None) => (Process::Fabric, lane.name(trace)),
+                _ => lane.name(trace),
             };
             match bars {
                 Bars::Items(items) => {
@@ -154,7 +173,7 @@ impl Export<'_> {
         pid: u32,
         name: &str,
         mut bars: impl Iterator<Item = ((u64, u64), bool, T)> + Clone,
-        slice: impl Fn(&mut Self, Thread, (u64, u64), T) -> io::Result<()>,
+        slice: impl Fn(&mut Self, TrackId, (u64, u64), T) -> io::Result<()>,
     ) -> io::Result<()> {
         let (mut threads, mut tracks) = (Vec::new(), Levels::default());
         let write = |((start, end), nested, bar)| {
@@ -175,19 +194,19 @@ impl Export<'_> {
         bars.into_iter().try_for_each(write)
     }
 
-    fn kernel(&mut self, on: Thread, time: (u64, u64), run: &Run) -> io::Result<()> {
+    fn kernel(&mut self, on: TrackId, time: (u64, u64), run: &Run) -> io::Result<()> {
         self.row_threads[run.row as usize] = on.tid;
         let name = &self.kernels[run.kernel as usize];
         self.events.slice(on, "kernel", name, time, Some(run.task))?.arg("block", run.block).close();
         Ok(())
     }
 
-    fn slot(&mut self, on: Thread, time: (u64, u64), run: &Run) -> io::Result<()> {
+    fn slot(&mut self, on: TrackId, time: (u64, u64), run: &Run) -> io::Result<()> {
         self.events.slice(on, "slot", &self.kernels[run.kernel as usize], time, Some(run.task))?.close();
         Ok(())
     }
 
-    fn item(&mut self, on: Thread, time: (u64, u64), item: Item) -> io::Result<()> {
+    fn item(&mut self, on: TrackId, time: (u64, u64), item: Item) -> io::Result<()> {
         let (trace, events) = (self.trace, &mut self.events);
         let task = item.task(trace).map(|task| trace.tasks[task as usize].id);
         let slice = match item {
@@ -195,15 +214,29 @@ impl Export<'_> {
                 let name = &self.kernels[trace.tasks[index as usize].kernel as usize];
                 events.slice(on, item.paint(trace).name(trace), name, time, task)?
             }
+            Item::Execution(index) => {
+                self.execution_threads[index as usize] = on.tid;
+                let name = &self.kernels
+                    [trace.tasks[trace.executions[index as usize].task as usize].kernel as usize];
+                let category = match item.paint(trace) {
+                    Paint::Kernel(_) => "kernel",
+                    paint => paint.name(trace),
+                };
+                events.slice(on, category, name, time, task)?
+            }
             Item::Span(index) => {
                 let name = &self.labels[trace.spans[index as usize].label as usize];
                 events.slice(on, item.paint(trace).name(trace), name, time, task)?
             }
             Item::Phase(index) => {
-                let Phase { kind, count, .. } = trace.phases[index as usize];
-                let name = self.phases.entry(kind).or_insert_with(|| Quoted::new(kind.name()));
-                let key = if kind.is_ring_stall() { "ring" } else { "count" };
-                events.slice(on, "phase", name, time, task)?.arg(key, count)
+                let Phase { kind, count, .. } = trace.simpler.phases[index as usize];
+                let name = self.phases.entry(kind).or_insert_with(|| Quoted::new(item.name(trace)));
+                let slice = events.slice(on, "phase", name, time, task)?;
+                match kind.is_ring_stall() {
+                    true if trace.has_fixed_scheduler() => slice,
+                    true => slice.arg("ring", count),
+                    false => slice.arg("count", count),
+                }
             }
             Item::Transfer(index) => {
                 self.transfer_threads[index as usize] = on.tid;
@@ -217,41 +250,53 @@ impl Export<'_> {
         Ok(())
     }
 
-    /// From each producer's last row to its consumer's first. A task that ran on no core passes
-    /// on the arrow of its latest producer.
+    /// Draws an arrow from each producer's last run to its consumer's first. A task that did not run
+    /// passes on the arrow of its latest producer.
     fn dependencies(&mut self) -> io::Result<()> {
-        let Trace { rows, tasks, edges, .. } = self.trace;
-        let start = |row: &u32| rows[*row as usize].start;
-        let end = |row: &u32| rows[*row as usize].end;
-        let (mut first, mut last) = (vec![None; tasks.len()], vec![None; tasks.len()]);
-        for (index, row) in (0..).zip(rows) {
-            let task = row.task as usize;
-            first[task] = first[task].into_iter().chain([index]).min_by_key(start);
-            last[task] = last[task].into_iter().chain([index]).max_by_key(end);
-        }
-        let mut relays: Vec<_> = edges.iter().filter(|edge| first[edge.to as usize].is_none()).collect();
+        let trace = self.trace;
+        let runs = first_and_last_runs(trace);
+        let mut last: Vec<Option<Item>> = runs.iter().map(|runs| runs.map(|(_, last)| last)).collect();
+        let mut relays: Vec<_> = trace
+            .edges
+            .iter()
+            .filter(|edge| edge.is_dependency() && runs[edge.to as usize].is_none())
+            .collect();
         relays.sort_by_key(|edge| edge.to);
         for edge in relays {
             let (from, to) = (edge.from as usize, edge.to as usize);
-            last[to] = last[to].into_iter().chain(last[from]).max_by_key(end);
+            last[to] = last[to].into_iter().chain(last[from]).max_by_key(|run| run.interval(trace).end);
         }
-        // The middle of a slice, since its ends may be shared with its neighbours.
-        let middle = |index: u32| {
-            let row = &rows[index as usize];
-            let pid = Process::Cores.pid(tasks[row.task as usize].rank);
-            (Thread { pid, tid: self.row_threads[index as usize] }, nanos(row.start).midpoint(nanos(row.end)))
-        };
-        for edge in edges {
-            if let (Some(from), Some(to)) = (last[edge.from as usize], first[edge.to as usize]) {
-                self.events.arrow("dependency", middle(from), middle(to))?;
+        for edge in trace.edges.iter().filter(|edge| edge.kind != EdgeKind::StreamOrder) {
+            let (Some(from), Some((to, _))) = (last[edge.from as usize], runs[edge.to as usize]) else {
+                continue;
+            };
+            let (from, mut arrival) = (self.middle(from), self.middle(to));
+            // A blocking call or a collective's member starts before what it waits for.
+            if matches!(edge.kind, EdgeKind::Event | EdgeKind::Collective)
+                && from.1 <= nanos(to.interval(trace).end)
+            {
+                arrival.1 = arrival.1.max(from.1);
             }
+            self.events.arrow(edge.kind.name(), from, arrival)?;
         }
         Ok(())
     }
 
+    /// The middle of a run's slice. An arrow attaches there, since the ends may be shared with neighbours.
+    fn middle(&self, run: Item) -> (TrackId, u64) {
+        let ((rank, lane), time) = (run.place(self.trace), run.interval(self.trace));
+        let tid = match run {
+            Item::Row(row) => self.row_threads[row as usize],
+            Item::Execution(execution) => self.execution_threads[execution as usize],
+            _ => unreachable!("a task runs as rows or as an execution"),
+        };
+        let pid = Process::of(lane.group(self.trace)).pid(rank);
+        (TrackId { pid, tid }, nanos(time.start).midpoint(nanos(time.end)))
+    }
+
     /// An instant on the receiving rank for each transfer, and an arrow to it.
     fn arrivals(&mut self) -> io::Result<()> {
-        let mut threads: FxHashMap<u32, Thread> = FxHashMap::default();
+        let mut threads: FxHashMap<u32, TrackId> = FxHashMap::default();
         for (index, transfer) in self.trace.transfers.iter().enumerate() {
             let to = match threads.get(&transfer.to_rank) {
                 Some(&thread) => thread,
@@ -262,7 +307,7 @@ impl Export<'_> {
             self.events.slice(to, "arrival", &self.labels[transfer.label as usize], (end, end), None)?;
             self.events.arg("from_rank", transfer.from_rank).close();
             let from =
-                Thread { pid: Process::Fabric.pid(transfer.from_rank), tid: self.transfer_threads[index] };
+                TrackId { pid: Process::Fabric.pid(transfer.from_rank), tid: self.transfer_threads[index] };
             self.events.arrow("transfer", (from, start.midpoint(end)), (to, end))?;
         }
         Ok(())
@@ -270,11 +315,11 @@ impl Export<'_> {
 
     fn ring_counters(&mut self) -> io::Result<()> {
         let mut rings: FxHashMap<(u16, u8), (String, RingLevel)> = FxHashMap::default();
-        for sample in &self.trace.ring_samples {
+        for sample in &self.trace.simpler.ring_samples {
             let fresh = || (format!("ring {}", sample.ring), RingLevel::default());
             let (name, level) = rings.entry((sample.rank, sample.ring)).or_insert_with(fresh);
             if std::mem::replace(level, sample.level) != sample.level {
-                let on = Thread { pid: Process::Runtime.pid(sample.rank.into()), tid: 0 };
+                let on = TrackId { pid: Process::Runtime.pid(sample.rank.into()), tid: 0 };
                 self.events.counter(on, name, nanos(sample.at))?;
                 self.events.arg("tasks", level.tasks).arg("heap bytes", level.heap);
                 self.events.arg("dependencies", level.deps).close();
@@ -292,7 +337,7 @@ impl Export<'_> {
             changes.extend([2 * nanos(row.start), 2 * nanos(row.end.max(row.start)) + 1]);
         }
         for ((rank, kind), mut changes) in counters {
-            let on = Thread { pid: Process::Cores.pid(rank), tid: 0 };
+            let on = TrackId { pid: Process::Cores.pid(rank), tid: 0 };
             let name = if layout.unit.is_some() { "cores" } else { layout.kind_name(kind) };
             changes.sort_unstable();
             let mut busy = 0_u64;

@@ -1,4 +1,4 @@
-//! Passing text from the thread that spells it to the one that writes it.
+//! Passing text from the thread that serialises it to the one that writes it.
 
 use std::io::{self, Write};
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -6,27 +6,27 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 /// How many bytes are written at a time. They are whole pages, and fit in a core's cache.
 const PIECE: usize = 1 << 18;
 
-/// Where a speller leaves its text.
+/// Where a serialiser leaves its text.
 pub(super) struct Pieces {
     full: SyncSender<Vec<u8>>,
     /// Buffers come back, since fresh memory costs more than the text that fills it.
     spent: Receiver<Vec<u8>>,
 }
 
-/// Runs `spell` on another thread, while this one writes its pieces to `out`.
+/// Runs `serialise` on another thread, while this one writes its pieces to `out`.
 pub(super) fn relay(
     out: &mut dyn Write,
-    spell: impl FnOnce(Pieces) -> io::Result<()> + Send,
+    serialise: impl FnOnce(Pieces) -> io::Result<()> + Send,
 ) -> io::Result<()> {
     let ((full, pieces), (give_back, spent)) = (mpsc::sync_channel(8), mpsc::channel());
     std::thread::scope(|scope| {
-        let spelling = scope.spawn(|| spell(Pieces { full, spent }));
+        let serialising = scope.spawn(|| serialise(Pieces { full, spent }));
         for piece in pieces {
             out.write_all(&piece)?;
-            // The speller may have finished.
+            // The serialiser may have finished.
             give_back.send(piece).ok();
         }
-        spelling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        serialising.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
@@ -54,7 +54,7 @@ impl Pieces {
 mod tests {
     use super::*;
 
-    fn spell(pieces: Pieces, line: &str, lines: usize) -> io::Result<()> {
+    fn serialise(pieces: Pieces, line: &str, lines: usize) -> io::Result<()> {
         let mut text = Vec::new();
         for _ in 0..lines {
             pieces.offer(&mut text)?;
@@ -66,13 +66,13 @@ mod tests {
     #[test]
     fn text_arrives_whole_across_pieces() {
         let (line, lines, mut out) = ("0123456".repeat(1000), 20 * PIECE / 7000, Vec::new());
-        relay(&mut out, |pieces| spell(pieces, &line, lines)).unwrap();
+        relay(&mut out, |pieces| serialise(pieces, &line, lines)).unwrap();
         assert!(out == line.repeat(lines).as_bytes());
     }
 
     #[test]
-    fn a_failed_write_stops_the_speller() {
-        let failure = relay(&mut &mut [0; 8][..], |pieces| spell(pieces, &"x".repeat(1000), usize::MAX));
+    fn a_failed_write_stops_the_serialiser() {
+        let failure = relay(&mut &mut [0; 8][..], |pieces| serialise(pieces, &"x".repeat(1000), usize::MAX));
         assert_eq!(failure.unwrap_err().kind(), io::ErrorKind::WriteZero);
     }
 }

@@ -60,7 +60,14 @@ fn a_running_and_a_pending_task_get_a_track_each() {
 fn a_stall_nests_in_its_submit() {
     let mut trace = chain(&["a"]);
     let Interval { start, end } = us(0, 1);
-    trace.phases.push(Phase { rank: 0, thread: None, kind: PhaseKind::HeapStall, start, end, count: 2 });
+    trace.simpler.phases.push(Phase {
+        rank: 0,
+        thread: None,
+        kind: PhaseKind::HeapStall,
+        start,
+        end,
+        count: 2,
+    });
     let slices = events(&trace, "X");
     assert_eq!([&slices[0]["cat"], &slices[1]["name"]], ["submit", "heap full"]);
     assert_eq!(track(&slices[0]), track(&slices[1]));
@@ -91,7 +98,7 @@ fn arrows_pass_through_a_dummy_and_follow_transfers() {
 fn counters_follow_rings_and_busy_cores() {
     let mut trace = chain(&["a"]);
     let level = RingLevel { tasks: 3, heap: 4096, deps: 1 };
-    trace.ring_samples.push(RingSample { at: Time::from_us(1), rank: 0, ring: 2, level });
+    trace.simpler.ring_samples.push(RingSample { at: Time::from_us(1), rank: 0, ring: 2, level });
     let found: Vec<_> =
         events(&trace, "C").iter().map(|it| format!("{} {} {}", it["ts"], it["name"], it["args"])).collect();
     let ring = r#"1.0 "ring 2" {"tasks":3,"heap bytes":4096,"dependencies":1}"#;
@@ -117,7 +124,7 @@ proptest! {
         for (row, &(start, length, nested)) in trace.rows.iter_mut().zip(&spans) {
             (row.start, row.end) = (Time(start), Time(start + length));
             let kind = if nested { PhaseKind::Resolve } else { PhaseKind::Complete };
-            trace.phases.push(Phase { rank: 0, thread: Some(0), kind, start: row.start, end: row.end, count: 1 });
+            trace.simpler.phases.push(Phase { rank: 0, thread: Some(0), kind, start: row.start, end: row.end, count: 1 });
         }
         assert_well_formed(&trace);
         prop_assert_eq!(events(&trace, "X").len(), 3 * spans.len());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::report::View;
-use crate::report::item::Lane;
+use crate::report::item::{Lane, LaneGroup};
 use crate::trace::{CoreKind, Trace};
 
 /// The most strips in a panel. A group's heading counts as two.
@@ -15,6 +15,7 @@ const ROOMY: usize = 56;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
     Runtime,
+    Streams,
     Cores(CoreKind),
     Fabric,
 }
@@ -47,8 +48,9 @@ type Key = (u32, Kind, u32, Option<Lane>);
 
 /// `used` holds the lanes that have something to show.
 pub(super) fn lines(trace: &Trace, used: &BTreeSet<(u32, Lane)>, view: &View) -> Vec<Line> {
-    let has_links =
-        used.iter().any(|&(_, lane)| matches!(lane, Lane::Track(_)) && lane.core(trace).is_none());
+    let has_links = used
+        .iter()
+        .any(|&(_, lane)| matches!(lane, Lane::Track(_)) && lane.group(trace) == LaneGroup::Fabric);
     let folder = Folder { trace, opened: opened(trace, used, view), has_links };
     let sizes = |most: u32| (0..32).map(|power| 1 << power).take_while(move |size| size / 2 < most.max(1));
     let by_cores = sizes(trace.layout.cores()).map(Fold::Cores);
@@ -62,7 +64,7 @@ pub(super) fn lines(trace: &Trace, used: &BTreeSet<(u32, Lane)>, view: &View) ->
         }
         lines = strips.into_iter().map(|(key, lanes)| folder.line(key.1, lanes, fold)).collect();
         let headings = lines.chunk_by(|a, b| a.group == b.group).count();
-        // One rank is never folded away: whoever opened all its cores wants a tall picture.
+        // A user who opens the cores of a single rank wants a tall picture, so the limit is then higher.
         let whole = view.open.is_some() && headings == 1 && lines.len() <= 8 * MOST_STRIPS;
         if whole || lines.len() + 2 * headings <= MOST_STRIPS {
             break;
@@ -97,15 +99,19 @@ impl Folder<'_> {
     /// None for a lane that this fold leaves out.
     fn key(&self, rank: u32, lane: Lane, fold: Fold) -> Option<Key> {
         let core = lane.core(self.trace);
-        let kind = match (lane, core) {
-            (Lane::Orchestrator | Lane::Thread(_), _) => Kind::Runtime,
+        let kind = match (lane.group(self.trace), core) {
             (_, Some(core)) => Kind::Cores(self.trace.layout.kind(core)),
+            (LaneGroup::Runtime, None) => Kind::Runtime,
+            (LaneGroup::Streams, None) => Kind::Streams,
             (_, None) => Kind::Fabric,
         };
         let within = |index: u32, lane: Option<Lane>| Some((rank, kind, index, lane));
         match (fold, lane, core) {
             (Fold::Ranks(size), Lane::Core(_), _) => Some((0, Kind::Cores(CoreKind::Aic), rank / size, None)),
-            (Fold::Ranks(size), Lane::Track(_), None) => Some((1, kind, rank / size, None)),
+            (Fold::Ranks(size), _, _) if kind == Kind::Streams => Some((0, kind, rank / size, None)),
+            (Fold::Ranks(size), Lane::Track(_), None) if kind == Kind::Fabric => {
+                Some((1, kind, rank / size, None))
+            }
             (Fold::Ranks(size), Lane::Transfers, _) if !self.has_links => Some((1, kind, rank / size, None)),
             (Fold::Ranks(_), _, _) => None,
             (_, _, Some(core)) if self.is_opened(rank, lane) => within(core, Some(lane)),
@@ -126,6 +132,7 @@ impl Folder<'_> {
             Kind::Fabric if by_rank => {
                 if self.has_links { "engines and links" } else { "transfers" }.to_owned()
             }
+            Kind::Streams if by_rank => "streams".to_owned(),
             _ if by_rank => "cores".to_owned(),
             _ if self.trace.layout.ranks > 1 => format!("rank {rank}"),
             _ => String::new(),
@@ -135,7 +142,9 @@ impl Folder<'_> {
             _ if by_rank => format!("rank {rank}"),
             _ if first == last => first.name(self.trace),
             Lane::Core(core) => format!("{}-{core}", first.name(self.trace)),
-            Lane::Thread(_) => "schedulers".to_owned(),
+            Lane::Scheduler(_) => "schedulers".to_owned(),
+            _ if kind == Kind::Runtime => "host threads".to_owned(),
+            _ if kind == Kind::Streams => "streams".to_owned(),
             _ => "engines, links".to_owned(),
         };
         Line { group, kind, name, opened: !by_rank && self.is_opened(rank, first), lanes }

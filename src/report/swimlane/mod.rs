@@ -145,7 +145,7 @@ fn heading(figure: &mut Figure, panel: &Panel, omissions: Vec<String>) {
 
 fn never_ran(trace: &Trace) -> u64 {
     let mut ran = vec![false; trace.tasks.len()];
-    trace.rows.iter().for_each(|row| ran[row.task as usize] = true);
+    trace.runs().for_each(|(task, _)| ran[task as usize] = true);
     let waiting = trace.tasks.iter().zip(ran).filter(|(task, ran)| !ran && task.completed.is_none());
     waiting.filter(|(task, _)| task.kind == TaskKind::Kernel).count() as u64
 }

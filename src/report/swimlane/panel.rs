@@ -15,9 +15,9 @@ use crate::engine::units::count;
 use crate::report::View;
 use crate::report::figure::Figure;
 use crate::report::font::Font;
-use crate::report::item::{Item, Lane};
+use crate::report::item::{Item, Lane, first_and_last_runs};
 use crate::report::palette::{INK, LANE, MUTED, Paint, Palette};
-use crate::trace::{BlockExecution, Trace, Transfer};
+use crate::trace::{EdgeKind, Trace, Transfer};
 
 /// With more bars than this, bins are two pixels wide.
 const CROWDED: usize = 20_000;
@@ -185,13 +185,26 @@ impl<'a> Lanes<'a> {
     /// The arrows of a graph that is small enough to follow by eye.
     fn draw_dependencies(&self, figure: &mut Figure) {
         let trace = self.trace;
-        let rows = |task: u32| trace.rows.iter().filter(move |row| row.task == task);
-        let lane = |row: &BlockExecution| (trace.tasks[row.task as usize].rank, Lane::Core(row.core));
-        for edge in trace.edges.iter().filter(|_| trace.edges.len() <= MOST_EDGES) {
-            let from = rows(edge.from).max_by_key(|row| row.end);
-            if let Some((from, to)) = from.zip(rows(edge.to).min_by_key(|row| row.start)) {
-                self.draw_arrow(figure, (lane(from), from.end), (lane(to), to.start), MUTED.mix(0.7));
-            }
+        // A track's own order is plain from the picture, and needs no arrow.
+        let edges = trace.edges.iter().filter(|edge| edge.kind != EdgeKind::StreamOrder);
+        if edges.clone().nth(MOST_EDGES).is_some() {
+            return;
+        }
+        let runs = first_and_last_runs(trace);
+        for edge in edges {
+            let (Some((_, from)), Some((to, _))) = (runs[edge.from as usize], runs[edge.to as usize]) else {
+                continue;
+            };
+            let (producer, consumer) = (from.interval(trace), to.interval(trace));
+            let (leaves, arrives) = match edge.kind {
+                EdgeKind::Collective => (producer.start, producer.start),
+                // A kernel may start before its launch call returns.
+                EdgeKind::Launch => (producer.end.min(consumer.start), consumer.start),
+                // A blocking call has started already.
+                EdgeKind::Event => (producer.end, consumer.start.max(producer.end)),
+                EdgeKind::Data | EdgeKind::StreamOrder => (producer.end, consumer.start),
+            };
+            self.draw_arrow(figure, (from.place(trace), leaves), (to.place(trace), arrives), MUTED.mix(0.7));
         }
     }
 

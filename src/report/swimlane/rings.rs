@@ -19,13 +19,13 @@ const COLOURS: [RGBColor; RINGS] = [hex(0x56657c), hex(0x2a7fb8), hex(0x2f9467),
 struct Resource {
     name: &'static str,
     amount: fn(&RingLevel) -> u64,
-    spell: fn(u64) -> String,
+    format: fn(u64) -> String,
 }
 
 const RESOURCES: [Resource; 3] = [
-    Resource { name: "task window", amount: |level| level.tasks.into(), spell: units::count },
-    Resource { name: "heap", amount: |level| level.heap, spell: units::size },
-    Resource { name: "dependency pool", amount: |level| level.deps.into(), spell: units::count },
+    Resource { name: "task window", amount: |level| level.tasks.into(), format: units::count },
+    Resource { name: "heap", amount: |level| level.heap, format: units::size },
+    Resource { name: "dependency pool", amount: |level| level.deps.into(), format: units::count },
 ];
 
 /// Draws a chart at the foot of the figure for each resource that the run used.
@@ -54,7 +54,7 @@ fn levels(trace: &Trace, axis: &Axis, view: &View) -> BTreeMap<usize, Vec<RingLe
         columns[first..last.max(first)].iter_mut().for_each(|column| *column = column.max(level));
     };
     let mut latest = BTreeMap::new();
-    for sample in &trace.ring_samples {
+    for sample in &trace.simpler.ring_samples {
         let now = axis.offset(sample.at);
         if view.shows(sample.rank.into())
             && let Some((since, level)) = latest.insert((sample.rank, sample.ring), (now, sample.level))
@@ -76,7 +76,7 @@ fn chart(figure: &mut Figure, trace: &Trace, axis: &Axis, resource: &Resource, r
     axis.draw_grid(figure, top..ground);
     let left = axis.columns.start - 9;
     figure.text(resource.name, (left, top + HEIGHT / 2 + 4), HPos::Right, Font::plain(13, INK));
-    figure.text(&(resource.spell)(highest), (left, top + 4), HPos::Right, Font::plain(12, MUTED));
+    figure.text(&(resource.format)(highest), (left, top + 4), HPos::Right, Font::plain(12, MUTED));
     let mut x = axis.columns.start;
     for (ring, amounts) in rings {
         let height = |amount: u64| (amount as f64 / highest as f64 * f64::from(HEIGHT - 2)).ceil() as i32;
@@ -89,9 +89,9 @@ fn chart(figure: &mut Figure, trace: &Trace, axis: &Axis, resource: &Resource, r
         let edge = steps.iter().flat_map(|(x, y)| [(x.start, *y), (x.end, *y)]).collect();
         figure.skyline(steps, ground, COLOURS[*ring].mix(0.18));
         figure.line(edge, COLOURS[*ring]);
-        let limit = trace.ring_limits.get(*ring).map(resource.amount).filter(|&limit| limit > 0);
-        let capacity = limit.map(|limit| format!(" of {}", (resource.spell)(limit))).unwrap_or_default();
-        let caption = format!("ring {ring}: peak {}{capacity}", (resource.spell)(peak(amounts)));
+        let limit = trace.simpler.ring_limits.get(*ring).map(resource.amount).filter(|&limit| limit > 0);
+        let capacity = limit.map(|limit| format!(" of {}", (resource.format)(limit))).unwrap_or_default();
+        let caption = format!("ring {ring}: peak {}{capacity}", (resource.format)(peak(amounts)));
         let nearly_full = limit.is_some_and(|limit| peak(amounts) >= limit - limit.div_ceil(20));
         let font = Font::plain(12, if nearly_full { ALARM } else { MUTED });
         figure.rect(x..x + 12, top - 9..top - 6, COLOURS[*ring]);

@@ -91,7 +91,7 @@ fn a_core_opens_into_its_pipes_when_there_is_room_or_on_request() {
     trace.labels.push("full[0]".to_owned());
     for core in 0..3 {
         let Interval { start, end } = us(1, 5);
-        trace.tracks.push(Track { rank: 0, core: Some(core), name: format!("pipe of {core}") });
+        trace.tracks.push(Track::pipe(0, core, format!("pipe of {core}")));
         trace.spans.push(Span { track: core, label: 0, kind: SpanKind::Wait, task: None, start, end });
     }
     let opened = |trace: &Trace, open: &str| {
@@ -114,9 +114,9 @@ fn a_transfer_is_an_arrow_and_rings_show_their_peaks() {
     let Interval { start, end } = us(2, 6);
     trace.transfers.push(Transfer { label: 0, task: None, from_rank: 0, to_rank: 1, bytes: 8, start, end });
     assert_eq!(svg(&[&trace], &View::default()).matches("<polyline").count(), 1);
-    trace.ring_limits.push(RingLevel { tasks: 16, ..RingLevel::default() });
+    trace.simpler.ring_limits.push(RingLevel { tasks: 16, ..RingLevel::default() });
     for tasks in [7, 2] {
-        trace.ring_samples.push(RingSample {
+        trace.simpler.ring_samples.push(RingSample {
             at: start,
             rank: 1,
             ring: 0,

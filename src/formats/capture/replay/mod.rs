@@ -5,7 +5,7 @@
 mod settings;
 mod tasks;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::io::{SourceSpan, SourceSpans};
 use crate::model::{Model, Origin, Override, builtin_names};
 use crate::trace::Trace;
@@ -17,6 +17,11 @@ use tasks::{RecordedTasks, SCOPE_TASKS, ring};
 ///
 /// Its places are the paths that its steps have in the scenario that `import` writes.
 pub(crate) fn replay(trace: &Trace) -> Result<TaskGraph> {
+    if trace.layout.clusters == 0 || trace.tasks.iter().any(|task| task.track.is_some()) {
+        let cause =
+            "only tasks that ran as blocks on cores can be replayed, not those of streams or host threads";
+        return Err(Error::new(&trace.name, cause));
+    }
     let recorded = RecordedTasks::new(trace);
     let mut places = SourceSpans::without_text(&trace.name);
     let program = places.key(SourceSpan::ROOT, "program");

@@ -6,9 +6,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::engine::Time;
-use crate::formats::capture::groups::Groups;
 use crate::formats::capture::run::HOST_BUILD_GRAPH;
-use crate::trace::{Parts, RINGS, Shape, Task, TaskKind, Trace};
+use crate::trace::{Groups, Parts, RINGS, Shape, Task, TaskKind, Trace};
 use crate::workload::{Operation, OperationId};
 
 /// A trace does not say where scopes closed. Closing them this often lets the rings drain.
@@ -40,7 +39,7 @@ pub(super) struct RecordedTasks<'a> {
 impl<'a> RecordedTasks<'a> {
     pub fn new(trace: &'a Trace) -> RecordedTasks<'a> {
         let (tasks, ranks) = (trace.tasks.len(), trace.layout.ranks as usize);
-        let round_ends = trace.rounds.iter().map(|round| (round.rank, round.submitted));
+        let round_ends = trace.simpler.rounds.iter().map(|round| (round.rank, round.submitted));
         let mut recorded = RecordedTasks {
             trace,
             ranks: indices_by(ranks, &trace.tasks, |task| task.rank),

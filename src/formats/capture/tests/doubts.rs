@@ -61,7 +61,7 @@ fn case_and_spaces_in_a_word_change_nothing() {
     };
     let clean = read(str::to_owned);
     assert_eq!(
-        clean.phases.iter().map(|phase| phase.kind).collect::<Vec<_>>(),
+        clean.simpler.phases.iter().map(|phase| phase.kind).collect::<Vec<_>>(),
         [PhaseKind::Wire, PhaseKind::EarlyDispatch]
     );
     assert_eq!((edges(&clean), &*clean.origin.model), (vec![(0, 1), (1, 2)], "a5"));

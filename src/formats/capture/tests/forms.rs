@@ -103,8 +103,12 @@ fn assert_is_the_run(trace: &Trace) {
     let expected =
         [(0, [5, 7, 17, 19]), (1, [21, 23, 27, 28])].map(|(core, at)| (core, at.map(|at| Some(us(at)))));
     assert_eq!(rows.collect::<Vec<_>>(), expected);
-    let phases: Vec<_> =
-        trace.phases.iter().map(|phase| (phase.thread, phase.kind, phase.start, phase.count)).collect();
+    let phases: Vec<_> = trace
+        .simpler
+        .phases
+        .iter()
+        .map(|phase| (phase.thread, phase.kind, phase.start, phase.count))
+        .collect();
     assert_eq!(phases, [(Some(0), PhaseKind::Dispatch, us(4), 1)]);
     assert_eq!(trace.tasks[0].submit, Some(Interval { start: us(0), end: us(2) }));
     assert_eq!((trace.layout.clusters, trace.layout.schedulers, &*trace.origin.model), (1, 1, "a2a3"));

@@ -1,9 +1,9 @@
-//! Adding up how much communication computing hides, and which rank the others wait for.
+//! Adds up how much communication is hidden behind computing, and which rank the others wait for.
 
 use rustc_hash::FxHashSet;
 
 use crate::engine::Time;
-use crate::trace::{Interval, LinkUse, Traffic};
+use crate::trace::{Interval, IntervalSet, LinkUse, Traffic};
 use crate::workload::TaskId;
 
 /// Kept only for a program that communicates.
@@ -39,11 +39,10 @@ impl Tally {
         let Tally { ranks, links, held_up, .. } = self;
         let span = ranks.iter().flat_map(|rank| &rank[0]).copied().fold(kernels, Interval::hull).length();
         let mut traffic = Traffic { links, span, held_up, ..Traffic::default() };
-        for [talk, work] in ranks {
-            let either = covered([&talk[..], &work].concat());
-            let (talk, work) = (covered(talk), covered(work));
-            traffic.communicating += talk;
-            traffic.hidden += talk + work - either;
+        for [communicating, computing] in ranks {
+            let communicating = IntervalSet::union(communicating);
+            traffic.communicating += communicating.length();
+            traffic.hidden += communicating.and(&IntervalSet::union(computing)).length();
         }
         traffic
     }
@@ -55,11 +54,4 @@ fn add(list: &mut Vec<Interval>, new: Interval) {
         Some(last) if new.start <= last.end && last.start <= new.end => *last = last.hull(new),
         _ => list.push(new),
     }
-}
-
-fn covered(mut intervals: Vec<Interval>) -> Time {
-    intervals.sort_unstable_by_key(|interval| interval.start);
-    let mut merged = Vec::new();
-    intervals.into_iter().for_each(|interval| add(&mut merged, interval));
-    merged.into_iter().map(Interval::length).sum()
 }

@@ -1,14 +1,14 @@
-//! A list for each task, all in one allocation.
+//! Many short lists, such as one for each task, in one allocation.
 
 /// Items, gathered by a small number in linear time.
-pub(super) struct Groups<T> {
+pub(crate) struct Groups<T> {
     /// Where each group starts, and then where the last one ends.
     bounds: Vec<u32>,
     items: Vec<T>,
 }
 
 impl<T: Copy + Default> Groups<T> {
-    /// Each item comes after its group's number, which is below `count`. A group keeps their order.
+    /// Takes pairs of a group's number, below `count`, and an item. Each group keeps its items' order.
     pub fn new(count: usize, numbered: impl DoubleEndedIterator<Item = (u32, T)> + Clone) -> Groups<T> {
         let mut bounds = vec![0; count + 1];
         numbered.clone().for_each(|(group, _)| bounds[group as usize] += 1);
@@ -22,10 +22,10 @@ impl<T: Copy + Default> Groups<T> {
         Groups { bounds, items }
     }
 
-    /// The same groups, each of them sorted.
+    /// The same groups, each of them sorted. Items with equal keys keep their order.
     pub fn sorted_by<K: Ord>(mut self, key: impl Fn(&T) -> K) -> Groups<T> {
         for pair in self.bounds.windows(2) {
-            self.items[pair[0] as usize..pair[1] as usize].sort_unstable_by_key(&key);
+            self.items[pair[0] as usize..pair[1] as usize].sort_by_key(&key);
         }
         self
     }

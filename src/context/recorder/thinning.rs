@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::engine::units::count;
 use crate::trace::{Phase, RingSample, Trace};
 
-/// Either list is complete up to this length.
+/// Phases and ring samples are each recorded in full up to this number.
 const EXACT: usize = 500_000;
 /// After that, how many changes of a ring's level share a sample.
 const LEVELS_PER_SAMPLE: u32 = 32;
@@ -19,9 +19,9 @@ pub(super) struct Thinning {
 }
 
 impl Thinning {
-    /// Past the limit, a scheduler's phase joins one of its kind that ends as it starts.
+    /// Past the limit, a scheduler's phase is merged into the thread's last, if they touch and are of one kind.
     pub fn phase(&mut self, trace: &mut Trace, phase: Phase) {
-        let phases = &mut trace.phases;
+        let phases = &mut trace.simpler.phases;
         if let Some(thread) = phase.thread.filter(|_| phases.len() >= EXACT) {
             let latest = self.phases.entry((phase.rank, thread)).or_insert(phases.len());
             match phases.get_mut(*latest) {
@@ -37,7 +37,7 @@ impl Thinning {
 
     /// Past the limit, a sample holds the highest of several levels, so that no peak is lost.
     pub fn level(&mut self, trace: &mut Trace, sample: RingSample) {
-        let samples = &mut trace.ring_samples;
+        let samples = &mut trace.simpler.ring_samples;
         if samples.len() >= EXACT {
             let (index, folded, latest) =
                 self.samples.entry((sample.rank, sample.ring)).or_insert((0, LEVELS_PER_SAMPLE, sample));
@@ -52,7 +52,7 @@ impl Thinning {
         samples.push(sample);
     }
 
-    /// Ends each ring on its true level, and says what was done.
+    /// Ends each ring on its true level, and notes in the trace what was merged.
     pub fn finish(self, trace: &mut Trace) {
         let exact = count(EXACT as u64);
         if !self.phases.is_empty() {
@@ -66,8 +66,8 @@ impl Thinning {
             ));
             let mut last: Vec<_> = self.samples.into_values().map(|(.., latest)| latest).collect();
             last.sort_by_key(|sample| (sample.at, sample.rank, sample.ring));
-            trace.ring_samples.extend(last);
-            trace.ring_samples[EXACT..].sort_by_key(|sample| sample.at);
+            trace.simpler.ring_samples.extend(last);
+            trace.simpler.ring_samples[EXACT..].sort_by_key(|sample| sample.at);
         }
     }
 }
@@ -91,12 +91,12 @@ mod tests {
         }
         thinning.finish(&mut trace);
         assert_eq!(
-            [trace.phases.len(), trace.ring_samples.len(), trace.notes.len()],
+            [trace.simpler.phases.len(), trace.simpler.ring_samples.len(), trace.notes.len()],
             [EXACT + 320, EXACT + 21, 2]
         );
-        let resolving = trace.phases[EXACT..].iter().filter(|phase| phase.kind == PhaseKind::Resolve);
+        let resolving = trace.simpler.phases[EXACT..].iter().filter(|phase| phase.kind == PhaseKind::Resolve);
         assert_eq!(resolving.map(|phase| phase.end - phase.start).sum::<Time>(), Time(480));
-        let tasks = || trace.ring_samples.iter().map(|sample| sample.level.tasks);
+        let tasks = || trace.simpler.ring_samples.iter().map(|sample| sample.level.tasks);
         assert_eq!((tasks().max(), tasks().next_back()), (Some(99), Some(0)));
     }
 }
