@@ -103,10 +103,10 @@ fn check_program(prepared: &Prepared) -> Result<Check> {
         control.begin("looking for races", None)?;
         Ok(outcome)
     };
-    let (hazards, outcome) = rayon::join(|| analysis::hazards(program), simulate);
+    let (hazards, outcome) = rayon::join(|| analysis::hazards(program, &|| control.check()), simulate);
     let (mut hazards, outcome) = (hazards?, outcome?);
     if let Some(causes) = &outcome.causes {
-        hazards.diagnostics.extend(analysis::races_between_ranks(program, causes)?);
+        hazards.diagnostics.extend(analysis::races_between_ranks(program, causes, &|| control.check())?);
     }
     control.check()?;
     // The search reports each use of a tensor after its scope as an error, so the run's warning is dropped.

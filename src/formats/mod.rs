@@ -5,5 +5,4 @@ pub(crate) mod scenario;
 mod source;
 pub(crate) mod waitcnt;
 
-#[allow(unused_imports)]
 pub(crate) use source::WorkloadSource;

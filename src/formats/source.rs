@@ -1,8 +1,5 @@
 //! A workload as it was given, before it is checked against a model.
 
-// The studies and the commands still take a `Scenario`.
-#![allow(dead_code)]
-
 use super::capture;
 use super::scenario::{Scenario, write};
 use crate::engine::mix;

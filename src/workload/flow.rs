@@ -43,7 +43,7 @@ enum Control {
 #[derive(Debug)]
 pub(crate) struct Code<A> {
     instructions: Vec<Instruction<A>>,
-    /// While it is being built, the counters of the open loops.
+    /// The counters of the loops that are open while the code is being built.
     loops: Vec<u32>,
 }
 
@@ -216,7 +216,7 @@ impl Walker {
             let cause = format!(
                 "this loop, with those around it{whose}, would run {nest} times, and the limit is {limit}"
             );
-            return Err(ProgramError::new(to.place, cause));
+            return Err(ProgramError::limit(to.place, cause));
         }
         self.variables[counter..counter + 3].copy_from_slice(&[first, end, nest]);
         Ok(first < end)
@@ -226,7 +226,7 @@ impl Walker {
 #[cold]
 fn endless(place: SourceSpan) -> ProgramError {
     let limit = count(MAX_IDLE_ITERATIONS.into());
-    ProgramError::new(
+    ProgramError::limit(
         place,
         format!("this loop went past the limit of {limit} iterations in a row without any work"),
     )

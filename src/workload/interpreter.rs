@@ -236,7 +236,7 @@ impl Ranges<'_> {
                 let ids = range.len() * around;
                 if ids > MAX_DEPS {
                     let cause = format!("a range names at most {} ids", count(MAX_DEPS as u64));
-                    return Err(ProgramError::new(self.ids.place, cause));
+                    return Err(ProgramError::limit(self.ids.place, cause));
                 }
                 range.try_for_each(|index| {
                     key[done] = index;

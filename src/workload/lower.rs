@@ -8,8 +8,8 @@ use crate::error::Result;
 /// A program whose lists would take more memory than this is interpreted by each run instead.
 const MAX_BYTES: usize = 128 << 20;
 
-/// How many operations are interpreted between two calls of `proceed`.
-const POLL_PERIOD: u32 = 4096;
+/// How many operations a long pass takes between two calls that ask whether it should proceed.
+pub(crate) const POLL_PERIOD: u32 = 4096;
 
 impl Program {
     /// Interprets the script once, so that every later [`Cursor`] walks a list. No result changes.

@@ -27,6 +27,7 @@ pub use builder::{Collective, GraphBuilder, Operation, OperationId, TaskGraph};
 pub(crate) use contents::MAX_ELEMENTS;
 pub(crate) use cursor::Cursor;
 pub(crate) use error::ProgramError;
+pub(crate) use lower::POLL_PERIOD;
 pub(crate) use program::{Contents, Program};
 pub(crate) use submit::{Arg, Dep, Deps, Durations, Op, Role, Submit, TaskId};
 pub(crate) use symbol::Symbol;

@@ -89,7 +89,7 @@ impl Program {
     }
 
     pub fn error(&self, error: ProgramError) -> Error {
-        self.places.error(error.place(), error.cause())
+        error.among(&self.places)
     }
 
     /// Whether a run that finishes is sure to record more tasks and block executions than this.
@@ -117,7 +117,7 @@ impl Program {
             let (steps, limit) = (count(steps), count(MAX_KERNEL_STEPS));
             let cause =
                 format!("its kernels would take at least {steps} steps in all, and the limit is {limit}");
-            return Err(self.places.error(self.scopes[0].place, cause));
+            return Err(self.error(ProgramError::limit(self.scopes[0].place, cause)));
         }
         Ok(())
     }

@@ -110,7 +110,7 @@ pub(crate) enum Ids {
 #[derive(Debug)]
 pub(crate) struct Region {
     pub role: Role,
-    /// What the kernel calls it.
+    /// The name by which the kernel knows this argument.
     pub alias: Symbol,
     pub base: Base,
     pub subscripts: Vec<Subscript<Expr>>,
@@ -156,7 +156,7 @@ pub(crate) fn heap_block(tensor: &View) -> u64 {
 pub(crate) struct Scalar {
     pub name: Symbol,
     pub dimension: Dimension,
-    /// Where the kernel's `time` finds it.
+    /// The variable in which the kernel's `time` finds the value.
     pub slot: u32,
     pub value: Expr,
 }

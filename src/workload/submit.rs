@@ -104,7 +104,7 @@ impl TaskCounter {
 
 #[cold]
 fn past_limit(place: SourceSpan, limit: u64, what: &str) -> ProgramError {
-    ProgramError::new(place, format!("the run went past the limit of {} {what}", count(limit)))
+    ProgramError::limit(place, format!("the run went past the limit of {} {what}", count(limit)))
 }
 
 /// A task as the program asks for it.

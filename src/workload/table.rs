@@ -17,7 +17,7 @@ const SMALL: usize = 64;
 pub(crate) type Key = [i32; MAX_INDICES];
 
 struct Table<T> {
-    /// The array's size along each index. It holds every key that fits them.
+    /// The array's size along each index. A key that fits these sizes is never in `others`.
     sizes: [u32; MAX_INDICES],
     cells: Vec<Option<T>>,
     filled: usize,
@@ -121,7 +121,7 @@ impl<T: Copy> Tables<T> {
         self.0.get(name as usize)?.as_ref()?.get(key)
     }
 
-    /// Returns the value where it now lies.
+    /// Stores a copy of `value`, and returns that copy.
     pub fn set(&mut self, variable: &Variable, variables: &[i64], value: &T) -> Result<&mut T, ProgramError> {
         let table = self.0.get(variable.name as usize).and_then(Option::as_ref);
         let Some(cell) = table.and_then(|table| table.cell(&variable.indices, variables)) else {

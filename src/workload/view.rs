@@ -83,7 +83,7 @@ pub(crate) struct View {
 pub(crate) enum Overlap {
     None,
     Partial,
-    /// The first holds all of the second.
+    /// The first region holds all of the second.
     Covers,
 }
 
@@ -175,7 +175,8 @@ impl View {
         self.dtype == other.dtype && self.count == other.count && inner.all(|(a, b)| a.size == b.size)
     }
 
-    /// The runtime's test: exact for views of one shape, and by extent alone for reshaped ones.
+    /// The runtime's test of overlap. It is exact for views of one shape, and compares only the extents of
+    /// reshaped ones.
     pub fn overlap(&self, other: &View) -> Overlap {
         if self.buffer != other.buffer {
             return Overlap::None;

@@ -157,7 +157,7 @@ fn bad_input_with_json_gives_one_object() {
     for command in ["run", "check", "size-rings", "what-if", "compare", "sweep --vary k=1"] {
         assert_eq!(
             refusal(with_scenario(&counting(), &format!("{command} s.json --json -p taks=\"2\""))),
-            json!({ "place": "-p taks=\"2\"", "cause": cause, "message": format!("-p taks=\"2\": {cause}") }),
+            json!({ "place": "-p taks=\"2\"", "cause": cause, "message": format!("-p taks=\"2\": {cause}"), "kind": "bad_input" }),
             "{command}"
         );
     }

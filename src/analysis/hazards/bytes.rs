@@ -20,7 +20,7 @@ pub(super) fn shared(a: &View, b: &View) -> u64 {
     }
     let (few, other) = if runs(a).len() <= runs(b).len() { (a, b) } else { (b, a) };
     if runs(few).len() as u64 > MAX_RUNS {
-        // Short of either view, so that neither is taken to cover the other.
+        // The answer stays below the size of both views, so that neither is taken to cover the other.
         return hull.min(a.bytes().min(b.bytes()) - 1);
     }
     runs(few).map(|run| below(other, run.end) - below(other, run.start)).sum()

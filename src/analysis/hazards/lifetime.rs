@@ -23,12 +23,13 @@ pub(super) struct Lifetimes {
     next: [u32; RINGS],
     /// The first task of each open scope below the program's own.
     scopes: Vec<TaskId>,
-    /// Uses that hold nothing themselves, by their creator's ring, while its scope is open.
+    /// Uses that do not hold their tensor's creator, by the creator's ring, while its scope is open.
     open: [Vec<Stale>; RINGS],
-    /// Those whose scope has closed. They matter once their ring allocates again.
+    /// The same uses after that scope has closed. They are at risk once their ring allocates again.
     closed: [Vec<Stale>; RINGS],
+    /// The uses that are stale unless some hold outlasts them.
     exposed: Vec<Stale>,
-    /// A task cannot be freed before the event ends.
+    /// Each of these tasks cannot be freed before its event ends.
     holds: Vec<(Event, TaskId)>,
 }
 

@@ -21,7 +21,7 @@ enum Finding {
 }
 
 impl Finding {
-    /// Its actors, the later first, by which the earliest of its kind is chosen.
+    /// The finding's actors, with the later one first. The earliest finding of a kind has the lowest pair.
     fn when(&self) -> (u32, u32) {
         match self {
             Finding::Race(earlier, later) => (later.actor, earlier.actor),

@@ -13,7 +13,7 @@ mod tests;
 
 use crate::error::Result;
 use crate::trace::Diagnostic;
-use crate::workload::Program;
+use crate::workload::{POLL_PERIOD, Program};
 use history::{Access, History, Mode};
 use lifetime::Lifetimes;
 use message::Findings;
@@ -23,7 +23,7 @@ use shadow::Shadow;
 
 /// How many pairs wait to be settled together.
 const BATCH: usize = 1 << 20;
-/// A program with this many races has shown its faults, and listing the rest may take hours.
+/// A program with this many races has shown its mistakes, and listing the rest may take hours.
 const MAX_RACES: u64 = 1 << 20;
 
 /// What the check looked at, and what it found.
@@ -34,29 +34,35 @@ pub(crate) struct Hazards {
 }
 
 /// Finds conflicting accesses that nothing orders, and uses of tensors that may have been freed.
-pub(crate) fn hazards(program: &Program) -> Result<Hazards> {
-    let (mut history, lifetimes, tasks) = record(program)?;
+/// An error from `proceed` ends the search.
+pub(crate) fn hazards(program: &Program, proceed: &dyn Fn() -> Result<()>) -> Result<Hazards> {
+    let (mut history, lifetimes, tasks) = record(program, proceed)?;
     let order = Order::new(std::mem::take(&mut history.events));
     let accesses = history.accesses.len() as u64;
     history.accesses.retain(|access| order.position(access.event).is_some());
     history.accesses.sort_by_key(|access| (access.memory, order.position(access.event)));
     let mut findings = Findings::new(program, &history);
     lifetimes.stale(&order).into_iter().for_each(|stale| findings.stale(stale));
-    let complete = races(&history, &order, |earlier, later| findings.race(earlier, later));
+    let complete = races(&history, &order, proceed, |earlier, later| findings.race(earlier, later))?;
     Ok(Hazards { tasks, accesses, diagnostics: findings.diagnostics(complete) })
 }
 
-fn record(program: &Program) -> Result<(History, Lifetimes, u64)> {
+fn record(program: &Program, proceed: &dyn Fn() -> Result<()>) -> Result<(History, Lifetimes, u64)> {
     let (mut history, mut lifetimes, mut count) = (History::default(), Lifetimes::default(), 0);
     for rank in 0..program.ranks {
-        count += tasks::record(program, rank, &mut history, &mut lifetimes)?;
+        count += tasks::record(program, rank, &mut history, &mut lifetimes, proceed)?;
     }
     Ok((history, lifetimes, count))
 }
 
 /// Reports each unordered pair among accesses that are sorted by buffer and then by position.
 /// Returns whether it went through them all.
-fn races(history: &History, order: &Order, mut report: impl FnMut(Access, Access)) -> bool {
+fn races(
+    history: &History,
+    order: &Order,
+    proceed: &dyn Fn() -> Result<()>,
+    mut report: impl FnMut(Access, Access),
+) -> Result<bool> {
     let accesses = &history.accesses;
     let at = |index: u32| -> Position { order.position(accesses[index as usize].event).unwrap_or_default() };
     let (mut doubtful, mut found, mut next) = (Vec::new(), 0, 0);
@@ -75,14 +81,17 @@ fn races(history: &History, order: &Order, mut report: impl FnMut(Access, Access
         }
         let mut shadow = Shadow::new(&history.views, order);
         for (later, access) in indices.zip(buffer) {
+            if later.is_multiple_of(POLL_PERIOD) {
+                proceed()?;
+            }
             shadow
                 .conflicts(access.view, access.mode(), at(later), |earlier| doubtful.push((earlier, later)));
             shadow.insert(access.view, access.mode(), at(later), later);
             if doubtful.len() >= BATCH && !settle(std::mem::take(&mut doubtful)) {
-                return false;
+                return Ok(false);
             }
         }
     }
     settle(doubtful);
-    true
+    Ok(true)
 }

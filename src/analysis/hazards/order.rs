@@ -54,11 +54,11 @@ impl Lists {
 pub(super) struct Order {
     positions: Vec<Option<Position>>,
     predecessors: Lists,
-    /// Every fence and every end of a round lies on the graph's longest path, so most distant
-    /// pairs are ordered through it. These are the first event of it that each position reaches,
-    /// and the last that reaches each position.
-    joins_spine: Vec<Position>,
-    leaves_spine: Vec<Option<Position>>,
+    /// For each position, the first event of the graph's longest path that it reaches. Every fence and
+    /// every end of a round lies on that path, so most distant pairs are ordered through it.
+    joins_longest_path: Vec<Position>,
+    /// For each position, the last event of the longest path that reaches it.
+    leaves_longest_path: Vec<Option<Position>>,
 }
 
 impl Order {
@@ -74,20 +74,20 @@ impl Order {
         let mut order = Order {
             positions,
             predecessors,
-            joins_spine: vec![Position::MAX; count],
-            leaves_spine: vec![None; count],
+            joins_longest_path: vec![Position::MAX; count],
+            leaves_longest_path: vec![None; count],
         };
-        order.mark_spine();
+        order.mark_longest_path();
         order
     }
 
-    /// None for an event that never happens, because it waits on a cycle.
+    /// An event's position. An event that waits on a cycle never happens, and has none.
     pub fn position(&self, event: Event) -> Option<Position> {
         self.positions[event as usize]
     }
 
     pub fn len(&self) -> usize {
-        self.leaves_spine.len()
+        self.leaves_longest_path.len()
     }
 
     /// Gives each position the least of its own value and those of all that follow it.
@@ -99,37 +99,37 @@ impl Order {
         }
     }
 
-    fn mark_spine(&mut self) {
+    fn mark_longest_path(&mut self) {
         let all = 0..self.len() as Position;
         let mut depths = vec![0; self.len()];
         for to in all.clone() {
             let deepest = self.predecessors.of(to).iter().map(|&from| depths[from as usize] + 1).max();
             depths[to as usize] = deepest.unwrap_or(0);
         }
-        let mut joins = std::mem::take(&mut self.joins_spine);
+        let mut joins = std::mem::take(&mut self.joins_longest_path);
         let mut next = all.clone().max_by_key(|&at| depths[at as usize]);
         while let Some(at) = next {
-            (joins[at as usize], self.leaves_spine[at as usize]) = (at, Some(at));
+            (joins[at as usize], self.leaves_longest_path[at as usize]) = (at, Some(at));
             next = self.predecessors.of(at).iter().copied().max_by_key(|&from| depths[from as usize]);
         }
         for to in all {
             for &from in self.predecessors.of(to) {
-                self.leaves_spine[to as usize] =
-                    self.leaves_spine[to as usize].max(self.leaves_spine[from as usize]);
+                self.leaves_longest_path[to as usize] =
+                    self.leaves_longest_path[to as usize].max(self.leaves_longest_path[from as usize]);
             }
         }
         self.spread_back(&mut joins);
-        self.joins_spine = joins;
+        self.joins_longest_path = joins;
     }
 
     /// The first event of the longest path that a position reaches.
     pub fn fence(&self, from: Position) -> Position {
-        self.joins_spine[from as usize]
+        self.joins_longest_path[from as usize]
     }
 
     /// Whether all positions with this [`Order::fence`] or a lower one precede `to`.
     pub fn is_past(&self, fence: Position, to: Position) -> bool {
-        Some(fence) <= self.leaves_spine[to as usize]
+        Some(fence) <= self.leaves_longest_path[to as usize]
     }
 
     /// A quick test that is never wrong when it says yes. An event precedes itself.
@@ -139,7 +139,7 @@ impl Order {
             || self.predecessors.of(to).binary_search(&from).is_ok()
     }
 
-    /// Keeps the pairs whose first end does not precede the second. `ends` gives them in order.
+    /// Keeps the pairs whose first end does not precede the second. `ends` gives a pair's two positions.
     ///
     /// One pass over the stretch between them settles the pairs of 128 sources, a bit for each.
     pub fn unordered<P: Copy>(&self, mut pairs: Vec<P>, ends: impl Fn(P) -> (Position, Position)) -> Vec<P> {

@@ -7,8 +7,8 @@ use super::lifetime::Lifetimes;
 use super::order::Event;
 use crate::error::Result;
 use crate::trace::TaskKind;
-use crate::workload::graph::{self, Step};
-use crate::workload::{Durations, Op, Program, TaskId};
+use crate::workload::graph::{self, Visit};
+use crate::workload::{Durations, Op, POLL_PERIOD, Program, TaskId};
 
 struct Rank<'a> {
     rank: u32,
@@ -32,6 +32,7 @@ pub(super) fn record(
     rank: u32,
     history: &mut History,
     lifetimes: &mut Lifetimes,
+    proceed: &dyn Fn() -> Result<()>,
 ) -> Result<u64> {
     lifetimes.begin();
     let mut state = Rank {
@@ -45,6 +46,9 @@ pub(super) fn record(
         inferred: vec![true],
     };
     graph::walk(program, rank, |step| {
+        if step.index.is_multiple_of(POLL_PERIOD) {
+            proceed()?;
+        }
         if step.round != state.round.0 {
             state.next_round(step.round);
         }
@@ -76,7 +80,7 @@ impl Rank<'_> {
         self.lifetimes.next_round();
     }
 
-    fn submit(&mut self, step: &Step) {
+    fn submit(&mut self, step: &Visit) {
         let submit = step.submit;
         // An allocation is complete at once, so it passes no edge on.
         let waits = step.deps.iter().filter(|dep| dep.wait && submit.kind != TaskKind::Allocation);
@@ -96,7 +100,7 @@ impl Rank<'_> {
         }
     }
 
-    fn scalar(&mut self, step: &Step, write: bool) {
+    fn scalar(&mut self, step: &Visit, write: bool) {
         let mut awaited = vec![self.orchestrator];
         for dep in step.deps {
             awaited.push(self.completions[step.index_of(dep.producer) as usize]);
@@ -108,7 +112,7 @@ impl Rank<'_> {
         self.touch(self.orchestrator, step, None);
     }
 
-    fn touch(&mut self, event: Event, step: &Step, task: Option<(TaskId, u32)>) {
+    fn touch(&mut self, event: Event, step: &Visit, task: Option<(TaskId, u32)>) {
         let inferred = self.inferred.last() == Some(&true);
         let actor = self.history.actor(Actor { rank: self.rank, task, place: step.submit.place, inferred });
         for arg in &step.submit.args {

@@ -75,13 +75,13 @@ proptest! {
 
     #[test]
     fn every_race_found_is_real_and_their_edges_mend_all(mut tasks in prop::collection::vec(task(), 1..30)) {
-        let (mut history, ..) = record(&program(&tasks)).unwrap();
+        let (mut history, ..) = record(&program(&tasks), &|| Ok(())).unwrap();
         let order = Order::new(std::mem::take(&mut history.events));
         let mut found = Vec::new();
-        races(&history, &order, |earlier, later| {
+        races(&history, &order, &|| Ok(()), |earlier, later| {
             let shared = bytes::shared(history.view(&earlier), history.view(&later));
             found.push((earlier.actor as usize, later.actor as usize, shared));
-        });
+        }).unwrap();
         let real = reference(&tasks);
         for (earlier, later, shared) in found {
             prop_assert!(real.contains(&(earlier, later)));
@@ -89,6 +89,6 @@ proptest! {
             tasks[later].after.push(later - earlier);
         }
         prop_assert_eq!(reference(&tasks), BTreeSet::new());
-        prop_assert_eq!(hazards(&program(&tasks)).unwrap().diagnostics, []);
+        prop_assert_eq!(hazards(&program(&tasks), &|| Ok(())).unwrap().diagnostics, []);
     }
 }

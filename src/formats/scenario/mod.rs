@@ -87,7 +87,7 @@ impl Scenario {
         let model = match chosen {
             Some(model) => model,
             None => Model::load_from(named, &self.folder)
-                .map_err(|cause| self.document.error(&["model"], cause))?,
+                .map_err(|cause| cause.within(self.document.locate(&["model"])))?,
         };
         let own = self.file.set.iter().map(|(key, value)| Override {
             key: key.clone(),

@@ -18,7 +18,7 @@ struct Binding {
     name: String,
     node: Node,
     dimension: Dimension,
-    /// Only what `let` bound can be set again.
+    /// Only a name that `let` bound can be set again.
     assignable: bool,
 }
 

@@ -3,11 +3,11 @@
 use crate::engine::units::{self, Dimension};
 use crate::workload::expr::{Operator, Subscript};
 
-/// Keeps every walk of a tree well inside the stack.
+/// These limits keep every recursive walk of a tree well inside the stack.
 const MAX_DEPTH: u32 = 100;
 const MAX_TERMS: u32 = 500;
 
-/// With their binding strength, and each before any that is a prefix of it.
+/// The operators with their binding strengths. Each comes before any that is a prefix of it.
 const OPERATORS: &[(&str, Operator, u8)] = &[
     ("||", Operator::Or, 1),
     ("&&", Operator::And, 2),

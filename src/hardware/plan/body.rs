@@ -13,19 +13,19 @@ use crate::workload::body::{
     BarrierOp, Body, Call, Expr, MAX_BARRIER_COUNT, Operation, Phase, Reach, Step, Walker,
 };
 
-/// Each takes 128 bytes.
+/// An instruction takes 128 bytes, so this many take 256 MiB.
 const MAX_INSTRUCTIONS: usize = 1 << 21;
 
 /// One run through a role's code, as far as it has been unrolled.
-pub(super) struct Lane<'a> {
+pub(super) struct UnrolledLane<'a> {
     pub body: &'a Body,
     pub call: &'a Call,
     pub rank: u32,
     pub task: u32,
     pub walker: Walker,
     role: usize,
-    /// How many times it has come to each counter of a `sync`. The task's has no number.
-    meetings: FxHashMap<Option<u16>, u32>,
+    /// How many times the lane has reached each `sync` counter. The key of the task's own counter is none.
+    syncs: FxHashMap<Option<u16>, u32>,
 }
 
 impl<'p> Builder<'p> {
@@ -48,8 +48,8 @@ impl<'p> Builder<'p> {
         for (index, role) in body.roles.iter().enumerate() {
             for number in 0..role.lanes {
                 self.plan.setups.push(self.plan.instructions.len() as u32);
-                let (walker, meetings) = (body.walker(call, rank, block, number), FxHashMap::default());
-                let mut lane = Lane { body, call, rank, task, walker, role: index, meetings };
+                let (walker, syncs) = (body.walker(call, rank, block, number), FxHashMap::default());
+                let mut lane = UnrolledLane { body, call, rank, task, walker, role: index, syncs };
                 while let Some(step) = lane.walker.next(&role.code)? {
                     self.step(&mut lane, step)?;
                 }
@@ -107,7 +107,7 @@ impl<'p> Builder<'p> {
         self.check_length(step.place)
     }
 
-    fn step(&mut self, lane: &mut Lane, step: &'p Step) -> Result<(), ProgramError> {
+    fn step(&mut self, lane: &mut UnrolledLane, step: &'p Step) -> Result<(), ProgramError> {
         let (variables, place) = (&lane.walker.variables, step.place);
         let refuse = |why| refusal(place, &format!("`{}`", step.label), why);
         let instruction = match &step.operation {
@@ -178,8 +178,8 @@ impl<'p> Builder<'p> {
     }
 }
 
-impl Lane<'_> {
-    /// Counters only grow, so the nth meeting is complete at n times as many arrivals.
+impl UnrolledLane<'_> {
+    /// Counters only grow, so the nth `sync` is complete after n times the arrivals of one.
     fn meet(&mut self, reach: Reach, workers: u32) -> Instruction {
         let lanes = self.body.lanes();
         let (counter, invited) = match reach {
@@ -188,7 +188,7 @@ impl Lane<'_> {
             Reach::Task => (None, lanes * self.call.blocks),
             Reach::Device => (None, lanes * workers),
         };
-        let total = self.meetings.entry(counter).or_default();
+        let total = self.syncs.entry(counter).or_default();
         *total = total.saturating_add(invited);
         let meet = Instruction::new(if counter.is_some() { Op::Meet } else { Op::MeetTask });
         Instruction { barrier: counter.unwrap_or(0), count: *total, task: self.task, ..meet }

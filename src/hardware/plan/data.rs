@@ -1,6 +1,6 @@
 //! The instructions of steps that move data or compute on it.
 
-use super::body::Lane;
+use super::body::UnrolledLane;
 use super::{Builder, memory, refusal};
 use crate::hardware::instruction::{Instruction, Op, REPLACE, Region, flag};
 use crate::io::SourceSpan;
@@ -11,13 +11,13 @@ use crate::workload::{Dtype, Overlap, ProgramError, View};
 
 const MAX_MAPS: usize = 4096;
 
-impl Lane<'_> {
+impl UnrolledLane<'_> {
     pub(super) fn view(&self, operand: &Operand) -> Result<View, ProgramError> {
         operand.view(self.body, self.call, &self.walker.variables)
     }
 }
 
-/// A copy by loads and stores, which overwrites unless `function` combines.
+/// A copy by loads and stores. It overwrites its target, unless `function` names a reduction.
 pub(super) fn plain_copy(
     to: Region,
     from: Region,
@@ -58,7 +58,7 @@ fn refuse_overlap(
 impl Builder<'_> {
     pub(super) fn region(
         &mut self,
-        lane: &Lane,
+        lane: &UnrolledLane,
         operand: &Operand,
         view: &View,
     ) -> Result<Region, ProgramError> {
@@ -70,7 +70,7 @@ impl Builder<'_> {
 
     pub(super) fn copy(
         &mut self,
-        lane: &Lane,
+        lane: &UnrolledLane,
         copy: &CopyOp,
         place: SourceSpan,
     ) -> Result<Instruction, ProgramError> {
@@ -105,7 +105,7 @@ impl Builder<'_> {
     /// A store to the first region from the second. The regions leave out what is past a tensor's edge.
     fn tma(
         &mut self,
-        lane: &Lane,
+        lane: &UnrolledLane,
         [(tensor, global), (tile, local)]: [(&Operand, View); 2],
         form: Option<Form>,
         place: SourceSpan,
@@ -141,7 +141,7 @@ impl Builder<'_> {
 
     pub(super) fn work(
         &mut self,
-        lane: &Lane,
+        lane: &UnrolledLane,
         work: &Work,
         place: SourceSpan,
     ) -> Result<Instruction, ProgramError> {

@@ -11,13 +11,13 @@ use crate::workload::{Program, ProgramError, View};
 
 /// Addresses have 32 bits.
 const MAX_BYTES: u64 = 2 << 30;
-/// Enough for a tensor map, and for no two tensors to share a cache line.
+/// This alignment suits a tensor map, and keeps any two tensors from sharing a cache line.
 const ALIGNMENT: u64 = 256;
 
-/// One stretch of memory for the tensors of all ranks. Only those in use get a place.
+/// One stretch of memory for the tensors of all ranks. Only those in use get an address.
 pub(in crate::hardware) struct Tensors<'p> {
     program: &'p Program,
-    /// By rank and buffer.
+    /// Each tensor's address, by rank and buffer.
     addresses: FxHashMap<(u32, u64), u32>,
     bytes: u64,
 }
@@ -103,7 +103,8 @@ pub(super) fn shared(buffer: &Buffer, view: &View, place: SourceSpan) -> Result<
 
 fn region(start: u32, view: &View, place: SourceSpan) -> Result<Region, ProgramError> {
     let element = view.dtype.bytes() as u32;
-    // From the innermost, each with its length and stride. An axis joins the one that it continues.
+    // The axes are listed from the innermost, each with its length and stride. An axis whose elements
+    // continue those of the one before is merged with it.
     let (mut levels, mut stride) =
         (smallvec::SmallVec::<[(u32, u32); 8]>::from_slice(&[(1, element)]), element);
     for axis in view.axes().iter().rev() {

@@ -21,7 +21,7 @@ use crate::workload::graph;
 use crate::workload::{Durations, Op, Program, ProgramError, Submit};
 pub(super) use memory::Tensors;
 
-/// Blocks and dummies together. Each run's trace is kept in memory.
+/// The most blocks and dummies together. Each run's trace is kept in memory.
 const MAX_BLOCKS: usize = 1 << 22;
 const MAX_EDGES: usize = 1 << 26;
 
@@ -33,15 +33,15 @@ pub(super) struct Plan<'p> {
     pub consumers: Vec<u32>,
     pub setups: Vec<u32>,
     pub instructions: Vec<Instruction>,
-    /// What each instruction came from; none for a lane's end.
+    /// The step that each instruction came from. The instruction that ends a lane has none.
     pub steps: Vec<Option<&'p Step>>,
     pub maps: Vec<TensorMap>,
-    /// All but their times.
+    /// The transfers that a run makes, without their times.
     pub transfers: Vec<Transfer>,
     /// The state at the start, with the roots queued.
     pub state: Vec<u64>,
     pub values: Values,
-    /// All of a trace but its times.
+    /// The trace of a run, without its times.
     pub trace: Trace,
 }
 
@@ -77,7 +77,7 @@ impl<'p> Plan<'p> {
             builder.rank(rank)?;
         }
         let Builder { mut plan, mut tensors, .. } = builder;
-        plan.values = Values::new(program, &mut tensors).map_err(|fault| program.error(fault))?;
+        plan.values = Values::new(program, &mut tensors).map_err(|error| program.error(error))?;
         if model.rings.task_window.iter().any(|&window| (window as usize) < plan.tasks.len()) {
             plan.trace
                 .notes
@@ -107,11 +107,12 @@ struct Builder<'p> {
 impl Builder<'_> {
     fn rank(&mut self, rank: u32) -> Result<()> {
         const PREBUILT: &str = "the whole graph is built before the clock starts";
-        // Each submit's task, the current round with its first task, and the dummy that opens it.
+        // `submitted` has each submit's task, `round` the present round with its first task, and `gate`
+        // the dummy that opens that round.
         let (mut submitted, mut round, mut gate) = (Vec::new(), (0, self.plan.tasks.len() as u32), None);
         let mut work = Time::ZERO;
         let program = self.program;
-        let mut visit = |step: &graph::Step| match step.op {
+        let mut visit = |step: &graph::Visit| match step.op {
             Op::Submit => {
                 if step.round != round.0 {
                     gate = Some(self.gate(rank, round.1));
@@ -135,7 +136,7 @@ impl Builder<'_> {
             Op::Abort(message, place) => Err(refusal(place, "a program that reaches `abort`", message)),
             _ => Ok(()),
         };
-        graph::walk(program, rank, |step| visit(step).map_err(|fault| program.error(fault)))
+        graph::walk(program, rank, |step| visit(step).map_err(|error| program.error(error)))
     }
 
     /// A dummy that waits for every task from `first` on.
@@ -145,7 +146,7 @@ impl Builder<'_> {
             self.plan.trace.kernels.push("end of round".to_owned());
         }
         let kernel = self.program.kernels.len() as u32;
-        // No submit has an id in the runtime's space of parameters.
+        // The id lies in the runtime's space for parameters, where no submitted task can have it.
         self.push(Task {
             id: 2 << 62 | u64::from(to),
             rank,

@@ -1,6 +1,6 @@
 //! The instructions of steps that reach other ranks, whose tensors lie in the same memory.
 
-use super::body::Lane;
+use super::body::UnrolledLane;
 use super::data::{plain_copy, refuse_f8};
 use super::{Builder, refusal};
 use crate::engine::Time;
@@ -13,7 +13,7 @@ use crate::workload::body::fabric::{Ending, FabricOp, Mover, Reduction, Symmetri
 impl<'p> Builder<'p> {
     pub(super) fn fabric(
         &mut self,
-        lane: &Lane,
+        lane: &UnrolledLane,
         operation: &FabricOp,
         step: &'p Step,
     ) -> Result<(), ProgramError> {
@@ -54,7 +54,7 @@ impl<'p> Builder<'p> {
 
     fn transfer(
         &mut self,
-        lane: &Lane,
+        lane: &UnrolledLane,
         transfer: &TransferOp,
         step: &Step,
     ) -> Result<Instruction, ProgramError> {
@@ -94,7 +94,7 @@ impl<'p> Builder<'p> {
     /// The rank that a step goes to, and the region there.
     fn reach(
         &mut self,
-        lane: &Lane,
+        lane: &UnrolledLane,
         region: &Symmetric,
         via: Option<&Via>,
         step: &Step,

@@ -4,7 +4,7 @@ use super::operation::Function;
 use crate::workload::view::View;
 
 impl Function {
-    /// Whether the input at `position` suits the result. Each comes with its name.
+    /// Whether the input at `position` suits the result. Each view comes with its name, for the message.
     pub fn check_operand(
         self,
         position: usize,
@@ -36,7 +36,7 @@ pub(crate) fn product([a, b, c]: [&View; 3], transpose: bool) -> Result<[u64; 3]
     Err(format!("a {:?} matrix times a {:?} one{how} does not give {:?}", a.shape(), b.shape(), c.shape()))
 }
 
-/// The `length` results of a vector function. `fill` gives one, which stands for all.
+/// The `length` results of a vector function. `fill` returns a single value, which stands for all of them.
 pub(crate) fn apply(function: Function, inputs: &[Vec<f64>], scalar: Option<f64>, length: usize) -> Vec<f64> {
     let Some(first) = inputs.first() else { return scalar.into_iter().collect() };
     let second = |at: usize| scalar.unwrap_or_else(|| inputs[1][at / (length / inputs[1].len())]);

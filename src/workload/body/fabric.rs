@@ -68,14 +68,14 @@ pub(crate) struct NotifyOp {
 /// Where a transfer goes, and what takes it there.
 #[derive(Debug)]
 pub(crate) struct Via {
-    /// None for the rank itself.
+    /// The other rank. With none, the transfer stays on the rank that makes it.
     pub peer: Option<Expr>,
     pub engine: Mover,
     pub channel: Option<Expr>,
 }
 
 impl Via {
-    /// The rank that it goes to, from rank `own`.
+    /// The rank that a transfer from rank `own` goes to.
     pub fn peer(&self, own: u32, ranks: u32, variables: &[i64]) -> Result<u32, ProgramError> {
         let peer = self.peer.as_ref().map(|peer| peer.within(variables, "`peer`", 0..=i64::from(ranks) - 1));
         Ok(peer.transpose()?.map_or(own, |peer| peer as u32))
@@ -130,7 +130,7 @@ pub(crate) enum HostCall {
         peer: Expr,
         holds: bool,
     },
-    /// With a timeout; 0 waits for ever.
+    /// Holds the timeout. A timeout of 0 waits for ever.
     WaitReady(Expr),
     Bind(Symmetric, Expr),
     Unbind(Expr),

@@ -47,7 +47,7 @@ pub(crate) struct Body {
     pub written: Vec<usize>,
     /// Whether it has a step between ranks.
     pub communicates: bool,
-    /// Why the chip would refuse it or fault, as far as that shows before it runs.
+    /// The reasons why the chip would refuse the kernel or trap in it, as far as they show before it runs.
     pub flaws: Vec<Diagnostic>,
     /// How many variables its code uses.
     pub slots: u32,
@@ -56,9 +56,9 @@ pub(crate) struct Body {
 #[derive(Debug)]
 pub(crate) struct Role {
     pub name: String,
-    /// The cores that run it.
+    /// The cores that run the role.
     pub parts: Parts,
-    /// How many times each of them runs it at once.
+    /// How many copies of the role each of those cores runs at once.
     pub lanes: u32,
     pub code: Code<Step>,
 }
@@ -106,7 +106,7 @@ impl Body {
         }
     }
 
-    /// The start of one lane's run through a role.
+    /// A walker at the start of a role's code, with the variables of one lane set.
     pub fn walker(&self, call: &Call, rank: u32, block: u32, lane: u32) -> Walker {
         let mut walker = Walker::in_kernel(self.slots, i64::from(call.blocks) * i64::from(self.lanes()));
         walker.variables[..=LANE]

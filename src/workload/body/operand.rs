@@ -11,7 +11,7 @@ pub(crate) struct Buffer {
     pub name: String,
     /// A FIFO's slots are a buffer in [`Space::Gm`], which the block's cores share.
     pub space: Space,
-    /// All of it. Stages are the first axis.
+    /// The whole buffer. If it has stages, they are its first axis.
     pub view: View,
     pub stages: Option<u32>,
     pub offset: u64,
@@ -26,7 +26,7 @@ pub(crate) struct Buffer {
 pub(crate) struct Row {
     pub name: String,
     pub stages: Option<u32>,
-    /// The number of its first one, among all of a core's barriers or flags.
+    /// The number of the row's first member, among all of a core's barriers or flags.
     pub first: usize,
 }
 
@@ -35,7 +35,7 @@ impl Row {
         self.first..self.first + self.stages.unwrap_or(1) as usize
     }
 
-    /// `full[2]`, if the row holds the barrier or flag with this number.
+    /// A name such as `full[2]`, if the row holds the barrier or flag with this number.
     pub(super) fn label(&self, number: usize) -> Option<String> {
         self.numbers().contains(&number).then(|| match self.stages {
             Some(_) => format!("{}[{}]", self.name, number - self.first),
@@ -47,13 +47,13 @@ impl Row {
 #[derive(Debug)]
 pub(crate) struct Barrier {
     pub row: Row,
-    /// None where the body initialises it.
+    /// The expected count of arrivals. It is none where a step of the body initialises the barrier.
     pub arrivals: Option<i64>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Fifo {
-    /// An index into the body's buffers, which has its name, and a stage for each slot.
+    /// An index into the body's buffers. That buffer has the FIFO's name, and a stage for each slot.
     pub buffer: usize,
     pub slots: u32,
     /// The flags of each vector core that say "a tile is ready" and "there is room".
@@ -94,7 +94,7 @@ pub(crate) enum Base {
 }
 
 impl Operand {
-    /// Turns all of its argument or buffer into its own region.
+    /// Narrows a view of the whole argument or buffer to this operand's region.
     pub fn narrow(&self, view: &mut View, variables: &[i64]) -> Result<(), ProgramError> {
         if self.subscripts.is_empty() {
             Ok(())

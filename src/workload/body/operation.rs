@@ -27,7 +27,7 @@ pub(crate) enum Operation {
     WaitFlag(Member, Pipe),
     /// Waits for one pipe, or for all.
     PipeBarrier(Option<Pipe>),
-    /// Each names one of the body's FIFOs.
+    /// `Push`, `Pop` and `Free` each hold an index into the body's FIFOs.
     Push(usize, Operand),
     Pop(usize, Operand),
     Free(usize),
@@ -77,13 +77,13 @@ impl CopyOp {
 /// How anyone can know that a copy is done.
 #[derive(Debug)]
 pub(crate) enum Completion {
-    /// It holds this pipe until then.
+    /// The copy holds this pipe until it is done.
     InOrder(Pipe),
-    /// It is a group of its own on this counter.
+    /// The copy is a group of its own on this counter.
     Counter(usize),
-    /// A TMA load.
+    /// A TMA load, which counts its bytes off on this barrier.
     Barrier(Member),
-    /// A TMA store.
+    /// A TMA store, which joins the role's open store group.
     Group,
 }
 
@@ -98,7 +98,7 @@ pub(crate) struct Work {
 #[derive(Debug)]
 pub(crate) enum WorkKind {
     Vector(Function, Option<Real>),
-    /// A third region that it reads is the one that it adds to.
+    /// If the step reads a third region, the product is added to that region.
     Matmul {
         transpose: bool,
     },
@@ -114,7 +114,7 @@ pub(crate) enum BarrierOp {
     Wait {
         phase: Phase<Expr>,
         timeout: Option<Expr>,
-        /// The variable that learns whether it passed. Without one, a timeout is a failure.
+        /// The variable that is set to whether the wait passed. Without one, a timeout is a failure.
         passed: Option<usize>,
     },
     Inval,
@@ -167,14 +167,14 @@ pub(crate) enum Pipe {
 }
 
 impl Pipe {
-    /// Those that run beside the role.
+    /// The pipes that run beside the role, which are all but `scalar`.
     pub const ALL: [Pipe; 6] = [Pipe::Mte2, Pipe::Mte1, Pipe::Cube, Pipe::Vector, Pipe::Fix, Pipe::Mte3];
 
     pub fn name(self) -> &'static str {
         ["mte2", "mte1", "cube", "vector", "fix", "mte3", "scalar"][self as usize]
     }
 
-    /// The pipe that makes such a copy.
+    /// The pipe that copies from one memory to the other.
     pub fn between(from: Space, to: Space) -> Pipe {
         match (from, to) {
             (Space::Shared | Space::Registers, _) | (_, Space::Shared | Space::Registers) => Pipe::Scalar,
@@ -233,7 +233,7 @@ impl Function {
         matches!(self, Function::Sum | Function::RowMax)
     }
 
-    /// The model's key for it, and that key's value.
+    /// The model key that prices this function, and that key's value.
     pub fn cost(self, with_scalar: bool, compute: &Compute) -> (&'static str, Option<Cycles>) {
         match self {
             Function::Div => ("compute.divide", compute.divide),

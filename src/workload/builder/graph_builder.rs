@@ -8,16 +8,17 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustc_hash::FxHashMap;
 
+use super::collectives::Collectives;
 use super::operation::{Edge, Operation, OperationId, Work};
 use super::task_graph::{GraphTables, TaskGraph};
 use crate::engine::units::count;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::io::{SourceSpan, SourceSpans};
 use crate::model::{Origin, Override};
 use crate::trace::Parts;
 use crate::workload::error::ProgramError;
 use crate::workload::list::OperationList;
-use crate::workload::program::{CollectiveCall, Kernel, MAX_RANKS, MAX_ROUNDS, Scope};
+use crate::workload::program::{Kernel, MAX_RANKS, MAX_ROUNDS, Scope};
 use crate::workload::submit::{Dep, Op, RemoteTask, Submit, TaskCounter, TaskId};
 
 /// More than any runtime takes, and few enough for a scenario file to hold.
@@ -49,11 +50,12 @@ pub struct GraphBuilder {
     ranks: Vec<RankState>,
     /// The rank that operations go to.
     rank: u32,
-    /// Indices into `tables`, by what they describe. Dummies and allocations have their own names.
+    /// The numbers of kernels, by name.
     kernels: FxHashMap<String, u32>,
+    /// The same for dummies and allocations, whose names may also be those of kernels.
     coreless: FxHashMap<String, u32>,
-    groups: BTreeMap<Vec<u32>, usize>,
-    collectives: BTreeMap<CollectiveCall, u32>,
+    collectives: Collectives,
+    /// The numbers of scopes, by the line that opens them.
     scopes: FxHashMap<SourceSpan, u32>,
     callers: FxHashMap<&'static Location<'static>, SourceSpan>,
 }
@@ -68,15 +70,6 @@ struct RankState {
     /// Where each open scope was opened.
     scopes: Vec<SourceSpan>,
     last_on_stream: FxHashMap<u32, TaskId>,
-    /// By group, the rank's collectives in order.
-    collectives: BTreeMap<usize, Vec<Participation>>,
-}
-
-#[derive(Clone, Copy)]
-struct Participation {
-    collective: u32,
-    task: TaskId,
-    place: SourceSpan,
 }
 
 impl GraphBuilder {
@@ -111,8 +104,7 @@ impl GraphBuilder {
             rank: 0,
             kernels: FxHashMap::default(),
             coreless: FxHashMap::default(),
-            groups: BTreeMap::new(),
-            collectives: BTreeMap::new(),
+            collectives: Collectives::default(),
             scopes: FxHashMap::default(),
             callers: FxHashMap::default(),
         }
@@ -178,7 +170,7 @@ impl GraphBuilder {
         if let Some(&place) = self.ranks.iter().find_map(|rank| rank.scopes.last()) {
             return Err(self.error(place, "this scope is never closed"));
         }
-        (0..self.tables.groups.len()).try_for_each(|group| self.check_members_agree(group))?;
+        (self.tables.groups, self.tables.collectives) = self.collectives.finish(&self.tables.places)?;
         self.ranks.iter_mut().for_each(|rank| rank.list.shrink_to_fit());
         let lists = self.ranks.into_iter().map(|rank| rank.list).collect();
         Ok(TaskGraph { tables: Arc::new(self.tables), lists: Arc::new(lists) })
@@ -201,7 +193,9 @@ impl GraphBuilder {
 
     pub(crate) fn on_rank_at(&mut self, rank: u32, place: SourceSpan) -> Result<()> {
         if rank >= MAX_RANKS {
-            return Err(self.error(place, format!("a run has at most {} ranks", count(MAX_RANKS.into()))));
+            return Err(
+                self.past_limit(place, format!("a run has at most {} ranks", count(MAX_RANKS.into())))
+            );
         }
         self.ranks.resize_with(self.ranks.len().max(rank as usize + 1), RankState::default);
         self.rank = rank;
@@ -240,13 +234,17 @@ impl GraphBuilder {
             );
         }
         let state = &self.ranks[self.rank as usize];
-        let (mut counter, refusal) = (state.counter, |error: ProgramError| self.error(place, error.cause()));
+        let (mut counter, refusal) = (state.counter, |error: ProgramError| error.among(&self.tables.places));
         task.id = counter.next_id(state.scopes.len(), place).map_err(refusal)?;
         counter.add_blocks(task.blocks, place).map_err(refusal)?;
         task.kernel = self.kernel_at(&operation.name, task.parts, place)?;
 
         // Nothing below can fail, so a refused operation leaves no mark.
-        let previous_collective = self.join_collective(&operation.work, &mut task);
+        let mut previous_collective = None;
+        if let Work::Collective { collective, bytes, group } = &operation.work {
+            previous_collective = self.collectives.join(*collective, *bytes, group, self.rank, &mut task);
+            self.tables.first_collective.get_or_insert(place);
+        }
         let state = &mut self.ranks[self.rank as usize];
         let previous_on_stream = task.stream.and_then(|stream| state.last_on_stream.insert(stream, task.id));
         for producer in previous_on_stream.into_iter().chain(previous_collective) {
@@ -280,7 +278,9 @@ impl GraphBuilder {
         if !state.scopes.is_empty() {
             return Err(self.error(place, "a round cannot end inside a scope"));
         } else if state.round + 1 == MAX_ROUNDS {
-            return Err(self.error(place, format!("a run has at most {} rounds", count(MAX_ROUNDS.into()))));
+            return Err(
+                self.past_limit(place, format!("a run has at most {} rounds", count(MAX_ROUNDS.into())))
+            );
         }
         state.list.end_round();
         (state.round, state.round_start) = (state.round + 1, state.counter);
@@ -300,6 +300,10 @@ impl GraphBuilder {
         self.tables.places.error(place, cause)
     }
 
+    fn past_limit(&self, place: SourceSpan, cause: String) -> Error {
+        self.error(place, cause).with_kind(ErrorKind::Limit)
+    }
+
     fn new_scope(&mut self, place: SourceSpan) -> u32 {
         self.tables.scopes.push(Scope { name: None, manual: false, place });
         self.tables.scopes.len() as u32 - 1
@@ -308,7 +312,7 @@ impl GraphBuilder {
     fn enter(&mut self, scope: u32, place: SourceSpan) -> Result<()> {
         let state = &mut self.ranks[self.rank as usize];
         if state.scopes.len() == MAX_SCOPE_DEPTH {
-            return Err(self.error(place, format!("scopes nest at most {MAX_SCOPE_DEPTH} deep")));
+            return Err(self.past_limit(place, format!("scopes nest at most {MAX_SCOPE_DEPTH} deep")));
         }
         state.scopes.push(place);
         state.list.push(Op::Open(scope), &Submit::default());
@@ -329,59 +333,6 @@ impl GraphBuilder {
         }
         task.remote_deps.sort_unstable();
         task.remote_deps.dedup();
-        Ok(())
-    }
-
-    /// If the task is a collective, notes it, and returns the rank's previous one in the same group.
-    fn join_collective(&mut self, work: &Work, task: &mut Submit) -> Option<TaskId> {
-        let Work::Collective { collective, bytes, group } = work else { return None };
-        let tables = &mut self.tables;
-        let domain = *self.groups.entry(group.clone()).or_insert_with(|| {
-            tables.groups.push(group.clone());
-            tables.groups.len() - 1
-        });
-        let (pattern, _, root) = collective.describe();
-        let call = CollectiveCall { pattern, bytes: *bytes, domain, root };
-        let collective = *self.collectives.entry(call).or_insert_with(|| {
-            tables.collectives.push(call);
-            tables.collectives.len() as u32 - 1
-        });
-        task.collective = Some(collective);
-        tables.first_collective.get_or_insert(task.place);
-        let earlier = self.ranks[self.rank as usize].collectives.entry(domain).or_default();
-        let previous = earlier.last().map(|earlier| earlier.task);
-        earlier.push(Participation { collective, task: task.id, place: task.place });
-        previous
-    }
-
-    /// Refuses a group whose members do not all make the same calls in the same order.
-    fn check_members_agree(&self, group: usize) -> Result<()> {
-        let calls_of = |rank: u32| {
-            let calls = self.ranks.get(rank as usize).and_then(|state| state.collectives.get(&group));
-            calls.map_or(&[][..], Vec::as_slice)
-        };
-        let members = &self.tables.groups[group];
-        let busiest =
-            members.iter().copied().rev().max_by_key(|&rank| calls_of(rank).len()).unwrap_or_default();
-        for &rank in members {
-            for (nth, expected) in calls_of(busiest).iter().enumerate() {
-                match calls_of(rank).get(nth) {
-                    None => {
-                        let cause = format!("rank {rank} is in this collective's group, and never adds it");
-                        return Err(self.error(expected.place, cause));
-                    }
-                    Some(call) if call.collective != expected.collective => {
-                        let other = self.tables.places.describe(expected.place);
-                        let cause = format!(
-                            "collective {} of this group differs between rank {rank} and rank {busiest}, which adds it at {other}",
-                            nth + 1
-                        );
-                        return Err(self.error(call.place, cause));
-                    }
-                    Some(_) => {}
-                }
-            }
-        }
         Ok(())
     }
 }

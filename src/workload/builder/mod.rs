@@ -1,5 +1,6 @@
 //! Building a workload from code, one operation at a time.
 
+mod collectives;
 mod graph_builder;
 mod operation;
 pub(crate) mod signals;

@@ -67,7 +67,9 @@ impl TaskGraph {
     ) -> Result<Model> {
         let model = match (chosen, &self.tables.model) {
             (Some(model), _) => model,
-            (None, Some((name, place))) => Model::load(name).map_err(|cause| self.error(*place, cause))?,
+            (None, Some((name, place))) => {
+                Model::load(name).map_err(|cause| cause.within(self.tables.places.describe(*place)))?
+            }
             (None, None) => Model::load(program::DEFAULT_MODEL)?,
         };
         model.set_all(self.settings().values().cloned().chain(overrides))
@@ -124,7 +126,7 @@ impl TaskGraph {
                 );
             }
         }
-        let refusal = |error: ProgramError| self.error(error.place(), error.cause());
+        let refusal = |error: ProgramError| error.among(&self.tables.places);
         for (index, kernel) in
             program.kernels.iter_mut().enumerate().filter(|(_, kernel)| kernel.parts.count() > 0)
         {

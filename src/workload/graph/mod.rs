@@ -8,11 +8,12 @@ mod tests;
 use crate::error::Result;
 use crate::trace::RINGS;
 use crate::workload::{Cursor, Dep, Op, Program, Submit, TaskId};
+pub(crate) use Visit as Step;
 pub(crate) use regions::{Handle, RegionIndex};
 pub(crate) use tensor_map::TensorMap;
 
-/// One step of a rank's orchestration, with its edges.
-pub(crate) struct Step<'a> {
+/// What [`walk`] shows of one call that a rank's orchestrator makes.
+pub(crate) struct Visit<'a> {
     pub op: Op<'a>,
     pub round: u32,
     /// The task of an [`Op::Submit`], or the argument of an [`Op::Access`].
@@ -24,7 +25,7 @@ pub(crate) struct Step<'a> {
     order: &'a [Vec<u32>; RINGS],
 }
 
-impl Step<'_> {
+impl Visit<'_> {
     /// A task's position in the rank's order of submission.
     pub fn index_of(&self, task: TaskId) -> u32 {
         self.order[task.ring()][task.local() as usize]
@@ -33,7 +34,7 @@ impl Step<'_> {
 
 /// Visits every step of one rank with no clock. Nothing retires, so these are all the edges that
 /// any schedule can have: the runtime leaves one out only when its producer is already done.
-pub(crate) fn walk(program: &Program, rank: u32, mut visit: impl FnMut(&Step) -> Result<()>) -> Result<()> {
+pub(crate) fn walk(program: &Program, rank: u32, mut visit: impl FnMut(&Visit) -> Result<()>) -> Result<()> {
     let mut cursor = Cursor::new(program, rank);
     let mut order: [Vec<u32>; RINGS] = Default::default();
     let (mut manual, mut index) = (vec![false], 0);
@@ -55,7 +56,7 @@ pub(crate) fn walk(program: &Program, rank: u32, mut visit: impl FnMut(&Step) ->
                 Op::Delay(_) | Op::Abort(..) => {}
             }
             let deps = if matches!(op, Op::Submit | Op::Access { .. }) { &*submit.deps } else { &[] };
-            visit(&Step { op, round, submit, deps, index, order: &order })?;
+            visit(&Visit { op, round, submit, deps, index, order: &order })?;
             match op {
                 Op::Submit => index += 1,
                 Op::Abort(..) => return Ok(()),

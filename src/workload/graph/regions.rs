@@ -16,13 +16,13 @@ slotmap::new_key_type! {
 }
 
 pub(crate) struct RegionIndex<T> {
-    /// One for each shape under which the buffer has been seen.
+    /// There is one tree for each shape under which the buffer has been seen.
     trees: Vec<Tree>,
     nodes: SlotMap<Handle, Node<T>>,
 }
 
 struct Tree {
-    /// Any view with the shape and the element type of its regions.
+    /// Any view that has the shape and the element type of this tree's regions.
     shape: View,
     root: Option<Handle>,
 }
@@ -51,7 +51,8 @@ struct Bounds {
 /// One bit of a leaf's [`Coordinates`]. Those that come earlier in this order fork nearer the root.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Bit {
-    /// How far it lies below the highest bit that its axis uses, so that axes of any size take turns.
+    /// How far the bit lies below the highest one that its axis uses. Ordering by this lets axes of any
+    /// size take turns.
     depth: u8,
     coordinate: u8,
     shift: u8,

@@ -19,7 +19,7 @@ pub(crate) struct TensorMap {
     by_age: [VecDeque<Recorded>; RINGS],
     serial: u64,
     len: usize,
-    /// The [`sign`] of every tensor that has been recorded. Most are only read, and need no lookup.
+    /// The [`filter_bit`] of every tensor that has been recorded. Most are only read, and need no lookup.
     written: u64,
 }
 
@@ -29,7 +29,7 @@ struct Recorded {
     local: u32,
     buffer: u64,
     serial: u64,
-    /// Null for a buffer's single writer.
+    /// The handle is null where the entry is its buffer's only writer.
     handle: Handle,
 }
 
@@ -41,14 +41,15 @@ struct Entry {
 /// The entries of one buffer. Most have a single writer, which then needs no index.
 #[derive(Default)]
 struct Buffer {
-    /// The serial number of that one entry, or zero.
+    /// The serial number of the only writer's entry, or zero if there is no such entry.
     serial: u64,
     one: (TaskId, View),
     more: Option<Box<RegionIndex<Entry>>>,
 }
 
-/// One bit, which all views of a buffer share: by name if it is allocated, and else by number.
-fn sign(arg: &Arg) -> u64 {
+/// A one-bit hash that all views of a buffer share. It comes from the name of an allocated tensor, and
+/// from the number of an external one.
+fn filter_bit(arg: &Arg) -> u64 {
     1 << (if arg.creator.is_some() { !arg.tensor } else { arg.view.buffer as u32 } % 64)
 }
 
@@ -57,7 +58,7 @@ impl TensorMap {
         self.len
     }
 
-    /// Completes a task's edges: where they are `inferred`, with those that its tensors imply.
+    /// Completes a task's list of edges. If `inferred` is set, it adds those that the task's tensors imply.
     pub fn add_producers(&mut self, submit: &mut Submit, inferred: bool) {
         if inferred && !submit.args.is_empty() {
             self.infer(submit);
@@ -70,7 +71,7 @@ impl TensorMap {
             if let Some(producer) = arg.creator {
                 deps.add(Dep { producer, wait: true, retain: true });
             }
-            if self.written & sign(arg) != 0 && arg.is_looked_up() {
+            if self.written & filter_bit(arg) != 0 && arg.is_looked_up() {
                 self.look_up(&arg.view, arg.role == Role::InOut, deps);
             }
         }
@@ -94,7 +95,7 @@ impl TensorMap {
 
     fn insert(&mut self, submit: &Submit) {
         for arg in submit.args.iter().filter(|arg| arg.is_recorded()) {
-            self.written |= sign(arg);
+            self.written |= filter_bit(arg);
             self.serial += 1;
             self.len += 1;
             let (serial, mut handle) = (self.serial, Handle::default());
@@ -136,7 +137,7 @@ impl TensorMap {
     }
 
     /// Adds an edge from each overlapping writer. If the task `overwrites` the region, the entries
-    /// that it covers go. That never leaves a buffer empty for long, as the task is recorded next.
+    /// that it covers are erased. A buffer does not stay empty, because the task is recorded next.
     fn look_up(&mut self, view: &View, overwrites: bool, deps: &mut Deps) {
         if let Some(buffer) = self.buffers.get_mut(&view.buffer) {
             self.len -= buffer.meet(view, overwrites, deps);

@@ -28,7 +28,7 @@ impl View {
         self.extent().end - self.extent().start == self.bytes()
     }
 
-    /// Some `bytes` of a contiguous view, in a buffer of one axis, if an axis can be that long.
+    /// A range of `bytes` of a contiguous view, as a view with one axis. It is none if no axis can be that long.
     pub fn flat(&self, bytes: std::ops::Range<u64>) -> Option<View> {
         let size =
             u32::try_from(self.axes().iter().map(|axis| u64::from(axis.size)).product::<u64>()).ok()?;
@@ -48,7 +48,7 @@ impl View {
         Some(self)
     }
 
-    /// Whether it is what remains of a box of `tile`'s shape that reaches past the tensor's edge.
+    /// Whether this view is what remains of a box of `tile`'s shape that reaches past the tensor's edge.
     pub fn is_clipped_from(&self, tile: &View) -> bool {
         let fits = |(axis, side): (usize, u32)| {
             let axis = self.axes[axis];
@@ -57,7 +57,8 @@ impl View {
         self.free().count() == tile.free().count() && self.free().zip(tile.shape()).all(fits)
     }
 
-    /// The length, on each of its axes, of the box from which it may have been clipped to fill `tile`.
+    /// This view may be a box that was clipped at the tensor's edge. Returns that box's length on each
+    /// axis, given the `tile` that it fills.
     pub fn tile_of(&self, tile: &View) -> PerAxis {
         let mut sides: PerAxis = self.axes().iter().map(Axis::length).collect();
         if self.elements() != tile.elements() {
@@ -66,7 +67,7 @@ impl View {
         sides
     }
 
-    /// Its corner of `other`'s shape, if `other` is smaller.
+    /// The corner of this view that has `other`'s shape, if `other` is smaller.
     pub fn clipped_to(mut self, other: &View) -> View {
         if other.elements() < self.elements() {
             for (axis, side) in self.free().zip(other.shape()) {
@@ -91,7 +92,7 @@ impl View {
         (0..view.elements() as usize / run).map(start).flat_map(move |first| first..first + run)
     }
 
-    /// Where the whole buffer's element number `index` lies.
+    /// The coordinates of the whole buffer's element number `index`.
     pub fn coordinates(&self, mut index: u64) -> PerAxis {
         let mut coordinates = PerAxis::from_elem(0, self.axes().len());
         for (coordinate, axis) in coordinates.iter_mut().zip(self.axes()).rev() {

@@ -1,7 +1,7 @@
 //! Happens-before through counters, where a wait is satisfied by *any* signals that add up.
 //!
 //! One event surely precedes another if, with the first withheld, the second can never happen.
-//! Most pairs are settled by a way along edges, and along the signals that a wait cannot do without.
+//! Most pairs are settled by a path along edges, and along the signals that a wait cannot do without.
 //! The rest are tried, 64 withheld events at once with a bit for each. A trial starts from the
 //! earliest of them, and ends when all that is left is blocked.
 
@@ -20,8 +20,9 @@ const ALL: u64 = u64::MAX;
 struct Node {
     earlier: SmallVec<[Position; 2]>,
     later: SmallVec<[Position; 2]>,
-    /// Counters, each with the amount that it adds, or needs.
+    /// The counters that the event signals, each with the amount that it adds.
     signals: SmallVec<[(usize, i128); 0]>,
+    /// The counter that the event waits on, and the total that it needs.
     wait: Option<(usize, i128)>,
 }
 
@@ -144,9 +145,9 @@ struct Past<'a> {
     nodes: &'a [Node],
     end: Position,
     totals: Vec<i128>,
-    /// The later events whose edges all come from these.
+    /// The events from `end` on whose predecessors all lie before `end`.
     frontier: BTreeSet<Position>,
-    /// By position: how many of its edges come from later events.
+    /// For each position, how many of its predecessors lie at or after `end`.
     unmet: Vec<usize>,
 }
 
@@ -172,7 +173,7 @@ impl<'a> Past<'a> {
 
 struct Trial {
     first: Position,
-    /// From `first` on: the trials in which each event can happen.
+    /// For each event from `first` on, a bit for each trial in which it can happen.
     possible: Vec<u64>,
 }
 

@@ -35,7 +35,7 @@ struct Use<'a> {
     tensor: &'a str,
     how: How,
     is_remote: bool,
-    /// Who does it. No task stands for the orchestrator.
+    /// The rank and the task that make the use. The orchestrator's own uses have no task.
     rank: u32,
     task: Option<TaskId>,
     label: &'a str,
@@ -53,7 +53,8 @@ impl Use<'_> {
         }
     }
 
-    /// Whether it is for this search to say if the two race. A binding concerns only the fabric.
+    /// Whether this search judges the pair, which it does if either use is remote. A binding of an
+    /// endpoint can race only with another remote use.
     fn concerns(&self, other: &Use) -> bool {
         let is_binding = self.how == How::Bind || other.how == How::Bind;
         self.start != other.start
@@ -62,8 +63,12 @@ impl Use<'_> {
 }
 
 /// Finds conflicting uses that neither edges nor signals put in order on every schedule.
-pub(crate) fn races_between_ranks(program: &Program, causes: &Causes) -> Result<Vec<Diagnostic>> {
-    let history = super::record(program)?.0;
+pub(crate) fn races_between_ranks(
+    program: &Program,
+    causes: &Causes,
+    proceed: &dyn Fn() -> Result<()>,
+) -> Result<Vec<Diagnostic>> {
+    let history = super::record(program, proceed)?.0;
     // Each event of the programs becomes a start and an end, and the run's events follow them.
     let first = 2 * history.events.count;
     let events = join(&history, causes, first);
@@ -74,6 +79,7 @@ pub(crate) fn races_between_ranks(program: &Program, causes: &Causes) -> Result<
     let mut uses = uses(program, &history, causes, first);
     uses.sort_by_key(|one| (one.memory, counting.position(one.start)));
     let pairs = doubtful(&uses, &Order::new(events));
+    proceed()?;
     let is_complete = pairs.len() < MAX_PAIRS;
     let mut by_place = BTreeMap::new();
     for (earlier, later) in

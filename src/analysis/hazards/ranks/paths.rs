@@ -15,12 +15,12 @@ const PATIENCE: usize = 256;
 pub(super) type Edge = (Position, Position);
 
 pub(super) struct Paths {
-    /// By position: the first position of its path, which names the path.
+    /// For each position, the first position of its path. That position names the path.
     path: Vec<Position>,
     /// The edges between paths, by the path that they enter and then by their end. One is left out if
     /// an earlier one between the same two paths says as much.
     entries: Vec<Edge>,
-    /// The same, by the paths that they leave and enter. Both their ends rise.
+    /// The same edges, by the paths that they leave and enter. Between two paths, both of their ends rise.
     links: FxHashMap<(Position, Position), SmallVec<[Edge; 2]>>,
 }
 
@@ -65,12 +65,12 @@ impl Paths {
         self
     }
 
-    /// Never wrong when it says yes. An event precedes itself.
+    /// A quick test that is never wrong when it says yes. An event precedes itself.
     pub fn surely_precedes(&self, source: Position, target: Position) -> bool {
         if self.leads_straight(source, target) {
             return true;
         }
-        // Each of these precedes the target.
+        // The search goes backwards, so every event that it holds precedes the target.
         let mut found: SmallVec<[Position; 16]> = SmallVec::from_elem(target, 1);
         let (mut next, mut patience) = (0, PATIENCE);
         while let Some(&at) = found.get(next) {
@@ -97,7 +97,7 @@ impl Paths {
         false
     }
 
-    /// Whether the way is along one path, or along two with one edge between them.
+    /// Whether one event leads to the other along one path, or along two with one edge between them.
     fn leads_straight(&self, source: Position, target: Position) -> bool {
         let (leaves, enters) = (self.path[source as usize], self.path[target as usize]);
         if leaves == enters || source > target {

@@ -4,8 +4,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::engine::Time;
 use crate::formats::WorkloadSource;
 use crate::formats::scenario::Scenario;
+use crate::sim;
 use crate::trace::{BlockExecution, Edge, Layout, Parts, Task, TaskKind};
 use crate::workload::graph;
 use crate::workload::{Op, Submit};
@@ -70,7 +72,7 @@ fn calls(replay: &WorkloadSource, trace: &Trace) -> Vec<String> {
     let (mut submits, mut found) = (Vec::new(), Vec::new());
     for rank in 0..program.ranks {
         let first = submits.len() as u32;
-        let visit = |step: &graph::Step| {
+        let visit = |step: &graph::Visit| {
             calls.push(format!("{:?}", step.op));
             if let Op::Submit = step.op {
                 let Submit { kernel, sync_start, early, heap, place, .. } = step.submit;
@@ -180,4 +182,48 @@ fn a_long_run_closes_its_scopes_and_enlarges_the_ring_that_cannot_drain() {
     let scopes: Vec<usize> =
         replay.file().program.iter().filter_map(|step| Some(step.scope.as_ref()?.len())).collect();
     assert_eq!(scopes, [1024; 16]);
+}
+
+fn simulate(workload: &WorkloadSource) -> sim::Outcome {
+    let (model, options) = (workload.model().unwrap(), sim::Options { trace: true, ..Default::default() });
+    sim::run(&workload.compile(&model).unwrap(), &model, &options).unwrap()
+}
+
+#[test]
+fn the_replay_of_a_simulated_run_of_several_rounds_is_that_run() {
+    let task =
+        json!({"submit": "work", "id": "t", "after": "t?", "time": "(9 + rank * 20 + round + i) * 1us"});
+    let file = json!({
+        "version": 1, "ranks": 2, "rounds": 3, "kernels": {"work": {"on": "aic"}},
+        "program": [{"scope": [{"for": "i", "to": 3, "do": [task]}]}],
+    });
+    let original = simulate(&Scenario::parse("rounds", &file.to_string()).unwrap().into());
+    let trace = original.trace.as_ref().unwrap();
+    assert_eq!(simulate(&WorkloadSource::replay(trace).unwrap()).digest, original.digest);
+    assert_eq!(simulate(&imported(trace).into()).digest, original.digest);
+}
+
+#[test]
+fn a_replay_keeps_an_edge_between_ranks() {
+    let task = |rank| Task { rank, kernel: rank, parts: Parts::AIC, blocks: 1, ..Task::default() };
+    let row = |task| BlockExecution { task, end: Time::from_us(500), ..BlockExecution::default() };
+    let trace = Trace {
+        layout: Layout { ranks: 2, clusters: 4, ..Layout::default() },
+        kernels: ["notify", "consume"].map(String::from).into(),
+        tasks: vec![task(0), task(1)],
+        edges: vec![Edge::new(0, 1)],
+        rows: vec![row(0), row(1)],
+        ..Trace::default()
+    };
+    let outcome = simulate(&WorkloadSource::replay(&trace).unwrap());
+    assert_eq!(simulate(&imported(&trace).into()).digest, outcome.digest);
+    let replayed = outcome.trace.unwrap();
+    let [producer, consumer] = ["notify", "consume"].map(|name| {
+        replayed
+            .rows
+            .iter()
+            .find(|row| replayed.kernel_name(&replayed.tasks[row.task as usize]) == name)
+            .unwrap()
+    });
+    assert!(producer.end < consumer.start);
 }

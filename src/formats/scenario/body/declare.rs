@@ -13,7 +13,7 @@ use crate::workload::{Dtype, ProgramError, View};
 
 const MAX_STAGES: i64 = 4096;
 const MAX_BUFFERS: usize = 1024;
-/// Of barriers and of flags, with their stages. Every block makes its own.
+/// The most barriers, and the most flags, counting each stage. Every block makes its own set.
 const MAX_MEMBERS: usize = 8192;
 const BARRIER_BYTES: u64 = 8;
 
@@ -38,7 +38,7 @@ impl Compiler<'_> {
                 format!("a kernel has at most {MAX_BUFFERS} buffers and FIFOs"),
             ));
         }
-        // Those with an offset go first, and the others follow them.
+        // Buffers with an offset are placed first, and the others follow them.
         let (fixed, free): (Vec<_>, _) =
             kernel.buffers.iter().partition(|(_, buffer)| buffer.offset.is_some());
         self.buffers(&fixed, place)?;
@@ -87,7 +87,7 @@ impl Compiler<'_> {
         Ok(self.constant(value, place, key, 1..=MAX_STAGES)?.map(|stages| stages as u32))
     }
 
-    /// All of the next buffer.
+    /// The view of the whole of the buffer that is declared next.
     fn whole(
         &mut self,
         stages: Option<u32>,
@@ -119,7 +119,7 @@ impl Compiler<'_> {
             let buffers = &self.body.buffers;
             let own = &buffers[index];
             let (bytes, alignment) = (own.view.bytes(), Form::TensorMap.alignment(own.swizzle));
-            // Another buffer may be where it is, or where it has been told to move.
+            // Another buffer takes up both its present range and the range that it has been advised to move to.
             let others = buffers.iter().filter(|other| other.space == own.space && other.name != own.name);
             let mut taken: Vec<_> = others
                 .flat_map(|other| {
@@ -182,7 +182,7 @@ impl Compiler<'_> {
         self.body.buffers.iter().filter(|buffer| buffer.space == space).map(end).max().unwrap_or(0)
     }
 
-    /// Returns its number.
+    /// Declares a row of flags, and returns the number of its first one.
     fn flag(&mut self, name: String, stages: Option<u32>, from: Pipe, to: Pipe, set: bool) -> usize {
         let first = self.body.flags.last().map_or(0, |last| last.row.numbers().end);
         self.body.flags.push(Flag { row: Row { name, stages, first }, from, to, set });

@@ -196,7 +196,7 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    /// The kernel whose body this one runs, and its place. None where a time stands in.
+    /// The kernel whose body this one runs, and its place. It is none where a `time` is used instead.
     fn body_of(&mut self, name: &str) -> Result<Option<(&'a file::Kernel, SourceSpan)>, ProgramError> {
         let (kernels, at) = (&self.file.kernels, self.key(SourceSpan::ROOT, "kernels"));
         let (own, mut place) = (&kernels[name], self.key(at, name));

@@ -84,7 +84,7 @@ fn evaluate(definitions: &BTreeMap<&str, Definition>, names: &mut Names) -> Resu
             if definitions.contains_key(choice.as_str()) {
                 return Err(ProgramError::new(place, format!("`{choice}` is both a choice and a parameter")));
             } else if !names.is_bound(choice) {
-                // Any number will do that no other choice has.
+                // A choice's value only has to differ from those of all other choices.
                 names.constant(choice, names.len() as i64, Dimension::Number);
             }
         }
@@ -93,7 +93,7 @@ fn evaluate(definitions: &BTreeMap<&str, Definition>, names: &mut Names) -> Resu
     let (mut ranks, mut rounds) = (1, 1);
     for (name, tree, place) in names::in_order(parsed)? {
         let (mut value, mut dimension) = names.infer(&tree, place)?;
-        // An override keeps to the unit of its default, so that its mistake is blamed on it.
+        // An override keeps to the unit of its default, so that a wrong unit is reported at the `-p` flag.
         let default = definitions[name]
             .default
             .and_then(|text| names.infer(&names::parse(text, place).ok()?, place).ok());
