@@ -30,6 +30,7 @@ impl<'a> Replay<'a> {
         }
         let source = WorkloadSource::replay(trace)?;
         let program = source.compile(&source.model_with(Some(model.clone()), [])?)?;
+        program.lower(&|| runner.control.check())?;
         Ok(Replay { source, program, runner })
     }
 

@@ -7,19 +7,19 @@ use crate::model::{self, Fitted, Model, Override};
 use crate::sim::{Runner, Spread};
 use crate::trace::{Diagnostic, Trace};
 
-/// Unless told otherwise, a validation takes as many seeds as simulate this many rows, within [`RUNS`].
-/// A short run is cheap, and needs more to steady its median.
-const ROWS: usize = 100_000;
+/// By default a validation runs enough seeds to simulate this many block executions, within [`RUNS`].
+/// A short run is cheap, and needs more seeds for a steady median.
+const EXECUTIONS: usize = 100_000;
 const RUNS: (usize, usize) = (11, 101);
 /// Two schedules have parted once a task's start differs by this share of the makespan.
 const PARTING: f64 = 0.02;
 
-pub(crate) struct Validation {
+pub(crate) struct Case {
     pub name: String,
     pub model: String,
     pub measured: Time,
-    /// None if a replay failed, as a hung one does.
-    pub prediction: Option<Prediction>,
+    /// What the replays gave. It is none if one of them hung or failed.
+    pub prediction: Option<PredictedTimes>,
     pub fitted: Fitted,
     /// Why the difference, if there is one, is not the model's error.
     pub unlike: Option<Unlike>,
@@ -30,7 +30,7 @@ pub(crate) struct Validation {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-pub(crate) struct Prediction {
+pub(crate) struct PredictedTimes {
     /// The makespan across seeds, and with no noise.
     pub makespan: Spread,
     pub noiseless: Time,
@@ -44,7 +44,7 @@ pub(crate) struct Prediction {
 /// The first task, in measured order, that the prediction starts at a clearly different time.
 pub(crate) struct Parting {
     pub task: String,
-    /// None in a run on one rank.
+    /// The task's rank. It is none if the run has only one.
     pub rank: Option<u32>,
     pub kernel: String,
     pub measured: Time,
@@ -60,7 +60,7 @@ pub(crate) enum Unlike {
     ChangedSetUp,
 }
 
-impl Validation {
+impl Case {
     /// The relative difference of the predicted makespan from the measured one, whatever its cause.
     pub fn difference(&self) -> Option<f64> {
         Some(self.prediction.as_ref()?.makespan.median.error_from(self.measured))
@@ -80,7 +80,7 @@ pub(crate) fn fingerprint(trace: &Trace) -> String {
 }
 
 fn seeds(recorded: &Trace, runs: Option<u64>) -> u64 {
-    runs.unwrap_or((ROWS / recorded.rows.len().max(1)).clamp(RUNS.0, RUNS.1) as u64)
+    runs.unwrap_or((EXECUTIONS / recorded.rows.len().max(1)).clamp(RUNS.0, RUNS.1) as u64)
 }
 
 /// How many steps [`validate`] counts: one for each seed, and one for the run with no noise.
@@ -94,7 +94,7 @@ pub(crate) fn validate(
     overrides: &[Override],
     runs: Option<u64>,
     runner: &Runner,
-) -> Result<Validation> {
+) -> Result<Case> {
     let replay = Replay::new(recorded, model, runner)?;
     let runs = seeds(recorded, runs);
     let as_recorded = replay.model(model)?;
@@ -112,10 +112,10 @@ pub(crate) fn validate(
             )
         }
     };
-    // Giving a part of the layout its recorded value changes nothing.
+    // Overrides of the recorded layout are judged apart, since one that repeats the recorded value is no change.
     let is_layout = |key: &str| replay.sets(key) && layout(model).iter().any(|fact| fact.0 == key);
     let others: Vec<&Override> = overrides.iter().filter(|change| !is_layout(&change.key)).collect();
-    let mut case = Validation {
+    let mut case = Case {
         name: recorded.name.clone(),
         model: model.name().to_owned(),
         measured: recorded.makespan().unwrap_or_default().length(),
@@ -132,7 +132,7 @@ pub(crate) fn validate(
     Ok(case)
 }
 
-impl Validation {
+impl Case {
     /// Notes what `--set` changed. A recording states its layout, so a change to that is certain to differ
     /// from the recorded run. Only the user knows whether any other setting does.
     fn note_overrides(&mut self, others: &[&Override], changed_layout: &[String]) {
@@ -196,7 +196,7 @@ fn changed_layout(replay: &Replay, as_recorded: &Model, changed: &Model) -> Vec<
     changes
 }
 
-fn compare(recorded: &Trace, replayed: &Trace, makespan: Spread, noiseless: Time) -> Prediction {
+fn compare(recorded: &Trace, replayed: &Trace, makespan: Spread, noiseless: Time) -> PredictedTimes {
     let mut pairs: Vec<_> = starts(recorded)
         .into_iter()
         .zip(starts(replayed))
@@ -217,7 +217,7 @@ fn compare(recorded: &Trace, replayed: &Trace, makespan: Spread, noiseless: Time
             predicted,
         }
     });
-    Prediction {
+    PredictedTimes {
         makespan,
         noiseless,
         start_error: [errors.get(errors.len() / 2), errors.last()]

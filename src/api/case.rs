@@ -50,10 +50,10 @@ impl Case {
             diagnostics: case.diagnostics().to_vec(),
             ..Case::default()
         };
-        let component = |shift: &compare::Shift| Component {
-            name: shift.name.clone(),
-            before_ns: shift.before.ns(),
-            after_ns: shift.after.ns(),
+        let component = |part: &compare::Component| Component {
+            name: part.name.clone(),
+            before_ns: part.before.ns(),
+            after_ns: part.after.ns(),
         };
         match &case.finding {
             Finding::Compared(comparison) => Case {
@@ -62,7 +62,7 @@ impl Case {
                 after_ns: Some(comparison.after.ns()),
                 change_percent: Some(comparison.change.percent),
                 interval_percent: comparison.change.interval,
-                moved: comparison.moved().map(|shift| shift.name),
+                moved: comparison.moved().map(|part| part.name),
                 components: comparison.components.iter().map(component).collect(),
                 ..named
             },

@@ -259,7 +259,7 @@ impl Side {
 fn judge(
     name: &str,
     mut sides: [Side; 2],
-    method: &dyn Fn(&Sample, &Sample) -> study::Comparison,
+    method: &dyn Fn(&Sample, &Sample) -> study::Difference,
 ) -> study::Case {
     let mut failures = Vec::new();
     for (side, title) in sides.iter_mut().zip(["before", "after"]) {

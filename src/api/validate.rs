@@ -79,7 +79,7 @@ impl Validation {
 }
 
 impl ValidationCase {
-    pub(super) fn of(case: &study::Validation) -> ValidationCase {
+    pub(super) fn of(case: &study::Case) -> ValidationCase {
         let prediction = case.prediction.as_ref();
         let makespan = prediction.map(|prediction| prediction.makespan);
         ValidationCase {
@@ -130,7 +130,7 @@ pub fn validate(recordings: &[Workload], options: &ValidateOptions) -> Result<Va
 }
 
 /// Makes an answer whose text is the page, and then what went wrong in the replays.
-pub(super) fn answer(page: &Page, json: serde_json::Value, cases: &[study::Validation]) -> Answer {
+pub(super) fn answer(page: &Page, json: serde_json::Value, cases: &[study::Case]) -> Answer {
     let diagnostics: Vec<_> = cases.iter().flat_map(|case| case.diagnostics.clone()).collect();
     Answer::new(page.terminal() + &terminal::diagnostics(&diagnostics), json, diagnostics)
 }

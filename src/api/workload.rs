@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use super::setup::Setup;
 use super::trace::Trace;
-use crate::analysis::study::{Experiment, Replayed};
+use crate::analysis::study::{Experiment, RecordedGraph};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::formats::scenario::{self, Scenario};
 use crate::formats::waitcnt::Schedule;
 use crate::formats::{WorkloadSource, capture};
+use crate::workload::TaskGraph;
 use crate::{model, trace};
 
 /// A scenario, a built graph, a recording or a wait-count schedule. A clone is cheap.
@@ -40,10 +41,11 @@ impl Workload {
     pub fn load(name_or_path: &str) -> Result<Workload> {
         let path = Path::new(name_or_path);
         if !is_built_in(name_or_path) {
-            if let Some(schedule) = Schedule::open(path)? {
+            let is_trace = trace::Trace::is_file_name(path);
+            if !is_trace && let Some(schedule) = Schedule::open(path)? {
                 return Ok(Workload::new(name_or_path, Contents::Schedule(Arc::new(schedule))));
             }
-            if trace::Trace::is_file_name(path) || capture::is_capture(path) {
+            if is_trace || capture::is_capture(path) {
                 return Workload::load_recording(path);
             }
         }
@@ -158,7 +160,7 @@ impl Workload {
         let (source, recorded) = self.source(setup)?;
         let experiment = Experiment {
             source,
-            replay: recorded.as_deref().map(Replayed::of),
+            replay: recorded.as_deref().map(RecordedGraph::of),
             model: setup.chosen_model()?,
             overrides: setup.overrides(),
             runner: setup.runner.clone(),
@@ -174,6 +176,12 @@ impl Workload {
 impl From<Scenario> for Workload {
     fn from(scenario: Scenario) -> Workload {
         Workload::of_source(scenario.into())
+    }
+}
+
+impl From<TaskGraph> for Workload {
+    fn from(graph: TaskGraph) -> Workload {
+        Workload::of_source(graph.into())
     }
 }
 

@@ -33,7 +33,7 @@ fn warning(flag: &str, setting: &str) -> Option<String> {
     Some(format!("{flag} {setting}: `^` is exclusive or; {advice}"))
 }
 
-/// Nobody raises a name to the first power: `phase ^ 1` flips a bit.
+/// Whether the `^` at `caret` may be meant as a power. In `phase ^ 1` it is not: that flips a bit.
 fn may_be_power(value: &str, caret: usize) -> bool {
     let (base, exponent) = (last_word(&value[..caret]).1, first_word(&value[caret + 1..]).0);
     exponent != "1" || base.parse::<i64>().is_ok()
@@ -73,7 +73,7 @@ fn last_word(text: &str) -> (&str, &str) {
     text.split_at(text.trim_end_matches(is_in_word).len())
 }
 
-/// In quotes, where a shell would otherwise act on it.
+/// Puts a setting in quotes, if a shell would otherwise act on it.
 fn quoted(setting: &str) -> String {
     let is_plain = setting.chars().all(|letter| is_in_word(letter) || "=,.+-/".contains(letter));
     if is_plain { setting.to_owned() } else { format!("'{}'", setting.replace('\'', r"'\''")) }

@@ -1,4 +1,4 @@
-//! Keeping the user's files safe from a signal, and from a slip of the hand.
+//! Keeping the user's files safe from a signal, and from an output that names an input.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;

@@ -11,7 +11,7 @@ use super::font::Font;
 use super::palette::{self, INK, LANE, MUTED};
 use super::{Format, Page};
 use crate::analysis::calibrate::Calibration;
-use crate::analysis::validate::{Prediction, Unlike, Validation};
+use crate::analysis::validate::{Case, PredictedTimes, Unlike};
 use crate::engine::Time;
 use crate::error::{Error, Result};
 use crate::io::write_whole;
@@ -20,7 +20,7 @@ use crate::model::{Fitted, Model};
 const SIDE: i32 = 300;
 const CELL: (i32, i32) = (SIDE + 130, SIDE + 120);
 const COLUMNS: usize = 3;
-/// Stands for a figure that would mislead.
+/// A table shows this in place of a figure that would mislead.
 const NONE: &str = "-";
 
 fn shown(value: &Value) -> String {
@@ -28,7 +28,7 @@ fn shown(value: &Value) -> String {
 }
 
 /// Whether agreement with this case shows anything.
-fn standing(case: &Validation) -> String {
+fn standing(case: &Case) -> String {
     let kind = match (case.unlike, case.fitted) {
         _ if case.prediction.is_none() => return "the replay failed".to_owned(),
         (Some(Unlike::CpuSimulator), _) => return "simpler's CPU simulator".to_owned(),
@@ -42,8 +42,8 @@ fn standing(case: &Validation) -> String {
 }
 
 /// The size of each error that is the model's own.
-pub(crate) fn errors(cases: &[Validation]) -> Vec<f64> {
-    cases.iter().filter_map(Validation::error).map(f64::abs).collect()
+pub(crate) fn errors(cases: &[Case]) -> Vec<f64> {
+    cases.iter().filter_map(Case::error).map(f64::abs).collect()
 }
 
 pub(crate) fn mean_and_worst(errors: &[f64]) -> Option<(f64, f64)> {
@@ -78,10 +78,10 @@ impl Page {
         }
     }
 
-    pub fn validations(&mut self, cases: &[Validation]) {
+    pub fn validations(&mut self, cases: &[Case]) {
         let rows = cases.iter().map(|case| {
             let figures = match &case.prediction {
-                Some(Prediction { makespan, start_error: [median, worst], .. }) => [
+                Some(PredictedTimes { makespan, start_error: [median, worst], .. }) => [
                     makespan.median.to_string(),
                     case.error().map_or(NONE.to_owned(), percent),
                     format!("{} to {}", makespan.low, makespan.high),
@@ -115,7 +115,7 @@ impl Page {
         }
     }
 
-    pub fn partings(&mut self, cases: &[Validation]) {
+    pub fn partings(&mut self, cases: &[Case]) {
         let mut rows = Vec::new();
         for case in cases.iter().filter(|case| case.unlike.is_none()) {
             let Some(prediction) = &case.prediction else { continue };
@@ -135,8 +135,8 @@ impl Page {
         }
     }
 
-    /// A note that several cases share is said once.
-    pub fn validation_notes(&mut self, cases: &[Validation]) {
+    /// Adds the cases' notes. A note that several cases share appears once, with all their names.
+    pub fn validation_notes(&mut self, cases: &[Case]) {
         let mut notes: Vec<(&str, Vec<&str>)> = Vec::new();
         for case in cases {
             for note in &case.notes {
@@ -152,8 +152,8 @@ impl Page {
     }
 }
 
-pub(crate) fn json(cases: &[Validation]) -> Value {
-    let case = |case: &Validation| {
+pub(crate) fn json(cases: &[Case]) -> Value {
+    let case = |case: &Case| {
         let prediction = case.prediction.as_ref();
         let makespan = prediction.map(|prediction| prediction.makespan);
         let parting = prediction.and_then(|prediction| prediction.parting.as_ref());
@@ -194,7 +194,7 @@ pub(crate) fn check_path(path: &Path) -> Result<()> {
 }
 
 /// Draws each task's predicted start against its measured one, a square for each case.
-pub(crate) fn write(path: &Path, cases: &[Validation]) -> Result<()> {
+pub(crate) fn write(path: &Path, cases: &[Case]) -> Result<()> {
     let mut figure = Figure::new(CELL.0 * cases.len().clamp(1, COLUMNS) as i32);
     figure.height = CELL.1 * cases.len().div_ceil(COLUMNS) as i32;
     for (index, case) in cases.iter().enumerate() {
@@ -208,7 +208,7 @@ pub(crate) fn write(path: &Path, cases: &[Validation]) -> Result<()> {
     write_whole(path, |out| if format == Format::Svg { figure.svg(out) } else { figure.png(out) })
 }
 
-fn square(figure: &mut Figure, case: &Validation, (left, top): (i32, i32)) {
+fn square(figure: &mut Figure, case: &Case, (left, top): (i32, i32)) {
     let (right, bottom) = (left + SIDE, top + SIDE);
     let small = Font::plain(12, MUTED);
     figure.fitted(&case.name, (left, top - 38), HPos::Left, Font::bold(15, INK), SIDE);

@@ -8,7 +8,7 @@ use crate::trace::{Summary, Trace};
 
 /// Past this error, a model does not describe the set-up that a capture was taken on.
 const FAR: f64 = 0.05;
-/// The same for the orchestrator's time, which can be far off while the makespan is right.
+/// This is the same bound for the orchestrator's time, which can be far off while the makespan is right.
 const FAR_ORCHESTRATION: f64 = 0.25;
 
 pub(crate) struct Prediction<'a> {
@@ -114,7 +114,7 @@ impl Prediction<'_> {
     }
 
     fn makespan_disagreement(&self, measured: &Summary) -> Option<String> {
-        // One schedule may be far off by luck, so the middle of the noisy runs decides where there are any.
+        // One schedule may be far off by luck, so the median of the noisy runs decides, if there are any.
         let typical = self
             .variation
             .filter(|noisy| noisy.scatter().is_some())

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Page;
-use crate::analysis::study::compare::{Case, Comparison, Finding, Shift};
+use crate::analysis::study::compare::{Case, Component, Difference, Finding};
 use crate::analysis::study::rings::{self, RingSizes};
 use crate::analysis::study::what_if::{Trial, WhatIf};
 use crate::analysis::study::{Setting, Verdict, mean};
@@ -12,19 +12,19 @@ use crate::trace::Diagnostic;
 
 const CHANGE: &str = ">change (95% interval)";
 
-/// `+1.20 us`.
-fn signed(shift: &Shift) -> String {
-    let sign = ["-", "", "+"][(shift.ps().signum() + 1) as usize];
-    format!("{sign}{}", Time::from_ps(shift.ps().unsigned_abs()))
+/// Writes the growth of a component with its sign, as in `+1.20 us`.
+fn signed(part: &Component) -> String {
+    let sign = ["-", "", "+"][(part.ps().signum() + 1) as usize];
+    format!("{sign}{}", Time::from_ps(part.ps().unsigned_abs()))
 }
 
 impl Page {
-    /// A line for each case, and then why any failed.
+    /// Adds a table with a row for each case, and then the cause of each failure.
     pub fn cases(&mut self, cases: &[Case]) {
         let row = |Case { name, finding, .. }: &Case| {
             let cells = match finding {
-                Finding::Compared(comparison @ Comparison { before, after, change, verdict, .. }) => {
-                    let moved = comparison.moved().map(|shift| format!("{} {}", shift.name, signed(&shift)));
+                Finding::Compared(comparison @ Difference { before, after, change, verdict, .. }) => {
+                    let moved = comparison.moved().map(|part| format!("{} {}", part.name, signed(&part)));
                     [
                         before.to_string(),
                         after.to_string(),
@@ -48,7 +48,7 @@ impl Page {
         self.remarks(cases);
     }
 
-    /// A line for each case that had nothing to be compared with.
+    /// Adds a table with a row for each case that had nothing to be compared with.
     pub fn samples(&mut self, cases: &[Case]) {
         let row = |Case { name, finding, .. }: &Case| {
             let Finding::Alone(sample) = finding else { return vec![name.clone(), "failed".to_owned()] };
@@ -68,7 +68,7 @@ impl Page {
         self.remarks(cases);
     }
 
-    /// The cases' notes, and why any failed.
+    /// Adds the cases' notes, and the cause of each failure.
     fn remarks(&mut self, cases: &[Case]) {
         for case in cases {
             let lead = if cases.len() > 1 { format!("{}: ", case.name) } else { String::new() };
@@ -93,9 +93,9 @@ impl Page {
         diagnostics.iter().for_each(|found| self.text(found.to_string().replace("\n  ", "; ")));
     }
 
-    pub fn components(&mut self, name: &str, comparison: &Comparison) {
-        let row = |shift: &Shift| {
-            vec![shift.name.clone(), shift.before.to_string(), shift.after.to_string(), signed(shift)]
+    pub fn components(&mut self, name: &str, comparison: &Difference) {
+        let row = |part: &Component| {
+            vec![part.name.clone(), part.before.to_string(), part.after.to_string(), signed(part)]
         };
         self.table(
             &[&format!("critical path of {name}"), ">before", ">after", ">change"],
@@ -126,7 +126,7 @@ impl Page {
         self.text(match &what_if.best {
             Some(Trial {
                 idea,
-                result: Ok(Comparison { before, after, change, verdict: Verdict::Faster, .. }),
+                result: Ok(Difference { before, after, change, verdict: Verdict::Faster, .. }),
             }) => {
                 let flags: Vec<_> = idea.settings.iter().map(|setting| format!("--set {setting}")).collect();
                 format!(

@@ -64,7 +64,7 @@ fn csv(Results { plan, points }: &Results, out: &mut dyn Write) -> io::Result<()
             .chain(["message"])
             .map(|title| csv_text(title).into_owned()),
     )?;
-    // A negative number is no formula.
+    // A spreadsheet does not take a negative number for a formula, so numbers need no escape.
     let cell =
         |text: &str| if text.parse::<f64>().is_ok() { text.to_owned() } else { csv_text(text).into_owned() };
     for (&index, point) in points {
@@ -87,7 +87,7 @@ fn csv(Results { plan, points }: &Results, out: &mut dyn Write) -> io::Result<()
     writer.flush()
 }
 
-/// The rows of the CSV.
+/// Gives the rows of the CSV as a list of objects.
 pub(crate) fn json(Results { plan, points }: &Results) -> Value {
     let row = |(&index, point): (&usize, &Point)| {
         let settings: Value =
@@ -157,7 +157,8 @@ impl Page {
     }
 }
 
-/// The first axis runs across, evenly spaced, with a line for each combination of the others.
+/// Plots the latency. The first axis runs across, evenly spaced, and each combination of the other
+/// axes has a line.
 fn plot(Results { plan, points }: &Results) -> Figure {
     let across = &plan.grid.axes()[0];
     let (count, lines) = (across.values.len(), plan.grid.len() / across.values.len());
@@ -237,7 +238,7 @@ fn caption(figure: &mut Figure, text: &str, font: Font) {
     figure.height += 20;
 }
 
-/// Rules round times from zero, and returns the one at the top.
+/// Draws grid lines at round times from zero up, and returns the time of the top line.
 fn draw_scale(figure: &mut Figure, longest: Option<Time>) -> Time {
     let longest = longest.unwrap_or_default().ps().max(1);
     let mut steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));

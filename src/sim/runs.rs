@@ -38,6 +38,7 @@ pub(crate) struct Runs {
 }
 
 /// Runs `count` seeds in a row from the one in `options`, and counts each as a step of `control`.
+/// Several seeds share one lowered program, and a single run streams.
 pub(crate) fn repeat(
     program: &Program,
     model: &Model,
@@ -56,6 +57,7 @@ pub(crate) fn repeat(
             (Spread::of(vec![typical.summary.latency]), Spread::of(vec![typical.summary.makespan]));
         return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed });
     }
+    program.lower(&|| control.check())?;
     let untraced = Options { trace: false, outline: None, skip_advice: true, ..options.clone() };
     let brief = |index| {
         run(index, &untraced)
@@ -72,4 +74,29 @@ pub(crate) fn repeat(
         .or_else(|| results.iter().position(|result| result.1 == makespan.median));
     let index = index.unwrap_or_default() as u64;
     Ok(Runs { count, latency, makespan, typical: run(index, options)?, seed: seed(index) })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+    use super::*;
+    use crate::error::Error;
+    use crate::formats::scenario::Scenario;
+
+    #[test]
+    fn an_error_from_progress_is_not_lost_in_the_search_for_advice() {
+        let scenario = Scenario::load("faults/scope-deadlock").unwrap();
+        let model = scenario.model().unwrap();
+        // The run is too short to report twice, so the second report is the start of a further run.
+        let reports = AtomicU64::new(0);
+        let progress = move |_, _| match reports.fetch_add(1, SeqCst) {
+            1 => Err(Error::new("caller", "stop")),
+            _ => Ok(()),
+        };
+        let options = Options { progress: Some(Arc::new(progress)), ..Options::default() };
+        let ended = repeat(&scenario.compile(&model).unwrap(), &model, &options, 1, &Control::default());
+        assert_eq!(ended.err(), Some(Error::new("caller", "stop")));
+    }
 }

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use crate::engine::Time;
 
-/// How sure a change must be before it is called. At 95%, false alarms would come at just 5%, and
-/// more often where times are far from normal.
+/// How sure a change must be for a verdict of faster or slower. At 95%, one comparison in twenty
+/// would be a false alarm, and more where the times are far from normal.
 const CERTAINTY: f64 = 0.98;
 
 /// By how much the second set is slower than the first, in percent.
@@ -39,13 +39,13 @@ pub enum Verdict {
 }
 
 impl Change {
-    /// From runs that share their seeds, one by one.
+    /// Estimates the change from pairs of runs that share a seed.
     pub fn paired(before: &[Time], after: &[Time]) -> Change {
         let ratios = Moments::of(before.iter().zip(after).map(|(&before, &after)| log(after) - log(before)));
         Change::new(ratios.mean, ratios.variance.map(|variance| (variance, ratios.count - 1.0)))
     }
 
-    /// From unrelated runs, by Welch's method.
+    /// Estimates the change from unrelated runs, by Welch's method.
     pub fn unpaired(before: &[Time], after: &[Time]) -> Change {
         let [a, b] = [before, after].map(|times| Moments::of(times.iter().copied().map(log)));
         let error = a.variance.zip(b.variance).map(|(first, second)| {
@@ -55,8 +55,8 @@ impl Change {
         Change::new(b.mean - a.mean, error)
     }
 
-    /// From one time on each side. Each has the standard deviation of its logarithm, as estimated from
-    /// so many other runs.
+    /// Estimates the change from one time on each side. Each of `errors` holds the standard deviation
+    /// of that time's logarithm, and the number of other runs that it was estimated from.
     pub fn between(before: Time, after: Time, errors: [(f64, u32); 2]) -> Change {
         let variance = errors.iter().map(|(deviation, _)| deviation * deviation).sum();
         let freedom = errors[0].1.min(errors[1].1).saturating_sub(1);
@@ -76,7 +76,7 @@ impl Change {
         }
     }
 
-    /// A change is called only if it is both certain and larger than `threshold` percent.
+    /// The verdict is faster or slower only if the change is certain, and beyond `threshold` percent.
     pub fn verdict(&self, threshold: f64) -> Verdict {
         match self.interval {
             _ if self.is_certain && self.percent > threshold => Verdict::Slower,
@@ -88,7 +88,7 @@ impl Change {
     }
 }
 
-/// `+3.02% (+2.80 to +3.24)`.
+/// A change prints with its interval, as in `+3.02% (+2.80 to +3.24)`.
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:+.2}%", self.percent)?;
@@ -102,7 +102,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// The mean of some times; zero of none.
+/// The mean of some times. It is zero if there are none.
 pub(crate) fn mean(times: &[Time]) -> Time {
     let total: u128 = times.iter().map(|time| u128::from(time.ps())).sum();
     Time::from_ps((total / times.len().max(1) as u128) as u64)
@@ -122,7 +122,7 @@ fn log(time: Time) -> f64 {
 struct Moments {
     count: f64,
     mean: f64,
-    /// Of the mean, not of one value.
+    /// The variance of the mean, and not that of one value.
     variance: Option<f64>,
 }
 

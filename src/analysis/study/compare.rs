@@ -14,20 +14,20 @@ pub(crate) struct Criteria {
     pub threshold: f64,
 }
 
-pub(crate) struct Comparison {
+pub(crate) struct Difference {
     /// The means of the metric.
     pub before: Time,
     pub after: Time,
     pub change: Change,
     pub verdict: Verdict,
-    pub components: Vec<Shift>,
+    pub components: Vec<Component>,
     /// By what factor the time in kernels grew, over all cores.
     pub kernel_growth: f64,
 }
 
 /// One part of the critical path on both sides.
 #[derive(Clone)]
-pub(crate) struct Shift {
+pub(crate) struct Component {
     pub name: String,
     pub before: Time,
     pub after: Time,
@@ -42,7 +42,7 @@ pub(crate) struct Case {
 }
 
 pub(crate) enum Finding {
-    Compared(Comparison),
+    Compared(Difference),
     /// There is nothing to compare it with.
     Alone(Sample),
     /// The baseline has it, and the suite does not.
@@ -52,16 +52,16 @@ pub(crate) enum Finding {
 
 impl Criteria {
     /// Compares runs that share their seeds.
-    pub fn paired(self, before: &Sample, after: &Sample) -> Comparison {
+    pub fn paired(self, before: &Sample, after: &Sample) -> Difference {
         self.judge(before, after, Change::paired)
     }
 
     /// Compares runs that were made independently.
-    pub fn unpaired(self, before: &Sample, after: &Sample) -> Comparison {
+    pub fn unpaired(self, before: &Sample, after: &Sample) -> Difference {
         self.judge(before, after, Change::unpaired)
     }
 
-    fn judge(self, before: &Sample, after: &Sample, method: fn(&[Time], &[Time]) -> Change) -> Comparison {
+    fn judge(self, before: &Sample, after: &Sample, method: fn(&[Time], &[Time]) -> Change) -> Difference {
         let times = [before, after].map(|sample| sample.times(self.metric));
         let change = if before.is_one_schedule() && after.is_one_schedule() && times[0][0] != times[1][0] {
             self.between_schedules(before, after)
@@ -70,14 +70,14 @@ impl Criteria {
         };
         let names: std::collections::BTreeSet<_> =
             before.components.keys().chain(after.components.keys()).collect();
-        let shifts = names.into_iter().map(|name| {
+        let parts = names.into_iter().map(|name| {
             let [before, after] =
                 [before, after].map(|sample| sample.components.get(name).copied().unwrap_or_default());
-            Shift { name: name.clone(), before, after }
+            Component { name: name.clone(), before, after }
         });
-        let mut components: Vec<_> = shifts.filter(|shift| shift.before + shift.after > Time::ZERO).collect();
-        components.sort_by_key(|shift| -shift.ps() * change.percent.signum() as i64);
-        Comparison {
+        let mut components: Vec<_> = parts.filter(|part| part.before + part.after > Time::ZERO).collect();
+        components.sort_by_key(|part| -part.ps() * change.percent.signum() as i64);
+        Difference {
             before: mean(times[0]),
             after: mean(times[1]),
             change,
@@ -106,50 +106,52 @@ impl Criteria {
     }
 }
 
-impl Shift {
+impl Component {
     /// How much it grew.
     pub fn ps(&self) -> i64 {
         (self.after - self.before).ps() as i64 - (self.before - self.after).ps() as i64
     }
 }
 
-impl Comparison {
+impl Difference {
     /// The component that moved furthest in the direction of the verdict, if that is faster or slower.
     ///
     /// A wait for a core is a wait for another kernel, so as much of its change as longer or shorter
     /// kernels explain counts as theirs.
-    pub fn moved(&self) -> Option<Shift> {
+    pub fn moved(&self) -> Option<Component> {
         let sign = match self.verdict {
             Verdict::Slower => 1,
             Verdict::Faster => -1,
             _ => return None,
         };
-        let mut shifts = self.components.clone();
+        let mut parts = self.components.clone();
         let (mut gained, mut lost) = (Time::ZERO, Time::ZERO);
-        for wait in shifts
+        for wait in parts
             .iter_mut()
-            .filter(|shift| [Cause::Core, Cause::Stranded].map(Cause::name).contains(&&*shift.name))
+            .filter(|part| [Cause::Core, Cause::Stranded].map(Cause::name).contains(&&*part.name))
         {
             let (least, most) = (wait.before.min(wait.after), wait.before.max(wait.after));
             let expected = wait.before.scaled(self.kernel_growth).clamp(least, most);
             (gained, lost) = (gained + expected, lost + wait.before);
             wait.before = expected;
         }
-        for kernels in shifts.iter_mut().filter(|shift| shift.name == Cause::Kernel.name()) {
+        for kernels in parts.iter_mut().filter(|part| part.name == Cause::Kernel.name()) {
             (kernels.before, kernels.after) = (kernels.before + lost, kernels.after + gained);
         }
-        shifts.into_iter().max_by_key(|shift| sign * shift.ps())
+        parts.into_iter().max_by_key(|part| sign * part.ps())
     }
 
     pub fn json(&self) -> Value {
-        let components = self.components.iter().map(|shift| json!({ "name": shift.name, "before_ns": shift.before.ns(), "after_ns": shift.after.ns() }));
+        let components = self.components.iter().map(
+            |part| json!({ "name": part.name, "before_ns": part.before.ns(), "after_ns": part.after.ns() }),
+        );
         json!({
             "verdict": self.verdict,
             "before_ns": self.before.ns(),
             "after_ns": self.after.ns(),
             "change_percent": self.change.percent,
             "interval_percent": self.change.interval,
-            "moved": self.moved().map(|shift| shift.name),
+            "moved": self.moved().map(|part| part.name),
             "kernel_time_change_percent": 100.0 * (self.kernel_growth - 1.0),
             "components": components.collect::<Value>(),
         })

@@ -4,6 +4,7 @@ pub(crate) mod bench;
 mod change;
 pub(crate) mod compare;
 mod experiment;
+mod prepared;
 pub(crate) mod rings;
 mod sample;
 mod seeds;
@@ -14,7 +15,8 @@ pub(crate) mod what_if;
 
 pub use change::Verdict;
 pub(crate) use change::{Change, mean};
-pub(crate) use experiment::{Experiment, Prepared, Replayed};
+pub(crate) use experiment::{Experiment, RecordedGraph};
+pub(crate) use prepared::Prepared;
 pub use sample::Metric;
 pub(crate) use sample::Sample;
 pub(crate) use seeds::Seeds;

@@ -45,7 +45,7 @@ impl RingSizes {
             .collect()
     }
 
-    /// A capacity that is not sized is null.
+    /// Gives a fit as JSON, in which a capacity that is not sized is null.
     pub fn json(&self, fit: &Fit) -> Value {
         let settings: Vec<_> = self.settings(fit).iter().map(Setting::to_string).collect();
         let mut object = json!({ "latency_ns": fit.latency.ns(), "set": settings });
@@ -65,13 +65,14 @@ pub(crate) fn amount_in(level: RingLevel, capacity: Capacity) -> u64 {
     }
 }
 
-/// `tolerance` is the share of the latency that still counts as no cost. A workload that fails
-/// whatever its rings gives its diagnostics.
+/// Finds both sets of sizes. `tolerance` is the share of the latency that still counts as no cost. A
+/// workload that fails whatever its rings gives its diagnostics.
 pub(crate) fn size_rings(
     experiment: &Experiment,
     tolerance: f64,
 ) -> Result<Result<RingSizes, Vec<Diagnostic>>> {
     let prepared = experiment.prepare()?;
+    prepared.lower()?;
     let release = if experiment.replay.is_some() { Release::WithShallowerTask } else { Release::WithScope };
     let needed = sizing::needs(&prepared.program, &prepared.model, release, u64::MAX)?.unwrap_or_default();
     let (sized, mut notes) = what_can_be_sized(experiment, &prepared, &needed);
@@ -151,7 +152,7 @@ fn what_can_be_sized(
     (sized, notes.into_iter().map(str::to_owned).chain(prepared.notes.clone()).collect())
 }
 
-/// The search numbers the sizes: windows are powers of two, and heap blocks are whole KiB.
+/// The size at one step of the search. Task windows go by powers of two, and heaps by whole KiB.
 fn size_at(capacity: Capacity, step: u64) -> u64 {
     match capacity {
         Capacity::TaskWindow => 1 << step,
@@ -213,7 +214,7 @@ impl Search<'_> {
         }))
     }
 
-    /// Small sizes that meet the goal, none below `floor`. The `largest` are known to meet it.
+    /// Finds small sizes that meet the goal, none below `floor`. The `largest` are known to meet it.
     ///
     /// Most trials take only the run with no noise. If their result does not hold under noise, the
     /// search goes on upwards from it, with every seed.
@@ -271,7 +272,7 @@ fn least(guess: u64, mut good: u64, mut works: impl FnMut(u64) -> Result<bool>) 
         } else {
             lowest = step + 1;
         }
-        // While the range spans orders of magnitude, halving those finds a small answer sooner.
+        // While the range spans orders of magnitude, its geometric middle finds a small answer sooner.
         let is_wide = good / 8 > lowest;
         step = if is_wide { lowest.max(1).isqrt() * good.isqrt() } else { lowest + (good - lowest) / 2 };
         step = step.max(lowest).min(good.saturating_sub(1));

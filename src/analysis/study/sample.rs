@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::experiment::Prepared;
+use super::prepared::Prepared;
 use super::variation::Variation;
 use super::{Seeds, mean};
 use crate::analysis::{Cause, explain};
@@ -62,11 +62,13 @@ pub(crate) struct Sample {
 impl Sample {
     /// Runs every seed. A run that fails gives its diagnostics, with its seed.
     pub fn take(prepared: &Prepared, seeds: Seeds) -> Result<Result<Sample, Vec<Diagnostic>>> {
+        prepared.lower()?;
         Sample::gather(prepared, seeds.map(|seed| run(prepared, seed, false))?)
     }
 
     /// As [`Sample::take`], with the critical path's components.
     pub fn explained(prepared: &Prepared, seeds: Seeds) -> Result<Result<Sample, Vec<Diagnostic>>> {
+        prepared.lower()?;
         let first = run(prepared, seeds.first, true)?;
         let explained = match &first {
             Ok(run) => EXPLAINED_TASKS / run.summary.tasks.max(1),

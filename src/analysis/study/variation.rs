@@ -48,6 +48,7 @@ impl Variation {
     }
 
     fn over_seeds(prepared: &Prepared, count: u32) -> Result<Variation> {
+        prepared.lower()?;
         prepared.control().extend(count.into());
         let runs = Seeds { first: 0, count }.map(|seed| {
             let outcome = prepared.trial(Some(seed))?;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::compare::{Comparison, Criteria};
+use super::compare::{Criteria, Difference};
 use super::{Experiment, Metric, Prepared, Sample, Seeds, Setting, Verdict, mean};
 use crate::engine::{Time, units};
 use crate::error::Result;
@@ -31,7 +31,7 @@ impl Idea {
 pub(crate) struct Trial {
     pub idea: Idea,
     /// Its effect, or the kind of failure that it leads to.
-    pub result: Result<Comparison, String>,
+    pub result: Result<Difference, String>,
 }
 
 pub(crate) struct WhatIf {

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use super::{Plan, Point, Results, VERSION};
+use super::plan::{Plan, Point, Results, VERSION};
 use crate::error::{Error, Result};
 use crate::io::{Document, write_whole};
 

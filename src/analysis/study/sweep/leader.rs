@@ -1,6 +1,6 @@
 //! Which point of a sweep is the fastest, if the runs can tell.
 
-use super::{Results, Totals};
+use super::plan::{Results, Totals};
 use crate::analysis::study::variation::Variation;
 use crate::analysis::study::{Change, Experiment, Verdict};
 use crate::error::Result;

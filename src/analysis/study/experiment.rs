@@ -1,10 +1,16 @@
-//! The model that an experiment runs on, and what a reader must be told about it.
+//! A workload with its model, which settings can vary, and what a reader must be told about the two.
+
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Experiment;
+use super::prepared::Prepared;
+use super::setting::Setting;
+use crate::engine::mix;
 use crate::error::Result;
+use crate::formats::WorkloadSource;
 use crate::model::{Basis, Model, Origin, Override};
+use crate::sim::Runner;
 use crate::trace::{Source, Trace};
 use crate::workload::Program;
 
@@ -13,20 +19,69 @@ const LAYOUT_KEYS: [&str; 4] = ["cores.clusters", "cores.unit", "runtime.schedul
 
 /// What is known of a recorded run that a scenario replays.
 #[derive(Clone, Copy)]
-pub(crate) struct Replayed {
+pub(crate) struct RecordedGraph {
     pub has_every_edge: bool,
 }
 
-impl Replayed {
-    pub fn of(trace: &Trace) -> Replayed {
+impl RecordedGraph {
+    pub fn of(trace: &Trace) -> RecordedGraph {
         // The simulator, like the runtime, infers no edge from a producer that has already retired.
         let is_incomplete = trace.origin.source == Source::Simulated
             || trace.notes.iter().any(|note| note.contains("graph incomplete"));
-        Replayed { has_every_edge: !is_incomplete }
+        RecordedGraph { has_every_edge: !is_incomplete }
     }
 }
 
+/// A workload, the model to run it on, and the changes that the user asked for.
+#[derive(Clone)]
+pub(crate) struct Experiment {
+    pub source: WorkloadSource,
+    /// Set if the workload replays a recorded run.
+    pub replay: Option<RecordedGraph>,
+    /// Replaces the model that the workload names.
+    pub model: Option<Model>,
+    pub overrides: Vec<Override>,
+    pub runner: Runner,
+}
+
 impl Experiment {
+    pub fn name(&self) -> &str {
+        self.source.name()
+    }
+
+    pub fn with(&self, settings: &[Setting]) -> Result<Experiment> {
+        let mut experiment = self.clone();
+        for setting @ Setting { key, value } in settings {
+            let change =
+                |key| Override { origin: Origin::Flag(setting.to_string()), ..Override::flag(key, value) };
+            match key.as_str() {
+                "model" => {
+                    experiment.model = Some(Model::load(value).map_err(|cause| cause.within(setting))?)
+                }
+                "policy" => experiment.overrides.push(change("runtime.policy")),
+                key if key.contains('.') => experiment.overrides.push(change(key)),
+                key => experiment.source = experiment.source.param(key, value),
+            }
+        }
+        Ok(experiment)
+    }
+
+    pub fn prepare(&self) -> Result<Prepared> {
+        let model = self.resolved_model()?;
+        self.runner.policies.chosen_by(&model)?;
+        let program = Arc::new(self.source.compile(&model)?);
+        Ok(Prepared { notes: self.notes(&model, &program), program, model, runner: self.runner.clone() })
+    }
+
+    /// A hash of all that its results depend on.
+    pub fn fingerprint(&self) -> u64 {
+        let model = self.resolved_model();
+        let entries =
+            model.iter().flat_map(Model::entries).map(|(key, entry)| (key, &entry.value, entry.spread));
+        let rest = json!([env!("CARGO_PKG_VERSION"), self.source.params(), entries.collect::<Vec<_>>()]);
+        rest.to_string().bytes().map(u64::from).fold(self.source.fingerprint(), mix)
+    }
+
     /// Starts from the chosen model, or else the workload's own. It then applies the workload's settings,
     /// and last the overrides.
     pub fn resolved_model(&self) -> Result<Model> {
@@ -84,7 +139,7 @@ impl Experiment {
     }
 
     /// The caveats that a reader of a result on `model` must be given.
-    pub(super) fn notes(&self, model: &Model, program: &Program) -> Vec<String> {
+    fn notes(&self, model: &Model, program: &Program) -> Vec<String> {
         // A layout or a size that was recorded is one that some chip did accept.
         let recorded = self.replay.and_then(|_| self.source.model().ok()).map(|own| own.excesses());
         let excesses =

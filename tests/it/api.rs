@@ -1,1 +1,0 @@
-//! The library, as another crate uses it.
