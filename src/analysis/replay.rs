@@ -15,6 +15,7 @@ pub(crate) struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(trace: &Trace, model: &Model, runner: &'a Runner) -> Result<Replay<'a>> {
+        let source = WorkloadSource::replay(trace)?;
         if trace.rows.is_empty() {
             return Err(Error::new(&trace.name, "it records no kernel, so there is nothing to compare with"));
         }
@@ -24,11 +25,6 @@ impl<'a> Replay<'a> {
                 "the recorded run failed, so it has no time to compare with",
             ));
         }
-        if trace.has_several_rounds() {
-            let cause = "it has several rounds, which a replay would run at once; record a run of one round";
-            return Err(Error::new(&trace.name, cause));
-        }
-        let source = WorkloadSource::replay(trace)?;
         let program = source.compile(&source.model_with(Some(model.clone()), [])?)?;
         program.lower(&|| runner.control.check())?;
         Ok(Replay { source, program, runner })

@@ -153,7 +153,8 @@ fn measure_probes(device: &hardware::Device, setup: &Setup) -> Result<Vec<Trace>
     let mut runs = Vec::new();
     for name in &probes {
         let program = Scenario::load(name)?.compile(&model)?;
-        let measured = hardware::measure(&program, &model, device, hardware::Options::default())?;
+        let measured =
+            hardware::measure(&program, &model, device, hardware::Options::default(), &|| control.check())?;
         if let Some(failure) = measured.diagnostics.first() {
             return Err(Error::new(name, failure.message()));
         }

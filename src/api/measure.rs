@@ -121,7 +121,7 @@ pub fn measure(workload: &Workload, device: Device, options: &MeasureOptions) ->
     let model = source.model_with(Some(model), setup.overrides())?;
     let limits = hardware::Options { repeats: options.runs, timeout: options.timeout };
     control.begin("measuring", None)?;
-    let measured = hardware::measure(&source.compile(&model)?, &model, &device, limits)?;
+    let measured = hardware::measure(&source.compile(&model)?, &model, &device, limits, &|| control.check())?;
 
     let (trace, makespans) = (Trace(Arc::new(measured.median().clone())), measured.makespans());
     let makespans_ns: Vec<f64> = makespans.iter().map(|time| time.ns()).collect();

@@ -74,17 +74,8 @@ fn makespan(trace: &Trace) -> Time {
 }
 
 /// Warms up, then runs `program` several times. `model` gives the cores and the scheduler's rules.
+/// It calls `proceed` before each run, and stops with any error from it.
 pub(crate) fn measure(
-    program: &Program,
-    model: &Model,
-    device: &Device,
-    options: Options,
-) -> Result<Measurement> {
-    measure_with(program, model, device, options, &|| Ok(()))
-}
-
-/// As [`measure`]. It calls `proceed` before each run, and stops with any error from it.
-pub(crate) fn measure_with(
     program: &Program,
     model: &Model,
     device: &Device,

@@ -53,12 +53,8 @@ impl Prediction<'_> {
 
     /// The recorded run's totals, if a difference from them is the model's error.
     pub fn reference(&self) -> Option<Summary> {
-        let is_comparable = |trace: &&Trace| {
-            self.departures.is_empty()
-                && !trace.origin.cpu_simulator
-                && !trace.failed()
-                && !trace.has_several_rounds()
-        };
+        let is_comparable =
+            |trace: &&Trace| self.departures.is_empty() && !trace.origin.cpu_simulator && !trace.failed();
         self.recorded.filter(is_comparable).map(Summary::of)
     }
 
@@ -72,9 +68,6 @@ impl Prediction<'_> {
         notes.extend_from_slice(self.setup_notes);
         if self.recorded.is_some_and(Trace::failed) {
             notes.push("the recorded run failed, and this replays only the part of it that ran".to_owned());
-        }
-        if self.recorded.is_some_and(Trace::has_several_rounds) {
-            notes.push("the recorded run had several rounds, and this replays them all at once".to_owned());
         }
         if self.runs.typical.failed() {
             return notes;

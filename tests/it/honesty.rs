@@ -129,7 +129,7 @@ fn a_hung_run_has_no_latency_in_json_or_in_a_comparison() {
 }
 
 #[test]
-fn a_replay_of_several_rounds_is_not_held_against_the_model() {
+fn several_rounds_are_replayed_in_turn_but_not_fitted_to() {
     let scenario = json!({
         "version": 1,
         "rounds": 3,
@@ -138,8 +138,12 @@ fn a_replay_of_several_rounds_is_not_held_against_the_model() {
     });
     let sandbox = Sandbox::new();
     sandbox.write("s.json", scenario.to_string()).run("run s.json -o s.trace").exits(0);
-    assert!(!sandbox.run("run s.trace").says(&["several rounds"]).stdout.contains("calibrate"));
-    sandbox.run("validate s.trace").exits(2).says(&["several rounds"]);
+    assert!(!sandbox.run("run s.trace").exits(0).stdout.contains("calibrate"));
+    // A replay that ran the three rounds at once would take a third of the time.
+    let error =
+        sandbox.run("validate s.trace --runs 1 --json").exits(0).json()["worst_error"].as_f64().unwrap();
+    assert!(error < 0.01, "{error}");
+    sandbox.run("calibrate s.trace -o m.json").exits(2).says(&["several rounds"]);
 }
 
 /// A trace of 96 equal tasks on a2a3, with 12 clusters and 2 schedulers.

@@ -92,3 +92,8 @@ fn a_heap_that_would_wrap_over_a_tensor_in_use_is_not_advised() {
     let found = with_scenario(&scenario, "size-rings s.json --json").exits(0).json();
     assert_eq!(found["finishes"]["heap"][1], 10 * 4096);
 }
+
+#[test]
+fn a_chip_with_no_rings_gets_no_sizes() {
+    tickmesh("size-rings tma-elementwise-add -m h100").exits(2).says(&["h100: ", "no rings to size"]);
+}

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use super::replay::Replay;
 use crate::engine::Time;
 use crate::engine::units::exact_time;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{self, Basis, Entry, Model};
 use crate::sim::Runner;
 use crate::trace::Trace;
@@ -35,6 +35,10 @@ pub(crate) struct Calibration {
 }
 
 pub(crate) fn calibrate(traces: &[Trace], base: &Model, runner: &Runner) -> Result<Calibration> {
+    if let Some(trace) = traces.iter().find(|trace| trace.has_several_rounds()) {
+        let cause = "it has several rounds, whose pauses would be taken for costs; record a run of one round";
+        return Err(Error::new(&trace.name, cause));
+    }
     let timelines: Vec<Timeline> = traces.iter().map(Timeline::new).collect();
     let replays = traces.iter().map(|trace| Replay::new(trace, base, runner)).collect::<Result<Vec<_>>>()?;
     let mut fit = Fit { base, entries: BTreeMap::new() };

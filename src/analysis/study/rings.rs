@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Change, Experiment, Prepared, Seeds, Setting};
 use crate::engine::Time;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Capacity, Override};
 use crate::sim::Outcome;
 use crate::sim::sizing::{self, Release, Sizes};
@@ -72,6 +72,10 @@ pub(crate) fn size_rings(
     tolerance: f64,
 ) -> Result<Result<RingSizes, Vec<Diagnostic>>> {
     let prepared = experiment.prepare()?;
+    if prepared.model.chip.fixed_scheduler == Some(true) {
+        let cause = "this chip schedules its blocks in hardware, so it has no rings to size";
+        return Err(Error::new(prepared.model.name(), cause));
+    }
     prepared.lower()?;
     let release = if experiment.replay.is_some() { Release::WithShallowerTask } else { Release::WithScope };
     let needed = sizing::needs(&prepared.program, &prepared.model, release, u64::MAX)?.unwrap_or_default();

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tickmesh::{Axis, Setting, Setup, Time, Verdict, View, Workload};
+use tickmesh::{Axis, GraphBuilder, Operation, Setting, Setup, Shape, Time, Verdict, View, Workload};
 
 use super::{chain, load, trace_of};
 use crate::support::{ROOT, Sandbox};
@@ -133,6 +133,24 @@ fn a_trace_gives_its_tasks_and_executions() {
         [0, 1].map(|block| (task, block, Time::from_us(start), Time::from_us(end)))
     });
     assert_eq!(executions, expected.collect::<Vec<_>>());
+}
+
+#[test]
+fn a_built_graph_runs_and_is_swept() {
+    let mut graph = GraphBuilder::new("pair");
+    let first = graph.add(Operation::kernel("first", Shape::Aiv, Time::from_us(10)).blocks(4)).unwrap();
+    graph.add(Operation::kernel("second", Shape::Aic, Time::from_us(5)).after([first])).unwrap();
+    let workload = Workload::from(graph.build().unwrap());
+    assert!(!tickmesh::check(&workload, &Default::default()).unwrap().failed());
+
+    // A cluster has two vector cores, so one cluster runs the four blocks in two waves.
+    let mut options = tickmesh::SweepOptions::default();
+    (options.setup, options.vary) = (
+        Setup::default().model("ideal").set("runtime.schedulers", "1"),
+        vec![Axis::new("cores.clusters", [1, 2])],
+    );
+    let sweep = tickmesh::sweep(&workload, &options).unwrap();
+    assert!(sweep.points().map(|point| point.makespan_ns).eq([Some(25_000.0), Some(15_000.0)]), "{sweep}");
 }
 
 #[test]

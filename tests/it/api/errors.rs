@@ -34,6 +34,18 @@ fn a_missing_file_and_a_missing_device_have_their_own_kinds() {
 }
 
 #[test]
+fn a_diagnostic_gives_the_place_the_fix_and_the_details_of_its_json() {
+    let run = tickmesh::run(&load("faults/scope-deadlock"), &Default::default()).unwrap();
+    let (found, object) = (&run.diagnostics()[0], &json!(run)["diagnostics"][0]);
+    assert_eq!(found.kind(), "scope_deadlock");
+    assert_eq!(
+        [object["place"].as_str().unwrap(), object["fix"].as_str().unwrap()].map(Some),
+        [found.place(), found.fix()]
+    );
+    assert_eq!(found.details()["ring"], object["ring"]);
+}
+
+#[test]
 fn options_that_no_flag_could_give_are_refused() {
     use ErrorKind::BadInput;
     let mut options = RunOptions::default();
