@@ -12,8 +12,6 @@ mod instruction;
 mod plan;
 mod protocol;
 
-mod values;
-
 use crate::engine::Time;
 use crate::error::Result;
 use crate::formats::scenario::{self};

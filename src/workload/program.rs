@@ -161,7 +161,7 @@ pub(crate) fn parts_on(model: &Model, wanted: Parts, place: SourceSpan) -> Resul
 }
 
 /// A collective, as every member of its group must call it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CollectiveCall {
     pub pattern: Pattern,
     /// The size of the larger of a member's input and its output.

@@ -15,7 +15,7 @@ const MAX_BYTES: u64 = 2 << 30;
 const ALIGNMENT: u64 = 256;
 
 /// One stretch of memory for the tensors of all ranks. Only those in use get an address.
-pub(in crate::hardware) struct Tensors<'p> {
+pub(super) struct Tensors<'p> {
     program: &'p Program,
     /// Each tensor's address, by rank and buffer.
     addresses: FxHashMap<(u32, u64), u32>,

@@ -4,12 +4,12 @@ mod body;
 mod data;
 mod memory;
 mod transfer;
+mod values;
 
 use rustc_hash::FxHashMap;
 
 use super::instruction::{Instruction, TensorMap, flag};
 use super::protocol::{BlockEntry, Count, Machine, Queue, TaskEntry, entry};
-use super::values::Values;
 use crate::engine::Time;
 use crate::engine::units::{count, counted};
 use crate::error::Result;
@@ -19,7 +19,8 @@ use crate::trace::{Edge, Layout, Task, TaskKind, Trace, Transfer};
 use crate::workload::body::Step;
 use crate::workload::graph;
 use crate::workload::{Durations, Op, Program, ProgramError, Submit};
-pub(super) use memory::Tensors;
+use memory::Tensors;
+use values::Values;
 
 /// The most blocks and dummies together. Each run's trace is kept in memory.
 const MAX_BLOCKS: usize = 1 << 22;
@@ -90,7 +91,7 @@ impl<'p> Plan<'p> {
 }
 
 /// Names what a device cannot run, and says why or what to do about it.
-pub(super) fn refusal(place: SourceSpan, what: &str, why: &str) -> ProgramError {
+fn refusal(place: SourceSpan, what: &str, why: &str) -> ProgramError {
     ProgramError::new(place, format!("a device cannot run {what}: {why}"))
 }
 

@@ -225,7 +225,7 @@ impl fmt::Display for EndpointKind {
 }
 
 /// What a collective does. A matched send and receive is one too, of two ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Pattern {
     AllReduce,
     AllGather,

@@ -1,6 +1,6 @@
 //! The collectives that a builder has taken, and whether the members of each group agree on them.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
 use super::operation::Collective;
 use crate::error::Result;
@@ -13,10 +13,10 @@ pub(super) struct Collectives {
     /// The ranks of each group, and each distinct call, in the order of their first use.
     groups: Vec<Vec<u32>>,
     calls: Vec<CollectiveCall>,
-    group_numbers: BTreeMap<Vec<u32>, usize>,
-    call_numbers: BTreeMap<CollectiveCall, u32>,
+    group_numbers: FxHashMap<Vec<u32>, usize>,
+    call_numbers: FxHashMap<CollectiveCall, u32>,
     /// By group and rank, that member's calls in order.
-    made: BTreeMap<(usize, u32), Vec<MadeCall>>,
+    made: FxHashMap<(usize, u32), Vec<MadeCall>>,
 }
 
 struct MadeCall {

@@ -43,7 +43,8 @@ type Counters = BTreeMap<(RemoteTask, u32), u32>;
 /// Rewrites the program's lists so that no task has `remote_deps`, and each collective has a body.
 pub(super) fn add_bodies(program: &mut Program) -> Result<(), ProgramError> {
     let mut counters = Counters::new();
-    let mut first_calls = BTreeMap::new();
+    // For each collective, the kernel and the place of its first call.
+    let mut first_calls = vec![None; program.collectives.len()];
     for rank in 0..program.ranks {
         each_task(program, rank, |task| {
             for &producer in &task.remote_deps {
@@ -51,20 +52,15 @@ pub(super) fn add_bodies(program: &mut Program) -> Result<(), ProgramError> {
                 counters.entry((producer, rank)).or_insert(next);
             }
             if let Some(collective) = task.collective {
-                first_calls.entry(collective).or_insert((task.kernel, task.place));
+                first_calls[collective as usize].get_or_insert((task.kernel, task.place));
             }
         })?;
     }
     let signal_kernels =
         if counters.is_empty() { [0; 2] } else { add_signal_kernels(program, counters.len())? };
     let mut collectives = Vec::new();
-    for (collective, (kernel, place)) in first_calls {
-        collectives.push(add_collective_body(
-            program,
-            program.collectives[collective as usize],
-            kernel,
-            place,
-        )?);
+    for (collective, (kernel, place)) in first_calls.into_iter().flatten().enumerate() {
+        collectives.push(add_collective_body(program, program.collectives[collective], kernel, place)?);
     }
     let rewriter = Rewriter { program, counters, signal_kernels, collectives };
     let lists = (0..program.ranks).map(|rank| rewriter.rank(rank)).collect::<Result<_, _>>()?;

@@ -1,12 +1,13 @@
 //! A scenario's `init` as the bytes that a run starts from, and its `expect` against those it leaves.
 
-use super::element;
-use super::plan::Tensors;
+use super::memory::Tensors;
+use super::refusal;
+use crate::hardware::element;
 use crate::trace::Diagnostic;
 use crate::workload::{Contents, Dtype, MAX_ELEMENTS, Program, ProgramError, View};
 
 #[derive(Default)]
-pub(super) struct Values {
+pub(in crate::hardware) struct Values {
     /// All tensors of all ranks, before a run.
     pub image: Vec<u8>,
     expected: Vec<Expected>,
@@ -27,17 +28,17 @@ fn read(memory: &[u8], view: &View) -> Vec<f64> {
 }
 
 impl Values {
-    /// Gives a place to the tensors that have values, if no body has.
-    pub fn new(program: &Program, tensors: &mut Tensors) -> Result<Values, ProgramError> {
+    /// Gives an address to the tensors that have values, if no body has.
+    pub(super) fn new(program: &Program, tensors: &mut Tensors) -> Result<Values, ProgramError> {
         let mut addresses = vec![vec![0; program.tensors.len()]; program.ranks as usize];
         for contents in program.init.iter().chain(&program.expect) {
             for &tensor in contents.inputs.iter().chain([&contents.tensor]) {
                 let view = &program.tensors[tensor].view;
                 if view.dtype == Dtype::F8 {
-                    return Err(super::plan::refusal(contents.place, "values in `f8`", "use a wider type"));
+                    return Err(refusal(contents.place, "values in `f8`", "use a wider type"));
                 } else if view.elements() > MAX_ELEMENTS {
                     let what = format!("values in a tensor of more than {MAX_ELEMENTS} elements");
-                    return Err(super::plan::refusal(contents.place, &what, "drop `init` and `expect`"));
+                    return Err(refusal(contents.place, &what, "drop `init` and `expect`"));
                 }
                 for (rank, addresses) in (0..).zip(&mut addresses) {
                     addresses[tensor] = tensors.address(rank, view, contents.place)? as usize;
