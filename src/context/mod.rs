@@ -6,14 +6,13 @@ pub(crate) mod commands;
 mod diagnostics;
 pub(crate) mod meter;
 pub(crate) mod recorder;
-pub(crate) use commands as requests;
 
 use crate::engine::Time;
 use crate::model::Model;
 use crate::trace::Diagnostic;
 use crate::workload::Program;
 pub(crate) use clock::Clock;
-use commands::{Command, Launch, Token};
+use commands::{Command, Token};
 pub(crate) use diagnostics::Diagnostics;
 use meter::Meter;
 use recorder::Recorder;
@@ -33,9 +32,6 @@ pub(crate) struct Settings {
     pub dump: Vec<usize>,
     /// Leaves out the search for sizes that mend a capacity error, which takes further runs.
     pub skip_advice: bool,
-    /// Takes every poll as an event, and no short cut in dispatch: the reference that those must equal.
-    #[cfg(test)]
-    pub naive: bool,
 }
 
 /// Runs a program that has failed once more, to learn the cause or to try a fix before advising it.
@@ -56,7 +52,6 @@ pub(crate) struct Env<'a> {
     pub diagnostics: Diagnostics,
     /// The commands that the device takes when the present actor's turn ends.
     pub commands: Vec<(Command, Token)>,
-    pub launches: Vec<Launch>,
 }
 
 impl Env<'_> {
@@ -68,10 +63,7 @@ impl Env<'_> {
     /// Moves the clock on to an actor's next step, if nothing else can happen before or with it.
     #[inline(always)]
     pub fn run_ahead(&mut self, actor: usize, at: Time) -> bool {
-        self.launches.is_empty()
-            && self.commands.is_empty()
-            && !self.diagnostics.is_halted()
-            && self.clock.skip_to(actor, at)
+        self.commands.is_empty() && !self.diagnostics.is_halted() && self.clock.skip_to(actor, at)
     }
 
     /// Adds a warning, unless one of its kind is there already.

@@ -59,9 +59,6 @@ pub(crate) struct Options {
     pub progress: Option<Progress>,
     /// What the model's `runtime.policy` can name.
     pub policies: Policies,
-    /// Takes every poll as an event, and no short cut in dispatch: the reference that those must equal.
-    #[cfg(test)]
-    pub naive: bool,
 }
 
 /// The result of one simulation, finished or not.
@@ -102,16 +99,7 @@ impl Options {
     fn settings(&self) -> Settings {
         let &Options { seed, trace, outline, check, skip_advice, .. } = self;
         let dump = self.dump.clone();
-        Settings {
-            seed,
-            trace,
-            outline,
-            check,
-            dump,
-            skip_advice,
-            #[cfg(test)]
-            naive: self.naive,
-        }
+        Settings { seed, trace, outline, check, dump, skip_advice }
     }
 }
 

@@ -4,18 +4,26 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::{Options, Outcome, run};
+use super::world::World;
+use super::{Options, Outcome, Reruns, run};
 use crate::engine::Time;
 use crate::formats::scenario::Scenario;
 use crate::model::{Model, Override};
+use crate::runtime::simpler::SimplerRuntime;
+use crate::runtime::simpler::naive::NaiveRuntime;
 use crate::trace::{CoreKind, Summary, TaskKind, Trace};
+use crate::workload::Program;
 
 const KERNELS: [&str; 5] = ["cube", "vector", "vector", "mix", "pair"];
 
+/// Kernels with bodies. A sender signals the next rank, and the waiters wait for as many signals as
+/// there are senders before them.
+const BODIES: [&str; 5] = ["sender", "sender", "putter", "waiter", "deferrer"];
+
 #[derive(Clone, Debug)]
 struct Task {
-    /// Past the kernels, a dummy.
-    kernel: usize,
+    /// None for a dummy.
+    kernel: Option<&'static str>,
     time_ns: u64,
     blocks: u32,
     sync_start: bool,
@@ -26,12 +34,13 @@ struct Task {
     ends_scope: bool,
 }
 
-fn task() -> impl Strategy<Value = Task> {
+fn task(kernels: &[&'static str]) -> impl Strategy<Value = Task> + use<> {
+    let kernel = prop::sample::select(kernels.iter().copied().map(Some).chain([None]).collect::<Vec<_>>());
     let blocks = prop_oneof![3 => Just(1u32), 2 => 2u32..12];
     let flags = (prop::bool::weighted(0.2), prop::bool::weighted(0.7), prop::bool::weighted(0.3));
     // Round times make ties common, and ties are where skipping could go wrong.
     let time_ns = prop_oneof![(0u64..8).prop_map(|n| n * 500), 1u64..6000];
-    (0..=KERNELS.len(), time_ns, blocks, flags, prop::collection::vec(1usize..9, 0..4), 0u32..4).prop_map(
+    (kernel, time_ns, blocks, flags, prop::collection::vec(1usize..9, 0..4), 0u32..4).prop_map(
         |(kernel, time_ns, blocks, (sync_start, early, ends_scope), after, heap_kib)| Task {
             kernel,
             time_ns,
@@ -54,22 +63,33 @@ fn producers(tasks: &[Task]) -> Vec<Vec<usize>> {
         .collect()
 }
 
-fn scenario(tasks: &[Task], clusters: u32) -> Scenario {
+fn scenario(tasks: &[Task], clusters: u32, ranks: u32) -> Scenario {
     let mut scopes: Vec<Vec<Value>> = vec![Vec::new()];
     for (index, (task, producers)) in tasks.iter().zip(producers(tasks)).enumerate() {
         let after: Vec<String> = producers.iter().map(|producer| format!("t[{producer}]")).collect();
-        let mut step = match KERNELS.get(task.kernel) {
+        let mut step = match task.kernel {
             None => json!({ "dummy": "relay" }),
             Some(kernel) => json!({
                 "submit": kernel,
-                "time": format!("{}ns + block * 100ns", task.time_ns),
                 "blocks": if task.sync_start { task.blocks.min(clusters) } else { task.blocks },
                 "sync_start": task.sync_start,
                 "early": task.early,
             }),
         };
-        (step["id"], step["after"]) = (format!("t[{index}]").into(), after.into());
-        if task.heap_kib > 0 && task.kernel < KERNELS.len() {
+        step["id"] = format!("t[{index}]").into();
+        step["after"] = after.into();
+        match task.kernel {
+            Some("waiter" | "deferrer") => {
+                let senders = tasks[..index].iter().filter(|task| task.kernel == Some("sender")).count();
+                step["with"] = json!({ "signals": senders });
+            }
+            Some("putter") => step["in"] = json!(["outbox"]),
+            Some(kernel) if KERNELS.contains(&kernel) => {
+                step["time"] = format!("{}ns + block * 100ns", task.time_ns).into();
+            }
+            _ => {}
+        }
+        if task.heap_kib > 0 && task.kernel.is_some() {
             step["new"] = json!({ "x": { "shape": [task.heap_kib * 1024], "dtype": "u8" } });
         }
         let scope = scopes.last_mut().unwrap();
@@ -78,9 +98,29 @@ fn scenario(tasks: &[Task], clusters: u32) -> Scenario {
             scopes.push(Vec::new());
         }
     }
+    let next = "(rank + 1) % ranks";
     let file = json!({
         "version": 1,
-        "kernels": { "cube": { "on": "aic" }, "vector": { "on": "aiv" }, "mix": { "on": "mix" }, "pair": { "on": "mix", "cores": ["aic", "aiv1"] } },
+        "ranks": ranks,
+        "tensors": {
+            "arrived": { "shape": [1], "dtype": "i32" },
+            "outbox": { "shape": [1024], "dtype": "f32" },
+            "inbox": { "shape": [1024], "dtype": "f32" },
+        },
+        "kernels": {
+            "cube": { "on": "aic" },
+            "vector": { "on": "aiv" },
+            "mix": { "on": "mix" },
+            "pair": { "on": "mix", "cores": ["aic", "aiv1"] },
+            "sender": { "on": "aiv", "body": [{ "notify": "arrived", "peer": next }] },
+            "putter": { "on": "aiv", "body": [
+                { "put": "outbox", "peer": next, "to": "inbox", "engine": "sdma", "completion": "deferred" },
+            ] },
+            "waiter": { "on": "aiv", "body": [{ "wait_signal": "arrived", "at_least": "signals" }] },
+            "deferrer": { "on": "aiv", "body": [
+                { "wait_signal": "arrived", "at_least": "signals", "completion": "deferred" },
+            ] },
+        },
         "program": scopes.into_iter().map(|steps| json!({ "scope": steps })).collect::<Value>(),
     });
     Scenario::parse("random", &file.to_string()).unwrap()
@@ -104,6 +144,7 @@ fn machine() -> impl Strategy<Value = Model> {
         pick("rings.heap", &["12KiB", "1MiB"]),
         pick("rings.publish_every", &["1", "1", "1", "2"]),
         pick("scheduler.start", &["0", "5us"]),
+        pick("scheduler.contention", &["0", "150ns", "400ns"]),
         pick("scheduler.poll", &["0", "100ns", "100ns", "70ns"]),
         pick("scheduler.pass", &["100ns", "115ns", "500ns"]),
     ];
@@ -120,11 +161,41 @@ fn machine() -> impl Strategy<Value = Model> {
     })
 }
 
-fn simulate(tasks: &[Task], model: &Model, options: Options) -> Outcome {
-    let program = scenario(tasks, model.cores.clusters).compile(model).unwrap();
-    let outcome = run(&program, model, &Options { trace: true, ..options }).unwrap();
-    assert_eq!(outcome.diagnostics, []);
-    outcome
+fn traced(seed: Option<u64>) -> Options {
+    Options { seed, trace: true, skip_advice: true, ..Options::default() }
+}
+
+/// Runs a program as [`run`] does, but with every poll as an event.
+fn run_naively(program: &Program, model: &Model, options: &Options) -> Outcome {
+    let settings = options.settings();
+    let trials = Reruns { program, options, stop: Default::default() };
+    let layout = model.layout(program.ranks);
+    let actors = SimplerRuntime::actors(&layout);
+    let world =
+        World::with_runtimes(program, model, options, &settings, &trials, actors, |first_actor, env| {
+            NaiveRuntime::for_all_ranks(first_actor, &layout, env)
+        });
+    world.unwrap().run().unwrap()
+}
+
+/// Compares skipped polling with naive polling, unless the program hangs, which only the former can tell.
+fn compare_with_naive_polling(
+    tasks: &[Task],
+    ranks: u32,
+    model: &Model,
+    seed: Option<u64>,
+) -> Option<Outcome> {
+    // A lagging ring can wait 10 ms for its request, which is too many polls to take one by one.
+    let model = model.set("rings.publish_every", "1").unwrap();
+    let program = scenario(tasks, model.cores.clusters, ranks).compile(&model).unwrap();
+    let skipped = run(&program, &model, &traced(seed)).unwrap();
+    if skipped.failed() {
+        return None;
+    }
+    let naive = run_naively(&program, &model, &traced(seed));
+    assert_eq!(skipped.digest, naive.digest);
+    assert_eq!(skipped.trace, naive.trace);
+    Some(skipped)
 }
 
 /// No task starts before its producers end, and the makespan is at least the longest path.
@@ -166,8 +237,8 @@ fn check_cores(trace: &Trace) {
 }
 
 fn check_rings(trace: &Trace) {
-    for sample in &trace.ring_samples {
-        let (level, limit) = (sample.level, trace.ring_limits[usize::from(sample.ring)]);
+    for sample in &trace.simpler.ring_samples {
+        let (level, limit) = (sample.level, trace.simpler.ring_limits[usize::from(sample.ring)]);
         assert!(level.tasks < limit.tasks && level.heap <= limit.heap && level.deps <= limit.deps);
     }
 }
@@ -176,8 +247,10 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_schedule_is_legal(tasks in prop::collection::vec(task(), 1..40), model in machine(), seed in prop::option::of(0u64..9)) {
-        let outcome = simulate(&tasks, &model, Options { seed, ..Options::default() });
+    fn every_schedule_is_legal(tasks in prop::collection::vec(task(&KERNELS), 1..40), model in machine(), seed in prop::option::of(0u64..9)) {
+        let program = scenario(&tasks, model.cores.clusters, 1).compile(&model).unwrap();
+        let outcome = run(&program, &model, &traced(seed)).unwrap();
+        assert_eq!(outcome.diagnostics, []);
         let trace = outcome.trace.unwrap();
         assert_eq!(trace.check(), Ok(()));
         check_edges(&trace, &producers(&tasks));
@@ -188,11 +261,23 @@ proptest! {
     }
 
     #[test]
-    fn skipped_polling_equals_naive_polling(tasks in prop::collection::vec(task(), 1..30), model in machine(), seed in prop::option::of(0u64..9)) {
-        // A lagging ring can wait 10 ms for its request, which is too many polls to take one by one.
-        let model = model.set("rings.publish_every", "1").unwrap();
-        let [skipped, naive] = [false, true].map(|naive| simulate(&tasks, &model, Options { seed, naive, ..Options::default() }));
-        assert_eq!(skipped.digest, naive.digest);
-        assert_eq!(skipped.trace, naive.trace);
+    fn skipped_polling_equals_naive_polling(tasks in prop::collection::vec(task(&KERNELS), 1..30), model in machine(), seed in prop::option::of(0u64..9)) {
+        let outcome = compare_with_naive_polling(&tasks, 1, &model, seed).expect("timed kernels never hang");
+        assert_eq!(outcome.diagnostics, []);
+    }
+}
+
+proptest! {
+    // A waiter can take the core that a sender needs. Such hangs are set aside, but they must stay rare.
+    #![proptest_config(ProptestConfig { cases: 96, max_global_rejects: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn skipped_polling_equals_naive_polling_when_ranks_signal_one_another(
+        tasks in prop::collection::vec(task(&[KERNELS, BODIES].concat()), 1..24),
+        ranks in 2u32..4,
+        model in machine(),
+        seed in prop::option::of(0u64..9),
+    ) {
+        prop_assume!(compare_with_naive_polling(&tasks, ranks, &model, seed).is_some());
     }
 }

@@ -90,7 +90,6 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
             recorder: Recorder::new(program, model, settings),
             diagnostics: Diagnostics::default(),
             commands: Vec::new(),
-            launches: Vec::new(),
         };
         let ranks = build(DEVICE + 1, &mut env)?;
         let device = Device::new(&mut env).map_err(|error| program.error(error))?;

@@ -68,16 +68,6 @@ pub(crate) struct Trace {
     pub simpler: SimplerSection,
 }
 
-/// For readers that have yet to name `trace.simpler`.
-#[cfg(test)]
-impl std::ops::Deref for Trace {
-    type Target = SimplerSection;
-
-    fn deref(&self) -> &SimplerSection {
-        &self.simpler
-    }
-}
-
 /// The standard deviations of the logarithms of some runs' times.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

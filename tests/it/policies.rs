@@ -1,7 +1,11 @@
 //! The shipped policies, and a user's own through the library.
 
+use std::sync::{Arc, Mutex};
+
 use serde_json::{Value, json};
-use tickmesh::{Context, Model, Policies, Policy, Prediction, Ready, Request, Scenario, Simulation, Time};
+use tickmesh::{
+    Context, Graph, Model, Policies, Policy, Prediction, Ready, Request, Scenario, Simulation, Time,
+};
 
 use crate::support::tickmesh;
 
@@ -160,6 +164,52 @@ fn a_policy_is_named_for_its_mistakes() {
         let found = outcome(mistake).diagnostics()[0].clone();
         assert!(found.kind() == kind && found.message().contains(words), "{found}");
     }
+}
+
+/// Takes the newest task and the second free core, and notes what it is shown.
+struct Observer {
+    tasks: Vec<Ready>,
+    kernels: Vec<String>,
+    seen: Arc<Mutex<Vec<String>>>,
+}
+
+impl Policy for Observer {
+    fn plan(&mut self, graph: &Graph) {
+        self.kernels = graph.kernel_names().map(str::to_owned).collect();
+    }
+
+    fn push(&mut self, task: Ready, context: &mut Context) {
+        let name = context.kernel_name(&task);
+        assert_eq!(name, self.kernels[task.kernel()]);
+        self.seen.lock().unwrap().push(format!("{name} at {} ns", context.now().ns()));
+        self.tasks.push(task);
+    }
+
+    fn pop(&mut self, request: &Request, _: &mut Context) -> Option<Ready> {
+        self.tasks.pop_if(|task| request.accepts(task))
+    }
+
+    fn place(&mut self, _: &Ready, free: &[u32], _: &mut Context) -> usize {
+        self.seen.lock().unwrap().push(format!("{free:?}"));
+        1
+    }
+}
+
+#[test]
+fn a_policy_sees_kernels_the_clock_and_the_free_cores_in_order() {
+    let graph = scenario(json!([
+        { "submit": "cube", "time": "3us", "id": "first" },
+        { "submit": "vector", "time": "1us", "blocks": 3, "after": ["first"] },
+    ]));
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let notes = Arc::clone(&seen);
+    let observer = move || Observer { tasks: Vec::new(), kernels: Vec::new(), seen: Arc::clone(&notes) };
+    let outcome =
+        run(&graph, "runtime.schedulers=1 runtime.policy=mine", Policies::default().with("mine", observer));
+    assert_eq!(outcome.diagnostics(), []);
+    // Two clusters have the AICs 0 and 1, and the AIVs 2 to 5.
+    let expected = ["cube at 0 ns", "[0, 1]", "vector at 3000 ns", "[2, 3, 4, 5]", "[2, 4, 5]", "[2, 5]"];
+    assert_eq!(*seen.lock().unwrap(), expected);
 }
 
 #[test]

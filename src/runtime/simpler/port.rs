@@ -1,84 +1,145 @@
-//! What the device and the event loop see of this runtime.
+//! The runtime as the event loop sees it: a rank whose scheduler threads sleep through idle polls.
 
-use super::SimplerRuntime;
+use super::policy::Policies;
+use super::rank::Rank;
+use super::sleep::Sleep;
 use crate::context::Env;
-use crate::context::commands::{Command, Completion, Launch, Token};
+use crate::context::commands::{Completion, Token};
 use crate::device::Backlog;
+use crate::engine::Time;
+use crate::error::Error;
 use crate::runtime::Runtime;
-use crate::trace::Diagnostic;
-use crate::workload::{ProgramError, TaskId};
+use crate::trace::{Diagnostic, Layout};
+use crate::workload::ProgramError;
 
-/// Hands a block with a body to the device. Its token names the core and the task.
-pub(super) fn launch(block: Launch, env: &mut Env) {
-    let token = pack(block.core, block.task);
-    env.command(Command::Launch(block), token);
+pub(crate) struct SimplerRuntime<'a> {
+    rank: Rank<'a>,
+    /// By scheduler thread.
+    sleeps: Vec<Sleep>,
+    /// The version of the queues that the sleeping threads' alarms allow for.
+    known_version: u64,
 }
 
-/// A token holds the core in its top 24 bits, the task's ring in the next 8, and its number in the rest.
-fn pack(core: u32, task: TaskId) -> Token {
-    Token(u64::from(core) << 40 | (task.ring() as u64) << 32 | u64::from(task.local()))
-}
+impl<'a> SimplerRuntime<'a> {
+    /// How many actors each rank has: its scheduler threads, and then its orchestrator.
+    pub fn actors(layout: &Layout) -> usize {
+        Rank::actors(layout)
+    }
 
-fn unpack(Token(bits): Token) -> (u32, TaskId) {
-    ((bits >> 40) as u32, TaskId::new(usize::from((bits >> 32) as u8), bits as u32))
-}
+    /// A runtime for each rank, whose actors follow one another on the agenda from `first_actor`.
+    pub fn for_all_ranks(
+        first_actor: usize,
+        layout: &Layout,
+        policies: &Policies,
+        env: &mut Env<'a>,
+    ) -> Result<Vec<SimplerRuntime<'a>>, Error> {
+        let ranks = Rank::all(first_actor, layout, policies, env)?;
+        Ok(ranks.into_iter().map(|rank| SimplerRuntime::new(rank, env)).collect())
+    }
 
-impl SimplerRuntime<'_> {
-    /// Turns launches that have no token yet into commands.
-    fn flush_launches(env: &mut Env) {
-        for block in std::mem::take(&mut env.launches) {
-            launch(block, env);
+    fn new(rank: Rank<'a>, env: &mut Env) -> SimplerRuntime<'a> {
+        let threads = 0..rank.scheduler.threads.len();
+        let sleeps = threads.clone().map(|thread| Sleep::new(rank.first_actor + thread, env.model)).collect();
+        let mut runtime = SimplerRuntime { known_version: rank.shared.queues.version(), rank, sleeps };
+        for thread in threads {
+            let alarm = runtime.fall_asleep(thread, runtime.rank.schedulers_start, env);
+            env.clock.agenda.set(runtime.rank.first_actor + thread, alarm);
+        }
+        runtime
+    }
+
+    /// Takes a thread's steps until one of them ends later than now, and returns when to go on.
+    fn run_thread(&mut self, thread: usize, env: &mut Env) -> Time {
+        loop {
+            if self.sleeps[thread].is_asleep() {
+                self.rank.scheduler.threads[thread].pass = self.sleeps[thread].end();
+            }
+            let mut next = self.rank.step_thread(thread, env);
+            self.renew_invalidated_alarms(env);
+            if self.rank.scheduler.threads[thread].is_polling() {
+                next = self.fall_asleep(thread, next, env);
+            }
+            if next > env.clock.now || env.diagnostics.is_halted() {
+                return next;
+            }
+        }
+    }
+
+    /// Puts a thread to sleep whose next poll is due `at`, and returns when it wakes.
+    fn fall_asleep(&mut self, thread: usize, at: Time, env: &Env) -> Time {
+        let shared = &self.rank.shared;
+        let sleeper = &self.rank.scheduler.threads[thread];
+        let has_work = || sleeper.may_have_work(shared, env);
+        self.sleeps[thread].begin(sleeper.pass, at, shared.cores.owned_by(thread), has_work)
+    }
+
+    /// Sets the alarms of the sleeping threads whose cores another actor has changed.
+    fn renew_invalidated_alarms(&mut self, env: &mut Env) {
+        while let Some(thread) = self.rank.shared.cores.pop_invalidated() {
+            if self.sleeps[thread].is_asleep() {
+                let shared = &self.rank.shared;
+                let cores = shared.cores.owned_by(thread);
+                let has_work = || self.rank.scheduler.threads[thread].may_have_work(shared, env);
+                let alarm = self.sleeps[thread].invalidate(&cores.polled_before, cores, has_work, env);
+                env.clock.agenda.set(self.rank.first_actor + thread, alarm);
+            }
+        }
+    }
+
+    /// Wakes the sleeping threads to which a change in the queues has given work.
+    fn wake_for_new_work(&mut self, env: &mut Env) {
+        let shared = &self.rank.shared;
+        let version = shared.queues.version();
+        if version == self.known_version {
+            return;
+        }
+        self.known_version = version;
+        if !shared.queues.has_work() {
+            return;
+        }
+        for (thread, sleep) in self.sleeps.iter_mut().enumerate() {
+            if sleep.skips_queues() && self.rank.scheduler.threads[thread].may_have_work(shared, env) {
+                let alarm = sleep.wake_for_queues(shared.cores.owned_by(thread), env);
+                env.clock.agenda.set(self.rank.first_actor + thread, alarm);
+            }
         }
     }
 }
 
 impl<'a> Runtime<'a> for SimplerRuntime<'a> {
-    #[inline(always)]
+    /// Runs the actor at the present instant, and on until another's turn comes.
     fn wake(&mut self, actor: usize, env: &mut Env<'a>) -> Result<(), ProgramError> {
-        SimplerRuntime::wake(self, actor, env)?;
-        if !env.launches.is_empty() {
-            Self::flush_launches(env);
+        loop {
+            let is_thread = actor < self.sleeps.len();
+            let next =
+                if is_thread { self.run_thread(actor, env) } else { self.rank.run_orchestrator(env)? };
+            self.wake_for_new_work(env);
+            if !env.run_ahead(self.rank.first_actor + actor, next) {
+                env.clock.agenda.set(self.rank.first_actor + actor, next);
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     fn on_complete(&mut self, token: Token, completion: Completion, env: &mut Env<'a>) {
-        let (core, task) = unpack(token);
-        match completion {
-            Completion::Ended => self.kernel_ended(core, env),
-            Completion::ConditionDeferred => self.register_condition(task, env),
-            Completion::ConditionMet => self.condition_met(task, env),
-        }
-        Self::flush_launches(env);
+        self.rank.on_complete(token, completion, env);
+        self.renew_invalidated_alarms(env);
+        self.wake_for_new_work(env);
     }
 
     fn is_done(&self) -> bool {
-        SimplerRuntime::is_done(self)
+        self.rank.is_done()
     }
 
     fn blocked_on(&self, env: &Env<'a>) -> Diagnostic {
-        self.diagnose_hang(env)
+        self.rank.diagnose_hang(env)
     }
 
     fn backlog(&self) -> Option<&dyn Backlog> {
-        Some(self)
+        Some(&self.rank.shared)
     }
 
     fn close(&mut self, env: &mut Env<'a>) {
-        SimplerRuntime::close(self, env);
-    }
-}
-
-impl Backlog for SimplerRuntime<'_> {
-    fn unstarted(&self, task: TaskId, order: u32, blocks: u32) -> Vec<(u32, Option<usize>)> {
-        SimplerRuntime::unstarted(self, task, order, blocks).into_iter().collect()
-    }
-
-    fn why_unstarted(&self, task: TaskId, env: &Env) -> String {
-        SimplerRuntime::why_unstarted(self, task, env)
-    }
-
-    fn pending_slot_fix(&self, task: TaskId, env: &Env) -> Option<String> {
-        SimplerRuntime::pending_slot_fix(self, task, env)
+        self.rank.close(env);
     }
 }

@@ -1,38 +1,38 @@
-//! Live tasks. Each ring keeps its own in submission order, so an id is an index.
+//! The table of live tasks. Each ring keeps its own in submission order, so an id is an index.
 
 use std::ops::{Index, IndexMut};
 
 use smallvec::SmallVec;
 
+use super::policy::{self, Ready};
+use crate::context::Env;
 use crate::io::SourceSpan;
-use crate::runtime::simpler::policy::{self, Ready};
 use crate::trace::{Parts, RINGS, TaskKind};
 use crate::workload::{Durations, Submit, TaskId};
 
-/// So many tasks take 128 KiB, which fits any processor's second cache.
-const READ_AHEAD: u32 = 1024;
-
 pub(super) type TaskList = SmallVec<[TaskId; 4]>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum State {
-    /// Some producer is unfinished. It may be staged on cores all the same.
+    /// Some producer is unfinished. The task may be staged on cores all the same.
     #[default]
     Waiting,
-    /// Queued or running.
+    /// The task is queued or running.
     Ready,
     Completed,
 }
 
-// What each edge touches comes first, to share a cache line.
+// The fields that each edge touches come first, so that they share a cache line.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(super) struct Task {
     pub id: TaskId,
-    /// What keeps its slot and its heap: being unfinished, its open scope, and each consumer that retains it.
+    /// How many things keep its slot and its heap block: one until it completes, one until its scope
+    /// closes, and one for each consumer that retains it.
     pub pins: u32,
-    /// Producers that are not completed, and those of them that are not launched.
+    /// How many of its producers are not completed.
     pub waiting: u32,
+    /// How many of those are not launched either.
     pub unlaunched: u32,
     pub state: State,
     pub kind: TaskKind,
@@ -40,11 +40,10 @@ pub(super) struct Task {
     pub sync_start: bool,
     /// Whether it lets its consumers be staged early.
     pub early: bool,
-    pub is_predicated: bool,
     pub in_open_scope: bool,
     /// Whether all its producers let it be staged early.
     pub may_stage: bool,
-    /// Whether it is in the queue of candidates for that.
+    /// Whether it is in the queue of candidates for early dispatch.
     pub is_candidate: bool,
     /// Whether blocks of it sit behind a gate.
     pub is_gated: bool,
@@ -53,42 +52,25 @@ pub(super) struct Task {
     /// Its position in the rank's order of submission.
     pub order: u32,
     pub blocks: u32,
+    /// The first block that no thread has claimed.
     pub next_block: u32,
-    pub rows_left: u32,
+    /// How many finishes are still to be seen. Each block has one on each of its cores.
+    pub finishes_left: u32,
     pub kernel: u32,
     pub durations: Durations,
-    /// Oldest first. The fan-out walk starts from the newest.
+    /// Its fan-out list, oldest first.
     pub consumers: TaskList,
     /// The producers that it retains; under `host_build_graph`, those that it still waits for.
     pub producers: TaskList,
     /// Where its heap block ends; 0 if it has none.
     pub heap_end: u64,
+    /// How many entries it has taken from its ring's dependency pool.
     pub dep_entries: u32,
     pub place: SourceSpan,
 }
 
 impl Task {
-    /// Makes a slot a new task's. The caller sets `producers`, and completion has emptied `consumers`.
-    #[inline(always)]
-    pub fn reset(&mut self, submit: &Submit, order: u32, heap_end: u64) {
-        (self.id, self.state, self.in_open_scope, self.pins) = (submit.id, State::Waiting, true, 2);
-        (self.kind, self.parts, self.kernel) = (submit.kind, submit.parts, submit.kernel);
-        (self.sync_start, self.early, self.is_predicated) =
-            (submit.sync_start, submit.early, submit.predicated);
-        (self.may_stage, self.is_candidate, self.is_gated, self.is_launched) = (false, false, false, false);
-        (self.order, self.heap_end) = (order, heap_end);
-        (self.waiting, self.unlaunched, self.dep_entries, self.place) = (0, 0, 0, submit.place);
-        (self.blocks, self.next_block, self.rows_left) =
-            (submit.blocks, 0, submit.blocks * submit.parts.count());
-        match (&mut self.durations, &submit.durations) {
-            (Durations::Same(old), Durations::Same(time)) => *old = *time,
-            (old, durations) => *old = durations.clone(),
-        }
-        debug_assert!(self.consumers.is_empty());
-    }
-
-    /// Whether nothing needs its slot or its heap any more.
-    #[inline(always)]
+    /// Whether nothing needs its slot or its heap block any more.
     pub fn is_consumed(&self) -> bool {
         self.pins == 0
     }
@@ -98,151 +80,191 @@ impl Task {
         self.pins - u32::from(self.state != State::Completed) - u32::from(self.in_open_scope)
     }
 
-    #[inline(always)]
     pub fn blocks_left(&self) -> u32 {
         self.blocks - self.next_block
     }
 
-    #[inline(always)]
     pub fn queue(&self) -> usize {
         policy::queue(self.parts.shape(), self.sync_start)
     }
 
-    /// Its entry for a queue. It must have a block left.
-    #[inline(always)]
-    pub fn entry(&self, id: TaskId) -> Ready {
-        let time = self.durations.get(self.next_block, self.parts.0.trailing_zeros() as usize);
+    /// Its entry for a queue. The task must have a block left.
+    pub fn entry(&self) -> Ready {
+        let first_part = self.parts.0.trailing_zeros() as usize;
         Ready {
-            id,
+            id: self.id,
             order: self.order,
             kernel: self.kernel,
             parts: self.parts,
             sync_start: self.sync_start,
             blocks: self.blocks_left(),
-            time,
+            time: self.durations.get(self.next_block, first_part),
         }
     }
 }
 
-/// One ring's tasks. A task's number, modulo the power of two of slots, is its place.
+/// One ring's tasks. The number of slots is a power of two, and a task's number wraps round them.
 #[derive(Default)]
 struct Window {
     slots: Vec<Task>,
-    /// The number of the oldest task, and how many are live.
+    /// The number of the oldest task.
     first: u32,
     live: u32,
 }
 
 impl Window {
-    #[inline(always)]
-    fn slot(&self, local: u32) -> usize {
-        local as usize & self.slots.len().wrapping_sub(1)
+    fn slot(&self, number: u32) -> usize {
+        number as usize & self.slots.len().wrapping_sub(1)
     }
 
-    #[inline(always)]
-    fn holds(&self, local: u32) -> bool {
-        local.wrapping_sub(self.first) < self.live
+    fn contains(&self, number: u32) -> bool {
+        number.wrapping_sub(self.first) < self.live
     }
 
     #[cold]
     fn grow(&mut self) {
         let old = self.slots.len();
         self.slots.resize_with((2 * old).max(8), Task::default);
-        for local in self.first..self.first + self.live {
-            let new = self.slot(local);
-            self.slots.swap(local as usize & (old - 1), new);
+        for number in self.first..self.first + self.live {
+            let new = self.slot(number);
+            self.slots.swap(number as usize & (old - 1), new);
         }
     }
 }
 
 #[derive(Default)]
-pub(super) struct Tasks([Window; RINGS]);
+pub(super) struct TaskTable {
+    windows: [Window; RINGS],
+    submitted: u32,
+    unfinished: u64,
+}
 
-impl Tasks {
-    /// The slot of a ring's next task, for the caller to fill.
-    #[inline(always)]
-    pub fn push(&mut self, ring: usize) -> &mut Task {
-        let window = &mut self.0[ring];
+impl TaskTable {
+    /// How many tasks the rank has submitted, in all rounds.
+    pub fn submitted(&self) -> u32 {
+        self.submitted
+    }
+
+    /// How many tasks are not completed.
+    pub fn unfinished(&self) -> u64 {
+        self.unfinished
+    }
+
+    /// Adds a task with no edges, whose heap block ends at `heap_end`.
+    pub fn push(&mut self, submit: &Submit, durations: Durations, heap_end: u64) {
+        let window = &mut self.windows[submit.id.ring()];
         if window.live as usize == window.slots.len() {
             window.grow();
         }
         let slot = window.slot(window.first + window.live);
+        window.slots[slot] = Task {
+            id: submit.id,
+            pins: 2,
+            kind: submit.kind,
+            parts: submit.parts,
+            sync_start: submit.sync_start,
+            early: submit.early,
+            in_open_scope: true,
+            order: self.submitted,
+            blocks: submit.blocks,
+            finishes_left: submit.blocks * submit.parts.count(),
+            kernel: submit.kernel,
+            durations,
+            heap_end,
+            place: submit.place,
+            ..Task::default()
+        };
         window.live += 1;
-        &mut window.slots[slot]
+        self.submitted = self.submitted.wrapping_add(1);
+        self.unfinished += 1;
     }
 
-    /// None once the task has been reclaimed.
-    #[inline(always)]
+    pub fn complete(&mut self, id: TaskId) {
+        self.unfinished -= 1;
+        let task = &mut self[id];
+        task.state = State::Completed;
+        task.pins -= 1;
+    }
+
+    /// A task, unless it has been reclaimed or is not submitted yet.
     pub fn get(&self, id: TaskId) -> Option<&Task> {
-        self.0[id.ring()].holds(id.local()).then(|| &self[id])
+        self.windows[id.ring()].contains(id.local()).then(|| &self[id])
     }
 
-    /// None once the task is consumed, when it gives no edge any more.
-    #[inline(always)]
+    /// A task, unless it is consumed. A consumed producer gives no edge.
     pub fn unconsumed(&mut self, id: TaskId) -> Option<&mut Task> {
-        let window = &mut self.0[id.ring()];
+        let window = &mut self.windows[id.ring()];
         let slot = window.slot(id.local());
         window.slots.get_mut(slot).filter(|task| task.id == id && !task.is_consumed())
     }
 
-    #[inline(always)]
     pub fn is_completed(&self, id: TaskId) -> bool {
         self.get(id).is_none_or(|task| task.state == State::Completed)
     }
 
+    /// The producers that a submit waits for, less those that are consumed.
+    pub fn live_producers(&self, submit: &Submit) -> impl Iterator<Item = TaskId> {
+        let producers = submit.deps.iter().filter(|dep| dep.wait).map(|dep| dep.producer);
+        producers.filter(|&id| self.get(id).is_some_and(|task| !task.is_consumed()))
+    }
+
     /// A ring's oldest task.
-    #[inline(always)]
-    pub fn head(&self, ring: usize) -> Option<(TaskId, &Task)> {
-        let id = TaskId::new(ring, self.0[ring].first);
-        self.get(id).map(|task| (id, task))
+    pub fn head(&self, ring: usize) -> Option<&Task> {
+        self.get(TaskId::new(ring, self.windows[ring].first))
     }
 
     /// Removes a ring's oldest task if it is consumed.
-    #[inline(always)]
     pub fn reclaim(&mut self, ring: usize) -> Option<&Task> {
-        let window = &mut self.0[ring];
-        let task = window
-            .slots
-            .get(window.slot(window.first))
-            .filter(|task| window.live > 0 && task.is_consumed())?;
-        // Tasks run near the old end. In a long window they have left the cache since their submit,
-        // and reading them back in order costs far less than a miss at each edge.
-        let ahead = &window.slots[window.slot(window.first.wrapping_add(READ_AHEAD))];
-        std::hint::black_box(u64::from(ahead.pins) | ahead.heap_end);
-        (window.first, window.live) = (window.first + 1, window.live - 1);
-        Some(task)
+        let window = &mut self.windows[ring];
+        let slot = window.slot(window.first);
+        if window.live == 0 || !window.slots[slot].is_consumed() {
+            return None;
+        }
+        window.first += 1;
+        window.live -= 1;
+        Some(&window.slots[slot])
     }
 
+    /// Removes every task. The numbers of later ones go on from theirs.
     pub fn clear(&mut self) {
-        for window in &mut self.0 {
-            window.first += std::mem::take(&mut window.live);
+        for window in &mut self.windows {
+            window.first += window.live;
+            window.live = 0;
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (TaskId, &Task)> {
-        let ids = |ring: usize| {
-            (self.0[ring].first..).take(self.0[ring].live as usize).map(move |local| TaskId::new(ring, local))
-        };
-        (0..RINGS).flat_map(ids).map(|id| (id, &self[id]))
+    /// Every live task, ring by ring and oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &Task> {
+        self.windows.iter().flat_map(|window| {
+            (window.first..).take(window.live as usize).map(|number| &window.slots[window.slot(number)])
+        })
+    }
+
+    /// How messages name a task, such as ``r1t7 (`matmul`)``.
+    pub fn name(&self, id: TaskId, env: &Env) -> String {
+        match self.get(id) {
+            Some(task) => format!("{id} (`{}`)", env.program.kernels[task.kernel as usize].name),
+            None => id.to_string(),
+        }
     }
 }
 
-impl Index<TaskId> for Tasks {
+impl Index<TaskId> for TaskTable {
     type Output = Task;
 
-    #[inline(always)]
+    #[inline]
     fn index(&self, id: TaskId) -> &Task {
-        let window = &self.0[id.ring()];
-        debug_assert!(window.holds(id.local()), "a task in use is live");
+        let window = &self.windows[id.ring()];
+        debug_assert!(window.contains(id.local()), "a task in use is live");
         &window.slots[window.slot(id.local())]
     }
 }
 
-impl IndexMut<TaskId> for Tasks {
-    #[inline(always)]
+impl IndexMut<TaskId> for TaskTable {
+    #[inline]
     fn index_mut(&mut self, id: TaskId) -> &mut Task {
-        let window = &mut self.0[id.ring()];
-        debug_assert!(window.holds(id.local()), "a task in use is live");
+        let window = &mut self.windows[id.ring()];
+        debug_assert!(window.contains(id.local()), "a task in use is live");
         let slot = window.slot(id.local());
         &mut window.slots[slot]
     }

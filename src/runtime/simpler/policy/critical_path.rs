@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Context, Graph, Policy, Ready, Request, Work};
+use super::graph::Graph;
+use super::interface::{Context, Policy, Ready, Request, Work};
 use crate::engine::Time;
 
 /// The priorities are a compiler's hints, so only keeping the queues sorted costs time.

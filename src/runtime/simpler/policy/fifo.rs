@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Context, Policy, Ready, Request};
+use super::interface::{Context, Policy, Ready, Request};
 use crate::workload::TaskId;
 
 #[derive(Default)]
@@ -17,6 +17,11 @@ impl Fifo {
         self.0[task.queue()].push_back(task);
     }
 
+    /// Takes the oldest task of the request's queue, if the request accepts it.
+    pub fn pop_front(&mut self, request: &Request) -> Option<Ready> {
+        self.0[request.queue()].pop_front_if(|task| request.accepts(task))
+    }
+
     pub fn remove(&mut self, queue: usize, task: TaskId) {
         self.0[queue].retain(|ready| ready.id != task);
     }
@@ -28,11 +33,11 @@ impl Policy for Fifo {
     }
 
     fn pop(&mut self, request: &Request, _: &mut Context) -> Option<Ready> {
-        self.0[request.queue()].pop_front_if(|task| request.accepts(task))
+        self.pop_front(request)
     }
 }
 
-/// The same, but a thread with an idle core and nothing to dispatch takes over a pending block.
+/// As [`Fifo`], but a thread with an idle core and nothing to dispatch takes over a pending block.
 #[derive(Default)]
 pub(super) struct Migrating(Fifo);
 

@@ -1,8 +1,9 @@
 //! Policies that give each thread queues of its own.
 
-use super::{Context, Fifo, Policy, Ready, Request, Work};
+use super::fifo::Fifo;
+use super::interface::{Context, Policy, Ready, Request, Work};
 
-/// A thread keeps the tasks that it made ready, while its cores have places for them, and spills
+/// A thread keeps the tasks that it made ready, while its cores have room for them, and spills
 /// the rest to the shared queues. No other thread can take what it keeps.
 #[derive(Default)]
 pub(super) struct Local {

@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
+use super::chosen::ChosenPolicy;
 use super::critical_path::CriticalPath;
+use super::fifo::{Fifo, Migrating};
+use super::graph::Graph;
+use super::interface::Policy;
 use super::local::{Local, Stealing};
-use super::{Fifo, Migrating, Policy};
 use crate::error::{Result, unknown};
 use crate::model::Model;
+
+const FIFO: &str = "fifo";
 
 type Factory = Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>;
 
@@ -21,7 +26,7 @@ pub struct Policies {
 impl Default for Policies {
     fn default() -> Policies {
         let built_in = Policies { all: Vec::new(), added: Vec::new() }
-            .with("fifo", Fifo::default)
+            .with(FIFO, Fifo::default)
             .with("critical-path", CriticalPath::default)
             .with("local", Local::default)
             .with("stealing", Stealing::default)
@@ -43,8 +48,16 @@ impl Policies {
         self
     }
 
-    pub(crate) fn is_built_in(&self, name: &str) -> bool {
-        !self.added.iter().any(|added| added == name)
+    /// A new instance of the model's policy, which has planned for one rank's graph.
+    pub(crate) fn start(&self, model: &Model, graph: &Graph) -> Result<ChosenPolicy> {
+        let name = &model.runtime.policy;
+        let is_custom = self.added.contains(name);
+        if name == FIFO && !is_custom {
+            return Ok(ChosenPolicy::Fifo(Fifo::default()));
+        }
+        let mut policy = self.chosen_by(model)?;
+        policy.plan(graph);
+        Ok(if is_custom { ChosenPolicy::Custom(policy) } else { ChosenPolicy::BuiltIn(policy) })
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

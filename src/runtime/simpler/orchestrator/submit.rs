@@ -1,0 +1,156 @@
+//! One submit, in the three steps that can block: admit, record and wire.
+
+use super::scopes::Scopes;
+use crate::context::Env;
+use crate::engine::{Stream, Time};
+use crate::runtime::simpler::build::GraphBuild;
+use crate::runtime::simpler::rings::Rings;
+use crate::runtime::simpler::shared::Shared;
+use crate::runtime::simpler::stall::{Blocked, Resource};
+use crate::runtime::simpler::task::{TaskList, TaskTable};
+use crate::trace::TaskKind;
+use crate::workload::graph::TensorMap;
+use crate::workload::{Durations, Submit};
+
+pub(super) struct Submitter {
+    pub tensor_map: TensorMap,
+    /// When the submit in hand began.
+    pub began: Time,
+    /// The producers that it holds while it waits for a pool or for the tensor map.
+    held_producers: TaskList,
+    /// Draws kernel times in program order, so that every schedule of one seed sees the same ones.
+    noise: Option<Box<Stream>>,
+}
+
+impl Submitter {
+    pub fn new(rank: u32, env: &Env) -> Submitter {
+        let seed = env.settings.seed.filter(|_| env.model.noise.kernel > 0.0);
+        Submitter {
+            tensor_map: TensorMap::default(),
+            began: Time::ZERO,
+            held_producers: TaskList::new(),
+            noise: seed.map(|seed| Box::new(Stream::named(seed, "kernels", rank.into()))),
+        }
+    }
+
+    /// Takes a slot and a heap block, and collects the producers.
+    pub fn admit(
+        &mut self,
+        submit: &mut Submit,
+        scopes: &mut Scopes,
+        shared: &mut Shared,
+        build: &mut dyn GraphBuild,
+        env: &mut Env,
+    ) -> Result<(), Blocked> {
+        let ring = &mut shared.rings[scopes.ring()];
+        if !ring.has_slot() {
+            return Err(Blocked::OnResource(Resource::Window));
+        }
+        let heap_end = ring.take(submit.heap).ok_or(Blocked::OnResource(Resource::Heap))?;
+        scopes.add_task(submit.id, submit.heap);
+        self.free_retired_entries(&mut shared.rings);
+        self.tensor_map.add_producers(submit, !scopes.innermost().is_manual);
+        let durations = match &mut self.noise {
+            Some(stream) if submit.kind == TaskKind::Kernel => {
+                with_noise(submit, stream, env.model.noise.kernel)
+            }
+            _ => submit.durations.clone(),
+        };
+        shared.tasks.push(submit, durations, heap_end);
+        build.admit(submit, &mut shared.tasks);
+        let waits = submit.deps.iter().filter(|dep| dep.wait).count();
+        env.recorder.admitted(shared.rank, submit, waits as u32, self.began);
+        Ok(())
+    }
+
+    /// Records the written regions and stores the task. Returns the cost of the whole submit.
+    pub fn record(
+        &mut self,
+        submit: &Submit,
+        scopes: &Scopes,
+        shared: &mut Shared,
+        build: &mut dyn GraphBuild,
+        env: &mut Env,
+    ) -> Result<Time, Blocked> {
+        let scope = scopes.innermost();
+        let mapped = if scope.is_manual { 0 } else { submit.mapped };
+        let entries = if scope.is_manual { 0 } else { submit.recorded as usize };
+        if entries > 0 {
+            self.free_retired_entries(&mut shared.rings);
+            if self.tensor_map.len() + entries > env.model.rings.tensor_map as usize {
+                return Err(Blocked::OnResource(Resource::TensorMap));
+            }
+        }
+        let cost = build.store(submit, mapped, &mut shared.rings[scope.ring], env)?;
+        self.tensor_map.record(submit, entries > 0);
+        Ok(cost)
+    }
+
+    /// Puts the task in the graph, which ends the submit. Returns what queueing the task cost.
+    pub fn wire(
+        &mut self,
+        submit: &Submit,
+        scopes: &mut Scopes,
+        shared: &mut Shared,
+        build: &mut dyn GraphBuild,
+        env: &mut Env,
+    ) -> Result<Time, Blocked> {
+        let scope = scopes.innermost_mut();
+        let cost = if submit.kind == TaskKind::Allocation {
+            shared.mark_completed(submit.id, env);
+            Time::ZERO
+        } else {
+            build.wire(submit, scope.ring, shared, env)?
+        };
+        scope.taken.deps += shared.tasks[submit.id].dep_entries;
+        if !self.held_producers.is_empty() {
+            self.release_producers(shared, env);
+        }
+        scope.peak = scope.peak.max(shared.rings[scope.ring].level());
+        shared.rings.record_level(scope.ring, env);
+        env.recorder.submitted(shared.rank, submit.id, env.clock.now + cost);
+        Ok(cost)
+    }
+
+    /// Keeps the live producers of the submit in hand from retiring until it is wired.
+    ///
+    /// The real runtime does this in every submit, but it can matter only in one that stalls.
+    pub fn hold_producers(&mut self, submit: &Submit, tasks: &mut TaskTable) {
+        if self.held_producers.is_empty() {
+            self.held_producers.extend(tasks.live_producers(submit));
+            for &producer in &self.held_producers {
+                tasks[producer].pins += 1;
+            }
+        }
+    }
+
+    fn release_producers(&mut self, shared: &mut Shared, env: &mut Env) {
+        for producer in self.held_producers.drain(..) {
+            shared.tasks[producer].pins -= 1;
+            shared.reclaim(producer.ring(), env);
+        }
+    }
+
+    /// Frees the tensor map's entries of the tasks that the watermarks have passed.
+    fn free_retired_entries(&mut self, rings: &mut Rings) {
+        if let Some(watermarks) = rings.take_new_watermarks() {
+            self.tensor_map.retire(watermarks);
+        }
+    }
+}
+
+/// A task's times with noise. The cores of one block share a draw, as they work in step.
+fn with_noise(submit: &Submit, stream: &mut Stream, spread: f64) -> Durations {
+    match submit.durations {
+        // A body's noise is that of the costs that it pays.
+        Durations::Body(_) => submit.durations.clone(),
+        Durations::Same(time) if submit.blocks == 1 => Durations::Same(time.scaled(stream.factor(spread))),
+        _ => {
+            let block = |block| {
+                let factor = stream.factor(spread);
+                std::array::from_fn(|part| submit.durations.get(block, part).scaled(factor))
+            };
+            Durations::ByBlock((0..submit.blocks).map(block).collect::<Vec<_>>().into())
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! How many tasks wait in each queue of a set. The runtime counts them, so that a policy need not.
+
+use crate::runtime::simpler::policy::{self, Request};
+use crate::trace::Shape;
+
+#[derive(Default)]
+pub(crate) struct QueueLengths {
+    lengths: [u32; Request::QUEUES],
+    total: u32,
+    /// How often a task has come or gone.
+    changes: u64,
+}
+
+impl QueueLengths {
+    pub fn of(&self, queue: usize) -> u32 {
+        self.lengths[queue]
+    }
+
+    pub fn total(&self) -> u32 {
+        self.total
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.total == 0
+    }
+
+    pub fn longest(&self) -> u32 {
+        self.lengths.into_iter().fold(0, u32::max)
+    }
+
+    /// Whether a task of this shape waits, with or without `sync_start`.
+    pub fn has(&self, shape: Shape) -> bool {
+        self.of(policy::queue(shape, false)) + self.of(policy::queue(shape, true)) > 0
+    }
+
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    pub(super) fn add(&mut self, queue: usize) {
+        self.lengths[queue] += 1;
+        self.total += 1;
+        self.changes += 1;
+    }
+
+    pub(super) fn remove(&mut self, queue: usize) {
+        self.lengths[queue] -= 1;
+        self.total -= 1;
+        self.changes += 1;
+    }
+}

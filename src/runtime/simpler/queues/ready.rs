@@ -1,0 +1,98 @@
+//! The ready queues. The policy keeps the tasks, and this counts them and checks the policy's moves.
+
+use std::sync::Arc;
+
+use super::lengths::QueueLengths;
+use crate::context::Env;
+use crate::engine::Time;
+use crate::runtime::simpler::cores::Cores;
+use crate::runtime::simpler::policy::{ChosenPolicy, Context, Ready, Request};
+use crate::runtime::simpler::task::{Task, TaskTable};
+use crate::trace::Diagnostic;
+
+pub(crate) struct ReadyQueues {
+    policy: ChosenPolicy,
+    /// Whether the policy moves pending blocks to idle cores.
+    pub migrates: bool,
+    pub lengths: QueueLengths,
+    /// One for each thread that owns cores, and a last one for the orchestrator and the resolver.
+    contexts: Vec<Context>,
+}
+
+impl ReadyQueues {
+    pub fn new(policy: ChosenPolicy, cores: &Cores, kernel_names: &Arc<[String]>) -> ReadyQueues {
+        let threads = usize::from(cores.layout.schedulers);
+        let context = |thread: Option<usize>| {
+            let clusters = thread.map_or(0, |thread| cores.owned_by(thread).clusters.len());
+            Context::new(thread, threads, clusters, Arc::clone(kernel_names))
+        };
+        let contexts = (0..threads).map(Some).chain([None]).map(context).collect();
+        ReadyQueues { migrates: policy.migrates(), policy, lengths: QueueLengths::default(), contexts }
+    }
+
+    fn caller(&self, thread: Option<usize>) -> usize {
+        let without_cores = self.contexts.len() - 1;
+        thread.map_or(without_cores, |thread| thread.min(without_cores))
+    }
+
+    /// A context of its own for a thread, which adds up what the policy spends on one batch.
+    pub fn new_context(&self, thread: usize) -> Context {
+        self.contexts[self.caller(Some(thread))].duplicate()
+    }
+
+    /// Hands the policy a task, and returns what the policy spent. The orchestrator has no `thread`.
+    pub fn push(&mut self, task: &Task, thread: Option<usize>, env: &mut Env) -> Time {
+        self.lengths.add(task.queue());
+        let caller = self.caller(thread);
+        let context = &mut self.contexts[caller];
+        context.restart(env.clock.now);
+        self.policy.push(task.entry(), context);
+        context.pay(&mut env.meter, &env.model.policy)
+    }
+
+    /// Asks the policy for a task. The run fails if it gives one that the request does not accept.
+    pub fn pop(
+        &mut self,
+        request: &Request,
+        context: &mut Context,
+        tasks: &TaskTable,
+        env: &mut Env,
+    ) -> Option<Ready> {
+        let task = self.policy.pop(request, context)?;
+        if !request.accepts(&task) {
+            let name = tasks.name(task.id, env);
+            blame_policy(&format!("gave {name} for a request that does not accept it"), env);
+            return None;
+        }
+        self.lengths.remove(request.queue());
+        Some(task)
+    }
+
+    /// Whether the policy is known to take the lowest free core, so that it need not be shown the others.
+    pub fn takes_lowest(&self) -> bool {
+        self.policy.takes_lowest()
+    }
+
+    /// Asks the policy for an index into `free`. The run fails if it gives one outside the list.
+    pub fn place(
+        &mut self,
+        task: &Ready,
+        free: &[u32],
+        context: &mut Context,
+        env: &mut Env,
+    ) -> Option<usize> {
+        let choice = self.policy.place(task, free, context);
+        if choice >= free.len() {
+            blame_policy(&format!("chose place {choice} of a list of {}", free.len()), env);
+            return None;
+        }
+        Some(choice)
+    }
+}
+
+#[cold]
+fn blame_policy(mistake: &str, env: &mut Env) {
+    let name = env.model.runtime.policy.as_str();
+    let diagnostic = Diagnostic::error("illegal_policy_move", format!("policy `{name}` {mistake}"));
+    env.diagnostics.halt(diagnostic.with("policy", name));
+}

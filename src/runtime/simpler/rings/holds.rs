@@ -1,0 +1,54 @@
+//! Late release: a thread does not drop a completed task's holds on its producers at once, but lists them.
+
+use crate::runtime::simpler::task::TaskTable;
+use crate::trace::RINGS;
+use crate::workload::TaskId;
+
+/// A thread drops the holds when it has listed this many tasks, even if it is busy.
+const MAX_LISTED_TASKS: u32 = 256;
+
+/// The holds that one thread has yet to drop.
+#[derive(Clone, Default)]
+pub(crate) struct HoldList {
+    producers: Vec<TaskId>,
+    /// How many completed tasks those holds came from.
+    tasks: u32,
+}
+
+impl HoldList {
+    /// Lists the producers that one completed task retains.
+    pub fn add(&mut self, producers: &[TaskId]) {
+        if !producers.is_empty() {
+            self.producers.extend_from_slice(producers);
+            self.tasks += 1;
+        }
+    }
+
+    pub fn len(&self) -> u32 {
+        self.producers.len() as u32
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.producers.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.tasks >= MAX_LISTED_TASKS
+    }
+
+    /// Drops every hold, and returns for each ring whether one of its tasks was held.
+    pub fn release(&mut self, tasks: &mut TaskTable) -> [bool; RINGS] {
+        let mut was_held = [false; RINGS];
+        for &producer in &self.producers {
+            tasks[producer].pins -= 1;
+            was_held[producer.ring()] = true;
+        }
+        self.clear();
+        was_held
+    }
+
+    pub fn clear(&mut self) {
+        self.producers.clear();
+        self.tasks = 0;
+    }
+}

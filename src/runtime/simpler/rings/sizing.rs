@@ -1,0 +1,363 @@
+//! Sizes with which a program's rings never run out for good, whatever the schedule.
+//!
+//! While the orchestrator waits for room, every task that it has submitted runs to its end. So a
+//! ring drains up to its oldest task that the orchestrator itself keeps, and never past it. That
+//! point follows from the program alone, and so the sizes can be worked out with no clock.
+//!
+//! Each size holds whatever the others are, and so does any larger one. The argument fails only if a
+//! task waits for a later one, as through a signal, so callers also try the sizes.
+
+use super::heap::Heap;
+use super::ring::{INLINE_EDGES, POOL_RECLAIM_STEP};
+use crate::error::{Error, Result};
+use crate::model::{Capacity, Model, RuntimeKind};
+use crate::trace::{RINGS, TaskKind};
+use crate::workload::graph::{self, Step};
+use crate::workload::{Op, Program, TaskId};
+
+/// Heap blocks are whole multiples of this.
+const HEAP_GRAIN: u64 = 1024;
+
+/// The search for a ring's smallest heap places about this many blocks at most. If it stops there,
+/// its answer is safe but may be larger than needed.
+const HEAP_SEARCH_BLOCKS: usize = 20_000_000;
+
+/// When a task stops being kept by the orchestrator.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Release {
+    /// When its scope closes.
+    WithScope,
+    /// When a task goes to a shallower ring. That is the latest that a scope can have closed, for a
+    /// program whose scopes were not recorded.
+    WithShallowerTask,
+    /// At the end of the round, so that the rings hold everything.
+    WithRound,
+}
+
+/// A size for each capacity and ring.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Sizes([[u64; RINGS]; Capacity::ALL.len()]);
+
+impl std::ops::Index<Capacity> for Sizes {
+    type Output = [u64; RINGS];
+
+    fn index(&self, capacity: Capacity) -> &[u64; RINGS] {
+        &self.0[capacity as usize]
+    }
+}
+
+impl std::ops::IndexMut<Capacity> for Sizes {
+    fn index_mut(&mut self, capacity: Capacity) -> &mut [u64; RINGS] {
+        &mut self.0[capacity as usize]
+    }
+}
+
+impl Sizes {
+    fn raise(&mut self, capacity: Capacity, ring: usize, size: u64) {
+        let rings = if capacity.is_per_ring() { ring..ring + 1 } else { 0..RINGS };
+        self[capacity][rings].iter_mut().for_each(|own| *own = size.max(*own));
+    }
+}
+
+/// The sizes that a program needs on every rank. A capacity that it does not use has size 0.
+///
+/// The result is `None` if the program has more than `max_tasks` tasks.
+pub(crate) fn needs(
+    program: &Program,
+    model: &Model,
+    release: Release,
+    max_tasks: u64,
+) -> Result<Option<Sizes>> {
+    let kind = model.runtime.kind;
+    // Until the schedulers start, no task ends.
+    let release = match kind {
+        RuntimeKind::TensormapAndRingbuffer if !model.runtime.serial => release,
+        _ => Release::WithRound,
+    };
+    let (mut sizes, mut tasks) = (Sizes::default(), 0);
+    for rank in 0..program.ranks {
+        let mut round = Round::new(0, release, kind);
+        let walked = graph::walk(program, rank, |step| {
+            if step.round != round.number {
+                std::mem::replace(&mut round, Round::new(step.round, release, kind)).end(&mut sizes);
+            }
+            round.step(program, step, &mut sizes);
+            tasks += u64::from(matches!(step.op, Op::Submit));
+            // This error only stops the walk.
+            if tasks > max_tasks { Err(Error::new("", "")) } else { Ok(()) }
+        });
+        if tasks > max_tasks {
+            return Ok(None);
+        }
+        walked?;
+        round.end(&mut sizes);
+    }
+    if model.rings.spill_pool.is_none() {
+        for (ring, spills) in std::mem::take(&mut sizes[Capacity::SpillPool]).into_iter().enumerate() {
+            sizes.raise(Capacity::DepPool, ring, spills);
+        }
+    }
+    Ok(Some(sizes))
+}
+
+/// What the tasks before some point of a ring have taken in all.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    allocations: u64,
+    /// The most dependency entries that they can have taken.
+    deps: u64,
+    spills: u64,
+    regions: u64,
+}
+
+/// A task's heap block.
+#[derive(Clone, Copy)]
+struct Block {
+    bytes: u64,
+    /// The task's number within its ring and round.
+    task: usize,
+    /// The oldest task that cannot retire while this one waits for room.
+    kept: usize,
+}
+
+/// One ring's tasks of one round.
+struct RingUse {
+    /// The totals before each task, and after the last.
+    totals: Vec<Totals>,
+    blocks: Vec<Block>,
+    /// The number that the round's first task has in its id.
+    first_id: Option<u32>,
+    /// The oldest task that the orchestrator keeps.
+    kept: Option<usize>,
+}
+
+impl RingUse {
+    fn len(&self) -> usize {
+        self.totals.len() - 1
+    }
+
+    /// The furthest that the watermark can move while the orchestrator waits.
+    fn drained(&self) -> usize {
+        self.kept.unwrap_or(self.len())
+    }
+
+    /// A task's number within the round, unless it is of an earlier one.
+    fn position(&self, task: TaskId) -> Option<usize> {
+        Some(task.local().checked_sub(self.first_id?)? as usize)
+    }
+
+    fn is_allocation(&self, task: usize) -> bool {
+        self.totals[task + 1].allocations > self.totals[task].allocations
+    }
+
+    /// The most dependency entries that can be in use for good, if the watermark may come to rest
+    /// anywhere from `held` to [`RingUse::drained`].
+    ///
+    /// The pool's last attempt to reclaim may have come just too recently for another. If that
+    /// attempt can have landed on an allocation, it may have freed nothing, and so may any before it.
+    fn stuck_deps(&self, held: usize) -> u64 {
+        let (step, now) = (POOL_RECLAIM_STEP as usize, self.totals[self.len()]);
+        if held < step {
+            return now.deps;
+        }
+        let earliest_attempt = held + 1 - step;
+        let landings = earliest_attempt.max(step) - 1..self.drained();
+        if self.totals[landings.end].allocations > self.totals[landings.start].allocations {
+            return now.deps;
+        }
+        now.deps - self.totals[earliest_attempt].deps
+    }
+}
+
+/// One round of one rank, part way through. Each round starts with empty rings.
+struct Round {
+    number: u32,
+    release: Release,
+    kind: RuntimeKind,
+    rings: [RingUse; RINGS],
+    /// Whether each open scope is manual, the program's own first.
+    scopes: Vec<bool>,
+    /// The depth of the scope that holds the deepest ring's `kept`, which deeper scopes share.
+    keeper_depth: usize,
+}
+
+impl Round {
+    fn new(number: u32, release: Release, kind: RuntimeKind) -> Round {
+        let ring =
+            |_| RingUse { totals: vec![Totals::default()], blocks: Vec::new(), first_id: None, kept: None };
+        Round {
+            number,
+            release,
+            kind,
+            rings: std::array::from_fn(ring),
+            scopes: vec![false],
+            keeper_depth: 0,
+        }
+    }
+
+    fn step(&mut self, program: &Program, step: &Step, sizes: &mut Sizes) {
+        match step.op {
+            Op::Open(scope) => self.scopes.push(program.scopes[scope as usize].manual),
+            Op::Close => self.close_scope(),
+            Op::Submit => self.submit(step, sizes),
+            _ => {}
+        }
+    }
+
+    fn close_scope(&mut self) {
+        self.scopes.pop();
+        let (depth, deepest) = (self.scopes.len(), RINGS - 1);
+        if self.release == Release::WithScope && (depth < deepest || depth == self.keeper_depth) {
+            self.rings[depth.min(deepest)].kept = None;
+        }
+    }
+
+    fn submit(&mut self, step: &Step, sizes: &mut Sizes) {
+        let (submit, depth) = (step.submit, self.scopes.len() - 1);
+        // The host has one ring, and its edges take nothing from any pool.
+        let (index, pooled_deps) = match self.kind {
+            RuntimeKind::TensormapAndRingbuffer => (submit.id.ring(), &step.deps[..]),
+            RuntimeKind::HostBuildGraph => (0, &[][..]),
+        };
+        if self.release == Release::WithShallowerTask {
+            self.rings[index + 1..].iter_mut().for_each(|deeper| deeper.kept = None);
+        }
+        let ring = &mut self.rings[index];
+        let task = ring.len();
+        if ring.kept.is_none() && index == RINGS - 1 {
+            self.keeper_depth = depth;
+        }
+        let kept = *ring.kept.get_or_insert(task);
+        ring.first_id.get_or_insert(submit.id.local());
+        if submit.heap > 0 {
+            ring.blocks.push(Block { bytes: submit.heap, task, kept });
+        }
+        // One slot of the window always stays free.
+        sizes.raise(Capacity::TaskWindow, index, ((task - kept) as u64 + 2).next_power_of_two());
+
+        let mut totals = ring.totals[task];
+        totals.allocations += u64::from(submit.kind == TaskKind::Allocation);
+        if !self.scopes[depth] {
+            totals.regions += u64::from(submit.recorded);
+        }
+        // Until the task is wired it holds its producers, so no ring drains past those either.
+        let mut held = self.rings.each_ref().map(RingUse::drained);
+        let (mut waits, mut entries) = (0, 0);
+        for dep in pooled_deps {
+            let producers = &self.rings[dep.producer.ring()];
+            let Some(producer) = producers.position(dep.producer) else { continue };
+            held[dep.producer.ring()] = held[dep.producer.ring()].min(producer);
+            waits += u64::from(dep.wait);
+            entries += u64::from(dep.wait && !producers.is_allocation(producer));
+        }
+        let ring = &mut self.rings[index];
+        if entries > 0 {
+            // The runtime asks for room for every producer, though only unfinished ones take any.
+            sizes.raise(Capacity::DepPool, index, ring.stuck_deps(held[index]) + waits);
+            totals.deps += entries;
+        }
+        if pooled_deps.len() > INLINE_EDGES {
+            totals.spills += (pooled_deps.len() - INLINE_EDGES) as u64;
+            sizes.raise(Capacity::SpillPool, index, totals.spills - ring.totals[held[index]].spills);
+        }
+        ring.totals.push(totals);
+        // Regions that a later write has erased are counted too, so this may be more than is needed.
+        let regions =
+            |(ring, held): (&RingUse, usize)| ring.totals[ring.len()].regions - ring.totals[held].regions;
+        sizes.raise(Capacity::TensorMap, 0, self.rings.iter().zip(held).map(regions).sum());
+    }
+
+    fn end(self, sizes: &mut Sizes) {
+        for (index, ring) in self.rings.iter().enumerate() {
+            sizes.raise(Capacity::Heap, index, least_safe_heap(&ring.blocks));
+        }
+        if self.kind == RuntimeKind::HostBuildGraph {
+            sizes.raise(Capacity::ReadyQueue, 0, (self.rings[0].len() as u64).next_power_of_two());
+        }
+    }
+}
+
+/// The least size from which every heap has room for these blocks.
+///
+/// A larger heap can fail where a smaller one works, since it wraps at other blocks. So the search
+/// starts from a size that is sure to work, and comes down until one fails.
+fn least_safe_heap(blocks: &[Block]) -> u64 {
+    let (mut oldest, mut kept_bytes, mut most_kept) = (0, 0u64, 0);
+    for block in blocks {
+        while blocks[oldest].task < block.kept {
+            kept_bytes = kept_bytes.saturating_sub(blocks[oldest].bytes);
+            oldest += 1;
+        }
+        kept_bytes = kept_bytes.saturating_add(block.bytes);
+        most_kept = most_kept.max(kept_bytes);
+    }
+    // A skipped end is shorter than the block that skipped it.
+    let largest = blocks.iter().map(|block| block.bytes).max().unwrap_or(0);
+    let mut safe = most_kept.saturating_add(largest);
+    for _ in 0..=HEAP_SEARCH_BLOCKS / blocks.len().max(1) {
+        // Every size from the highest end of a block up to the one tried places the blocks alike.
+        match highest_end(blocks, safe.saturating_sub(HEAP_GRAIN)) {
+            Some(highest) if highest < safe => safe = highest,
+            _ => break,
+        }
+    }
+    safe
+}
+
+/// The highest end of any block in a heap of `size`, or `None` if one of them can never be placed.
+///
+/// A block goes to the same offset whether it waits or not, so one pass covers every schedule.
+fn highest_end(blocks: &[Block], size: u64) -> Option<u64> {
+    let (mut heap, mut ends, mut oldest) = (Heap::new(size), Vec::with_capacity(blocks.len()), 0);
+    for block in blocks {
+        while blocks[oldest].task < block.kept {
+            heap.tail = ends[oldest];
+            oldest += 1;
+        }
+        ends.push(heap.take(block.bytes)?);
+    }
+    Some(ends.into_iter().max().unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The blocks of these scopes, whose sizes are in KiB.
+    fn blocks(scopes: &[&[u64]]) -> Vec<Block> {
+        let mut blocks: Vec<Block> = Vec::new();
+        for scope in scopes {
+            let kept = blocks.len();
+            blocks.extend((kept..).zip(*scope).map(|(task, kib)| Block { bytes: kib * 1024, task, kept }));
+        }
+        blocks
+    }
+
+    /// simpler's own verdict on benchmark_bgemm: 767 KiB deadlocks, and 768 KiB finishes.
+    #[test]
+    fn scopes_of_two_blocks_need_room_for_three() {
+        assert_eq!(least_safe_heap(&blocks(&[&[256_u64, 256][..]; 5])), 768 * 1024);
+    }
+
+    #[test]
+    fn one_scope_needs_only_its_own_bytes() {
+        assert_eq!(least_safe_heap(&blocks(&[&[5, 1, 9]])), 15 * 1024);
+        assert_eq!(least_safe_heap(&[]), 0);
+    }
+
+    #[test]
+    fn the_answer_lies_just_above_the_largest_heap_that_fails() {
+        let mut stream = crate::engine::Stream::named(1, "blocks", 0);
+        let mut draw = |most: u64| 1 + (stream.normal().abs() * 1e6) as u64 % most;
+        let mut work_by_luck = 0;
+        for _ in 0..500 {
+            let scopes: Vec<Vec<u64>> = (0..6).map(|_| (0..draw(3)).map(|_| draw(9)).collect()).collect();
+            let blocks = blocks(&scopes.iter().map(Vec::as_slice).collect::<Vec<_>>());
+            let fails = |kib: &u64| highest_end(&blocks, kib * 1024).is_none();
+            let largest_failure = (0..200).rfind(fails).unwrap();
+            assert_eq!(least_safe_heap(&blocks), (largest_failure + 1) * 1024, "{scopes:?}");
+            work_by_luck += usize::from(!(0..largest_failure).all(|kib| fails(&kib)));
+        }
+        assert!(work_by_luck > 0, "no case had a smaller heap that works");
+    }
+}

@@ -1,0 +1,125 @@
+//! From a finished block to ready consumers: the finish, the task's completion, and the fan-out walk.
+
+use crate::context::Env;
+use crate::engine::Time;
+use crate::runtime::simpler::build::GraphBuild;
+use crate::runtime::simpler::shared::Shared;
+use crate::runtime::simpler::task::TaskList;
+use crate::trace::PhaseKind;
+use crate::workload::TaskId;
+
+/// The tasks that one thread is completing.
+#[derive(Default)]
+pub(super) struct Completions {
+    thread: usize,
+    /// The next task to complete, and the one after it. One poll sees at most two tasks end.
+    next: Option<TaskId>,
+    after_next: Option<TaskId>,
+    /// The consumers of the latest completed task that are still to be told, oldest first.
+    consumers: TaskList,
+    /// How many consumers that task had.
+    edges: u32,
+    /// Whether they had counted the task as launched.
+    was_launched: bool,
+    completed_at: Time,
+}
+
+impl Completions {
+    pub fn new(thread: usize) -> Completions {
+        Completions { thread, ..Completions::default() }
+    }
+
+    pub fn push(&mut self, task: TaskId) {
+        match self.next {
+            None => self.next = Some(task),
+            Some(_) => self.after_next = Some(task),
+        }
+    }
+
+    pub fn has_task(&self) -> bool {
+        self.next.is_some()
+    }
+
+    /// Handles the blocks that a poll of `core` saw end. Returns the cost, with that of the poll.
+    pub fn handle_finishes(
+        &mut self,
+        core: u32,
+        ended: [Option<TaskId>; 2],
+        shared: &mut Shared,
+        env: &mut Env,
+    ) -> Time {
+        let mut cost = env.model.scheduler.poll.mean + shared.cores.pay_for_cold_finish(core, env);
+        let mut finishes = 0;
+        for task in ended.into_iter().flatten() {
+            self.count_finish(task, shared, env);
+            cost += env.meter.pay(env.model.scheduler.complete);
+            finishes += 1;
+        }
+        // A staged block that has moved up may be the last that its `sync_start` gate waited for.
+        if let Some(running) = &shared.cores[core].running
+            && running.is_gated()
+        {
+            cost += shared.open_gates(running.task, env);
+        }
+        cost += shared.contention.handle_finish(self.thread, cost, env);
+        shared.record_work(self.thread, PhaseKind::Complete, cost, finishes, env);
+        cost
+    }
+
+    /// Counts one finish of a task. After the last, the task goes to whoever will complete it.
+    fn count_finish(&mut self, id: TaskId, shared: &mut Shared, env: &mut Env) {
+        let task = &mut shared.tasks[id];
+        task.finishes_left -= 1;
+        if shared.queues.wait_list.has_conditions(id) {
+            shared.queues.wait_list.list(id, &shared.tasks, &shared.failures, env);
+        } else if task.finishes_left == 0 {
+            if shared.cores.layout.resolver {
+                shared.queues.push_unresolved(id);
+            } else {
+                self.push(id);
+            }
+        }
+    }
+
+    /// Completes the next task. Returns the cost of that and of reaching its first consumer.
+    pub fn complete_next(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
+        let id = self.next.expect("a thread that completes has a task");
+        self.next = self.after_next.take();
+        shared.mark_completed(id, env);
+        let task = &mut shared.tasks[id];
+        self.consumers = std::mem::take(&mut task.consumers);
+        self.edges = self.consumers.len() as u32;
+        self.was_launched = task.is_launched;
+        self.completed_at = env.clock.now;
+        build.release_task(id, self.thread, shared, env);
+        env.meter.pay(env.model.scheduler.resolve) + self.pay_for_next_edge(env)
+    }
+
+    /// Tells the newest consumer that has not been told. Returns the cost of that and of reaching the next.
+    pub fn tell_next_consumer(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
+        let mut cost = Time::ZERO;
+        if let Some(consumer) = self.consumers.pop() {
+            cost += build.resolve_edge(consumer, self.was_launched, self.thread, shared, env);
+        }
+        if self.has_told_all() {
+            let length = env.clock.now + cost - self.completed_at;
+            env.recorder.work(
+                shared.rank,
+                self.thread,
+                PhaseKind::Resolve,
+                self.completed_at,
+                length,
+                self.edges,
+            );
+        }
+        cost + self.pay_for_next_edge(env)
+    }
+
+    pub fn has_told_all(&self) -> bool {
+        self.consumers.is_empty()
+    }
+
+    fn pay_for_next_edge(&self, env: &mut Env) -> Time {
+        if self.has_told_all() { Time::ZERO } else { env.meter.pay(env.model.scheduler.edge) }
+    }
+}
