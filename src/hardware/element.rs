@@ -5,7 +5,6 @@ use half::{bf16, f16};
 use crate::workload::Dtype;
 
 /// The element at the start of `bytes`. A plan refuses to compute in `f8`, which reads as a byte.
-#[inline]
 pub(super) fn read(dtype: Dtype, bytes: &[u8]) -> f64 {
     macro_rules! get {
         ($type:ty) => {
@@ -29,7 +28,6 @@ pub(super) fn read(dtype: Dtype, bytes: &[u8]) -> f64 {
 }
 
 /// Stores `value` at the start of `bytes`, rounded as the simulator rounds it.
-#[inline]
 pub(super) fn write(dtype: Dtype, value: f64, bytes: &mut [u8]) {
     let mut put = |from: &[u8]| bytes[..from.len()].copy_from_slice(from);
     match dtype {

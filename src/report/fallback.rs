@@ -8,7 +8,7 @@ use fontdb::{Database, FaceInfo, Style, Weight};
 #[derive(Default)]
 pub(super) struct Fallback {
     fonts: Vec<FontVec>,
-    /// The letters that none of them has either.
+    /// The letters that no installed font has either.
     pub missing: BTreeSet<char>,
 }
 

@@ -101,7 +101,7 @@ impl Figure {
     pub fn png(&self, out: &mut dyn Write) -> io::Result<()> {
         let fallback = Fallback::from_system(self.lacking_letters());
         if let Some(warning) = fallback.warning() {
-            // The picture is worth having even if nobody can be told.
+            // A failure to print the warning must not lose the picture.
             let _ = writeln!(io::stderr(), "{warning}");
         }
         let (width, height) = ((self.width * DOTS) as u32, (self.height * DOTS) as u32);
@@ -116,7 +116,7 @@ impl Figure {
         Ok(writer.finish()?)
     }
 
-    /// Those that the embedded font does not have.
+    /// The figure's letters that the embedded font does not have.
     fn lacking_letters(&self) -> BTreeSet<char> {
         let mut letters = BTreeSet::new();
         for mark in &self.marks {

@@ -7,7 +7,7 @@ use crate::trace::{Interval, SpanKind, Trace, TrackKind};
 
 /// A line of one rank's timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Lane {
+pub(super) enum LaneId {
     Orchestrator,
     Scheduler(u16),
     Core(u32),
@@ -28,33 +28,33 @@ pub(super) enum LaneGroup {
     Fabric,
 }
 
-impl Lane {
+impl LaneId {
     pub fn name(self, trace: &Trace) -> String {
         match self {
-            Lane::Orchestrator if trace.has_fixed_scheduler() => "host".to_owned(),
-            Lane::Orchestrator => "orchestrator".to_owned(),
-            Lane::Scheduler(thread) => trace.layout.thread_name(thread),
-            Lane::Core(core) => trace.layout.core_name(core),
-            Lane::Track(track) => trace.tracks[track as usize].name.clone(),
-            Lane::Transfers => "transfers".to_owned(),
+            LaneId::Orchestrator if trace.has_fixed_scheduler() => "host".to_owned(),
+            LaneId::Orchestrator => "orchestrator".to_owned(),
+            LaneId::Scheduler(thread) => trace.layout.thread_name(thread),
+            LaneId::Core(core) => trace.layout.core_name(core),
+            LaneId::Track(track) => trace.tracks[track as usize].name.clone(),
+            LaneId::Transfers => "transfers".to_owned(),
         }
     }
 
     /// The core that it shows, or that its pipe belongs to.
     pub fn core(self, trace: &Trace) -> Option<u32> {
         match self {
-            Lane::Core(core) => Some(core),
-            Lane::Track(track) => trace.tracks[track as usize].core,
+            LaneId::Core(core) => Some(core),
+            LaneId::Track(track) => trace.tracks[track as usize].core,
             _ => None,
         }
     }
 
     pub fn group(self, trace: &Trace) -> LaneGroup {
         match self {
-            Lane::Orchestrator | Lane::Scheduler(_) => LaneGroup::Runtime,
-            Lane::Core(_) => LaneGroup::Cores,
-            Lane::Transfers => LaneGroup::Fabric,
-            Lane::Track(track) => match trace.tracks[track as usize].kind {
+            LaneId::Orchestrator | LaneId::Scheduler(_) => LaneGroup::Runtime,
+            LaneId::Core(_) => LaneGroup::Cores,
+            LaneId::Transfers => LaneGroup::Fabric,
+            LaneId::Track(track) => match trace.tracks[track as usize].kind {
                 TrackKind::HostThread => LaneGroup::Runtime,
                 TrackKind::Stream | TrackKind::Core => LaneGroup::Streams,
                 TrackKind::Pipe => LaneGroup::Cores,
@@ -64,7 +64,7 @@ impl Lane {
     }
 
     /// What a rank's lanes are sorted by. A core's pipes come straight after it.
-    pub fn order(self, trace: &Trace) -> (Option<u32>, Lane) {
+    pub fn order(self, trace: &Trace) -> (Option<u32>, LaneId) {
         (self.core(trace), self)
     }
 }
@@ -93,26 +93,26 @@ impl Item {
     }
 
     /// Its rank and lane.
-    pub fn place(self, trace: &Trace) -> (u32, Lane) {
+    pub fn place(self, trace: &Trace) -> (u32, LaneId) {
         match self {
-            Item::Submit(task) => (trace.tasks[task as usize].rank, Lane::Orchestrator),
+            Item::Submit(task) => (trace.tasks[task as usize].rank, LaneId::Orchestrator),
             Item::Phase(phase) => {
                 let phase = &trace.simpler.phases[phase as usize];
-                (phase.rank, phase.thread.map_or(Lane::Orchestrator, Lane::Scheduler))
+                (phase.rank, phase.thread.map_or(LaneId::Orchestrator, LaneId::Scheduler))
             }
             Item::Row(row) => {
                 let row = &trace.rows[row as usize];
-                (trace.tasks[row.task as usize].rank, Lane::Core(row.core))
+                (trace.tasks[row.task as usize].rank, LaneId::Core(row.core))
             }
             Item::Execution(execution) => {
                 let task = &trace.tasks[trace.executions[execution as usize].task as usize];
-                (task.rank, Lane::Track(task.track.expect("a checked trace executes only tasks on tracks")))
+                (task.rank, LaneId::Track(task.track.expect("a checked trace executes only tasks on tracks")))
             }
             Item::Span(span) => {
                 let track = trace.spans[span as usize].track;
-                (trace.tracks[track as usize].rank, Lane::Track(track))
+                (trace.tracks[track as usize].rank, LaneId::Track(track))
             }
-            Item::Transfer(transfer) => (trace.transfers[transfer as usize].from_rank, Lane::Transfers),
+            Item::Transfer(transfer) => (trace.transfers[transfer as usize].from_rank, LaneId::Transfers),
         }
     }
 
@@ -176,7 +176,8 @@ impl Item {
     }
 }
 
-/// The bars that the arrows of a task's edges join: its first and its last run. A task that did not run has none.
+/// The bars that the arrows of a task's edges join: its first and its last run. A task that did not run
+/// has none.
 pub(super) fn first_and_last_runs(trace: &Trace) -> Vec<Option<(Item, Item)>> {
     let mut ends: Vec<Option<(Item, Item)>> = vec![None; trace.tasks.len()];
     let rows = (0..trace.rows.len() as u32).map(Item::Row);
@@ -194,8 +195,8 @@ pub(super) fn first_and_last_runs(trace: &Trace) -> Vec<Option<(Item, Item)>> {
 }
 
 /// Sorts items by rank and lane.
-pub(super) fn by_lane(trace: &Trace, items: impl Iterator<Item = Item>) -> Vec<((u32, Lane), Vec<Item>)> {
-    let mut lanes: FxHashMap<(u32, Lane), Vec<Item>> = FxHashMap::default();
+pub(super) fn by_lane(trace: &Trace, items: impl Iterator<Item = Item>) -> Vec<((u32, LaneId), Vec<Item>)> {
+    let mut lanes: FxHashMap<(u32, LaneId), Vec<Item>> = FxHashMap::default();
     for item in items {
         lanes.entry(item.place(trace)).or_default().push(item);
     }

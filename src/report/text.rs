@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// Spells out the characters that would break a line, a terminal or an XML file.
+/// Escapes the characters that would break a line, a terminal or an XML file.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let hidden = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
     if !text.contains(hidden) {
@@ -24,7 +24,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn control_characters_are_spelt_out() {
+    fn control_characters_are_escaped() {
         assert_eq!(printable("a\n\u{1b}é"), "a\\n\\u{1b}é");
     }
 

@@ -67,7 +67,8 @@ impl Parts {
     }
 
     pub fn count(self) -> u32 {
-        // The constant has a hex digit for each value. `count_ones` is slower where the target lacks the instruction.
+        // The constant has a hex digit for each value. `count_ones` is slower where the target lacks
+        // the instruction.
         0x3221_2110 >> (4 * (self.0 & 7)) & 3
     }
 

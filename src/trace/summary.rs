@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::{
     CoreKind, Interval, IntervalSet, Layout, Phase, PhaseKind, RingLevel, Source, SpanKind, Trace, TrackKind,
     Traffic,
@@ -209,7 +211,7 @@ impl Summary {
 /// Captured ranks are launched apart, so each of several counts from its own first submit.
 fn add_orchestration(totals: &mut Totals, trace: &Trace) {
     let are_apart = trace.origin.source == Source::Captured && trace.layout.ranks > 1;
-    let mut by_rank: BTreeMap<u32, Interval> = BTreeMap::new();
+    let mut by_rank: FxHashMap<u32, Interval> = FxHashMap::default();
     for (rank, submit) in trace.tasks.iter().filter_map(|task| Some((task.rank, task.submit?))) {
         by_rank.entry(rank).and_modify(|all| *all = all.hull(submit)).or_insert(submit);
     }
@@ -225,7 +227,7 @@ fn add_simpler_section(totals: &mut Totals, trace: &Trace) {
     for sample in &trace.simpler.ring_samples {
         totals.add_ring_level(sample.ring.into(), sample.level);
     }
-    let mut by_thread: BTreeMap<(u32, u16), Vec<Interval>> = BTreeMap::new();
+    let mut by_thread: FxHashMap<(u32, u16), Vec<Interval>> = FxHashMap::default();
     for phase in &trace.simpler.phases {
         let time = Interval { start: phase.start, end: phase.end };
         match phase.thread {

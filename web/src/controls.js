@@ -1,6 +1,6 @@
 // The mouse, the keyboard and the toolbar.
 
-import { byId, spell } from "./dom.js";
+import { byId, formatTime } from "./dom.js";
 import { findTasks, select, taskName } from "./tasks.js";
 import { setOpen } from "./tree.js";
 
@@ -54,7 +54,12 @@ function showTip(timeline, event) {
   const paint = run.paints[bars.paint[index]].name;
   const owner = task >= 0 ? taskName(run, task) : "";
   const own = task >= 0 && bars.name[index] === run.tasks.kernel[task];
-  const parts = [paint !== name && paint, !own && name, owner, spell(bars.end[index] - bars.start[index])];
+  const parts = [
+    paint !== name && paint,
+    !own && name,
+    owner,
+    formatTime(bars.end[index] - bars.start[index]),
+  ];
   tip.textContent = parts.filter(Boolean).join(" · ");
   const left = Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20);
   Object.assign(tip.style, { left: `${left}px`, top: `${event.clientY + 16}px` });

@@ -45,7 +45,7 @@ export function swatch(colour) {
  * @param {number} step
  * @param {number} size The time that chooses the unit.
  */
-export function spell(ns, step = Math.abs(ns) / 1000, size = Math.abs(ns)) {
+export function formatTime(ns, step = Math.abs(ns) / 1000, size = Math.abs(ns)) {
   if (ns === 0) return "0";
   const [scale, unit] =
     size >= 3e9 ? [1e9, "s"] : size >= 3e6 ? [1e6, "ms"] : size >= 1e3 ? [1e3, "us"] : [1, "ns"];

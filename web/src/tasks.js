@@ -1,6 +1,6 @@
 // Finding tasks, and showing one with its dependencies.
 
-import { byId, element, spell, table } from "./dom.js";
+import { byId, element, formatTime, table } from "./dom.js";
 import { descend } from "./tree.js";
 
 /** The most blocks, producers or consumers that are listed and drawn. */
@@ -89,7 +89,9 @@ function describe({ run, task }, places) {
   const facts = [
     run.ranks.some((each) => each.name) && `rank ${rank[task]}`,
     cores.length > 3 ? `${cores.length} cores` : cores.join(", ") || "on no core",
-    places.length === 1 ? spell(places[0].end - places[0].start) : places.length && `${places.length} rows`,
+    places.length === 1
+      ? formatTime(places[0].end - places[0].start)
+      : places.length && `${places.length} rows`,
     critical[task] && "on the critical path",
   ];
   let previous = NaN;
@@ -100,8 +102,8 @@ function describe({ run, task }, places) {
     return [
       [
         stamps[index],
-        spell(time, 10),
-        since ? `${since > 0 ? "+" : ""}${spell(since, Math.abs(since) / 100)}` : "",
+        formatTime(time, 10),
+        since ? `${since > 0 ? "+" : ""}${formatTime(since, Math.abs(since) / 100)}` : "",
       ],
     ];
   });

@@ -1,6 +1,6 @@
 // The swimlane: which times and lines are on the screen, and what is selected.
 
-import { byId, element, spell } from "./dom.js";
+import { byId, element, formatTime } from "./dom.js";
 import { INK, Painter } from "./painter.js";
 import { descend, linesOf, partition, plant, shownOn, visibleFor } from "./tree.js";
 
@@ -202,7 +202,7 @@ export class Timeline {
     for (const line of lines) this.painter.line(line, line.top - top, scene);
     this.drawSelection(context);
     const [step, end] = [this.length / 1000, this.start + this.length];
-    byId("range").textContent = `${spell(this.start, step)} to ${spell(end, step)}`;
+    byId("range").textContent = `${formatTime(this.start, step)} to ${formatTime(end, step)}`;
   }
 
   /** @param {CanvasRenderingContext2D} grid */
@@ -221,7 +221,7 @@ export class Timeline {
       const x = Math.round(this.xOf(time));
       grid.fillRect(x, 0, 1, this.height);
       ruler.fillRect(x, 8, 1, 16);
-      ruler.fillText(spell(time, step, size), x + 4, 17);
+      ruler.fillText(formatTime(time, step, size), x + 4, 17);
     }
   }
 

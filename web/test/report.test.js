@@ -9,6 +9,7 @@ import { after, afterEach, test } from "node:test";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 
+const STREAMS = fileURLToPath(new URL("../../tests/saved/traces/streams.trace", import.meta.url));
 const HOSTILE = '</script><b>&"=1+1';
 const binary = process.env.TICKMESH ?? fileURLToPath(new URL("../../target/debug/tickmesh", import.meta.url));
 const folder = mkdtempSync(join(tmpdir(), "tickmesh-report-"));
@@ -173,4 +174,12 @@ test("one of 100,000 tasks can be found and reached", async () => {
   await page.keyboard.press("Shift+Enter");
   assert.match(await text(page, "#details"), /^work r1t99999[^]*Producers: 3/);
   assert.match(await text(page, "#range"), /^2\d\.\d+ ms to 2\d\.\d+ ms$/);
+});
+
+test("a task on a stream shows its lane and its launch", async () => {
+  const page = await open(STREAMS, { command: "show", flags: ["--ranks", "1"] });
+  await page.mouse.click(...(await point(page, "stream 7", 25 / 41)));
+  const details = await text(page, "#details");
+  assert.match(details, /gemm t9\s+rank 1 · stream 7 · 11[.0]* .s · on the critical path/);
+  assert.match(details, /Producers: 1\s+launch t8/i);
 });

@@ -16,7 +16,7 @@ use crate::trace::{BlockExecution, IntervalSet, Trace, TraceIndex};
 use crate::workload::Op;
 use crate::workload::graph;
 
-/// Sizes are fitted in these, so that a cost is about as long as a latency.
+/// Sizes are fitted in units of this many bytes, so that a unit's cost is about as long as a latency.
 const BYTES: f64 = 16384.0;
 /// The bytes of one of the arithmetic probe's repeats.
 const VECTOR_BYTES: u64 = 512;
@@ -165,7 +165,7 @@ impl Fit<'_> {
         ((sample.time - setup - step) / sample.turns - steps * step).max(0.0)
     }
 
-    /// `time` is that of [`BYTES`].
+    /// Sets a bandwidth key from the `time` that [`BYTES`] bytes take.
     fn rate(&mut self, key: &str, time: Option<Estimate>, evidence: &str) {
         let rate = |ps: f64| format!("{:.3}GB/s", (BYTES / ps.max(0.0) * 1e3).clamp(1e-3, 1e6)).into();
         if let Some(time) = time.filter(|time| time.value > 0.0) {

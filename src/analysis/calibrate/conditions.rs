@@ -9,7 +9,7 @@ use crate::trace::{Source, Trace};
 
 /// A mechanism counts as off only if a replay with it on uses it this often and the trace never.
 const TELLING: usize = 3;
-/// An overlapped orchestrator is often this many tasks ahead when the schedulers start.
+/// An orchestrator that runs beside the schedulers is often this many tasks ahead when the schedulers start.
 const FEW_TASKS: usize = 16;
 
 /// How many of a run's rows used a mechanism, given whether the recording has dispatch stamps.
@@ -95,7 +95,8 @@ fn serial(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<(
             return Ok(());
         }
     }
-    // A small graph never waits for its orchestrator, so here the rest of the set-up has to tell.
+    // A small graph never waits for its orchestrator, so its timing cannot decide, and the other
+    // settings must.
     if fit.has("runtime.early_dispatch") && !model.runtime.early_dispatch && !model.runtime.pending_slot {
         fit.condition(
             "runtime.serial",

@@ -33,7 +33,7 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     });
     fit.measured("cores.cold_start", cold, &format!("a core's first {from} to start, less `start`"));
 
-    // A row posted just before the end would start late for want of `start`, not of `pickup`.
+    // A row posted just before the previous end is delayed by `start`, so it says nothing about `pickup`.
     let lead = Time((2.0 * start) as u64);
     let pickup = gather(&|run| {
         run.previous

@@ -41,7 +41,7 @@ impl Profile {
     }
 }
 
-/// In units of a negative log-likelihood.
+/// How far replays are from a recording, in units of a negative log-likelihood.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Mismatch {
     pub tasks: f64,
@@ -61,7 +61,7 @@ pub(super) fn between(replays: &[Profile], measured: &Profile, cushion: f64) -> 
         let miss = libm::log((predicted + cushion) / (measured + cushion)) / unit;
         miss * miss / 2.0
     };
-    // Grows slowly for a task that merely took another's turn in a queue.
+    // The logarithm keeps the loss small for a task that merely took another's turn in a queue.
     let task = |(index, &time): (usize, &f64)| {
         libm::log1p(square(
             mean(&|replay| replay.times.get(index).copied().unwrap_or_default()),

@@ -25,7 +25,7 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
             gaps.extend(rest);
         }
     }
-    // Cold code is slow in proportion to its length, which would pass for a cost of its edges.
+    // The first submit runs cold code, whose extra time would be mistaken for a cost of its edges.
     let (cold, warm): (Vec<Gap>, Vec<Gap>) = gaps.into_iter().partition(|gap| gap.counts[COLD] > 0.0);
     for (key, estimate) in KEYS.into_iter().zip(regression::fit(&warm, fit.costs("orchestrator", KEYS))) {
         fit.measured(
@@ -104,7 +104,7 @@ fn submits(timeline: &Timeline, pays_edges: bool) -> (Option<Gap>, Vec<Gap>) {
     (opening, gaps)
 }
 
-/// When the schedulers began. It shows only where a task was waiting for them.
+/// Fits when the schedulers began. A trace shows that only if a task was already waiting for them.
 fn start(timelines: &[Timeline], fit: &mut Fit) {
     let model = fit.model();
     let (mut starts, mut held) = (Vec::new(), 0);
@@ -137,7 +137,8 @@ fn start(timelines: &[Timeline], fit: &mut Fit) {
         if ended <= first && began - ended < ended.scaled(0.1) && queued < ended.scaled(0.5) {
             held += 1;
         } else {
-            // A thread that took the first task at once may have been there for any time before.
+            // If a thread took the first task at once, it may have started any time earlier, so this is
+            // only a bound.
             starts.push(
                 if began > queued.scaled(1.02) { began } else { began.min(model.scheduler.start.mean) }.0
                     as f64,

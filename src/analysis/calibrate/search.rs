@@ -1,6 +1,6 @@
 //! Fitting by simulation, for the costs that a trace does not record.
 //!
-//! A schedule is chaotic, so the loss is jagged and a descent stops in the first pothole. The
+//! A schedule is chaotic, so the loss is jagged and a descent stops at the first local minimum. The
 //! cross-entropy method follows the mean of the best quarter of a cloud of trials, which smooths it.
 
 use rayon::prelude::*;
@@ -14,7 +14,7 @@ use crate::engine::{Stream, Time};
 use crate::error::Result;
 use crate::model::{Model, Override};
 
-/// Costs that move together keep the search from chasing what the data cannot tell apart.
+/// The costs in a group are scaled together, because the data cannot tell them apart.
 const GROUPS: &[&[&str]] = &[
     &["scheduler.complete"],
     &["scheduler.contention"],
@@ -111,14 +111,15 @@ impl<'a> Search<'a> {
             .all(|(key, _)| key.starts_with("orchestrator.") || *key == "scheduler.start")
     }
 
-    /// Finds the best point, after dropping the groups that it turns out the data leave free.
+    /// Finds the best point, after dropping the groups that the data do not constrain.
     fn minimise(&mut self) -> Result<Point> {
         let mut best = self.evolve()?;
         let mut least = self.settled(&best)?.total();
         for index in (0..best.len()).rev() {
             let unmoved = moved(&best, index, -best[index]);
             let gain = self.settled(&unmoved)?.total() - least;
-            // An orchestrator that keeps ahead leaves no mark, so the data may bound it on one side only.
+            // An orchestrator that stays ahead delays no task, so the data may bound its cost on one
+            // side only.
             let is_free = match self.is_orchestration(index) {
                 true => gain < SIGNIFICANT,
                 false => gain < SIGNIFICANT / 4.0 && self.reach(&best, index)? >= PRIOR_WIDTH,
@@ -138,7 +139,7 @@ impl<'a> Search<'a> {
         let (mut centre, mut width) =
             (vec![0.0; self.groups.len()], vec![PRIOR_WIDTH * 0.8; self.groups.len()]);
         for generation in (0..GENERATIONS).take_while(|_| !self.groups.is_empty()) {
-            // Mirrored pairs, so that a cost that does not matter does not drift.
+            // Trials come in mirrored pairs, so that a cost that does not matter does not drift.
             let mut points = Vec::new();
             for _ in 0..trials / 2 {
                 let step: Point = width.iter().map(|width| width * stream.normal()).collect();
@@ -156,7 +157,8 @@ impl<'a> Search<'a> {
                 let mean = |of: &dyn Fn(f64) -> f64| {
                     judged.iter().map(|(_, point)| of(point[group])).sum::<f64>() / judged.len() as f64
                 };
-                // Measured from the old centre, the cloud stays wide for as long as it is moving.
+                // The spread is measured from the old centre, so the trials stay wide apart while the
+                // centre is moving.
                 let spread = libm::sqrt(mean(&|at| (at - centre[group]) * (at - centre[group])));
                 width[group] = 0.3 * width[group] + 0.6 * spread;
                 centre[group] = 0.3 * centre[group] + 0.7 * mean(&|at| at);
@@ -179,7 +181,7 @@ impl<'a> Search<'a> {
         Ok(prior + self.mismatch(point, seeds)?.total())
     }
 
-    /// Over enough seeds to compare two points.
+    /// The mismatch at a point, over enough seeds to compare it with another.
     fn settled(&self, point: &[f64]) -> Result<Mismatch> {
         self.mismatch(point, 0..(self.budget as u64 / 8).clamp(1, 16))
     }

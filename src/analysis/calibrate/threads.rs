@@ -77,7 +77,7 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     );
 }
 
-/// What handling the finish of these rows, all on one core, pays for.
+/// How many of each cost a thread pays to handle the finish of these rows, which are all on one core.
 fn handling(runs: &[CoreTurn], crowd: f64) -> Counts {
     let mut counts = Counts::default();
     (counts[POLL], counts[COMPLETE], counts[CONTENTION]) = (1.0, runs.len() as f64, crowd);
@@ -106,7 +106,7 @@ fn crowds(runs: &[CoreTurn], layout: &Layout, costs: &Counts) -> BTreeMap<(Time,
 #[derive(Default)]
 struct Gaps {
     warm: Vec<Observation<{ KEYS.len() }>>,
-    /// Those that follow a rank's first finish.
+    /// The gaps that follow a rank's first finish.
     cold: Vec<Observation<{ KEYS.len() }>>,
 }
 
@@ -167,7 +167,8 @@ impl<'t> SchedulerStamps<'_, 't> {
         }
     }
 
-    /// How many cores in a range of the sweep are read at `now`. One behind its gate is not.
+    /// How many cores in a range of the sweep are polled at `now`. A core whose row is still gated is
+    /// skipped.
     fn polled(&self, turns: std::ops::Range<usize>, now: Time) -> f64 {
         let is_polled = |rows: &&Vec<&BlockExecution>| {
             rows.first()

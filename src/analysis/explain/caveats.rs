@@ -1,9 +1,7 @@
 //! What a trace did not record, and where that time went instead.
 
 use super::{Cause, Segment};
-use crate::trace::IntervalSet;
-use crate::trace::TraceIndex;
-use crate::trace::{Interval, Source};
+use crate::trace::{Interval, IntervalSet, Source, TraceIndex};
 
 /// A smaller share of the latency would not change what a reader concludes.
 const NOTABLE: f64 = 0.05;

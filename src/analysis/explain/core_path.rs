@@ -5,8 +5,7 @@ use serde::Serialize;
 
 use super::ns;
 use crate::engine::Time;
-use crate::trace::Interval;
-use crate::trace::TraceIndex;
+use crate::trace::{Interval, TraceIndex};
 
 /// From the last task to end, through whatever held each one up last. It sums to the makespan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]

@@ -7,9 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::remote::RemoteCall;
 use crate::engine::Time;
-use crate::trace::IntervalSet;
-use crate::trace::{BlockExecution, Interval, Span, SpanKind, Transfer};
-use crate::trace::{Groups, TraceIndex};
+use crate::trace::{BlockExecution, Groups, Interval, IntervalSet, Span, SpanKind, TraceIndex, Transfer};
 
 pub(super) struct Fabric<'a> {
     index: &'a TraceIndex<'a>,

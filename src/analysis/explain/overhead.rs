@@ -5,9 +5,7 @@ use serde::Serialize;
 use super::core_path::{CorePath, core_path};
 use super::ns;
 use crate::engine::Time;
-use crate::trace::IntervalSet;
-use crate::trace::TraceIndex;
-use crate::trace::{BlockExecution, CoreKind, Interval};
+use crate::trace::{BlockExecution, CoreKind, Interval, IntervalSet, TraceIndex};
 
 /// A metric is absent where the trace lacks the stamps that it needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

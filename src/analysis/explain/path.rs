@@ -13,9 +13,7 @@ use super::tracks;
 use super::vacancies::Vacancies;
 use super::{Cause, Segment};
 use crate::engine::Time;
-use crate::trace::IntervalSet;
-use crate::trace::TraceIndex;
-use crate::trace::{BlockExecution, CoreKind, EdgeKind, Execution, Interval, Shape};
+use crate::trace::{BlockExecution, CoreKind, EdgeKind, Execution, Interval, IntervalSet, Shape, TraceIndex};
 
 /// What the path was waiting for at the cursor.
 #[derive(Clone, Copy)]
@@ -224,7 +222,8 @@ impl<'a> Walk<'a> {
             let Pause { interval, awaits } = self.pauses[rank as usize][number];
             self.blame(Cause::Orchestration, task, interval.end);
             match awaits {
-                // Stamps that contradict each other could name a later task, and following it might never end.
+                // Stamps that contradict each other could name a later task, and following it might
+                // never end.
                 Awaits::Task(Some(awaited)) if awaited < task => return Some(Target::Task(awaited)),
                 Awaits::Task(_) => {}
                 Awaits::Room => {

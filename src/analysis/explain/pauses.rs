@@ -1,8 +1,7 @@
 //! When each rank's orchestrator was waiting, and for what.
 
 use crate::engine::Time;
-use crate::trace::TraceIndex;
-use crate::trace::{Interval, PhaseKind};
+use crate::trace::{Interval, PhaseKind, TraceIndex};
 
 #[derive(Clone, Copy)]
 pub(super) struct Pause {

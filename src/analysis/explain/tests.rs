@@ -16,7 +16,8 @@ impl Run {
         Run(Trace { layout, kernels: vec!["k".to_owned()], labels: vec!["x".to_owned()], ..Trace::default() })
     }
 
-    /// A task that is submitted by `submitted`, with a row for each core and its dispatch, start, end and finish.
+    /// A task that is submitted by `submitted`, with a row for each core and its dispatch, start, end
+    /// and finish.
     fn task(mut self, submitted: u64, after: &[u32], rows: &[(u32, [u64; 4])]) -> Run {
         let task = self.0.tasks.len() as u32;
         let submit = Some(Interval { start: Time::ZERO, end: Time::from_us(submitted) });

@@ -5,8 +5,7 @@ use serde::Serialize;
 use super::ns;
 use super::vacancies::Vacancies;
 use crate::engine::Time;
-use crate::trace::Interval;
-use crate::trace::TraceIndex;
+use crate::trace::{Interval, TraceIndex};
 
 /// Sums over rows, so they can exceed the latency.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

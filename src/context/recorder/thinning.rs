@@ -19,7 +19,8 @@ pub(super) struct Thinning {
 }
 
 impl Thinning {
-    /// Past the limit, a scheduler's phase is merged into the thread's last, if they touch and are of one kind.
+    /// Past the limit, a scheduler's phase is merged into the thread's last, if they touch and are of
+    /// one kind.
     pub fn phase(&mut self, trace: &mut Trace, phase: Phase) {
         let phases = &mut trace.simpler.phases;
         if let Some(thread) = phase.thread.filter(|_| phases.len() >= EXACT) {

@@ -62,7 +62,7 @@ pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Na
     Ok(ChipRun { trace, counter: run.clock.map(|_| clock) })
 }
 
-/// No field names the chip in most files, but the two differ in their counters and their sizes.
+/// Most files do not name the chip, but a2a3 and a5 differ in their counter frequencies and core counts.
 fn origin(run: &Run, layout: &Layout) -> Origin {
     let is_a5 = match (&run.platform, run.clock) {
         (Some(platform), _) => platform.starts_with("a5"),
@@ -88,13 +88,13 @@ impl Clock {
         self.between(self.zero, stamp)
     }
 
-    /// The length is rounded by itself, so that it does not depend on the start.
+    /// An interval's length is rounded apart from its start, so that equal lengths in ticks stay equal.
     fn span(self, start: Tick, end: Tick) -> Interval {
         Interval { start: self.at(start), end: self.at(start) + self.between(start, end) }
     }
 }
 
-/// What names a task: its kernel on each core, or else its kind.
+/// What a task's name is made from: the kernel on each of its cores, or its kind if it has no kernel.
 type Naming = ([Option<Kernel>; 3], &'static str);
 
 struct Builder<'a> {

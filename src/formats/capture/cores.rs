@@ -14,7 +14,7 @@ const USUAL_CLUSTERS: [u32; 4] = [24, 28, 32, 36];
 pub(super) struct Cores {
     /// Every core's kind, where the file lists them all.
     pub kinds: Vec<CoreKind>,
-    /// Otherwise, the kinds of those that it names.
+    /// The kinds of the cores that the file names, for a file that does not list them all.
     named: BTreeMap<u32, CoreKind>,
     /// Each core's scheduler thread, or -1.
     pub threads: Vec<i16>,

@@ -1,4 +1,4 @@
-//! Telling a run of simpler's CPU simulator from one on a chip.
+//! Tells a run of simpler's CPU simulator from one on a chip.
 //!
 //! Both write the same files, with the same counter frequency. But the simulator has a fixed width,
 //! and its cores and schedulers are threads that wait for the host's operating system.
@@ -12,7 +12,7 @@ const CLUSTERS: u32 = 8;
 const SLOW_HAND_OFF: Time = Time::from_us(20);
 const LONG_KERNEL: Time = Time::from_us(10_000);
 
-/// Sets `cpu_simulator` on two signs, since a chip can show any one of them. A lone sign gets a note.
+/// Sets `cpu_simulator` only if two signs agree, since a chip can show any one. A lone sign gets a note.
 pub(super) fn judge(trace: &mut Trace, platform: Option<&str>) {
     let mut signs = Vec::new();
     let stated = platform.filter(|platform| platform.ends_with("sim"));
@@ -42,7 +42,7 @@ pub(super) fn judge(trace: &mut Trace, platform: Option<&str>) {
     }
 }
 
-/// What nine hand-offs in ten take at least, if that is slow. A busy chip has many slow ones too,
+/// The tenth percentile of the hand-off times, if it is slow. A busy chip has many slow ones too,
 /// behind pending slots and gates, so only the quickest tell.
 fn slow_hand_off(trace: &Trace, time: fn(&BlockExecution) -> Option<Time>) -> Option<Time> {
     let mut times: Vec<Time> = trace.rows.iter().filter_map(time).collect();

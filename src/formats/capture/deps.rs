@@ -55,7 +55,7 @@ pub(super) struct Link {
 }
 
 impl Link {
-    /// Before there were flags, the runtime gave every edge both.
+    /// A file without flags is from a runtime in which every edge both waited and retained.
     pub fn unflagged(pred: Id, succ: Id) -> Link {
         Link { pred, succ, waits: true, retains: true, has_unknown_flag: false }
     }
@@ -136,12 +136,12 @@ impl Graph {
         self.tasks.as_deref().unwrap_or_default()
     }
 
-    /// Whether it claims to list every task. An empty list beside edges is as good as none.
+    /// Whether the graph claims to list every task. An empty list in a graph with edges makes no such claim.
     pub fn has_list(&self) -> bool {
         self.tasks.as_ref().is_some_and(|tasks| !tasks.is_empty() || self.edges.is_empty())
     }
 
-    /// What is odd about it, as the graph of a run under `runtime`.
+    /// Notes on whatever is odd in this graph, for a run under `runtime`.
     pub fn notes(&self, runtime: Option<&str>) -> Vec<String> {
         let mut notes = Vec::new();
         let strange = self.edges.iter().filter(|link| link.has_unknown_flag).count() as u64;

@@ -9,7 +9,7 @@ use crate::trace::{Edge, Trace};
 #[derive(Default)]
 pub(super) struct Oddities {
     pub timed: u64,
-    /// Those that ran, and that the graph's list of tasks lacks.
+    /// The tasks that ran but are missing from the graph's list.
     pub unlisted: u64,
     pub untimed: u64,
     pub miscounted: u64,

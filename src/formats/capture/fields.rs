@@ -1,4 +1,4 @@
-//! Values that upstream's files spell in more than one way.
+//! Values that upstream's files write in more than one way.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// One of a set of words, such as a flag or a kind, as upstream spells it: in lower case, with `_`
+/// One of a set of words, such as a flag or a kind, as upstream writes it: in lower case, with `_`
 /// between its parts.
 pub(super) fn word(text: &str) -> Cow<'_, str> {
     let text = text.trim();
@@ -83,8 +83,8 @@ pub(super) struct Columns<const FIXED: usize> {
 
 impl<'de, const FIXED: usize> Deserialize<'de> for Columns<FIXED> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Row<const FIXED: usize>;
-        impl<'de, const FIXED: usize> Visitor<'de> for Row<FIXED> {
+        struct RowVisitor<const FIXED: usize>;
+        impl<'de, const FIXED: usize> Visitor<'de> for RowVisitor<FIXED> {
             type Value = Columns<FIXED>;
 
             fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -104,7 +104,7 @@ impl<'de, const FIXED: usize> Deserialize<'de> for Columns<FIXED> {
                 Ok(row)
             }
         }
-        deserializer.deserialize_seq(Row)
+        deserializer.deserialize_seq(RowVisitor)
     }
 }
 

@@ -40,7 +40,8 @@ const PREFIXES: &[(&str, Content)] = &[
 const PYTORCH_WORDS: [&str; 3] = ["\"deviceProperties\"", "\"distributedInfo\"", "\"cpu_op\""];
 
 impl Content {
-    /// Reads as far as the first key that tells, so a file that breaks later is still known.
+    /// Reads only up to the first key that identifies the file, so one that is damaged later is still
+    /// identified.
     pub fn of(text: &str) -> Option<Content> {
         let mut found = None;
         let sniffer = Sniffer { found: &mut found, in_tasks: false };

@@ -66,7 +66,7 @@ pub(super) fn refusal(folder: &Path) -> Result<Error> {
     Ok(Error::new(folder.display(), format!("this folder is not a capture: {cause}")))
 }
 
-/// Goes by names alone, so that a folder of unrelated files is not read through.
+/// Only the files' names are looked at, so that a folder of unrelated files is not read through.
 fn looks_like_capture(path: &Path) -> bool {
     let is_sign = |entry: &PathBuf| {
         Content::by_name(entry).is_some_and(Content::is_timings)

@@ -237,7 +237,7 @@ fn ranks<'a>(folders: impl Iterator<Item = &'a RankFolder>) -> BTreeSet<u32> {
     folders.map(|folder| folder.rank).collect()
 }
 
-/// The names of those of `all` that have none of these folders.
+/// Names the ranks in `all` that have none of these folders.
 fn absent(all: &BTreeSet<u32>, folders: &[&RankFolder]) -> Option<String> {
     let present = ranks(folders.iter().copied());
     let names: Vec<String> = all.difference(&present).map(|rank| format!("rank{rank}")).collect();

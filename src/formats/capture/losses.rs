@@ -1,11 +1,11 @@
-//! The counters in which the profiler owns up to records that it lost.
+//! The counters in which the profiler reports the records that it lost.
 
 use serde::Deserialize;
 
 use super::fields::word;
 use crate::engine::units::counted;
 
-/// Of one scheduler's stream of phases.
+/// The counters of one scheduler's stream of phases.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct StreamLosses {
@@ -13,7 +13,7 @@ pub(super) struct StreamLosses {
     pub truncated: bool,
 }
 
-/// `metadata.host_capture`, of the submits that the host timed.
+/// `metadata.host_capture`, which counts the submits that the host timed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct HostLosses {
@@ -24,7 +24,7 @@ pub(super) struct HostLosses {
     error: Option<String>,
 }
 
-/// `metadata.collection`, of the buffers that the host fetched from the chip.
+/// `metadata.collection`, which counts the buffers that the host fetched from the chip.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct CollectionLosses {

@@ -12,7 +12,7 @@ use super::run::{CoreRow, HOST_BUILD_GRAPH, Kernel, Run, Tick, from_us};
 use crate::error::{Error, Result};
 use crate::io::parse_json;
 
-/// Core lanes are ten apart from here, and overlapping bars spill into those between.
+/// The ids of core lanes start here and are ten apart. Overlapping bars spill into the ids between.
 const FIRST_CORE_LANE: u64 = 10_000;
 
 #[derive(Deserialize)]
@@ -83,11 +83,11 @@ impl Event<'_> {
 #[derive(Default)]
 struct Reader<'a> {
     run: Run,
-    /// Their names, as words.
+    /// Each process's name, normalised by [`word`].
     processes: FxHashMap<Id, Cow<'a, str>>,
     lanes: FxHashMap<(Id, Id), &'a str>,
     kernels: FxHashMap<&'a str, u32>,
-    /// Task, core, dispatch and finish.
+    /// Each dispatch, as its task, its core, its time, and the time of its finish.
     scheduled: Vec<(Id, u64, Tick, Tick)>,
 }
 

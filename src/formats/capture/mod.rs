@@ -87,7 +87,7 @@ fn load_file(path: &Path) -> Result<Vec<Trace>> {
     if let Some(what) = foreign::binary(path) {
         return refuse(what);
     }
-    // A file too damaged to tell is taken by its name, so that the right reader reports it.
+    // A file that is too damaged to identify is classed by its name, so that the right reader reports it.
     let content = Content::of_file(path).or_else(|| Content::by_name(path)).unwrap_or(Content::Records);
     if matches!(content, Content::Deps | Content::Names)
         && let Some(mut files) = Files::inside(folder::parent(path))?

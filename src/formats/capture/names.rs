@@ -10,7 +10,7 @@ use super::folder;
 use crate::error::Result;
 use crate::io::{parse_json, read_text};
 
-/// The tier whose map is keyed by kernel id. The host's is keyed by callable.
+/// The runtime tier whose name map is keyed by kernel id. The host tier's map is keyed by callable.
 const CHIP_TIER: u32 = 2;
 
 /// Kernel names by id.

@@ -40,7 +40,7 @@ impl Nodes {
     }
 
     /// A ring counts from 0, so an id that nothing names is an allocation that nothing used.
-    /// Where most ids of a ring would be such gaps, they are not counts.
+    /// If most of a ring's ids would be such gaps, its ids are not consecutive, and no gap is filled.
     fn fill_gaps(&mut self) {
         for ring in 0..RINGS as u64 {
             let locals = self.ids.iter().filter(|id| id.0 >> 32 == ring).map(|id| u64::from(id.0 as u32));
@@ -96,7 +96,8 @@ pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
     Ok(Order { ids, index: nodes.index, edges, is_stated: stated > 0 })
 }
 
-/// Submit records place allocations too, so they win unless some are missing.
+/// Submit records also order the allocations, so they are preferred to the graph's list unless some are
+/// missing.
 fn stated(run: &Run, graph: Option<&Graph>) -> Nodes {
     let mut submits: Vec<_> = run.submits.iter().collect();
     submits.sort_by_key(|submit| submit.index);

@@ -12,7 +12,8 @@ use crate::engine::units::counted;
 use crate::error::Result;
 use crate::trace::{BlockExecution, Edge, Interval, Layout, Phase, Task, Trace};
 
-/// Counters are taken for one clock only if that adds at most this share to the longest rank's makespan.
+/// The ranks' counters are treated as one clock only if that adds at most this share to the longest
+/// rank's makespan.
 const STRETCH: f64 = 0.01;
 
 const REPLAY: &str = "a replay starts all ranks together and runs each by itself: a wait for another rank inside a \
@@ -135,7 +136,7 @@ fn shifted(span: Interval, offset: Time) -> Interval {
     Interval { start: span.start + offset, end: span.end + offset }
 }
 
-/// Each note once, and with its ranks unless all have it.
+/// Lists each note once, and names its ranks unless all ranks have it.
 fn joint_notes(chips: &[RankRun]) -> Vec<String> {
     let mut notes: Vec<(&String, Vec<String>)> = Vec::new();
     for (rank, (_, run)) in chips.iter().enumerate() {

@@ -144,7 +144,7 @@ impl Runs {
     }
 }
 
-/// A fault's place in the file, and its cause.
+/// The key of a mistake in the file, and its cause.
 type Refusal = (String, String);
 
 pub(super) fn read(path: &Path, text: &str) -> Result<Vec<Run>> {
@@ -307,10 +307,10 @@ impl File<'_> {
             .runtime
             .clone()
             .or_else(|| self.streams().find_map(|stream| stream.runtime.clone()));
-        let spelt = |name: String| word(&name).into_owned();
-        run.runtime = stated.map(spelt).or(is_hosted.then(|| HOST_BUILD_GRAPH.to_owned()));
+        let normalised = |name: String| word(&name).into_owned();
+        run.runtime = stated.map(normalised).or(is_hosted.then(|| HOST_BUILD_GRAPH.to_owned()));
         let platform = self.streams().find_map(|stream| stream.platform.clone());
-        run.platform = platform.or_else(|| self.metadata.platform.clone()).map(spelt);
+        run.platform = platform.or_else(|| self.metadata.platform.clone()).map(normalised);
         run.notes.extend(on_host.map(|total| {
             format!("the host's submits took {total} on its own clock, so only their order is kept")
         }));

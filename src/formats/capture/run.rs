@@ -43,9 +43,9 @@ pub(super) struct Run {
 
 pub(super) struct CoreRow {
     pub task: Id,
-    /// As the file numbers it.
+    /// The core, as the file numbers it.
     pub core: u32,
-    /// Its place among its core's dispatches.
+    /// The row's position among its core's dispatches.
     pub turn: i64,
     pub kernel: Option<Kernel>,
     pub dispatch: Option<Tick>,

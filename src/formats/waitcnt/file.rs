@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Op, Operand, Row, Rule, Schedule};
+use super::{Op, Operand, Rule, Schedule, TableRow};
 use crate::error::Result;
 use crate::io::Document;
 use crate::trace::Diagnostic;
@@ -149,7 +149,7 @@ impl Schedule {
         items.iter().enumerate().map(convert).collect()
     }
 
-    fn row(&self, RowFile { row: name, at }: &RowFile, sync: &[Op]) -> Result<Row> {
+    fn row(&self, RowFile { row: name, at }: &RowFile, sync: &[Op]) -> Result<TableRow> {
         let fail =
             |cause: String| Err(self.document.error(&["schedule"], format!("the row `{name}` {cause}")));
         if self.rows.iter().any(|row| row.name == *name) {
@@ -172,10 +172,10 @@ impl Schedule {
             }
             None => sync.to_vec(),
         };
-        Ok(Row { name: name.clone(), entries: at.iter().copied().zip(ops).collect() })
+        Ok(TableRow { name: name.clone(), entries: at.iter().copied().zip(ops).collect() })
     }
 
-    /// Each rule needs some rows to tell who uses a read.
+    /// Checks that the table has the rows from which the rules tell which instruction uses a read.
     fn check_rows(&self) -> Result<()> {
         for (name, op) in READS.into_iter().filter(|read| self.row_of(read.1).is_none()) {
             let feeds =
@@ -198,7 +198,7 @@ impl Schedule {
     /// What is odd about the table, though it can be judged.
     pub(super) fn warnings(&self) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
-        for Row { name, entries } in &self.rows {
+        for TableRow { name, entries } in &self.rows {
             let mut warn = |kind, what: &str| {
                 let warning = Diagnostic::warning(kind, format!("the row `{name}` {what}"));
                 warnings.push(warning.with("row", name.as_str()));

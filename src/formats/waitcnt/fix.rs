@@ -2,7 +2,7 @@
 
 use super::file::SYNC;
 use super::rules::{Failure, Issued, LOOPS, Unrolled};
-use super::{Counter, Loop, Op, Row, Schedule};
+use super::{Counter, Loop, Op, Schedule, TableRow};
 
 pub(super) struct Fix {
     pub words: String,
@@ -10,7 +10,8 @@ pub(super) struct Fix {
 }
 
 impl Unrolled<'_> {
-    /// Of the edits that make this read safe, the gentlest that leaves the fewest others unsafe.
+    /// Chooses the edit that makes this read safe and leaves the fewest others unsafe. Ties go to the
+    /// mildest.
     pub fn fix(&self, failure: &Failure) -> Option<Fix> {
         let candidates =
             [self.retune_tail(failure), self.tighten(failure), self.insert(failure), self.hoist(failure)];
@@ -146,7 +147,7 @@ impl Unrolled<'_> {
 impl Schedule {
     fn add_sync(&mut self, index: i64, ops: &[Op]) {
         let row = self.rows.iter().position(|row| row.name == SYNC).unwrap_or_else(|| {
-            self.rows.insert(0, Row { name: SYNC.to_owned(), entries: Vec::new() });
+            self.rows.insert(0, TableRow { name: SYNC.to_owned(), entries: Vec::new() });
             0
         });
         let entries = &mut self.rows[row].entries;

@@ -29,7 +29,7 @@ pub(crate) struct Schedule {
     nll_shift: u32,
     nll_zero_dscnt: bool,
     /// In table order, which breaks ties at one index.
-    rows: Vec<Row>,
+    rows: Vec<TableRow>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -40,7 +40,7 @@ enum Rule {
 }
 
 #[derive(Clone, Debug)]
-struct Row {
+struct TableRow {
     name: String,
     /// Each instruction, and the MFMA that it follows; -1 is before the first.
     entries: Vec<(i64, Op)>,
@@ -126,7 +126,7 @@ impl Schedule {
     }
 
     /// The first row whose instructions are `op`.
-    fn row_of(&self, op: Op) -> Option<&Row> {
+    fn row_of(&self, op: Op) -> Option<&TableRow> {
         self.rows.iter().find(|row| row.entries.iter().any(|entry| entry.1 == op))
     }
 

@@ -26,7 +26,7 @@ const TRACKS: [&str; 4] = ["MFMA", "local reads", "global reads", "waits"];
 #[derive(Clone, Copy, Debug, Default)]
 struct Lap {
     time: Time,
-    /// On `dscnt`, on `vlcnt`, and while other instructions took the issue slots.
+    /// The time stalled on `dscnt`, stalled on `vlcnt`, and spent issuing other instructions.
     stalls: [Time; 3],
 }
 
@@ -139,7 +139,7 @@ impl<'a> Wave<'a> {
 }
 
 impl Iteration {
-    /// To a tenth of a cycle, which hides the rounding of each cost to a picosecond.
+    /// Rounds to a tenth of a cycle, which hides the rounding of each cost to a picosecond.
     fn new(name: &str, lap: Lap, count: u64, clock: Hertz) -> Iteration {
         let cycles = |time: Time| (time.ps() as f64 * clock.0 as f64 / 1e11 / count as f64).round() / 10.0;
         Iteration { name: name.to_owned(), cycles: cycles(lap.time), stalls: lap.stalls.map(cycles) }
@@ -161,7 +161,7 @@ impl Iteration {
 }
 
 impl Timing {
-    /// Changes whenever any instruction's time does.
+    /// A digest that changes whenever any instruction's time does.
     pub fn digest(&self) -> u64 {
         self.trace
             .spans

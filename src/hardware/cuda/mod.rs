@@ -50,7 +50,7 @@ struct Launch {
     tables: [Table; TABLES],
     tensors: u64,
     maps: Table,
-    /// Reading all of it empties L2 of tensors, as it is at the start of a simulation.
+    /// Memory that is read before a run to evict the tensors from L2, as a simulation starts with L2 empty.
     scratch: Table,
     events: u64,
     /// A word on which the blocks meet before the clock starts.

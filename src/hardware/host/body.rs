@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::data::Memory;
-use super::{SHARED_BYTES, Thread};
+use super::{ActorThread, SHARED_BYTES};
 use crate::hardware::instruction::{Instruction, MAX_LANES, Op, flag};
 use crate::hardware::plan::Plan;
 use crate::hardware::protocol::{BlockEntry, Count, EventKind, Queue};
@@ -17,13 +17,13 @@ pub(super) struct Core {
     shared: Vec<u8>,
     barriers: Vec<Barrier>,
     meetings: [u32; 1 + MAX_LANES as usize],
-    lanes: Vec<Lane>,
+    lanes: Vec<LaneState>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Lane {
+struct LaneState {
     next: u32,
-    /// Whether it has begun that instruction, and when, if the instruction needs to know.
+    /// Set once the lane has begun that instruction. It holds the time if the instruction needs one.
     since: Option<u64>,
     /// The engine has done its posts once it has served this many.
     posted: u64,
@@ -51,21 +51,21 @@ impl Barrier {
 }
 
 impl Core {
-    /// Its memory's pages are touched now.
+    /// Touches the memory's pages, so that no page fault falls inside the run.
     pub fn new(plan: &Plan) -> Core {
         let bytes = if plan.instructions.is_empty() { 0 } else { SHARED_BYTES as usize };
         Core { shared: vec![u8::MAX; bytes], ..Core::default() }
     }
 
     /// False if the run was stopped first.
-    pub fn run(&mut self, thread: &mut Thread, block: &BlockEntry) -> bool {
+    pub fn run(&mut self, thread: &mut ActorThread, block: &BlockEntry) -> bool {
         let plan = thread.plan;
         let (starts, arrivals) = plan.setups[block.setup as usize..].split_at(block.lanes as usize);
         self.barriers.clear();
         self.barriers.extend(arrivals[..block.barriers as usize].iter().copied().map(Barrier::new));
         self.meetings.fill(0);
         let mut lanes = std::mem::take(&mut self.lanes);
-        lanes.extend(starts.iter().map(|&next| Lane { next, ..Lane::default() }));
+        lanes.extend(starts.iter().map(|&next| LaneState { next, ..LaneState::default() }));
         while !lanes.is_empty() {
             let (mut progressed, mut is_late) = (false, false);
             lanes.retain_mut(|lane| {
@@ -87,7 +87,7 @@ impl Core {
     }
 
     /// False while the lane must wait.
-    fn step(&mut self, thread: &mut Thread, lane: &mut Lane, instruction: &Instruction) -> bool {
+    fn step(&mut self, thread: &mut ActorThread, lane: &mut LaneState, instruction: &Instruction) -> bool {
         let &Instruction { count, value, task, barrier, .. } = instruction;
         let (machine, barrier) = (&thread.plan.machine, usize::from(barrier));
         let mut memory = Memory { tensors: &thread.shared.tensors, shared: &mut self.shared };
@@ -143,7 +143,7 @@ impl Core {
     }
 }
 
-impl Thread<'_> {
+impl ActorThread<'_> {
     /// Does an instruction's work on memory, and times it if it is a transfer.
     pub(super) fn perform(&mut self, memory: &mut Memory, instruction: &Instruction) {
         let start = instruction.has(flag::TRANSFER).then(|| self.now());
@@ -153,7 +153,7 @@ impl Thread<'_> {
         }
     }
 
-    /// Says where it was when the run went wrong.
+    /// Logs the instruction that this actor had reached when the run went wrong.
     pub(super) fn report(&mut self, kind: EventKind, instruction: u32) {
         let now = self.now();
         self.record(kind, self.rank, instruction, now, now);

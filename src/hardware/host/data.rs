@@ -60,7 +60,7 @@ impl Memory<'_> {
         values
     }
 
-    /// Values that are too few repeat.
+    /// If there are fewer values than elements, the values repeat.
     fn write(&mut self, region: &Region, values: &[f64]) {
         let (mut values, mut run) = (values.iter().cycle(), Vec::new());
         for bytes in region.runs() {

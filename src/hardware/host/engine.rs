@@ -2,16 +2,16 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::Thread;
+use super::ActorThread;
 use super::data::Memory;
 use crate::hardware::instruction::{Op, flag};
 use crate::hardware::protocol::{Count, Event, EventKind, Queue};
 
-pub(super) fn run(mut thread: Thread) -> Vec<Event> {
+pub(super) fn run(mut thread: ActorThread) -> Vec<Event> {
     let (machine, rank) = (thread.plan.machine, thread.rank);
     thread.start(0);
     loop {
-        // Read first: every post is queued before its task is complete.
+        // This is read before the queue, because every post is queued before its task is complete.
         let is_over = thread.word(machine.unfinished(rank)).load(Acquire) == 0;
         if let Some(post) = thread.pop(Queue::Posts) {
             serve(&mut thread, post);
@@ -29,7 +29,7 @@ pub(super) fn run(mut thread: Thread) -> Vec<Event> {
     thread.log
 }
 
-fn serve(thread: &mut Thread, number: u32) {
+fn serve(thread: &mut ActorThread, number: u32) {
     let instruction = &thread.plan.instructions[number as usize];
     let mut memory = Memory { tensors: &thread.shared.tensors, shared: &mut [] };
     if instruction.op != Op::WaitSignal {

@@ -84,18 +84,20 @@ fn act(shared: &Shared, actor: u32) -> Vec<Event> {
         None => {
             let events = (3 * plan.blocks.len() + 2 * plan.tasks.len())
                 / (machine.ranks * machine.schedulers) as usize;
-            scheduler::run(Thread::new(shared, rank, events), nth)
+            scheduler::run(ActorThread::new(shared, rank, events), nth)
         }
-        Some(nth) if nth == machine.workers => engine::run(Thread::new(shared, rank, plan.transfers.len())),
+        Some(nth) if nth == machine.workers => {
+            engine::run(ActorThread::new(shared, rank, plan.transfers.len()))
+        }
         Some(worker) => {
             let events = plan.blocks.len() / (machine.ranks * machine.workers) as usize;
-            worker::run(Thread::new(shared, rank, events), worker)
+            worker::run(ActorThread::new(shared, rank, events), worker)
         }
     }
 }
 
 /// What all actors have alike: a clock, a log, and a way to wait.
-struct Thread<'a> {
+struct ActorThread<'a> {
     shared: &'a Shared<'a>,
     plan: &'a Plan<'a>,
     rank: u32,
@@ -106,12 +108,12 @@ struct Thread<'a> {
     spinning_since: Option<u64>,
 }
 
-impl<'a> Thread<'a> {
+impl<'a> ActorThread<'a> {
     /// The log is sized for twice the thread's share of events, and its pages are touched now.
-    fn new(shared: &'a Shared, rank: u32, events: usize) -> Thread<'a> {
+    fn new(shared: &'a Shared, rank: u32, events: usize) -> ActorThread<'a> {
         let mut log = vec![Event { kind: 1, ..Event::default() }; 2 * events + 16];
         std::hint::black_box(&mut log).clear();
-        Thread {
+        ActorThread {
             shared,
             plan: shared.plan,
             rank,
@@ -133,7 +135,6 @@ impl<'a> Thread<'a> {
         self.progress();
     }
 
-    #[inline]
     fn now(&self) -> u64 {
         let elapsed = self.shared.origin.elapsed();
         elapsed.as_secs() * 1_000_000_000 + u64::from(elapsed.subsec_nanos())
@@ -143,23 +144,19 @@ impl<'a> Thread<'a> {
         self.now() >= self.deadline
     }
 
-    #[inline]
     fn word(&self, index: usize) -> &'a AtomicU64 {
         &self.shared.state[index / 16].0[index % 16]
     }
 
-    #[inline]
     fn record(&mut self, kind: EventKind, actor: u32, subject: u32, start: u64, end: u64) {
         self.log.push(Event { start, end, subject, kind: kind as u16, actor: actor as u16 });
     }
 
-    #[inline]
     fn progress(&mut self) {
         (self.spins, self.spinning_since) = (0, None);
     }
 
     /// One turn of a wait. False once the deadline has passed, or someone has given up.
-    #[inline]
     fn spin(&mut self) -> bool {
         self.spins = self.spins.wrapping_add(1);
         if !self.shared.is_crowded && !self.spins.is_multiple_of(SPINS_PER_LOOK) {
@@ -180,7 +177,6 @@ impl<'a> Thread<'a> {
         position
     }
 
-    #[inline]
     fn pop(&self, queue: Queue) -> Option<u32> {
         let machine = &self.plan.machine;
         let head = self.word(machine.head(self.rank, queue));

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
-use super::{SETTLE_NS, Thread};
+use super::{ActorThread, SETTLE_NS};
 use crate::hardware::protocol::{
     Count, DUMMIES_PER_PASS, Event, EventKind, Machine, Queue, STOP, entry, entry_value,
 };
@@ -29,20 +29,20 @@ impl Worker {
 }
 
 struct Scheduler<'a> {
-    thread: Thread<'a>,
+    thread: ActorThread<'a>,
     machine: Machine,
     number: u32,
     workers: Vec<Worker>,
     /// The batch in hand: its tasks, and each of its blocks with a position in `workers`.
     popped: Vec<u32>,
     claims: Vec<(usize, u32)>,
-    /// What it last told the others.
+    /// Whether it last told the other schedulers that it has an idle worker.
     has_idle: bool,
     /// The end of its last phase, until it polls again. The next phase starts there, leaving no gap.
     reached: Option<u64>,
 }
 
-pub(super) fn run(thread: Thread, number: u32) -> Vec<Event> {
+pub(super) fn run(thread: ActorThread, number: u32) -> Vec<Event> {
     let (machine, layout) = (thread.plan.machine, &thread.plan.trace.layout);
     let owned = (0..machine.workers).filter(|&worker| layout.owner(worker) == Some(number as u16));
     let workers: Vec<Worker> = owned.map(|number| Worker { number, ..Worker::default() }).collect();
@@ -112,7 +112,6 @@ impl<'a> Scheduler<'a> {
         self.thread.word(self.machine.count(task, count))
     }
 
-    #[inline]
     fn poll(&mut self, position: usize) -> bool {
         let worker = &mut self.workers[position];
         if worker.posted == worker.done {
@@ -178,8 +177,7 @@ impl<'a> Scheduler<'a> {
         self.machine.pending_slot != 0 && idlers.load(Acquire) & !own == 0
     }
 
-    /// Pops as many tasks as it has places, and posts their blocks as one batch.
-    #[inline]
+    /// Pops as many tasks as it has free slots, and posts their blocks as one batch.
     fn dispatch(&mut self, pending: bool) -> bool {
         let room = self.room(pending) as usize;
         let Some(first) = (room > 0).then(|| self.thread.pop(Queue::Ordinary)).flatten() else {
@@ -196,7 +194,7 @@ impl<'a> Scheduler<'a> {
         self.publish(start)
     }
 
-    /// Gives a task's blocks the places that the batch has left. Returns how many are now taken.
+    /// Gives a task's blocks the free slots that the batch has left. Returns how many are now taken.
     fn claim(&mut self, task: u32, pending: bool) -> u32 {
         let entry = self.thread.plan.tasks[task as usize];
         let claimed = self.count(task, Count::Claimed);
@@ -260,7 +258,8 @@ impl<'a> Scheduler<'a> {
         }
         let start = self.phase_start();
         if self.claim(task as u32, false) >= blocks {
-            // It may have been ended, and another begun, by a scheduler that saw the same.
+            // Another scheduler may have ended this drain already and begun the next, which must be
+            // left alone.
             self.thread.word(self.machine.drain(rank)).compare_exchange(drain, 0, AcqRel, Acquire).ok();
         }
         let now = if self.claims.is_empty() { start } else { self.phase(EventKind::Drain, 1, start) };

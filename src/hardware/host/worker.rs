@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::Thread;
+use super::ActorThread;
 use super::body::Core;
 use crate::hardware::protocol::{Event, EventKind, STOP, entry_value};
 
-pub(super) fn run(mut thread: Thread, worker: u32) -> Vec<Event> {
+pub(super) fn run(mut thread: ActorThread, worker: u32) -> Vec<Event> {
     let machine = thread.plan.machine;
     let (actor, progress) =
         (thread.rank * machine.workers + worker, thread.word(machine.progress(thread.rank, worker)));
@@ -30,7 +30,7 @@ pub(super) fn run(mut thread: Thread, worker: u32) -> Vec<Event> {
     thread.log
 }
 
-fn receive(thread: &mut Thread, worker: u32, nth: u64) -> Option<u32> {
+fn receive(thread: &mut ActorThread, worker: u32, nth: u64) -> Option<u32> {
     let mailbox = thread.word(thread.plan.machine.mailbox(thread.rank, worker, nth));
     thread.progress();
     loop {
@@ -43,7 +43,7 @@ fn receive(thread: &mut Thread, worker: u32, nth: u64) -> Option<u32> {
 }
 
 /// Spins until `end` or the deadline, and returns the time.
-fn busy_until(thread: &Thread, end: u64) -> u64 {
+fn busy_until(thread: &ActorThread, end: u64) -> u64 {
     loop {
         let now = thread.now();
         if now >= end.min(thread.deadline) {

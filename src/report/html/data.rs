@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::analysis::{Cause, Explanation};
 use crate::engine::Time;
 use crate::engine::units::{count, size};
-use crate::report::item::{Item, Lane, LaneGroup, by_lane};
+use crate::report::item::{Item, LaneGroup, LaneId, by_lane};
 use crate::report::levels::Levels;
 use crate::report::palette::{Paint, Palette, ink_on};
 use crate::report::utilisation;
@@ -249,7 +249,7 @@ impl Builder<'_> {
         for ((number, key), items) in by_lane(trace, items) {
             let (rank, lane) = (ranks.entry(number).or_default(), self.lane(key.name(trace), items));
             match (key.group(trace), key.core(trace)) {
-                (LaneGroup::Runtime, _) if matches!(key, Lane::Track(_)) => rank.hosts.push(lane),
+                (LaneGroup::Runtime, _) if matches!(key, LaneId::Track(_)) => rank.hosts.push(lane),
                 (LaneGroup::Runtime, _) => rank.runtime.push(lane),
                 (LaneGroup::Streams, _) => rank.streams.push(lane),
                 (_, None) => rank.fabric.push(lane),
@@ -260,7 +260,7 @@ impl Builder<'_> {
                         .entry(index)
                         .or_default();
                     core.lane.name = layout.core_name(index);
-                    if key == Lane::Core(index) { core.lane = lane } else { core.parts.push(lane) }
+                    if key == LaneId::Core(index) { core.lane = lane } else { core.parts.push(lane) }
                 }
             }
         }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::events::nanos;
-use crate::report::item::{Item, Lane, by_lane};
+use crate::report::item::{Item, LaneId, by_lane};
 use crate::trace::Trace;
 
 pub(super) enum Bars {
@@ -25,7 +25,7 @@ pub(super) struct Run {
 }
 
 /// By rank and lane, in the order of [`by_lane`].
-pub(super) fn lanes(trace: &Trace) -> Vec<((u32, Lane), Bars)> {
+pub(super) fn lanes(trace: &Trace) -> Vec<((u32, LaneId), Bars)> {
     let mut cores: FxHashMap<(u32, u32), Vec<Run>> = FxHashMap::default();
     for (index, row) in (0..).zip(&trace.rows) {
         let task = &trace.tasks[row.task as usize];
@@ -39,7 +39,7 @@ pub(super) fn lanes(trace: &Trace) -> Vec<((u32, Lane), Bars)> {
             held: row.dispatch.zip(row.finish).map(ends),
         });
     }
-    let cores = cores.into_iter().map(|((rank, core), runs)| ((rank, Lane::Core(core)), Bars::Runs(runs)));
+    let cores = cores.into_iter().map(|((rank, core), runs)| ((rank, LaneId::Core(core)), Bars::Runs(runs)));
     let others = by_lane(trace, Item::all(trace).filter(|item| !matches!(item, Item::Row(_))));
     let mut lanes: Vec<_> =
         others.into_iter().map(|(lane, items)| (lane, Bars::Items(items))).chain(cores).collect();

@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::item::{Item, Lane, LaneGroup, first_and_last_runs};
+use super::item::{Item, LaneGroup, LaneId, first_and_last_runs};
 use super::levels::Levels;
 use super::palette::Paint;
 use crate::trace::{CoreKind, EdgeKind, Phase, PhaseKind, RingLevel, Trace, TrackKind, Transfer};
@@ -141,7 +141,7 @@ impl Export<'_> {
         for ((rank, lane), bars) in lanes::lanes(trace) {
             let process = Process::of(lane.group(trace));
             let name = match (lane, lane.core(trace)) {
-                (Lane::Track(_), Some(core)) => {
+                (LaneId::Track(_), Some(core)) => {
                     format!("{} {}", trace.layout.core_name(core), lane.name(trace))
                 }
                 _ => lane.name(trace),
@@ -330,7 +330,7 @@ impl Export<'_> {
 
     fn core_counters(&mut self) -> io::Result<()> {
         let Trace { rows, tasks, layout, .. } = self.trace;
-        // Twice the time, and one more for an end: plain numbers sort quickest.
+        // Each start or end is one integer, which sorts quickest: twice its time, plus one for an end.
         let mut counters: BTreeMap<(u32, CoreKind), Vec<u64>> = BTreeMap::new();
         for row in rows {
             let changes = counters.entry((tasks[row.task as usize].rank, layout.kind(row.core))).or_default();

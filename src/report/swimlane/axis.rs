@@ -24,12 +24,10 @@ impl Axis {
     }
 
     /// Pixels from the left edge; outside the plot for a time outside the window.
-    #[inline]
     pub fn offset(&self, time: Time) -> f64 {
         self.scale(time.ps() as f64 - self.zero.ps() as f64)
     }
 
-    #[inline]
     fn scale(&self, ps: f64) -> f64 {
         (ps - self.times.start) * f64::from(self.width()) / (self.times.end - self.times.start)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::report::View;
-use crate::report::item::{Lane, LaneGroup};
+use crate::report::item::{LaneGroup, LaneId};
 use crate::trace::{CoreKind, Trace};
 
 /// The most strips in a panel. A group's heading counts as two.
@@ -29,7 +29,7 @@ pub(super) struct Line {
     /// Whether it is a core that is opened, or a part of one.
     pub opened: bool,
     /// Ranks and lanes.
-    pub lanes: Vec<(u32, Lane)>,
+    pub lanes: Vec<(u32, LaneId)>,
 }
 
 /// From the finest to the coarsest.
@@ -44,19 +44,19 @@ enum Fold {
 }
 
 /// Lanes with the same key share a strip. Keys are in drawing order.
-type Key = (u32, Kind, u32, Option<Lane>);
+type Key = (u32, Kind, u32, Option<LaneId>);
 
 /// `used` holds the lanes that have something to show.
-pub(super) fn lines(trace: &Trace, used: &BTreeSet<(u32, Lane)>, view: &View) -> Vec<Line> {
+pub(super) fn lines(trace: &Trace, used: &BTreeSet<(u32, LaneId)>, view: &View) -> Vec<Line> {
     let has_links = used
         .iter()
-        .any(|&(_, lane)| matches!(lane, Lane::Track(_)) && lane.group(trace) == LaneGroup::Fabric);
+        .any(|&(_, lane)| matches!(lane, LaneId::Track(_)) && lane.group(trace) == LaneGroup::Fabric);
     let folder = Folder { trace, opened: opened(trace, used, view), has_links };
     let sizes = |most: u32| (0..32).map(|power| 1 << power).take_while(move |size| size / 2 < most.max(1));
     let by_cores = sizes(trace.layout.cores()).map(Fold::Cores);
     let mut lines = Vec::new();
     for fold in by_cores.chain([Fold::Kinds]).chain(sizes(trace.layout.ranks).map(Fold::Ranks)) {
-        let mut strips: BTreeMap<Key, Vec<(u32, Lane)>> = BTreeMap::new();
+        let mut strips: BTreeMap<Key, Vec<(u32, LaneId)>> = BTreeMap::new();
         for &(rank, lane) in used {
             if let Some(key) = folder.key(rank, lane, fold) {
                 strips.entry(key).or_default().push((rank, lane));
@@ -74,8 +74,8 @@ pub(super) fn lines(trace: &Trace, used: &BTreeSet<(u32, Lane)>, view: &View) ->
 }
 
 /// The ranks and cores to open: those asked for, all if there is room, or else one of each kind.
-fn opened(trace: &Trace, used: &BTreeSet<(u32, Lane)>, view: &View) -> BTreeSet<(u32, u32)> {
-    let parts = used.iter().filter(|(_, lane)| matches!(lane, Lane::Track(_)));
+fn opened(trace: &Trace, used: &BTreeSet<(u32, LaneId)>, view: &View) -> BTreeSet<(u32, u32)> {
+    let parts = used.iter().filter(|(_, lane)| matches!(lane, LaneId::Track(_)));
     let mut cores: BTreeSet<_> = parts.filter_map(|&(rank, lane)| Some((rank, lane.core(trace)?))).collect();
     let mut kinds = BTreeSet::new();
     cores.retain(|&(_, core)| match &view.open {
@@ -92,12 +92,12 @@ struct Folder<'a> {
 }
 
 impl Folder<'_> {
-    fn is_opened(&self, rank: u32, lane: Lane) -> bool {
+    fn is_opened(&self, rank: u32, lane: LaneId) -> bool {
         lane.core(self.trace).is_some_and(|core| self.opened.contains(&(rank, core)))
     }
 
     /// None for a lane that this fold leaves out.
-    fn key(&self, rank: u32, lane: Lane, fold: Fold) -> Option<Key> {
+    fn key(&self, rank: u32, lane: LaneId, fold: Fold) -> Option<Key> {
         let core = lane.core(self.trace);
         let kind = match (lane.group(self.trace), core) {
             (_, Some(core)) => Kind::Cores(self.trace.layout.kind(core)),
@@ -105,27 +105,31 @@ impl Folder<'_> {
             (LaneGroup::Streams, None) => Kind::Streams,
             (_, None) => Kind::Fabric,
         };
-        let within = |index: u32, lane: Option<Lane>| Some((rank, kind, index, lane));
+        let within = |index: u32, lane: Option<LaneId>| Some((rank, kind, index, lane));
         match (fold, lane, core) {
-            (Fold::Ranks(size), Lane::Core(_), _) => Some((0, Kind::Cores(CoreKind::Aic), rank / size, None)),
+            (Fold::Ranks(size), LaneId::Core(_), _) => {
+                Some((0, Kind::Cores(CoreKind::Aic), rank / size, None))
+            }
             (Fold::Ranks(size), _, _) if kind == Kind::Streams => Some((0, kind, rank / size, None)),
-            (Fold::Ranks(size), Lane::Track(_), None) if kind == Kind::Fabric => {
+            (Fold::Ranks(size), LaneId::Track(_), None) if kind == Kind::Fabric => {
                 Some((1, kind, rank / size, None))
             }
-            (Fold::Ranks(size), Lane::Transfers, _) if !self.has_links => Some((1, kind, rank / size, None)),
+            (Fold::Ranks(size), LaneId::Transfers, _) if !self.has_links => {
+                Some((1, kind, rank / size, None))
+            }
             (Fold::Ranks(_), _, _) => None,
             (_, _, Some(core)) if self.is_opened(rank, lane) => within(core, Some(lane)),
-            (_, Lane::Track(_), Some(_)) => None,
+            (_, LaneId::Track(_), Some(_)) => None,
             (Fold::Cores(size), _, Some(core)) => within(core / size * size + size - 1, None),
             (Fold::Kinds, _, Some(_)) => within(u32::MAX, None),
-            (_, Lane::Orchestrator, _) => within(0, Some(lane)),
-            (_, Lane::Transfers, _) => within(2, Some(lane)),
-            (Fold::Cores(_), Lane::Track(_), _) | (Fold::Cores(1), _, _) => within(1, Some(lane)),
+            (_, LaneId::Orchestrator, _) => within(0, Some(lane)),
+            (_, LaneId::Transfers, _) => within(2, Some(lane)),
+            (Fold::Cores(_), LaneId::Track(_), _) | (Fold::Cores(1), _, _) => within(1, Some(lane)),
             _ => within(1, None),
         }
     }
 
-    fn line(&self, kind: Kind, lanes: Vec<(u32, Lane)>, fold: Fold) -> Line {
+    fn line(&self, kind: Kind, lanes: Vec<(u32, LaneId)>, fold: Fold) -> Line {
         let ((rank, first), (last_rank, last)) = (lanes[0], lanes[lanes.len() - 1]);
         let by_rank = matches!(fold, Fold::Ranks(_));
         let group = match kind {
@@ -141,8 +145,8 @@ impl Folder<'_> {
             _ if rank != last_rank => format!("ranks {rank}-{last_rank}"),
             _ if by_rank => format!("rank {rank}"),
             _ if first == last => first.name(self.trace),
-            Lane::Core(core) => format!("{}-{core}", first.name(self.trace)),
-            Lane::Scheduler(_) => "schedulers".to_owned(),
+            LaneId::Core(core) => format!("{}-{core}", first.name(self.trace)),
+            LaneId::Scheduler(_) => "schedulers".to_owned(),
             _ if kind == Kind::Runtime => "host threads".to_owned(),
             _ if kind == Kind::Streams => "streams".to_owned(),
             _ => "engines, links".to_owned(),

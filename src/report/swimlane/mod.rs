@@ -97,7 +97,7 @@ fn axes(panels: &[Panel], view: &View) -> Result<Vec<Axis>> {
             let margin = kernel.length().scaled(0.03);
             (kernel.start - margin).ps() as f64..(kernel.end + margin).ps() as f64
         }
-        // A long wait for the first kernel must not squeeze out what is being compared.
+        // The time before the first kernel is cut short, so that it does not crowd out the kernels.
         None => -(before.min(after.scaled(0.5)).ps() as f64)..after.ps() as f64,
     };
     Ok(zeros.into_iter().map(|zero| Axis { times: times.clone(), columns: COLUMNS, zero }).collect())

@@ -15,7 +15,7 @@ use crate::engine::units::count;
 use crate::report::View;
 use crate::report::figure::Figure;
 use crate::report::font::Font;
-use crate::report::item::{Item, Lane, first_and_last_runs};
+use crate::report::item::{Item, LaneId, first_and_last_runs};
 use crate::report::palette::{INK, LANE, MUTED, Paint, Palette};
 use crate::trace::{EdgeKind, Trace, Transfer};
 
@@ -28,14 +28,14 @@ const MOST_EDGES: usize = 16;
 const NAMED: i32 = 14;
 
 /// A rank's lane, and an instant on it.
-type Spot = ((u32, Lane), Time);
+type Spot = ((u32, LaneId), Time);
 
 pub(super) struct Lanes<'a> {
     trace: &'a Trace,
     axis: &'a Axis,
     strips: Vec<Strip>,
     /// The strip that shows each rank's lane.
-    index: FxHashMap<(u32, Lane), usize>,
+    index: FxHashMap<(u32, LaneId), usize>,
     transfers: Vec<&'a Transfer>,
     crowded: bool,
 }
@@ -64,7 +64,7 @@ impl<'a> Lanes<'a> {
         }
         transfers.retain(|transfer| transfer.from_rank != transfer.to_rank && view.shows(transfer.to_rank));
         // An arrow needs somewhere to land.
-        used.extend(transfers.iter().map(|transfer| (transfer.to_rank, Lane::Transfers)));
+        used.extend(transfers.iter().map(|transfer| (transfer.to_rank, LaneId::Transfers)));
         let lines = fold::lines(trace, &used.into_iter().collect(), view);
         let index: FxHashMap<_, _> = (lines.iter().enumerate())
             .flat_map(|(strip, line)| line.lanes.iter().map(move |&place| (place, strip)))
@@ -87,7 +87,7 @@ impl<'a> Lanes<'a> {
     /// What the picture leaves out.
     pub fn omissions(&self) -> Vec<String> {
         let layout = &self.trace.layout;
-        let cores = self.index.keys().filter(|(_, lane)| matches!(lane, Lane::Core(_))).count() as u64;
+        let cores = self.index.keys().filter(|(_, lane)| matches!(lane, LaneId::Core(_))).count() as u64;
         let ranks = self.index.keys().map(|&(rank, _)| rank).collect::<FxHashSet<_>>().len() as u64;
         let idle = (ranks * u64::from(layout.cores())).saturating_sub(cores);
         let mut omissions = Vec::new();
@@ -140,7 +140,7 @@ impl<'a> Lanes<'a> {
             y += match above {
                 _ if !line.group.is_empty() && above.is_none_or(|above| above.group != line.group) => 22,
                 Some(above) if above.kind != line.kind || above.opened && !line.opened => 5,
-                Some(_) if line.opened && matches!(line.lanes[0].1, Lane::Core(_)) => 5,
+                Some(_) if line.opened && matches!(line.lanes[0].1, LaneId::Core(_)) => 5,
                 _ => 0,
             };
             let is_core = matches!(line.kind, Kind::Cores(_));
@@ -168,7 +168,7 @@ impl<'a> Lanes<'a> {
                 for strip in run.iter().step_by(every) {
                     let y = strip.rows.start.midpoint(strip.rows.end);
                     let font = match strip.line.lanes[0].1 {
-                        Lane::Track(_) if strip.line.opened => Font::plain(13, MUTED),
+                        LaneId::Track(_) if strip.line.opened => Font::plain(13, MUTED),
                         _ if strip.line.opened => Font::bold(13, INK),
                         _ => Font::plain(if pitch >= 17 { 14 } else { 12 }, INK),
                     };
@@ -211,8 +211,8 @@ impl<'a> Lanes<'a> {
     fn draw_transfers(&self, figure: &mut Figure) {
         let colour = INK.mix(if self.transfers.len() > 40 { 0.35 } else { 0.7 });
         for transfer in self.transfers.iter().filter(|_| self.transfers.len() <= MOST_ARROWS) {
-            let from = ((transfer.from_rank, Lane::Transfers), transfer.start);
-            self.draw_arrow(figure, from, ((transfer.to_rank, Lane::Transfers), transfer.end), colour);
+            let from = ((transfer.from_rank, LaneId::Transfers), transfer.start);
+            self.draw_arrow(figure, from, ((transfer.to_rank, LaneId::Transfers), transfer.end), colour);
         }
     }
 

@@ -12,7 +12,7 @@ use super::fold::Line;
 use crate::engine::mix;
 use crate::report::figure::Figure;
 use crate::report::font::Font;
-use crate::report::item::{Item, Lane};
+use crate::report::item::{Item, LaneId};
 use crate::report::palette::{Paint, Palette, ink_on};
 use crate::trace::{SpanKind, Trace};
 
@@ -75,9 +75,9 @@ impl Strip {
                 is_squeezed: false,
             });
         }
-        // Only a stall is worth tinting a whole bin for.
+        // Of the nested bars, only the orchestrator's stalls matter enough to colour a whole bin.
         let layer =
-            &mut self.layers[usize::from(paint.is_nested() && self.line.lanes[0].1 == Lane::Orchestrator)];
+            &mut self.layers[usize::from(paint.is_nested() && self.line.lanes[0].1 == LaneId::Orchestrator)];
         let count = (f64::from(width) / self.step).ceil() as usize;
         layer.bins.resize(count, Bin::default());
         let (start, end) = (offsets.start / self.step, offsets.end / self.step);
@@ -97,7 +97,7 @@ impl Strip {
     pub fn stack(&mut self) {
         let bars = &mut self.layers[0].bars;
         bars.sort_by(|a, b| a.offsets.start.total_cmp(&b.offsets.start));
-        if !matches!(self.line.lanes[0].1, Lane::Track(_) | Lane::Transfers) {
+        if !matches!(self.line.lanes[0].1, LaneId::Track(_) | LaneId::Transfers) {
             return;
         }
         let mut ends = [0.0; DEEPEST];

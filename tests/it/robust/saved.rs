@@ -1,4 +1,4 @@
-//! Files of version 1 keep their meaning. Never edit `tests/saved` to make these pass.
+//! Saved files keep their meaning. Never edit `tests/saved` to make these pass.
 //!
 //! In `tasks.json` a kernel starts 1 us after its core is free. Its critical path has six of them:
 //! `square`, three `add`s, `both` and a scaled `add`.
