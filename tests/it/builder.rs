@@ -1,6 +1,8 @@
 //! Building a graph from Rust, and what a caller is told when that goes wrong.
 
-use tickmesh::{Collective, GraphBuilder, Operation, Result, Shape, Time};
+use tickmesh::{
+    CheckOptions, Collective, GraphBuilder, Operation, Result, RunOptions, Setup, Shape, Time, Workload,
+};
 
 fn work() -> Operation {
     Operation::kernel("work", Shape::Aiv, Time::from_us(1))
@@ -8,8 +10,8 @@ fn work() -> Operation {
 
 /// The result must be an error with this cause, placed at `line` of this file.
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T>, line: u32, cause: &str) {
-    let message = result.unwrap_err().to_string();
+fn assert_refused<T>(result: Result<T>, line: u32, cause: &str) {
+    let message = result.err().expect("it must be refused").to_string();
     assert!(message.starts_with(&format!("{}:{line}:", file!())) && message.contains(cause), "{message}");
 }
 
@@ -77,5 +79,30 @@ fn every_member_of_a_group_must_add_the_same_collectives() {
             (_, line) = (graph.add(reduce(bytes)), line!());
         }
         assert_refused(graph.build(), line, cause);
+    }
+}
+
+#[test]
+fn what_a_model_cannot_run_is_refused_at_the_line_that_added_it() {
+    let mut graph = GraphBuilder::new("mix");
+    let (_, line) = (graph.add(Operation::kernel("both", Shape::Mix, Time::from_us(1))), line!());
+    let mut options = RunOptions::default();
+    options.setup = Setup::default().model("h100");
+    let result = tickmesh::run(&Workload::from(graph.build().unwrap()), &options);
+    assert_refused(result, line, "needs cube and vector cores");
+}
+
+#[test]
+fn ranks_that_wait_for_each_other_and_meet_in_collectives_pass_the_check() {
+    for kind in ["tensormap_and_ringbuffer", "host_build_graph"] {
+        let (mut graph, mut previous) = (GraphBuilder::new("pipeline"), None);
+        graph.set("runtime.kind", kind);
+        for rank in [0, 1, 2, 0, 1, 2] {
+            graph.on_rank(rank).unwrap();
+            previous = Some(graph.add(work().after(previous)).unwrap());
+            graph.add(Operation::collective(Collective::AllReduce, 4096, 0..3).after(previous)).unwrap();
+        }
+        let check = tickmesh::check(&graph.build().unwrap().into(), &CheckOptions::default()).unwrap();
+        assert_eq!(serde_json::to_value(&check).unwrap()["diagnostics"], serde_json::json!([]), "{kind}");
     }
 }

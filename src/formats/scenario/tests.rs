@@ -88,7 +88,7 @@ proptest! {
             value = value.and_then(|a| reference(operator, a.into(), b).ok_or(b == 0));
         }
         let found = names().number(&text, SourceSpan::ROOT).unwrap().value(&[x, 5]);
-        prop_assert_eq!(found.map_err(|error| error.cause().to_owned() == "division by zero"), value);
+        prop_assert_eq!(found.map_err(|error| error.cause() == "division by zero"), value);
     }
 
     #[test]

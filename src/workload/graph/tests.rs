@@ -142,7 +142,7 @@ fn qwen3_has_the_tasks_edges_and_heap_of_simplers_example() {
     let (mut tasks, mut heap) = ([0; RINGS], [0; RINGS]);
     let (mut blocks, mut edges, mut entries) = (Vec::new(), Vec::new(), 0);
     let mut is_manual = vec![false];
-    let count = |step: &Step| {
+    let count = |step: &Visit| {
         let submit = step.submit;
         match step.op {
             Op::Open(scope) => is_manual.push(program.scopes[scope as usize].manual),
