@@ -1,11 +1,19 @@
 //! What has gone wrong in a simulation so far.
 
+use rustc_hash::FxHashSet;
+
+use crate::io::SourceSpan;
 use crate::trace::Diagnostic;
+
+/// After this many different findings about pairs of steps, more would only be noise.
+const MAX_FINDINGS: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Diagnostics {
     found: Vec<Diagnostic>,
     is_halted: bool,
+    /// The findings about pairs of steps so far: each one's kind, and the places of its two steps.
+    findings: FxHashSet<(String, SourceSpan, SourceSpan)>,
 }
 
 impl Diagnostics {
@@ -21,6 +29,12 @@ impl Diagnostics {
 
     pub fn extend(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
         self.found.extend(diagnostics);
+    }
+
+    /// Whether a finding about two steps is worth making, as it has not been made before. Asking counts as making it.
+    pub fn is_new_finding(&mut self, kind: &str, step: SourceSpan, other: SourceSpan) -> bool {
+        self.findings.len() < MAX_FINDINGS
+            && self.findings.insert((kind.to_owned(), step.min(other), step.max(other)))
     }
 
     /// Ends the run with a failure.

@@ -21,14 +21,15 @@ pub(crate) use backlog::Backlog;
 use causes::Causes;
 use fabric::{Fabric, Requester};
 use flow::Flow;
-use kernels::Machine;
+use kernels::Kernels;
 use posts::Posts;
 use uncore::Uncore;
 
 /// The hardware of all ranks.
 pub(crate) struct Device<'p> {
-    kernels: Machine<'p>,
+    kernels: Kernels<'p>,
     posts: Posts,
+    uncore: Uncore,
 }
 
 /// What the device leaves behind after a run.
@@ -45,28 +46,25 @@ impl<'p> Device<'p> {
     /// A body that the chip would refuse halts the run here, before it begins.
     pub fn new(env: &mut Env<'p>) -> Result<Device<'p>, ProgramError> {
         let uncore = Uncore::new(env.model, env.program.ranks);
-        Ok(Device { kernels: Machine::new(uncore, env)?, posts: Posts::default() })
+        Ok(Device { kernels: Kernels::new(env)?, posts: Posts::default(), uncore })
     }
 
     /// Starts one block of a kernel with a body on one core, now or later.
-    pub fn launch(&mut self, kernel: Launch, token: Token, env: &Env<'p>) {
-        self.kernels.launch(kernel, token, env.program);
+    pub fn launch(&mut self, kernel: Launch, token: Token) {
+        self.kernels.launch(kernel, token);
     }
 
     /// Makes one rank's call of a collective, now. The collective begins once every member has made its call.
     pub fn post(&mut self, collective: Post, token: Token, env: &mut Env<'p>) -> Result<(), ProgramError> {
-        match self.posts.post(collective, token, &mut self.kernels.uncore, env)? {
-            Some(calls) => self.kernels.collective_matched(&calls, env),
+        match self.posts.post(collective, token, &mut self.uncore, env)? {
+            Some(calls) => self.kernels.collective_matched(&calls, &mut self.uncore, env),
             None => Ok(()),
         }
     }
 
     /// When [`Device::advance`] is next due, or [`Time::NEVER`].
     pub fn next_time(&mut self) -> Time {
-        self.kernels
-            .next_time()
-            .min(self.kernels.uncore.flows.next_end())
-            .min(self.kernels.uncore.fabric.next_time())
+        self.kernels.next_time().min(self.uncore.flows.next_end()).min(self.uncore.fabric.next_time())
     }
 
     /// Runs what is due now, up to the next reply to a runtime. Call it until there is none.
@@ -74,24 +72,27 @@ impl<'p> Device<'p> {
     /// What an event has set off is finished before the next event is taken. At equal times the sources of
     /// events go in this order: the kernels, the flows, and the fabric's timers.
     pub fn advance(&mut self, env: &mut Env<'p>) -> Result<Option<Reply>, ProgramError> {
-        let now = env.clock.now;
-        while !self.kernels.has_reply() && !env.diagnostics.is_halted() {
-            if self.kernels.run_ready_thread(env)? {
+        let (Device { kernels, posts, uncore }, now) = (self, env.clock.now);
+        loop {
+            let reply = kernels.pop_reply(&mut env.diagnostics);
+            if reply.is_some() || env.diagnostics.is_halted() {
+                return Ok(reply);
+            }
+            if kernels.run_ready_thread(uncore, env)? {
                 continue;
             }
-            if let Some((notice, requester)) = self.kernels.uncore.fabric.pop_notice() {
+            if let Some((notice, requester)) = uncore.fabric.pop_notice() {
                 match requester {
-                    Requester::Kernel(request) => self.kernels.handle_notice(notice, request, env)?,
-                    Requester::Runtime(post) => return Ok(Some(self.posts.complete(post))),
+                    Requester::Kernel(request) => kernels.handle_notice(notice, request, uncore, env)?,
+                    Requester::Runtime(post) => return Ok(Some(posts.complete(post))),
                 }
                 continue;
             }
-            if self.kernels.run_due_event(env)? {
+            if kernels.run_due_event(uncore, env)? {
                 continue;
             }
-            let uncore = &mut self.kernels.uncore;
             match uncore.flows.pop(now) {
-                Some(Flow::Copy(copy)) => self.kernels.advance_copy(copy, env)?,
+                Some(Flow::Copy(copy)) => kernels.advance_copy(copy, uncore, env)?,
                 Some(Flow::WriteBack(rank)) => {
                     uncore.memories[rank as usize].wrote_back(now, &mut uncore.flows)
                 }
@@ -99,17 +100,16 @@ impl<'p> Device<'p> {
                     uncore.with_fabric(env, |fabric, port| fabric.flowed(message, port))
                 }
                 None if uncore.fabric.next_time() <= now => uncore.with_fabric(env, Fabric::tick),
-                None => break,
+                None => return Ok(None),
             }
         }
-        Ok(self.kernels.pop_reply())
     }
 
     /// Explains the operations between ranks that never complete, once nothing more can happen.
     /// `backlogs` has an entry for each rank.
     pub fn stuck_operations(&mut self, backlogs: &[Option<&dyn Backlog>], env: &Env<'p>) -> Vec<Diagnostic> {
-        let mut hangs = self.kernels.stuck_requests(backlogs, env);
-        hangs.extend(self.posts.unmatched(&self.kernels.uncore.fabric, env.program));
+        let mut hangs = self.kernels.stuck_requests(backlogs, &self.uncore, env);
+        hangs.extend(self.posts.unmatched(&self.uncore.fabric, env.program));
         hangs
     }
 
@@ -125,12 +125,12 @@ impl<'p> Device<'p> {
 
     /// Records what is still under way, and what the links have carried.
     pub fn close(mut self, env: &mut Env<'p>) -> Result<Remains, ProgramError> {
-        self.kernels.close_run(env);
+        let causes = self.kernels.close(env);
         if let Some(tally) = &mut env.recorder.tally {
-            tally.links = self.kernels.uncore.fabric.usage(&self.kernels.uncore.flows);
+            tally.links = self.uncore.fabric.usage(&self.uncore.flows);
         }
         let tensors = self.kernels.dump(env)?;
-        let steps = self.kernels.steps() + self.kernels.uncore.flows.started();
-        Ok(Remains { causes: self.kernels.causes(), tensors, steps })
+        let steps = self.kernels.steps() + self.uncore.flows.started();
+        Ok(Remains { causes, tensors, steps })
     }
 }

@@ -172,7 +172,7 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         let mut commands = std::mem::take(&mut env.commands);
         for (command, token) in commands.drain(..) {
             match command {
-                Command::Launch(launch) => self.device.launch(launch, token, env),
+                Command::Launch(launch) => self.device.launch(launch, token),
                 Command::Post(post) => self.device.post(post, token, env)?,
             }
         }

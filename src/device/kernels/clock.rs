@@ -1,6 +1,6 @@
 //! Vector clocks: what is sure to have happened, whatever the timing.
 
-/// An agent's event number `count`. An agent is a thread, or a barrier or counter whose phases
+/// An epoch is an agent's event number `count`. An agent is a thread, or a barrier or counter whose phases
 /// or groups stand for the copies that complete on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Epoch {
@@ -8,19 +8,19 @@ pub(super) struct Epoch {
     pub count: u32,
 }
 
-/// The latest known event of each agent, in the order of the agents. Empty in a run with no checks.
+/// The latest known event of each agent, in the order of the agents. It is empty in a run with no checks.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Clock(Vec<Epoch>);
+pub(super) struct VectorClock(Vec<Epoch>);
 
 // Every order and every signal carries a copy, which without checks should cost nothing.
-impl Clone for Clock {
+impl Clone for VectorClock {
     #[inline(always)]
-    fn clone(&self) -> Clock {
-        Clock(if self.0.is_empty() { Vec::new() } else { self.0.clone() })
+    fn clone(&self) -> VectorClock {
+        VectorClock(if self.0.is_empty() { Vec::new() } else { self.0.clone() })
     }
 }
 
-impl Clock {
+impl VectorClock {
     pub fn get(&self, agent: u32) -> u32 {
         self.find(agent).map_or(0, |at| self.0[at].count)
     }
@@ -41,15 +41,14 @@ impl Clock {
         }
     }
 
-    /// A new event of the agent that holds this clock.
+    /// Adds an event of the agent that holds this clock.
     pub fn tick(&mut self, agent: u32) -> Epoch {
         let epoch = Epoch { agent, count: self.get(agent).saturating_add(1) };
         self.raise(epoch);
         epoch
     }
 
-    #[inline]
-    pub fn join(&mut self, other: &Clock) {
+    pub fn join(&mut self, other: &VectorClock) {
         for &epoch in &other.0 {
             self.raise(epoch);
         }
@@ -66,7 +65,7 @@ mod tests {
 
     #[test]
     fn order_passes_through_joins_and_no_further() {
-        let [mut a, mut b, mut c] = <[Clock; 3]>::default();
+        let [mut a, mut b, mut c] = <[VectorClock; 3]>::default();
         let early = a.tick(7);
         b.join(&a);
         let late = a.tick(7);

@@ -4,45 +4,35 @@
 //! given it its share of bytes. A store's latency comes last, after its source has been read.
 //! Copies that follow one another on a pipe without a pause pay the latency once.
 
-use super::barrier::Use;
-use super::block::Site;
-use super::hazard::{Guard, Mode};
-use super::thread::{Issue, Job, Order, State};
-use super::{CopyId, Event, Flow, Machine, ThreadId};
+use slotmap::SlotMap;
+
+use super::context::Context;
+use super::hazard::{Guard, Mode, NewAccess};
+use super::ids::ThreadId;
+use super::order::{CopyJob, Issue, Job, Order};
+use super::remote::Remote;
+use super::site::Site;
+use super::spans::Mark;
+use super::thread::State;
+use super::threads::{Event, Threads};
+use crate::context::Env;
+use crate::device::flow::{CopyId, Flow};
 use crate::device::memory::{Access, Service};
 use crate::engine::Time;
 use crate::engine::flows::Resource;
 use crate::engine::units::count;
 use crate::model::{Cost, Rate, Space};
+use crate::trace::{Interval, SpanKind};
 use crate::workload::ProgramError;
 use crate::workload::body::{Base, Completion, CopyOp, Form, Pipe, STORE_GROUPS, Step};
 
-use crate::context::Env;
-use crate::trace::Interval;
+/// With more copies in flight than this, a loop lacks its wait, and would only fill the memory.
+const MAX_IN_FLIGHT: usize = 1 << 18;
 
-/// Past this many at once, a loop lacks its wait, and would only fill the memory.
-const MAX_FLIGHTS: usize = 1 << 18;
-
-pub(super) struct Transfer<'p> {
-    from: Site<'p>,
-    to: Site<'p>,
-    atomic: bool,
-    form: Option<Form>,
-}
-
-impl<'p> Transfer<'p> {
-    pub fn new(from: Site<'p>, to: Site<'p>, atomic: bool) -> Box<Transfer<'p>> {
-        Box::new(Transfer { from, to, atomic, form: None })
-    }
-
-    /// Its side in HBM, if it has one. That side's size is what moves.
-    fn global(&self) -> Option<&Site<'p>> {
-        [&self.from, &self.to].into_iter().find(|site| site.space == Space::Gm)
-    }
-
-    fn bytes(&self) -> u64 {
-        self.global().unwrap_or(&self.from).view.bytes()
-    }
+/// The copies in flight on all cores.
+#[derive(Default)]
+pub(super) struct Copies<'p> {
+    in_flight: SlotMap<CopyId, InFlightCopy<'p>>,
 }
 
 /// The rate of a core's own path.
@@ -53,30 +43,33 @@ fn path(from: Space, to: Space, env: &mut Env) -> Rate {
 }
 
 /// A copy under way.
-pub(super) struct Flight<'p> {
-    transfer: Box<Transfer<'p>>,
+struct InFlightCopy<'p> {
+    job: Box<CopyJob<'p>>,
     thread: ThreadId,
     step: &'p Step,
     guard: Guard,
     start: Time,
-    /// How many of its path and its flow are still to end. At zero, its source has been read.
+    /// The copy waits for the core's own path and for its flow. This counts those that have not ended; at zero,
+    /// the source has been read.
     legs: u8,
+    /// The bandwidth that the copy shares with other cores.
     shared: Option<Resource>,
-    /// From then until it lands.
+    /// The time from when the source has been read until the copy lands.
     tail: Time,
     data: Vec<f64>,
 }
 
-impl<'p> Machine<'p> {
-    pub(super) fn copy(
+impl<'p> Copies<'p> {
+    /// Takes a role's copy step: starts an asynchronous copy, or hands the copy to its pipe.
+    pub fn issue(
         &mut self,
         role: ThreadId,
         copy: &CopyOp,
         step: &'p Step,
-        env: &mut Env<'p>,
+        cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {
-        let (mut source, mut target) = (self.whole(role, &copy.from, env), self.whole(role, &copy.to, env));
-        let walker = &mut self.lane(role).walker;
+        let (mut source, mut target) = (cx.threads.whole(role, &copy.from), cx.threads.whole(role, &copy.to));
+        let walker = &mut cx.threads.lane(role).walker;
         walker.worked();
         copy.from.narrow(&mut source.view, &walker.variables)?;
         copy.to.narrow(&mut target.view, &walker.variables)?;
@@ -86,15 +79,15 @@ impl<'p> Machine<'p> {
             && pipe != Pipe::Scalar
             && source.space != Space::Gm
             && target.space != Space::Gm
-            && !self.checks
-            && self.values.is_none()
-            && env.model.local.latency.is_none()
+            && !cx.threads.checks
+            && cx.values.is_none()
+            && cx.env.model.local.latency.is_none()
         {
-            let path = path(source.space, target.space, env);
-            self.order(role, pipe, Job::Move(path.time(from.bytes())), step, env);
+            let path = path(source.space, target.space, cx.env);
+            cx.threads.order(role, pipe, Job::Move(path.time(from.bytes())), step, cx.env.clock.now);
             return Ok(());
         }
-        let mut transfer = Transfer::new(source, target, copy.atomic);
+        let mut job = CopyJob::new(source, target, copy.atomic);
         if copy.is_tma() {
             let (global, local, base) = if copy.from.space == Space::Gm {
                 (from, to, copy.to.base)
@@ -102,118 +95,114 @@ impl<'p> Machine<'p> {
                 (to, from, copy.from.base)
             };
             let (Base::Buffer(buffer) | Base::Argument(buffer)) = base;
-            match Form::choose(global, local, &self.block_of(role).body.buffers[buffer], copy.form) {
-                Ok(form) => transfer.form = Some(form),
+            match Form::choose(global, local, &cx.threads.block_of(role).body.buffers[buffer], copy.form) {
+                Ok(form) => job.form = Some(form),
                 Err(flaw) => {
-                    self.fail(role, step, flaw, env);
+                    cx.fail(role, step, flaw);
                     return Ok(());
                 }
             }
         }
         let (guard, epochs) = match &copy.completion {
             Completion::InOrder(pipe) => {
-                self.order(role, *pipe, Job::Copy(transfer), step, env);
+                cx.threads.order(role, *pipe, Job::Copy(job), step, cx.env.clock.now);
                 return Ok(());
             }
             Completion::Barrier(barrier) => {
-                let number = barrier.number(self.variables(role))?;
-                let epoch = self.promise(Use { role, number, step }, to.bytes() as i64, env);
+                let number = barrier.number(cx.threads.variables(role))?;
+                let epoch = cx.start_on_barrier(role, number, step, to.bytes() as i64);
                 (Guard::Barrier { number, phase: epoch.count - 1 }, [epoch; 2])
             }
             Completion::Counter(_) | Completion::Group => {
                 let counter =
                     if let Completion::Counter(counter) = copy.completion { counter } else { STORE_GROUPS };
-                let epochs = self.count(role, counter);
+                let epochs = cx.threads.counter(role, counter).add(counter != STORE_GROUPS);
                 (Guard::Group { counter, group: epochs[0].count }, epochs)
             }
         };
-        if self.flights.len() >= MAX_FLIGHTS {
-            let limit = count(MAX_FLIGHTS as u64);
+        if self.in_flight.len() >= MAX_IN_FLIGHT {
+            let limit = count(MAX_IN_FLIGHT as u64);
             return Err(ProgramError::new(
                 step.place,
                 format!("this passes the limit of {limit} copies in flight; wait for earlier ones"),
             ));
         }
-        let issue = self.issue(role, step);
-        if self.checks {
+        let issue = cx.threads.issue(role, step);
+        if cx.threads.checks {
             let mode = if copy.atomic { Mode::Add } else { Mode::Write };
-            self.access(role, issue, &transfer.from, (Mode::Read, epochs[0]), guard, env);
-            self.access(role, issue, &transfer.to, (mode, epochs[1]), guard, env);
-            if transfer.form.is_some() {
-                self.owe(role, step, epochs[0], guard);
+            cx.access(role, NewAccess { issue, site: &job.from, mode: Mode::Read, epoch: epochs[0], guard });
+            cx.access(role, NewAccess { issue, site: &job.to, mode, epoch: epochs[1], guard });
+            if job.form.is_some() {
+                cx.hazards.must_await(role, step, epochs[0], guard, cx.threads);
             }
         }
-        self.core_of(role).active += 1;
-        self.take_off(role, transfer, step, guard, env);
+        cx.threads.core_of(role).active += 1;
+        self.start(role, job, step, guard, cx);
         Ok(())
     }
 
     /// Starts a copy that holds its pipe or its role.
-    pub(super) fn copy_in_order(
+    pub fn start_in_order(
         &mut self,
         id: ThreadId,
-        transfer: Box<Transfer<'p>>,
+        job: Box<CopyJob<'p>>,
         issue: Issue<'p>,
-        env: &mut Env<'p>,
+        cx: &mut Context<'_, 'p>,
     ) {
-        if let Some(epoch) = self.tick(id) {
-            let mode = if transfer.atomic { Mode::Add } else { Mode::Write };
-            self.access(id, issue, &transfer.from, (Mode::Read, epoch), Guard::InOrder, env);
-            self.access(id, issue, &transfer.to, (mode, epoch), Guard::InOrder, env);
+        if let Some(epoch) = cx.threads.tick(id) {
+            let mode = if job.atomic { Mode::Add } else { Mode::Write };
+            cx.access(
+                id,
+                NewAccess { issue, site: &job.from, mode: Mode::Read, epoch, guard: Guard::InOrder },
+            );
+            cx.access(id, NewAccess { issue, site: &job.to, mode, epoch, guard: Guard::InOrder });
         }
-        (self.threads[id].state, self.threads[id].is_streaming) = (State::Busy, false);
-        self.take_off(id, transfer, issue.step, Guard::InOrder, env);
+        (cx.threads[id].state, cx.threads[id].is_streaming) = (State::Busy, false);
+        self.start(id, job, issue.step, Guard::InOrder, cx);
     }
 
-    pub(super) fn take_time(&mut self, id: ThreadId, time: Time, step: &'p Step, env: &mut Env<'p>) {
-        let time = Interval { start: env.clock.now, end: env.clock.now + time };
-        self.threads[id].is_streaming = false;
-        self.record_copy(id, step, Guard::InOrder, None, time, env);
-        self.occupy(id, time.end);
-    }
-
-    fn take_off(
+    fn start(
         &mut self,
         thread: ThreadId,
-        transfer: Box<Transfer<'p>>,
+        job: Box<CopyJob<'p>>,
         step: &'p Step,
         guard: Guard,
-        env: &mut Env<'p>,
+        cx: &mut Context<'_, 'p>,
     ) {
-        let (from, to, bytes) = (transfer.from.space, transfer.to.space, transfer.bytes());
-        let path = path(from, to, env);
-        let Service { mut latency, available: there, shared } = self.service(&transfer, env);
-        let own = &self.threads[thread];
+        let (from, to, bytes) = (job.from.space, job.to.space, job.bytes());
+        let path = path(from, to, cx.env);
+        let Service { mut latency, available, shared } = service(&job, cx);
+        let own = &cx.threads[thread];
         let is_hidden = match to {
             Space::Gm => {
                 matches!(own.orders.front(), Some(Order { job: Job::Copy(next), .. }) if next.to.space == Space::Gm)
             }
-            _ => own.copied_until == env.clock.now,
+            _ => own.copied_until == cx.env.clock.now,
         };
         if is_hidden {
             latency = Time::ZERO;
         }
         let (head, tail) = if to == Space::Gm { (Time::ZERO, latency) } else { (latency, Time::ZERO) };
 
-        let mut end = there.max(env.clock.now + head) + path.time(bytes);
-        if self.threads[thread].pipe == Pipe::Scalar {
-            let port = &mut self.core_of(thread).ports
-                [usize::from(from != Space::Gm) + usize::from(transfer.global().is_none())];
+        let mut end = available.max(cx.env.clock.now + head) + path.time(bytes);
+        if cx.threads[thread].pipe == Pipe::Scalar {
+            let port = &mut cx.threads.core_of(thread).ports
+                [usize::from(from != Space::Gm) + usize::from(job.global().is_none())];
             end = end.max(*port + path.time(bytes));
             *port = end;
         }
-        if let Some(form) = transfer.form {
-            env.recorder.tma(form);
+        if let Some(form) = job.form {
+            cx.env.recorder.tma(form);
         }
-        let memory = &mut self.uncore.memories[transfer.from.rank as usize];
+        let memory = &mut cx.uncore.memories[job.from.rank as usize];
 
         let (legs, data) = (1 + u8::from(shared.is_some()), Vec::new());
-        let flight = self.flights.insert(Flight {
-            transfer,
+        let copy = self.in_flight.insert(InFlightCopy {
+            job,
             thread,
             step,
             guard,
-            start: env.clock.now,
+            start: cx.env.clock.now,
             legs,
             shared,
             tail,
@@ -221,88 +210,133 @@ impl<'p> Machine<'p> {
         });
         if let Some(resource) = shared {
             memory.enqueue(resource, bytes);
-            let route = memory.route(resource, path, &mut self.uncore.flows);
-            self.uncore.flows.start(env.clock.now, route, bytes, Flow::Copy(flight));
+            let route = memory.route(resource, path, &mut cx.uncore.flows);
+            cx.uncore.flows.start(cx.env.clock.now, route, bytes, Flow::Copy(copy));
         }
-        self.schedule(end, Event::Copy(flight));
+        cx.threads.schedule(end, Event::Copy(copy));
     }
 
-    fn service(&mut self, transfer: &Transfer, env: &mut Env) -> Service {
-        let mut pay = |cost: Option<Cost>| cost.map_or(Time::ZERO, |cost| env.meter.pay(cost));
-        let Some(global) = transfer.global() else {
-            return Service { latency: pay(env.model.local.latency), available: env.clock.now, shared: None };
-        };
-        let engine = pay(transfer.form.and(env.model.memory.tma));
-        let is_store = transfer.to.space == Space::Gm;
-        let service = self.uncore.memories[global.rank as usize].serve(
-            Access { view: &global.view, is_store, is_resident: !global.is_tensor() },
-            env.clock.now,
-            env.model,
-            &mut env.meter,
-            &mut self.uncore.flows,
-        );
-        Service { latency: engine + service.latency, ..service }
-    }
-
-    pub(in crate::device) fn advance_copy(
+    /// Counts off one thing that a copy waits for. After the last, the copy lands.
+    pub fn advance(
         &mut self,
         id: CopyId,
-        env: &mut Env<'p>,
+        remote: &mut Remote<'p>,
+        cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {
-        let flight = &mut self.flights[id];
-        let Some(legs) = flight.legs.checked_sub(1) else { return self.land(id, env) };
-        flight.legs = legs;
+        let copy = &mut self.in_flight[id];
+        let Some(legs) = copy.legs.checked_sub(1) else { return self.land(id, remote, cx) };
+        copy.legs = legs;
         if legs > 0 {
             return Ok(());
         }
-        if let Some(values) = &mut self.values {
-            let Transfer { from, to, .. } = &*flight.transfer;
-            flight.data =
-                values.read(&Site { view: from.view.clipped_to(&to.view), ..*from }, flight.step.place)?;
+        if let Some(values) = &mut cx.values {
+            let CopyJob { from, to, .. } = &*copy.job;
+            copy.data =
+                values.read(&Site { view: from.view.clipped_to(&to.view), ..*from }, copy.step.place)?;
         }
-        let (thread, guard, tail) = (flight.thread, flight.guard, flight.tail);
+        let (thread, guard, tail) = (copy.thread, copy.guard, copy.tail);
         if let Guard::Group { counter, group } = guard {
-            self.count_off(thread, counter, group, false);
+            cx.threads.count_off(thread, counter, group, false);
         }
         if tail == Time::ZERO {
-            return self.land(id, env);
+            return self.land(id, remote, cx);
         }
-        self.schedule(env.clock.now + tail, Event::Copy(id));
+        cx.threads.schedule(cx.env.clock.now + tail, Event::Copy(id));
         Ok(())
     }
 
-    fn land(&mut self, id: CopyId, env: &mut Env<'p>) -> Result<(), ProgramError> {
-        let Some(Flight { transfer, thread, step, guard, start, shared, data, .. }) = self.flights.remove(id)
+    fn land(
+        &mut self,
+        id: CopyId,
+        remote: &mut Remote<'p>,
+        cx: &mut Context<'_, 'p>,
+    ) -> Result<(), ProgramError> {
+        let Some(InFlightCopy { job, thread, step, guard, start, shared, data, .. }) =
+            self.in_flight.remove(id)
         else {
             return Ok(());
         };
         if let Some(resource) = shared {
-            self.uncore.memories[transfer.from.rank as usize].dequeue(resource, transfer.bytes());
+            cx.uncore.memories[job.from.rank as usize].dequeue(resource, job.bytes());
         }
-        let Transfer { from, to, atomic, form } = *transfer;
-        if let Some(values) = &mut self.values {
+        let CopyJob { from, to, atomic, form } = *job;
+        if let Some(values) = &mut cx.values {
             if from.view.elements() < to.view.elements() {
                 values.write(&to, &[0.0], false, step.place)?;
             }
             values.write(&Site { view: to.view.clipped_to(&from.view), ..to }, &data, atomic, step.place)?;
         }
-        self.overwrite_counters(&to, &[], step.place, env)?;
-        self.record_copy(thread, step, guard, form, Interval { start, end: env.clock.now }, env);
+        remote.overwrite_counters(&to, step.place, cx)?;
+        record(thread, step, guard, form, Interval { start, end: cx.env.clock.now }, cx.threads, cx.env);
         match guard {
             Guard::InOrder => {
-                let own = &mut self.threads[thread];
+                let own = &mut cx.threads[thread];
                 if !own.orders.is_empty() {
-                    own.copied_until = env.clock.now;
+                    own.copied_until = cx.env.clock.now;
                 }
-                self.resume(thread, env);
+                cx.resume(thread);
                 return Ok(());
             }
-            Guard::Barrier { number, .. } => {
-                self.deliver(Use { role: thread, number, step }, to.view.bytes() as i64, env)
-            }
-            Guard::Group { counter, group } => self.count_off(thread, counter, group, true),
+            Guard::Barrier { number, .. } => cx.land_on_barrier(thread, number, step, to.view.bytes() as i64),
+            Guard::Group { counter, group } => cx.threads.count_off(thread, counter, group, true),
         }
-        self.retire(self.threads[thread].block, self.threads[thread].part, env);
+        cx.threads.release(cx.threads[thread].core);
         Ok(())
     }
+}
+
+/// What the memory gives a copy, with the latency of its engine.
+fn service(job: &CopyJob, cx: &mut Context) -> Service {
+    let mut pay = |cost: Option<Cost>| cost.map_or(Time::ZERO, |cost| cx.env.meter.pay(cost));
+    let Some(global) = job.global() else {
+        return Service {
+            latency: pay(cx.env.model.local.latency),
+            available: cx.env.clock.now,
+            shared: None,
+        };
+    };
+    let engine = pay(job.form.and(cx.env.model.memory.tma));
+    let is_store = job.to.space == Space::Gm;
+    let service = cx.uncore.memories[global.rank as usize].serve(
+        Access { view: &global.view, is_store, is_resident: !global.is_tensor() },
+        cx.env.clock.now,
+        cx.env.model,
+        &mut cx.env.meter,
+        &mut cx.uncore.flows,
+    );
+    Service { latency: engine + service.latency, ..service }
+}
+
+/// Takes the time of a copy within a core, of which nothing else matters.
+pub(super) fn take_time<'p>(
+    id: ThreadId,
+    time: Time,
+    step: &'p Step,
+    threads: &mut Threads<'p>,
+    env: &mut Env,
+) {
+    let time = Interval { start: env.clock.now, end: env.clock.now + time };
+    threads[id].is_streaming = false;
+    record(id, step, Guard::InOrder, None, time, threads, env);
+    threads.occupy(id, time.end);
+}
+
+fn record<'p>(
+    id: ThreadId,
+    step: &'p Step,
+    guard: Guard,
+    form: Option<Form>,
+    time: Interval,
+    threads: &mut Threads<'p>,
+    env: &mut Env,
+) {
+    let engine = match guard {
+        _ if form.is_some() => Some("TMA"),
+        Guard::Group { counter, .. } => Some(threads.block_of(id).body.counters[counter].as_str()),
+        _ => None,
+    };
+    let variant = form.map_or(0, |form| 1 + form as usize);
+    let mark = Mark { step, kind: SpanKind::Copy, variant, engine, time };
+    let text = || format!("{}{}", step.label, ["", " (1-D)", " (tensor map)"][variant]);
+    threads.record(id, mark, text, env.clock.now, &mut env.recorder);
 }

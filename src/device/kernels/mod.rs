@@ -1,156 +1,181 @@
-//! Kernel bodies, run inside the cores of every rank by one event-driven machine.
+//! Kernel bodies, run inside the cores of every rank.
 //!
 //! A *thread* is whatever works in order: one lane of a role, or one pipe. A role walks its code
 //! and hands work to pipes. Threads at one instant run in the order in which they became ready.
 
+mod actor;
 mod barrier;
 mod block;
 mod clock;
+mod compute;
+mod context;
 mod copy;
 mod counter;
+mod fifo;
 mod flag;
-mod footprint;
 mod hazard;
+mod ids;
+mod interpreter;
+mod journal;
 mod mbarrier;
-mod meeting;
-
-mod message;
+mod order;
 mod remote;
-mod role;
+mod site;
 mod spans;
 mod stuck;
+mod sync;
 mod thread;
+mod threads;
 mod values;
-mod work;
 
-use std::collections::VecDeque;
-
-use rustc_hash::{FxHashMap, FxHashSet};
-use slotmap::SlotMap;
-
-use super::flow::{CopyId, Flow};
+use super::backlog::Backlog;
+use super::causes::Causes;
+use super::fabric::collective::Call;
+use super::fabric::{Notice, RequestId};
+use super::flow::CopyId;
 use super::uncore::Uncore;
-use crate::context::Env;
-use crate::context::commands::{Launch, Reply};
-use crate::engine::{EventQueue, Time};
-use crate::io::SourceSpan;
-use crate::workload::{ProgramError, TaskId};
-use block::{Block, Task};
-use copy::Flight;
-
-use spans::Spans;
-use thread::{Order, Thread};
+use crate::context::commands::{Completion, Launch, Reply, Token};
+use crate::context::{Diagnostics, Env};
+use crate::engine::Time;
+use crate::trace::Diagnostic;
+use crate::workload::ProgramError;
+use crate::workload::body::Pipe;
+use barrier::Mbarriers;
+use context::Context;
+use copy::Copies;
+use flag::Flags;
+use hazard::Hazards;
+use ids::CoreId;
+use journal::Journal;
+use remote::Remote;
+use sync::SyncBarriers;
+use thread::RoleLane;
+use threads::{Event, Threads};
 use values::Values;
 
-slotmap::new_key_type! {
-    struct BlockId;
-    struct ThreadId;
-
-}
-
-#[derive(Clone, Copy)]
-enum Event {
-    Start(BlockId, usize),
-    Wake(ThreadId),
-    /// A wait's deadline may have come.
-    Deadline(ThreadId),
-    /// One of the things that a copy waits for is over.
-    Copy(CopyId),
-}
-
-pub(super) struct Machine<'p> {
-    events: EventQueue<Event>,
-    /// Counts events, orders and blocks, to give each its place in line.
-    serial: u64,
-    /// Threads that may be able to go on at this instant.
-    ready: VecDeque<ThreadId>,
-    signals: VecDeque<Reply>,
-    tasks: FxHashMap<(u32, TaskId), Task<'p>>,
-    blocks: SlotMap<BlockId, Block<'p>>,
-    threads: SlotMap<ThreadId, Thread<'p>>,
-    /// The empty queues of threads that have ended, which new ones take over.
-    spare_queues: Vec<VecDeque<Order<'p>>>,
-    flights: SlotMap<CopyId, Flight<'p>>,
-    pub uncore: Uncore,
-    /// None unless the scenario gives or expects any.
+/// The parts that run kernel bodies. Each owns its state, and this type only passes work between them.
+pub(super) struct Kernels<'p> {
+    threads: Threads<'p>,
+    flags: Flags,
+    mbarriers: Mbarriers<'p>,
+    syncs: SyncBarriers,
+    copies: Copies<'p>,
+    remote: Remote<'p>,
+    hazards: Hazards<'p>,
+    /// Values are kept only if the scenario gives, expects or dumps any.
     values: Option<Values>,
-    spans: Spans<'p>,
-    remote: remote::Remote<'p>,
-    /// Whether clocks are kept and accesses judged.
-    checks: bool,
-    /// How many agents the clocks know.
-    agents: u32,
-    /// What has been said already: a kind of diagnostic, and the steps on its two sides.
-    reported: FxHashSet<(String, SourceSpan, SourceSpan)>,
 }
 
-impl<'p> Machine<'p> {
+impl<'p> Kernels<'p> {
     /// A body that the chip would refuse halts the run here, before it begins.
-    pub fn new(uncore: Uncore, env: &mut Env<'p>) -> Result<Machine<'p>, ProgramError> {
-        let program = env.program;
+    pub fn new(env: &mut Env<'p>) -> Result<Kernels<'p>, ProgramError> {
+        let (program, checks) = (env.program, env.settings.check);
         for flaw in program.bodies.iter().flat_map(|body| &body.flaws) {
             if !env.diagnostics.contains(flaw) {
                 env.diagnostics.halt(flaw.clone());
             }
         }
-        Ok(Machine {
-            events: EventQueue::default(),
-            serial: 0,
-            ready: VecDeque::new(),
-            signals: VecDeque::new(),
-            tasks: FxHashMap::default(),
-            blocks: SlotMap::default(),
-            threads: SlotMap::default(),
-            spare_queues: Vec::new(),
-            flights: SlotMap::default(),
-            remote: remote::Remote::new(env),
-            uncore,
+        let mut hazards = Hazards::default();
+        hazards.journal = (checks && program.communicates()).then(Journal::default);
+        Ok(Kernels {
+            threads: Threads::new(program, env.model, checks),
+            flags: Flags::default(),
+            mbarriers: Mbarriers::default(),
+            syncs: SyncBarriers::default(),
+            copies: Copies::default(),
+            remote: Remote::new(program.ranks),
+            hazards,
             values: Values::new(program, &env.settings.dump)?,
-            spans: Spans::default(),
-            checks: env.settings.check,
-            agents: 0,
-            reported: FxHashSet::default(),
         })
     }
 
+    /// Starts a block on a core, now or later.
+    pub fn launch(&mut self, launch: Launch, token: Token) {
+        let start = launch.start;
+        let (core, is_first) = self.threads.blocks.launch(launch, token, self.threads.program);
+        if is_first {
+            self.flags.add_block(core.block, self.threads.blocks[core.block].body);
+            self.mbarriers.add_block(core.block);
+        }
+        self.threads.schedule(start, Event::Start(core));
+    }
+
+    /// The time of the next event, or [`Time::NEVER`].
     pub fn next_time(&mut self) -> Time {
-        // The deadline of a wait that has passed must not prolong the run.
-        while let Some((at, &Event::Deadline(thread))) = self.events.peek()
-            && !self.has_deadline(thread, at)
-        {
-            self.events.pop(at);
-        }
-        self.events.next_time()
+        self.threads.next_time()
     }
 
-    pub fn has_reply(&self) -> bool {
-        !self.signals.is_empty()
+    /// Takes what a runtime must hear next. Call it until there is nothing, after each call that runs something.
+    #[inline]
+    pub fn pop_reply(&mut self, diagnostics: &mut Diagnostics) -> Option<Reply> {
+        // A block defers its conditions before it ends.
+        self.remote.pop_reply().or_else(|| {
+            let core = self.threads.pop_ended()?;
+            Some(self.end(core, diagnostics))
+        })
     }
 
-    pub fn pop_reply(&mut self) -> Option<Reply> {
-        self.signals.pop_front()
-    }
-
-    pub fn run_ready_thread(&mut self, env: &mut Env<'p>) -> Result<bool, ProgramError> {
-        let Some(thread) = self.ready.pop_front() else { return Ok(false) };
-        self.run(thread, env)?;
+    /// Runs a thread that is ready, and returns whether there was one.
+    pub fn run_ready_thread(&mut self, uncore: &mut Uncore, env: &mut Env<'p>) -> Result<bool, ProgramError> {
+        let Some(thread) = self.threads.pop_ready() else { return Ok(false) };
+        self.run(thread, uncore, env)?;
         Ok(true)
     }
 
-    pub fn run_due_event(&mut self, env: &mut Env<'p>) -> Result<bool, ProgramError> {
-        let Some(event) = self.events.pop(env.clock.now) else { return Ok(false) };
+    /// Takes an event that is due, and returns whether there was one.
+    pub fn run_due_event(&mut self, uncore: &mut Uncore, env: &mut Env<'p>) -> Result<bool, ProgramError> {
+        let Some(event) = self.threads.pop_event(env.clock.now) else { return Ok(false) };
         match event {
-            Event::Start(block, part) => self.start(block, part, env),
-            Event::Wake(thread) => self.resume(thread, env),
-            Event::Deadline(thread) => self.ready.push_back(thread),
-            Event::Copy(flight) => self.advance_copy(flight, env)?,
+            Event::Start(core) => self.start(core, env),
+            Event::Wake(thread) => self.threads.resume(thread, env.clock.now, &mut env.recorder),
+            Event::Deadline(thread) => self.threads.make_ready(thread),
+            Event::Copy(copy) => self.advance_copy(copy, uncore, env)?,
         }
         Ok(true)
     }
 
-    pub fn close_run(&mut self, env: &mut Env<'p>) {
-        self.record_blocked(env);
-        self.close_fabric(env);
+    /// Goes on with a copy whose flow or whose time has ended.
+    pub fn advance_copy(
+        &mut self,
+        copy: CopyId,
+        uncore: &mut Uncore,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let (copies, remote, cx) = &mut self.split(uncore, env);
+        copies.advance(copy, remote, cx)
+    }
+
+    /// Hears from the fabric how far a request has got.
+    pub fn handle_notice(
+        &mut self,
+        notice: Notice,
+        request: RequestId,
+        uncore: &mut Uncore,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let (_, remote, cx) = &mut self.split(uncore, env);
+        remote.handle(notice, request, cx)
+    }
+
+    /// Hears that a runtime's post was the last call of a collective, whose other members may be bodies.
+    pub fn collective_matched(
+        &mut self,
+        calls: &[Call],
+        uncore: &mut Uncore,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let (_, remote, cx) = &mut self.split(uncore, env);
+        remote.collective_matched(calls, cx)
+    }
+
+    /// Explains the requests between ranks that never complete, once nothing more can happen.
+    pub fn stuck_requests(
+        &mut self,
+        backlogs: &[Option<&dyn Backlog>],
+        uncore: &Uncore,
+        env: &Env<'p>,
+    ) -> Vec<Diagnostic> {
+        self.remote.stuck(backlogs, uncore.fabric.rendezvous(), &self.threads, env)
     }
 
     /// Compares the tensors with the scenario's `expect`, after a run that finished.
@@ -161,29 +186,81 @@ impl<'p> Machine<'p> {
         Ok(())
     }
 
-    /// The tensors that the options ask for, as they are now.
+    /// The tensors that the settings ask for, as they are now.
     pub fn dump(&mut self, env: &Env) -> Result<Vec<Vec<f64>>, ProgramError> {
         let Some(values) = &mut self.values else { return Ok(Vec::new()) };
         env.settings.dump.iter().map(|&tensor| values.tensor(env.program, tensor)).collect()
     }
 
-    /// A rough count of its work: events, orders, blocks, flows, and elements that hold values.
+    /// Records the waits that never ended, and reports what only the end of the run shows. Returns the order
+    /// of events between ranks, if that was kept.
+    pub fn close(&mut self, env: &mut Env<'p>) -> Option<Causes> {
+        self.threads.record_blocked(env.clock.now, &mut env.recorder);
+        self.remote.close(&self.threads, env);
+        self.hazards.journal.take().map(|journal| journal.causes)
+    }
+
+    /// A rough count of the work done: launches, orders, events, and elements that hold values.
     pub fn steps(&self) -> u64 {
-        self.serial + self.events.added() + self.values.as_ref().map_or(0, Values::elements)
+        self.threads.steps() + self.values.as_ref().map_or(0, Values::elements)
     }
 
-    fn schedule(&mut self, at: Time, event: Event) {
-        self.events.push(at.min(Time::LIMIT + Time(1)), event);
+    /// The two parts that move data, and what they borrow to do it.
+    fn split<'a>(
+        &'a mut self,
+        uncore: &'a mut Uncore,
+        env: &'a mut Env<'p>,
+    ) -> (&'a mut Copies<'p>, &'a mut Remote<'p>, Context<'a, 'p>) {
+        let Kernels { threads, mbarriers, hazards, values, copies, remote, .. } = self;
+        (copies, remote, Context { threads, mbarriers, hazards, values: values.as_mut(), uncore, env })
     }
 
-    fn next_serial(&mut self) -> u64 {
-        self.serial += 1;
-        self.serial
+    /// Starts the roles of a block on one core.
+    fn start(&mut self, core: CoreId, env: &mut Env<'p>) {
+        let (threads, part) = (&mut self.threads, core.part);
+        let body = threads.blocks[core.block].body;
+        if let Some(tally) = env.recorder.tally.as_mut().filter(|_| body.communicates) {
+            tally.communicators.insert(threads.blocks[core.block].owner());
+        }
+        self.mbarriers.add_core(core, threads);
+        // The core counts as active while it starts, so that it ends at once if no role runs on it.
+        threads.blocks.core(core).active = 1;
+        let set_up = env.model.local.setup.map(|cost| env.clock.now + env.meter.pay(cost));
+        for (index, role) in body.roles.iter().enumerate().filter(|(_, role)| role.parts.0 >> part & 1 == 1) {
+            let earlier_cores = role.parts.iter().take_while(|&other| other < part).count() as u32;
+            for number in (0..role.lanes).map(|lane| earlier_cores * role.lanes + lane) {
+                let lane = RoleLane::new(&threads.blocks[core.block], index, number);
+                let thread = threads.spawn(core, Some(Box::new(lane)), Pipe::Scalar);
+                if let Some(end) = set_up {
+                    threads.occupy(thread, end);
+                }
+            }
+        }
+        threads.release(core);
     }
 
-    /// The first of `count` new agents for the clocks.
-    fn new_agents(&mut self, count: u32) -> u32 {
-        self.agents = self.agents.wrapping_add(count);
-        self.agents.wrapping_sub(count)
+    /// Ends a block on a core that has run out of work. After the block's last core, every part forgets it.
+    fn end(&mut self, core: CoreId, diagnostics: &mut Diagnostics) -> Reply {
+        let threads = &mut self.threads;
+        if threads.checks {
+            let mut of_block = threads.blocks[core.block].threads.iter().copied();
+            if let Some(role) = of_block.find(|&thread| threads[thread].core == core) {
+                self.mbarriers.judge_open_phases(role, threads, diagnostics);
+            }
+            self.hazards.end_core(core, threads, diagnostics);
+        }
+        let block = &mut threads.blocks[core.block];
+        let reply =
+            Reply { rank: block.rank, token: block.cores[core.part].token, completion: Completion::Ended };
+        block.ended += 1;
+        if block.ended == block.body.parts.count() {
+            let (block, is_last) = threads.remove_block(core.block);
+            self.remote.forget(&block.threads);
+            self.hazards.end_block(&block, is_last);
+            if let Some(values) = &mut self.values {
+                block.buffers().for_each(|site| values.forget(&site));
+            }
+        }
+        reply
     }
 }

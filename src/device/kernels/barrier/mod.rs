@@ -5,38 +5,40 @@ mod stuck;
 #[cfg(test)]
 mod tests;
 
+use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::clock::{Clock, Epoch};
+use super::clock::{Epoch, VectorClock};
+use super::ids::{BlockId, CoreId, ThreadId};
 use super::mbarrier::{Mbarrier, Outcome};
-use super::thread::{Blocked, State, Wait};
-use super::{Event, Machine, ThreadId};
-use crate::context::Env;
+use super::thread::Wait;
+use super::threads::{Event, Threads};
+use crate::context::Diagnostics;
 use crate::engine::Time;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
 use crate::workload::body::{Arrive, BarrierOp, Body, Phase, Step};
-use order::{Duty, Order};
+use order::{Obligation, PhaseOrder};
 
 const ARRIVE_WITH_BYTES: &str = "arrive after the `expect_tx` in the same role, or use `arrive` with `bytes`";
 
 #[derive(Default)]
-pub(super) struct Barrier<'p> {
-    /// None before `init` and after `inval`.
+struct Barrier<'p> {
+    /// The barrier has no state before `init` and after `inval`.
     state: Option<Mbarrier>,
-    /// Its event number n is the completion of n phases, and of the copies in them.
+    /// In vector clocks, event n of this agent is the completion of n phases, and of the copies in them.
     agent: u32,
-    /// The `init` step, unless it was ready at the launch.
-    born: Option<(Epoch, &'p Step)>,
+    /// The `init` step, unless the barrier was ready at the launch.
+    initialised_by: Option<(Epoch, &'p Step)>,
     /// The most phases that any wait has seen complete.
     seen: u32,
-    /// What the last phase's arrivals knew, and those who started its copies.
-    completed: Clock,
-    /// For the last two counts of phases, by parity: the steps that together completed the phase,
-    /// unless a copy engine had a part.
-    makers: [Option<Clock>; 2],
+    /// The join of the vector clocks of the last phase's arrivals, and of the steps that started its copies.
+    completed: VectorClock,
+    /// The steps that together completed each of the last two phases, unless a copy engine had a part.
+    /// The index is the parity of the number of completed phases.
+    completers: [Option<VectorClock>; 2],
     /// Each role's latest arrival, wait or `expect_tx`, which an `inval` must follow.
-    uses: Clock,
+    uses: VectorClock,
     ledger: Ledger<'p>,
 }
 
@@ -44,15 +46,15 @@ pub(super) struct Barrier<'p> {
 #[derive(Default)]
 struct Ledger<'p> {
     expected: i64,
-    /// The bytes of the copies that were started, the latest of them, and how many still fly.
+    /// The bytes of the copies that were started, the latest of them, and how many are in flight.
     promised: i64,
     copy: Option<&'p Step>,
-    flying: u32,
+    in_flight: u32,
     /// The roles that have arrived (true), or started copies (false).
-    helpers: SmallVec<[(ThreadId, bool); 2]>,
+    contributors: SmallVec<[(ThreadId, bool); 2]>,
     /// The roles that have seen the phase before complete.
     waiters: SmallVec<[ThreadId; 2]>,
-    order: Order<'p>,
+    order: PhaseOrder<'p>,
 }
 
 impl Barrier<'_> {
@@ -71,55 +73,75 @@ fn include<T: Copy + PartialEq>(set: &mut SmallVec<[T; 2]>, item: T) {
 /// One step's use of one barrier.
 #[derive(Clone, Copy)]
 pub(super) struct Use<'p> {
-    pub role: ThreadId,
-    pub number: usize,
-    pub step: &'p Step,
+    role: ThreadId,
+    core: CoreId,
+    body: &'p Body,
+    number: usize,
+    step: &'p Step,
 }
 
-impl<'p> Machine<'p> {
-    /// One core's barriers.
-    pub(super) fn new_barriers(&mut self, body: &Body) -> Vec<Barrier<'p>> {
+impl<'p> Use<'p> {
+    pub fn new(role: ThreadId, number: usize, step: &'p Step, threads: &Threads<'p>) -> Use<'p> {
+        Use { role, core: threads[role].core, body: threads.block_of(role).body, number, step }
+    }
+
+    fn name(self) -> String {
+        self.body.barrier_name(self.number)
+    }
+}
+
+/// The mbarriers of each running block, by part and number.
+#[derive(Default)]
+pub(super) struct Mbarriers<'p>(SecondaryMap<BlockId, [Vec<Barrier<'p>>; 3]>);
+
+impl<'p> Mbarriers<'p> {
+    pub fn add_block(&mut self, block: BlockId) {
+        self.0.insert(block, Default::default());
+    }
+
+    /// Makes the barriers of a core that starts.
+    pub fn add_core(&mut self, core: CoreId, threads: &mut Threads<'p>) {
+        let body = threads.blocks[core.block].body;
         let each = body.barriers.iter().flat_map(|barrier| barrier.row.numbers().map(|_| barrier.arrivals));
         let states = each.map(|arrivals| arrivals.and_then(|arrivals| Mbarrier::new(arrivals).ok()));
-        states.map(|state| Barrier { state, agent: self.new_agents(1), ..Barrier::default() }).collect()
+        let barriers =
+            states.map(|state| Barrier { state, agent: threads.new_agents(1), ..Barrier::default() });
+        self.0[core.block][core.part] = barriers.collect();
     }
 
     fn barrier(&mut self, at: Use) -> &mut Barrier<'p> {
-        &mut self.core_of(at.role).barriers[at.number]
+        &mut self.0[at.core.block][at.core.part][at.number]
     }
 
     fn barrier_of(&self, at: Use) -> &Barrier<'p> {
-        &self.block_of(at.role).cores[self.threads[at.role].part].barriers[at.number]
+        &self.0[at.core.block][at.core.part][at.number]
     }
 
-    fn barrier_name(&self, at: Use) -> String {
-        self.block_of(at.role).body.barrier_name(at.number)
-    }
-
-    pub(super) fn on_barrier(
+    pub fn execute(
         &mut self,
-        role: ThreadId,
-        number: usize,
+        at: Use<'p>,
         operation: &BarrierOp,
-        step: &'p Step,
-        env: &mut Env<'p>,
+        now: Time,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
     ) -> Result<(), ProgramError> {
-        let (at, variables) = (Use { role, number, step }, self.variables(role));
+        let Use { role, number, step, .. } = at;
+        let variables = threads.variables(role);
         match operation {
-            BarrierOp::Init(arrivals) => self.init(at, arrivals.value(variables)?, env),
-            BarrierOp::Arrive(arrive) => self.arrive(at, arrive, env)?,
+            BarrierOp::Init(arrivals) => self.init(at, arrivals.value(variables)?, threads, diagnostics),
+            BarrierOp::Arrive(arrive) => self.arrive(at, arrive, threads, diagnostics)?,
             BarrierOp::ExpectTx(bytes) => {
                 let bytes = bytes.value(variables)?;
-                self.expect_tx(at, bytes, env);
+                self.expect_tx(at, bytes, threads, diagnostics);
                 if bytes > 0 {
-                    self.check_bytes(at, env);
-                    self.note_expectation(at, bytes);
+                    self.check_bytes(at, threads, diagnostics);
+                    self.note_expectation(at, bytes, threads);
                 }
             }
             BarrierOp::CompleteTx(bytes) => {
                 let bytes = bytes.value(variables)?;
-                self.add_copy(at, bytes, false, env);
-                self.deliver(at, bytes, env);
+                self.add_copy(at, bytes, false, threads, diagnostics);
+                self.deliver(at, bytes, threads, diagnostics);
             }
             BarrierOp::Wait { phase, timeout, passed } => {
                 let phase = match phase {
@@ -130,138 +152,185 @@ impl<'p> Machine<'p> {
                         Phase::Token(token.within(variables, "`token`", 0..=u32::MAX.into())? as u32)
                     }
                 };
-                let deadline =
-                    env.clock.now + timeout.as_ref().map_or(Ok(Time::NEVER), |time| time.time(variables))?;
+                let deadline = now + timeout.as_ref().map_or(Ok(Time::NEVER), |time| time.time(variables))?;
                 if timeout.is_some() {
-                    self.schedule(deadline, Event::Deadline(role));
+                    threads.schedule(deadline, Event::Deadline(role));
                 }
-                self.check_birth(at, false, env);
-                self.block_on(role, Wait::Barrier { number, phase, deadline, passed: *passed }, step, env);
+                self.check_initialised(at, false, threads, diagnostics);
+                threads.block_on(role, Wait::Barrier { number, phase, deadline, passed: *passed }, step, now);
             }
-            BarrierOp::Inval => self.inval(at, env),
+            BarrierOp::Inval => self.inval(at, threads, diagnostics),
         }
         Ok(())
     }
 
-    fn init(&mut self, at: Use<'p>, arrivals: i64, env: &mut Env<'p>) {
+    fn init(&mut self, at: Use<'p>, arrivals: i64, threads: &mut Threads<'p>, diagnostics: &mut Diagnostics) {
         match (self.barrier(at).state, Mbarrier::new(arrivals)) {
-            (Some(_), _) => self.misuse(at, "it is live already; `inval` it first", env),
-            (None, Err(why)) => self.misuse(at, &why, env),
+            (Some(_), _) => self.misuse(at, "it is live already; `inval` it first", threads, diagnostics),
+            (None, Err(why)) => self.misuse(at, &why, threads, diagnostics),
             (None, Ok(state)) => {
-                let (agent, born) = (self.new_agents(1), self.tick(at.role).map(|epoch| (epoch, at.step)));
-                *self.barrier(at) = Barrier { state: Some(state), agent, born, ..Barrier::default() };
+                let (agent, initialised_by) =
+                    (threads.new_agents(1), threads.tick(at.role).map(|epoch| (epoch, at.step)));
+                *self.barrier(at) =
+                    Barrier { state: Some(state), agent, initialised_by, ..Barrier::default() };
             }
         }
     }
 
-    fn inval(&mut self, at: Use<'p>, env: &mut Env<'p>) {
-        let is_awaited = self.barrier(at).ledger.flying > 0;
-        self.apply(at, env, |_| {
-            if is_awaited { Err("a copy has yet to complete on it".to_owned()) } else { Ok(false) }
-        });
-        self.check_birth(at, false, env);
+    fn inval(&mut self, at: Use<'p>, threads: &mut Threads<'p>, diagnostics: &mut Diagnostics) {
+        let is_awaited = self.barrier(at).ledger.in_flight > 0;
+        self.apply(
+            at,
+            |_| {
+                if is_awaited { Err("a copy has yet to complete on it".to_owned()) } else { Ok(false) }
+            },
+            threads,
+            diagnostics,
+        );
+        self.check_initialised(at, false, threads, diagnostics);
         let uses = std::mem::take(self.barrier(at)).uses;
-        if !uses.epochs().iter().all(|&epoch| self.threads[at.role].clock.covers(epoch)) {
-            let name = self.barrier_name(at);
+        if !uses.epochs().iter().all(|&epoch| threads[at.role].clock.covers(epoch)) {
+            let name = at.name();
             let message =
                 format!("it ends the life of `{name}`, and on another schedule another role still uses it");
             let hazard = Diagnostic::error("uninitialised_barrier", message).with("barrier", name);
-            self.report(at.role, at.step, at.step, hazard.with("fix", "put a `sync` before `inval`"), env);
+            threads.report(
+                at.role,
+                at.step,
+                at.step,
+                hazard.with("fix", "put a `sync` before `inval`"),
+                diagnostics,
+            );
         }
-        self.nudge(at.role, |wait| matches!(wait, Wait::Barrier { .. }));
+        threads.nudge(at.role, |wait| matches!(wait, Wait::Barrier { .. }));
     }
 
-    /// Whether a thread is in a wait that gives up at this time.
-    pub(super) fn has_deadline(&self, id: ThreadId, at: Time) -> bool {
-        let state = self.threads.get(id).map(|thread| thread.state);
-        matches!(state, Some(State::Blocked(Blocked { wait: Wait::Barrier { deadline, .. }, .. })) if deadline.min(Time::LIMIT + Time(1)) == at)
-    }
-
-    fn arrive(&mut self, at: Use<'p>, arrive: &Arrive, env: &mut Env<'p>) -> Result<(), ProgramError> {
-        let arrivals = arrive.arrivals.value(self.variables(at.role))?;
+    fn arrive(
+        &mut self,
+        at: Use<'p>,
+        arrive: &Arrive,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(), ProgramError> {
+        let arrivals = arrive.arrivals.value(threads.variables(at.role))?;
         match &arrive.bytes {
-            Some(bytes) => self.expect_tx(at, bytes.value(self.variables(at.role))?, env),
-            None => self.check_birth(at, false, env),
+            Some(bytes) => self.expect_tx(at, bytes.value(threads.variables(at.role))?, threads, diagnostics),
+            None => self.check_initialised(at, false, threads, diagnostics),
         }
-        self.check_arrival(at, env);
+        self.check_arrival(at, threads, diagnostics);
         if let Some(slot) = arrive.token {
-            self.lane(at.role).walker.variables[slot] = self.barrier(at).phase().into();
+            threads.lane(at.role).walker.variables[slot] = self.barrier(at).phase().into();
         }
-        include(&mut self.barrier(at).ledger.helpers, (at.role, true));
-        self.note_arrival(at);
+        include(&mut self.barrier(at).ledger.contributors, (at.role, true));
+        self.note_arrival(at, threads);
         if arrive.no_complete {
-            self.add_duty(at, Duty::NoComplete);
+            self.add_obligation(at, Obligation::NoComplete, threads);
         }
-        self.apply(at, env, |state| state.arrive(arrivals, arrive.drop, arrive.no_complete));
+        self.apply(at, |state| state.arrive(arrivals, arrive.drop, arrive.no_complete), threads, diagnostics);
         Ok(())
     }
 
-    fn expect_tx(&mut self, at: Use<'p>, bytes: i64, env: &mut Env<'p>) {
-        self.check_birth(at, false, env);
-        self.apply(at, env, |state| state.expect_tx(bytes));
+    fn expect_tx(
+        &mut self,
+        at: Use<'p>,
+        bytes: i64,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
+    ) {
+        self.check_initialised(at, false, threads, diagnostics);
+        self.apply(at, |state| state.expect_tx(bytes), threads, diagnostics);
         let ledger = &mut self.barrier(at).ledger;
         ledger.expected = ledger.expected.saturating_add(bytes);
     }
 
     /// Notes a copy that will complete `bytes` on a barrier. Returns the event that stands for it.
-    pub(super) fn promise(&mut self, at: Use<'p>, bytes: i64, env: &mut Env<'p>) -> Epoch {
-        self.add_copy(at, bytes, true, env);
+    pub fn start_copy(
+        &mut self,
+        at: Use<'p>,
+        bytes: i64,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
+    ) -> Epoch {
+        self.add_copy(at, bytes, true, threads, diagnostics);
         let barrier = self.barrier(at);
         Epoch { agent: barrier.agent, count: barrier.phase() + 1 }
     }
 
-    fn add_copy(&mut self, at: Use<'p>, bytes: i64, is_asynchronous: bool, env: &mut Env<'p>) {
-        self.check_birth(at, true, env);
-        self.apply(at, env, |_| Ok(false));
-        self.check_bytes(at, env);
-        self.note_copy(at, bytes, is_asynchronous);
+    fn add_copy(
+        &mut self,
+        at: Use<'p>,
+        bytes: i64,
+        is_asynchronous: bool,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
+    ) {
+        self.check_initialised(at, true, threads, diagnostics);
+        self.apply(at, |_| Ok(false), threads, diagnostics);
+        self.check_bytes(at, threads, diagnostics);
+        self.note_copy(at, bytes, is_asynchronous, threads);
         let ledger = &mut self.barrier(at).ledger;
         (ledger.promised, ledger.copy) = (ledger.promised.saturating_add(bytes), Some(at.step));
-        ledger.flying += 1;
-        include(&mut ledger.helpers, (at.role, false));
+        ledger.in_flight += 1;
+        include(&mut ledger.contributors, (at.role, false));
     }
 
-    /// The promised copy has landed.
-    pub(super) fn deliver(&mut self, at: Use<'p>, bytes: i64, env: &mut Env<'p>) {
+    /// Completes the bytes of a copy that has landed.
+    pub fn deliver(
+        &mut self,
+        at: Use<'p>,
+        bytes: i64,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
+    ) {
         let ledger = &mut self.barrier(at).ledger;
-        ledger.flying = ledger.flying.saturating_sub(1);
-        self.apply(at, env, |state| state.complete_tx(bytes));
+        ledger.in_flight = ledger.in_flight.saturating_sub(1);
+        self.apply(at, |state| state.complete_tx(bytes), threads, diagnostics);
     }
 
     /// Makes one transition, and sees to what follows from it.
-    fn apply(&mut self, at: Use<'p>, env: &mut Env<'p>, change: impl FnOnce(&mut Mbarrier) -> Outcome) {
+    fn apply(
+        &mut self,
+        at: Use<'p>,
+        change: impl FnOnce(&mut Mbarrier) -> Outcome,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
+    ) {
         match self.barrier(at).state.as_mut().map(change) {
-            None => self.misuse(at, "it is not initialised", env),
-            Some(Err(why)) => self.misuse(at, &why, env),
-            Some(Ok(true)) => self.flip(at, env),
+            None => self.misuse(at, "it is not initialised", threads, diagnostics),
+            Some(Err(why)) => self.misuse(at, &why, threads, diagnostics),
+            Some(Ok(true)) => self.complete_phase(at, threads, diagnostics),
             Some(Ok(false)) => {}
         }
     }
 
-    fn flip(&mut self, at: Use<'p>, env: &mut Env<'p>) {
+    fn complete_phase(&mut self, at: Use<'p>, threads: &mut Threads<'p>, diagnostics: &mut Diagnostics) {
         let phase = self.barrier(at).phase() - 1;
-        if self.barrier(at).ledger.flying > 0 {
-            let mismatch = self.mismatch(at, phase, "completes too early", env);
-            return self.fail(at.role, at.step, mismatch, env);
+        if self.barrier(at).ledger.in_flight > 0 {
+            let mismatch = self.mismatch(at, phase, "completes too early", threads);
+            return threads.fail(at.role, at.step, mismatch, diagnostics);
         }
-        if self.checks {
-            self.judge_phase(at, phase, env);
+        if threads.checks {
+            self.judge_phase(at, phase, threads, diagnostics);
         }
         self.barrier(at).ledger = Ledger::default();
-        self.nudge(at.role, |wait| matches!(wait, Wait::Barrier { number, .. } if number == at.number));
+        threads.nudge(at.role, |wait| matches!(wait, Wait::Barrier { number, .. } if number == at.number));
     }
 
-    /// Whether a wait passes. The waiter learns only what it would at the earliest moment when it could.
-    pub(super) fn test_phase(
+    /// Whether a wait passes. The waiter is ordered only after the earliest phase that could have let it pass.
+    pub fn test_phase(
         &mut self,
-        role: ThreadId,
-        number: usize,
+        at: Use<'p>,
         phase: Phase<u32>,
-        step: &'p Step,
-        env: &mut Env<'p>,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
     ) -> bool {
-        let (at, mut passes) = (Use { role, number, step }, false);
-        self.apply(at, env, |state| state.test(phase).map(|complete| passes = complete).map(|()| false));
+        let (role, mut passes) = (at.role, false);
+        self.apply(
+            at,
+            |state| state.test(phase).map(|complete| passes = complete).map(|()| false),
+            threads,
+            diagnostics,
+        );
         if !passes {
             return false;
         }
@@ -269,37 +338,50 @@ impl<'p> Machine<'p> {
         let phases = barrier.phase();
         barrier.seen = phases;
         include(&mut barrier.ledger.waiters, role);
-        if self.checks && (matches!(phase, Phase::Token(_)) || self.check_parity(at, phases, env)) {
+        if threads.checks
+            && (matches!(phase, Phase::Token(_)) || self.check_parity(at, phases, threads, diagnostics))
+        {
             let completed = self.barrier(at).completed.clone();
-            self.threads[role].clock.join(&completed);
+            threads[role].clock.join(&completed);
         }
-        self.add_duty(at, Duty::Wait);
+        self.add_obligation(at, Obligation::Wait, threads);
         true
     }
 
     /// Every use must be ordered after `init`, and that of a copy engine after a proxy fence too.
-    fn check_birth(&mut self, at: Use<'p>, by_engine: bool, env: &mut Env<'p>) {
-        if let Some(epoch) = self.tick(at.role).filter(|_| !by_engine) {
+    fn check_initialised(
+        &mut self,
+        at: Use<'p>,
+        by_engine: bool,
+        threads: &mut Threads<'p>,
+        diagnostics: &mut Diagnostics,
+    ) {
+        if let Some(epoch) = threads.tick(at.role).filter(|_| !by_engine) {
             self.barrier(at).uses.raise(epoch);
         }
-        let Some((epoch, init)) = self.barrier(at).born else { return };
-        if !self.threads[at.role].clock.covers(Epoch { agent: epoch.agent + u32::from(by_engine), ..epoch }) {
-            let name = self.barrier_name(at);
+        let Some((epoch, init)) = self.barrier(at).initialised_by else { return };
+        if !threads[at.role].clock.covers(Epoch { agent: epoch.agent + u32::from(by_engine), ..epoch }) {
+            let name = at.name();
             let message = format!("it uses `{name}`, and on another schedule would find it uninitialised");
             let hazard = Diagnostic::error("uninitialised_barrier", message).with("barrier", name);
-            self.report(
+            threads.report(
                 at.role,
                 at.step,
                 init,
                 hazard.with("fix", "follow `init` with a `fence` and a `sync`"),
-                env,
+                diagnostics,
             );
         }
     }
 
-    fn misuse(&mut self, at: Use<'p>, why: &str, env: &mut Env<'p>) {
-        let name = self.barrier_name(at);
+    fn misuse(&mut self, at: Use<'p>, why: &str, threads: &mut Threads<'p>, diagnostics: &mut Diagnostics) {
+        let name = at.name();
         let message = format!("its `{}` on `{name}` is undefined: {why}", at.step.label);
-        self.fail(at.role, at.step, Diagnostic::error("barrier_misuse", message).with("barrier", name), env);
+        threads.fail(
+            at.role,
+            at.step,
+            Diagnostic::error("barrier_misuse", message).with("barrier", name),
+            diagnostics,
+        );
     }
 }

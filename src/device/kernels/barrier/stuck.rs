@@ -1,22 +1,29 @@
 //! Why a wait on an mbarrier does not pass.
 
-use super::{ARRIVE_WITH_BYTES, Barrier, Ledger, Use};
-use crate::context::Env;
+use super::{ARRIVE_WITH_BYTES, Barrier, Ledger, Mbarriers, Use};
+
 use crate::device::kernels::mbarrier::Mbarrier;
-use crate::device::kernels::stuck::Blame;
+
+use crate::device::kernels::ids::ThreadId;
 use crate::device::kernels::thread::Wait;
-use crate::device::kernels::{Machine, ThreadId};
+use crate::device::kernels::threads::{Blame, Threads};
 use crate::engine::units::{count, counted};
 use crate::trace::Diagnostic;
 use crate::workload::body::fabric::FabricOp;
 use crate::workload::body::{BarrierOp, Completion, Operation, Phase};
 
-impl<'p> Machine<'p> {
-    pub(super) fn mismatch(&self, at: Use<'p>, phase: u32, result: &str, env: &Env) -> Diagnostic {
-        let name = self.barrier_name(at);
+impl<'p> Mbarriers<'p> {
+    pub(super) fn mismatch(
+        &self,
+        at: Use<'p>,
+        phase: u32,
+        result: &str,
+        threads: &Threads<'p>,
+    ) -> Diagnostic {
+        let name = at.name();
         let Ledger { expected, promised, copy, .. } = self.barrier_of(at).ledger;
         let last = copy.map_or(String::new(), |copy| {
-            format!(" (the last is `{}`, at {})", copy.label, env.program.places.trail(copy.place))
+            format!(" (the last is `{}`, at {})", copy.label, threads.program.places.trail(copy.place))
         });
         let (wanted, given) = (count(expected as u64), count(promised as u64));
         let message = format!(
@@ -33,27 +40,22 @@ impl<'p> Machine<'p> {
 
     /// Whether a wait that blocks could have passed in the phase before, had it come sooner. Only
     /// clocks can tell, so without checks this says whether they are worth asking.
-    pub(in crate::device::kernels) fn may_have_missed(&self, id: ThreadId, wait: Wait) -> bool {
+    pub fn may_have_missed(&self, id: ThreadId, wait: Wait, threads: &Threads<'p>) -> bool {
         let Wait::Barrier { number, phase: Phase::Parity(_), .. } = wait else { return false };
-        let thread = &self.threads[id];
-        let barrier = &self.block_of(id).cores[thread.part].barriers[number];
+        let thread = &threads[id];
+        let barrier = &self.0[thread.core.block][thread.core.part][number];
         !barrier.ledger.waiters.contains(&id) && !barrier.is_sure(barrier.phase(), &thread.clock)
     }
 
-    pub(in crate::device::kernels) fn explain_barrier(
-        &self,
-        at: Use<'p>,
-        wait: Wait,
-        env: &Env,
-    ) -> (Blame, Diagnostic) {
-        let name = self.barrier_name(at);
+    pub fn explain(&self, at: Use<'p>, wait: Wait, threads: &Threads<'p>) -> (Blame, Diagnostic) {
+        let name = at.name();
         let Barrier { state, ledger, .. } = self.barrier_of(at);
         let Mbarrier { phase, expected, pending, tx } =
             state.expect("a wait on a dead barrier fails at once");
         let about = |kind, message: String| {
             Diagnostic::error(kind, message).with("barrier", name.as_str()).with("phase", phase)
         };
-        if self.checks && self.may_have_missed(at.role, wait) {
+        if threads.checks && self.may_have_missed(at.role, wait, threads) {
             let missed = match phase {
                 1 => "the fresh barrier".to_owned(),
                 _ => format!("the completion of phase {}", phase - 2),
@@ -68,22 +70,22 @@ impl<'p> Machine<'p> {
             );
             return (Blame::Count, about("parity_alias", message).with("fix", fix));
         }
-        let debtor = self.debtor(at, pending > 0);
+        let supplier = self.supplier(at, pending > 0, threads);
         if pending == 0 && tx == 0 {
             let message = format!(
                 "phase {phase} of `{name}` never completes: an `expect_tx` came after its last arrival and its last copy"
             );
             return (Blame::Count, about("unordered_expect_tx", message).with("fix", ARRIVE_WITH_BYTES));
-        } else if pending == 0 && (tx < 0 || debtor.is_none()) {
-            return (Blame::Count, self.mismatch(at, phase, "never completes", env));
+        } else if pending == 0 && (tx < 0 || supplier.is_none()) {
+            return (Blame::Count, self.mismatch(at, phase, "never completes", threads));
         }
         let arrivals = counted(pending as u64, "arrival");
         let mut message = format!(
             "it waits for phase {phase} of `{name}`, which has {tx} bytes and {arrivals} outstanding"
         );
-        let (blame, fix) = match debtor {
-            Some(debtor) => {
-                message += &format!("; {}", self.held_up(at.role, debtor, "do its part", env));
+        let (blame, fix) = match supplier {
+            Some(supplier) => {
+                message += &format!("; {}", threads.held_up(at.role, supplier, "do its part"));
                 let fix = if phase == 0 {
                     "let one of these waits pass first: a ring's first wait for an empty slot takes parity 1, which passes on a fresh barrier"
                 } else {
@@ -103,7 +105,7 @@ impl<'p> Machine<'p> {
                         counted(expected as u64, "arrival")
                     ),
                 };
-                (if ledger.helpers.is_empty() { Blame::Orphan } else { Blame::Begun }, fix)
+                (if ledger.contributors.is_empty() { Blame::Orphan } else { Blame::Begun }, fix)
             }
         };
         let diagnostic = about("missing_arrival", message).with("expected", expected);
@@ -112,7 +114,7 @@ impl<'p> Machine<'p> {
 
     /// A blocked role that has done nothing for the current phase, and would go on to arrive on the
     /// barrier, or else to complete bytes on it.
-    fn debtor(&self, at: Use<'p>, needs_arrival: bool) -> Option<ThreadId> {
+    fn supplier(&self, at: Use<'p>, needs_arrival: bool, threads: &Threads<'p>) -> Option<ThreadId> {
         let supplies = |operation: &Operation, variables: &[i64]| {
             let barrier = match operation {
                 Operation::Barrier(barrier, BarrierOp::Arrive(_)) if needs_arrival => barrier,
@@ -130,12 +132,12 @@ impl<'p> Machine<'p> {
             };
             barrier.number(variables).is_ok_and(|number| number == at.number)
         };
-        let helpers = &self.barrier_of(at).ledger.helpers;
-        let mut threads = self.block_of(at.role).threads.to_vec();
-        threads.retain(|&id| self.threads[id].part == self.threads[at.role].part);
-        threads.retain(|&id| !helpers.contains(&(id, needs_arrival)));
+        let contributors = &self.barrier_of(at).ledger.contributors;
+        let mut roles = threads.block_of(at.role).threads.to_vec();
+        roles.retain(|&id| threads[id].core.part == threads[at.role].core.part);
+        roles.retain(|&id| !contributors.contains(&(id, needs_arrival)));
         // A role's own later arrival is more likely meant for a later phase.
-        threads.sort_by_key(|&id| id == at.role);
-        threads.into_iter().find(|&id| self.would_reach(id, supplies))
+        roles.sort_by_key(|&id| id == at.role);
+        roles.into_iter().find(|&id| threads.would_reach(id, supplies))
     }
 }

@@ -2,118 +2,107 @@
 
 use std::rc::Rc;
 
-use super::transfer::same_dtype;
-use super::{Deed, Post};
-use crate::context::Env;
+use super::operation::{CollectiveData, RemoteOperation};
+use super::peer::same_dtype;
+use super::requests::{Request, Requests};
 use crate::context::collective::{Descriptor, Member};
 use crate::device::causes::How;
 use crate::device::fabric::collective::{Call, Refusal};
 use crate::device::fabric::{RequestId, Requester};
-use crate::device::kernels::block::Site;
-use crate::device::kernels::{Machine, ThreadId};
+use crate::device::kernels::context::Context;
+use crate::device::kernels::ids::ThreadId;
 use crate::workload::body::Step;
 use crate::workload::body::fabric::{CollectiveOp, Partners, Pattern};
 use crate::workload::{Program, ProgramError};
 
-pub(super) struct Part<'p> {
-    input: Option<Site<'p>>,
-    output: Option<Site<'p>>,
-    /// What `output` will hold.
-    result: Rc<[f64]>,
+/// Makes a role's call of a collective.
+pub(super) fn call<'p>(
+    requests: &mut Requests<'p>,
+    role: ThreadId,
+    op: &'p CollectiveOp,
+    step: &'p Step,
+    cx: &mut Context<'_, 'p>,
+) -> Result<(), ProgramError> {
+    let [input, output] = [&op.input, &op.output]
+        .map(|operand| operand.as_ref().map(|operand| cx.threads.site(role, operand)).transpose());
+    let data = CollectiveData { input: input?, output: output?, result: Rc::default() };
+    let (member, members, root) =
+        membership(op, step, cx.threads.block_of(role).rank, cx.threads.variables(role), cx.env.program)?;
+    let bytes = data.bytes(op.pattern, members, step)?;
+    let dtype = data.input.or(data.output).map(|site| site.view.dtype);
+    let descriptor =
+        Descriptor { pattern: op.pattern, bytes, dtype, root, algorithm: op.algorithm, reduce: op.reduce };
+    cx.threads.lane(role).walker.worked();
+    let request = requests.add(role, step, op.ending, RemoteOperation::Collective(Box::new(data)), cx);
+    requests.let_go(request, cx);
+    let (requester, caption) = (Requester::Kernel(request), requests.caption(request, &mut cx.env.recorder));
+    let call = Call { requester, member, descriptor, caption, since: cx.env.clock.now };
+    match cx.uncore.with_fabric(cx.env, |fabric, port| fabric.call(call, port)) {
+        Ok(Some(calls)) => matched(requests, &calls, cx)?,
+        Ok(None) => {}
+        Err(Refusal::Failure(failure)) => cx.fail(role, step, failure),
+        Err(Refusal::Invalid(cause)) => return Err(ProgramError::new(step.place, cause)),
+    }
+    Ok(())
 }
 
-impl<'p> Machine<'p> {
-    pub(super) fn collective(
-        &mut self,
-        role: ThreadId,
-        op: &'p CollectiveOp,
-        step: &'p Step,
-        env: &mut Env<'p>,
-    ) -> Result<(), ProgramError> {
-        let [input, output] = [&op.input, &op.output]
-            .map(|operand| operand.as_ref().map(|operand| self.site(role, operand, env)).transpose());
-        let part = Part { input: input?, output: output?, result: Rc::default() };
-        let (member, members, root) =
-            membership(op, step, self.block_of(role).rank, self.variables(role), env.program)?;
-        let bytes = part.bytes(op.pattern, members, step)?;
-        let dtype = part.input.or(part.output).map(|site| site.view.dtype);
-        let descriptor = Descriptor {
-            pattern: op.pattern,
-            bytes,
-            dtype,
-            root,
-            algorithm: op.algorithm,
-            reduce: op.reduce,
+/// Works out the results of a collective, and what it puts in order, once all its calls are made.
+pub(super) fn matched<'p>(
+    requests: &mut Requests<'p>,
+    calls: &[Call],
+    cx: &mut Context<'_, 'p>,
+) -> Result<(), ProgramError> {
+    let descriptor = calls[0].descriptor;
+    let (mut members, mut inputs, mut starts) = (Vec::new(), Vec::new(), vec![None; calls.len()]);
+    for (group_rank, call) in calls.iter().enumerate() {
+        let Requester::Kernel(key) = call.requester else { continue };
+        let Request { operation: RemoteOperation::Collective(data), origin, since, start, .. } =
+            &mut requests.open[key]
+        else {
+            continue;
         };
-        self.lane(role).walker.worked();
-        let request = self.open(role, step, op.ending, Deed::Collective(Box::new(part)), env);
-        self.let_go(request, env);
-        let (requester, caption) = (Requester::Kernel(request), self.caption(request, env));
-        let call = Call { requester, member, descriptor, caption, since: env.clock.now };
-        match self.uncore.with_fabric(env, |fabric, port| fabric.call(call, port)) {
-            Ok(Some(calls)) => self.collective_matched(&calls, env)?,
-            Ok(None) => {}
-            Err(Refusal::Failure(failure)) => self.fail(role, step, failure, env),
-            Err(Refusal::Invalid(cause)) => return Err(ProgramError::new(step.place, cause)),
+        members.push((group_rank, key));
+        (*since, starts[group_rank]) = (cx.env.clock.now, *start);
+        if let Some((values, input)) = cx.values.as_mut().zip(data.input) {
+            inputs.push(values.read(&input, origin.step.place)?);
         }
-        Ok(())
     }
+    let Some(&(_, first)) = members.first() else { return Ok(()) };
+    // A member that a runtime posted brings no values, so there is then no result to work out.
+    let has_result = !inputs.is_empty() && members.len() == calls.len();
+    // Only the root's call is sure to precede the end of a collective that has a root.
+    let gate = match descriptor.pattern.has_root() {
+        true => starts[descriptor.root as usize],
+        false => requests.mark_end(first, starts.into_iter().flatten(), cx),
+    };
+    let mut shared = None;
+    for (group_rank, key) in members {
+        requests.mark_end(key, gate, cx);
+        let RemoteOperation::Collective(data) = &mut requests.open[key].operation else { continue };
+        if has_result {
+            data.result = shared.unwrap_or_else(|| result(descriptor, &inputs, group_rank).into());
+            let is_own = matches!(descriptor.pattern, Pattern::ReduceScatter | Pattern::AllToAll);
+            shared = (!is_own).then(|| data.result.clone());
+        }
+        let input =
+            data.input.filter(|_| !descriptor.pattern.has_root() || group_rank == descriptor.root as usize);
+        for (site, how) in [(input, How::Read), (data.output, How::Write)] {
+            site.inspect(|site| requests.note_use(key, site, how, cx));
+        }
+    }
+    Ok(())
+}
 
-    /// Works out the results of a collective, and what it puts in order, once all its calls are made.
-    pub(in crate::device) fn collective_matched(
-        &mut self,
-        calls: &[Call],
-        env: &mut Env,
-    ) -> Result<(), ProgramError> {
-        let descriptor = calls[0].descriptor;
-        let (mut members, mut inputs, mut starts) = (Vec::new(), Vec::new(), vec![None; calls.len()]);
-        for (group_rank, call) in calls.iter().enumerate() {
-            let Requester::Kernel(key) = call.requester else { continue };
-            let Post { deed: Deed::Collective(part), origin, since, start, .. } = &mut self.remote.posts[key]
-            else {
-                continue;
-            };
-            members.push((group_rank, key));
-            (*since, starts[group_rank]) = (env.clock.now, *start);
-            if let Some((values, input)) = self.values.as_mut().zip(part.input) {
-                inputs.push(values.read(&input, origin.step.place)?);
-            }
-        }
-        let Some(&(_, first)) = members.first() else { return Ok(()) };
-        // A member that a runtime posted brings no values, so there is then no result to work out.
-        let has_result = !inputs.is_empty() && members.len() == calls.len();
-        // Only the root's call is sure to precede the end of a collective that has a root.
-        let gate = match descriptor.pattern.has_root() {
-            true => starts[descriptor.root as usize],
-            false => self.mark_end(first, starts.into_iter().flatten()),
-        };
-        let mut shared = None;
-        for (group_rank, key) in members {
-            self.mark_end(key, gate);
-            let Deed::Collective(part) = &mut self.remote.posts[key].deed else { continue };
-            if has_result {
-                part.result = shared.unwrap_or_else(|| result(descriptor, &inputs, group_rank).into());
-                let is_own = matches!(descriptor.pattern, Pattern::ReduceScatter | Pattern::AllToAll);
-                shared = (!is_own).then(|| part.result.clone());
-            }
-            let input = part
-                .input
-                .filter(|_| !descriptor.pattern.has_root() || group_rank == descriptor.root as usize);
-            for (site, how) in [(input, How::Read), (part.output, How::Write)] {
-                site.inspect(|site| self.note_use(key, site, how));
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn write_result(&mut self, key: RequestId) -> Result<(), ProgramError> {
-        let Post { deed: Deed::Collective(part), origin, .. } = &self.remote.posts[key] else {
-            return Ok(());
-        };
-        let target = self.values.as_mut().zip(part.output);
-        target
-            .map_or(Ok(()), |(values, output)| values.write(&output, &part.result, false, origin.step.place))
-    }
+pub(super) fn write_result<'p>(
+    requests: &mut Requests<'p>,
+    key: RequestId,
+    cx: &mut Context<'_, 'p>,
+) -> Result<(), ProgramError> {
+    let Request { operation: RemoteOperation::Collective(data), origin, .. } = &requests.open[key] else {
+        return Ok(());
+    };
+    let target = cx.values.as_mut().zip(data.output);
+    target.map_or(Ok(()), |(values, output)| values.write(&output, &data.result, false, origin.step.place))
 }
 
 /// The caller as a member of its communicator, the number of members, and the root's group rank.
@@ -154,7 +143,7 @@ pub(super) fn membership(
     }
 }
 
-impl Part<'_> {
+impl CollectiveData<'_> {
     /// The size of the whole buffer, if the regions fit one another.
     fn bytes(&self, pattern: Pattern, members: u64, step: &Step) -> Result<u64, ProgramError> {
         let (Some(input), Some(output)) = (self.input, self.output) else {

@@ -1,17 +1,19 @@
-//! Who has yet to do what a stuck post waits for, found by reading on in every unfinished kernel.
+//! Who has yet to do what a stuck request waits for, found by reading on in every unfinished kernel.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
+use super::Remote;
 use super::collective::membership;
 use super::endpoint::Endpoints;
+use super::operation::{Origin, RemoteOperation};
 use super::signal::address;
-use super::{Deed, Origin};
 use crate::context::Env;
 use crate::context::collective::Communicator;
-use crate::device::Backlog;
-use crate::device::kernels::Machine;
+use crate::device::backlog::Backlog;
+use crate::device::fabric::collective::Rendezvous;
 use crate::device::kernels::thread::State;
+use crate::device::kernels::threads::Threads;
 use crate::workload::body::fabric::FabricOp;
 use crate::workload::body::{Operation, Role, Step, Walker};
 use crate::workload::graph;
@@ -20,7 +22,7 @@ use crate::workload::{Durations, Op, Program, TaskId};
 /// How many steps of unfinished kernels are looked through.
 const MAX_STEPS: u64 = 1 << 24;
 
-/// What a post can wait for.
+/// What a request can wait for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Awaited {
     /// A signal to the counter at this rank, buffer and byte.
@@ -30,11 +32,11 @@ pub(super) enum Awaited {
     Setup,
 }
 
-/// Why it has not come, the most telling first.
+/// Why the awaited thing has not come, the most telling first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Cause {
     Lost,
-    /// Its task, or one that it waits for, has been dispatched and sits behind another on its core.
+    /// The task that owes it, or one that it waits for, has been dispatched and sits behind another on its core.
     PendingSlot,
     NeverDispatched,
     Blocked,
@@ -46,6 +48,7 @@ impl Cause {
     }
 }
 
+/// A task that has yet to do something that another waits for.
 #[derive(Clone)]
 pub(super) struct Debt {
     pub rank: u32,
@@ -56,25 +59,28 @@ pub(super) struct Debt {
     pub fix: String,
 }
 
-/// For each thing that is waited for: each rank's first debt.
+/// Each rank's first debt of each thing that is waited for.
 pub(super) type Debts = BTreeMap<Awaited, BTreeMap<u32, Debt>>;
 
-impl<'p> Machine<'p> {
-    pub(super) fn debts(&mut self, ranks: &[Option<&dyn Backlog>], env: &Env<'p>) -> Debts {
-        let mut debts: Debts = self
-            .uncore
-            .fabric
-            .rendezvous()
+impl<'p> Remote<'p> {
+    pub(super) fn debts(
+        &mut self,
+        ranks: &[Option<&dyn Backlog>],
+        rendezvous: &Rendezvous,
+        threads: &Threads<'p>,
+        env: &Env<'p>,
+    ) -> Debts {
+        let mut debts: Debts = rendezvous
             .communicators()
             .map(|communicator| (Awaited::Call(communicator), BTreeMap::new()))
             .collect();
-        for post in self.remote.posts.values() {
-            match post.deed {
-                Deed::Wait(watch) => {
-                    let lost = self.remote.counters.all[watch.counter].lost.iter().map(lost_signal);
+        for request in self.requests.open.values() {
+            match request.operation {
+                RemoteOperation::Wait(watch) => {
+                    let lost = self.counters.all[watch.counter].lost.iter().map(lost_signal);
                     debts.insert(Awaited::Signal(address(&watch.site)), lost.collect());
                 }
-                Deed::Host(_) => drop(debts.insert(Awaited::Setup, BTreeMap::new())),
+                RemoteOperation::Host(_) => drop(debts.insert(Awaited::Setup, BTreeMap::new())),
                 _ => {}
             }
         }
@@ -82,10 +88,10 @@ impl<'p> Machine<'p> {
             return debts;
         }
         let mut search =
-            Search { debts, steps: MAX_STEPS, program: env.program, endpoints: &mut self.remote.endpoints };
-        for thread in self.threads.values() {
+            Search { debts, steps: MAX_STEPS, program: env.program, endpoints: &mut self.endpoints };
+        for thread in threads.ids().map(|id| &threads[id]) {
             let (Some(lane), State::Blocked(blocked)) = (&thread.lane, thread.state) else { continue };
-            let block = &self.blocks[thread.block];
+            let block = &threads.blocks[thread.core.block];
             let (rank, task, kernel) = (block.rank, block.task, &block.body.kernel);
             search.through(lane.role, lane.walker.clone(), rank, || {
                 let (label, place) = (&blocked.step.label, env.program.places.trail(blocked.step.place));
@@ -110,7 +116,7 @@ fn lost_signal(&Origin { rank, task, kernel, .. }: &Origin) -> (u32, Debt) {
 
 struct Search<'a, 'p> {
     debts: Debts,
-    /// How many more steps it may take.
+    /// How many more steps the search may take.
     steps: u64,
     program: &'p Program,
     endpoints: &'a mut Endpoints<'p>,
@@ -119,7 +125,7 @@ struct Search<'a, 'p> {
 impl Search<'_, '_> {
     /// Walks the lanes of a rank that no core has started.
     fn through_unstarted(&mut self, rank: u32, runtime: &dyn Backlog, env: &Env) {
-        // A fault further on in the program is not this run's story.
+        // An error further on in the program is not the cause of this hang.
         let _ = graph::walk(env.program, rank, |step| {
             let (Op::Submit, Durations::Body(call)) = (step.op, &step.submit.durations) else {
                 return Ok(());

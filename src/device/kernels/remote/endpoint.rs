@@ -2,23 +2,24 @@
 
 use rustc_hash::FxHashMap;
 
-use super::signal::Notification;
-use super::transfer::{Transfer, same_dtype};
-use super::{Deed, Post};
+use super::operation::{Awaits, Notification, PendingCall, RemoteOperation, Transfer};
+use super::peer::same_dtype;
+use super::requests::{Request, Requests};
+use super::transfer::note_transfer;
 use crate::context::Env;
 use crate::device::causes::{EventId, How};
 use crate::device::fabric::endpoint::{
     Claim, Extent, Id, Misuse, Name, Registry, Spec, Use, misuse, multiple,
 };
 use crate::device::fabric::{Carrier, Move, RequestId};
-use crate::device::kernels::barrier::Use as BarrierUse;
-use crate::device::kernels::block::Site;
-use crate::device::kernels::hazard::{Guard, Mode};
-use crate::device::kernels::{Machine, ThreadId};
+use crate::device::kernels::context::Context;
+use crate::device::kernels::hazard::{Guard, Mode, NewAccess};
+use crate::device::kernels::ids::ThreadId;
+use crate::device::kernels::site::Site;
 use crate::engine::Time;
 use crate::model::{Space, fabric};
 use crate::trace::Diagnostic;
-use crate::workload::body::fabric::{Ending, EndpointId, EndpointKind, EndpointOp, HostCall};
+use crate::workload::body::fabric::{Ending, EndpointId, EndpointOp, HostCall};
 use crate::workload::body::{Expr, Step};
 use crate::workload::{ProgramError, View};
 
@@ -36,31 +37,6 @@ pub(super) struct Endpoints<'p> {
     waiting: Vec<RequestId>,
     /// Where each handle was exported.
     exports: FxHashMap<(u32, Name), EventId>,
-}
-
-/// A host call under way. It ends no sooner than `earliest`.
-#[derive(Clone, Copy)]
-pub(super) struct Pending<'p> {
-    name: &'p EndpointId,
-    id: Id,
-    earliest: Time,
-    awaits: Awaits<'p>,
-}
-
-#[derive(Clone, Copy)]
-enum Awaits<'p> {
-    Nothing,
-    Export {
-        peer: u32,
-        handle: &'p str,
-        kind: EndpointKind,
-        holds: bool,
-    },
-    /// The driver takes `delay` after the endpoint's last change.
-    Readiness {
-        delay: Time,
-        deadline: Time,
-    },
 }
 
 impl<'p> Endpoints<'p> {
@@ -103,7 +79,7 @@ fn limits(env: &Env) -> fabric::Endpoints {
     env.model.endpoints.0.expect("the body was checked against the model")
 }
 
-/// Leads a misuse with its endpoint.
+/// Begins the message of a misuse with its endpoint's name.
 fn about(name: &EndpointId, id: Id, misuse: Misuse) -> Diagnostic {
     let name = if name.index.is_some() { format!("{}[{}]", name.name, id.index) } else { name.name.clone() };
     misuse.reworded(|cause| format!("endpoint `{name}` {cause}")).with("endpoint", name)
@@ -119,31 +95,39 @@ fn bound<'p>(rank: u32, view: View, env: &Env<'p>) -> Site<'p> {
     }
 }
 
-impl<'p> Machine<'p> {
-    fn endpoint_id(&mut self, role: ThreadId, id: &'p EndpointId) -> Result<Id, ProgramError> {
+impl<'p> Endpoints<'p> {
+    fn endpoint_id(
+        &mut self,
+        role: ThreadId,
+        id: &'p EndpointId,
+        cx: &mut Context<'_, 'p>,
+    ) -> Result<Id, ProgramError> {
         let index = id
             .index
             .as_ref()
-            .map(|index| index.within(self.variables(role), "an id's index", 0..=i32::MAX.into()));
-        Ok(Id { range: self.remote.endpoints.name(&id.name), index: index.transpose()?.unwrap_or(0) as u32 })
+            .map(|index| index.within(cx.threads.variables(role), "an id's index", 0..=i32::MAX.into()));
+        Ok(Id { range: self.name(&id.name), index: index.transpose()?.unwrap_or(0) as u32 })
     }
 
-    pub(super) fn host_call(
+    pub fn host_call(
         &mut self,
         role: ThreadId,
         name: &'p EndpointId,
         call: &'p HostCall,
         step: &'p Step,
-        env: &mut Env<'p>,
+        requests: &mut Requests<'p>,
+        cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {
-        let (id, rank, variables) =
-            (self.endpoint_id(role, name)?, self.block_of(role).rank, self.variables(role).to_vec());
+        let (id, rank, variables) = (
+            self.endpoint_id(role, name, cx)?,
+            cx.threads.block_of(role).rank,
+            cx.threads.variables(role).to_vec(),
+        );
         let size =
             |value: &Expr, what| value.within(&variables, what, 0..=MAX_OFFSET).map(|value| value as u64);
-        let (now, ranks) = (env.clock.now, i64::from(env.program.ranks));
-        let handle =
-            if let HostCall::Export(handle) = call { Some(self.remote.endpoints.name(handle)) } else { None };
-        let (registry, mut awaits, mut memory) = (self.remote.endpoints.registry(env), Awaits::Nothing, None);
+        let (now, ranks) = (cx.env.clock.now, i64::from(cx.env.program.ranks));
+        let handle = if let HostCall::Export(handle) = call { Some(self.name(handle)) } else { None };
+        let (registry, mut awaits, mut memory) = (self.registry(cx.env), Awaits::Nothing, None);
         let outcome = match call {
             HostCall::Reserve(count) => {
                 registry.reserve(rank, id.range, size(count, "`count`")?.min(u32::MAX.into()) as u32)
@@ -168,7 +152,7 @@ impl<'p> Machine<'p> {
             HostCall::WaitReady(timeout) => {
                 let timeout = Some(timeout.time(&variables)?).filter(|&timeout| timeout > Time::ZERO);
                 let deadline = timeout.map_or(Time::NEVER, |timeout| now + timeout);
-                awaits = Awaits::Readiness { delay: env.meter.pay(limits(env).ready), deadline };
+                awaits = Awaits::Readiness { delay: cx.env.meter.pay(limits(cx.env).ready), deadline };
                 Ok(())
             }
             HostCall::Bind(region, offset) => {
@@ -187,24 +171,29 @@ impl<'p> Machine<'p> {
             HostCall::Destroy => registry.destroy(rank, id),
         };
         if let Err(misuse) = outcome {
-            self.fail(role, step, about(name, id, misuse), env);
+            cx.fail(role, step, about(name, id, misuse));
             return Ok(());
         }
-        let earliest = now + env.meter.pay(limits(env).call);
-        let key =
-            self.open(role, step, Ending::Sync, Deed::Host(Pending { name, id, earliest, awaits }), env);
-        let end = self.mark_end(key, None);
-        self.remote.endpoints.exports.extend(handle.map(|handle| (rank, handle)).zip(end));
-        memory.inspect(|&view| self.note_use(key, &bound(rank, view, env), How::Bind));
-        self.uncore.fabric.remind(earliest, key);
+        let earliest = now + cx.env.meter.pay(limits(cx.env).call);
+        let key = requests.add(
+            role,
+            step,
+            Ending::Sync,
+            RemoteOperation::Host(PendingCall { name, id, earliest, awaits }),
+            cx,
+        );
+        let end = requests.mark_end(key, None, cx);
+        self.exports.extend(handle.map(|handle| (rank, handle)).zip(end));
+        memory.inspect(|&view| requests.note_use(key, &bound(rank, view, cx.env), How::Bind, cx));
+        cx.uncore.fabric.remind(earliest, key);
         match (call, awaits) {
             (HostCall::Export(_) | HostCall::AddDevice, _) => {
-                std::mem::take(&mut self.remote.endpoints.waiting)
+                std::mem::take(&mut self.waiting)
                     .into_iter()
-                    .for_each(|key| self.poll_host(key, env));
+                    .for_each(|key| self.poll_host(key, requests, cx));
             }
             (_, Awaits::Readiness { deadline, .. }) if deadline < Time::LIMIT => {
-                self.uncore.fabric.remind(deadline, key)
+                cx.uncore.fabric.remind(deadline, key)
             }
             _ => {}
         }
@@ -212,35 +201,37 @@ impl<'p> Machine<'p> {
     }
 
     /// Ends a host call if what it waits for has come, and otherwise arranges to look again.
-    pub(super) fn poll_host(&mut self, key: RequestId, env: &mut Env<'p>) {
-        let Some(&Post { deed: Deed::Host(pending), role, origin, since, .. }) = self.remote.posts.get(key)
+    pub fn poll_host(&mut self, key: RequestId, requests: &mut Requests<'p>, cx: &mut Context<'_, 'p>) {
+        let Some(&Request { operation: RemoteOperation::Host(pending), role, origin, since, .. }) =
+            requests.open.get(key)
         else {
             return;
         };
-        let (Pending { name, id, earliest, awaits }, rank, now) = (pending, origin.rank, env.clock.now);
-        let endpoints = &mut self.remote.endpoints;
+        let (PendingCall { name, id, earliest, awaits }, rank, now) =
+            (pending, origin.rank, cx.env.clock.now);
+
         let outcome = match awaits {
             _ if now < earliest => return,
             Awaits::Nothing => Ok(()),
             Awaits::Export { peer, handle, kind, holds } => {
-                let handle = (peer, endpoints.name(handle));
-                if !endpoints.registry(env).is_exported(handle) {
-                    return endpoints.waiting.push(key);
+                let handle = (peer, self.name(handle));
+                if !self.registry(cx.env).is_exported(handle) {
+                    return self.waiting.push(key);
                 }
-                let exported = endpoints.exports.get(&handle).copied();
-                self.mark_end(key, exported);
+                let exported = self.exports.get(&handle).copied();
+                requests.mark_end(key, exported, cx);
                 let claim = Claim { id, own_id: name.index.is_none(), holds, now };
-                self.remote.endpoints.registry(env).import(rank, claim, handle, kind)
+                self.registry(cx.env).import(rank, claim, handle, kind)
             }
             Awaits::Readiness { delay, deadline } => {
-                let registry = endpoints.registry(env);
+                let registry = self.registry(cx.env);
                 match registry.complete_since(rank, id).map(|since| since.map(|since| since + delay)) {
                     Err(misuse) => Err(misuse),
                     Ok(Ok(ready)) if ready <= now.min(deadline) => registry.saw_ready(rank, id),
                     Ok(Ok(ready)) if now < deadline => {
-                        return self.uncore.fabric.remind(ready.min(deadline), key);
+                        return cx.uncore.fabric.remind(ready.min(deadline), key);
                     }
-                    Ok(Err(_)) if now < deadline => return endpoints.waiting.push(key),
+                    Ok(Err(_)) if now < deadline => return self.waiting.push(key),
                     Ok(ready) => {
                         let why = ready.map_or_else(
                             |why| why,
@@ -258,19 +249,19 @@ impl<'p> Machine<'p> {
             }
         };
         match outcome {
-            Ok(()) => self.close(key, env),
-            Err(misuse) => self.fail(role, origin.step, about(name, id, misuse), env),
+            Ok(()) => requests.close(key, cx),
+            Err(misuse) => cx.fail(role, origin.step, about(name, id, misuse)),
         }
     }
 
-    /// Why a host call never ends.
-    pub(super) fn explain_host(
+    /// Says why a host call never ends.
+    pub fn explain_host(
         &mut self,
         rank: u32,
-        Pending { name, id, awaits, .. }: Pending,
+        PendingCall { name, id, awaits, .. }: PendingCall,
         env: &Env,
     ) -> Diagnostic {
-        let why = match (awaits, self.remote.endpoints.registry(env).complete_since(rank, id)) {
+        let why = match (awaits, self.registry(env).complete_since(rank, id)) {
             (Awaits::Export { peer, handle, .. }, _) => {
                 let cause = format!(
                     "is to be imported from rank {peer}, which exports no living endpoint as `{handle}`"
@@ -295,35 +286,35 @@ impl<'p> Machine<'p> {
         about(name, id, why)
     }
 
-    pub(super) fn fabric_operation(
+    pub fn fabric_operation(
         &mut self,
         role: ThreadId,
         op: &'p EndpointOp,
         step: &'p Step,
-        env: &mut Env<'p>,
+        requests: &mut Requests<'p>,
+        cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {
-        let (id, local) = (self.endpoint_id(role, &op.id)?, self.site(role, &op.local, env)?);
-        let (variables, bytes) = (self.variables(role), local.view.bytes());
+        let (id, local) = (self.endpoint_id(role, &op.id, cx)?, cx.threads.site(role, &op.local)?);
+        let (variables, bytes) = (cx.threads.variables(role), local.view.bytes());
         let offset =
             |value: &Expr| value.within(variables, "an offset", 0..=MAX_OFFSET).map(|value| value as u64);
         let usage = Use { kind: op.kind, offset: offset(&op.offset)?, bytes, counted: op.counter.is_some() };
         let counter = op.counter.as_ref().map(offset).transpose()?;
         let flag = op.flag.as_ref().map(|flag| flag.value(variables)).transpose()?;
         let number = op.barrier.number(variables)?;
-        let (data, counters) = match resolve(self.remote.endpoints.registry(env), id, &local, usage, counter)
-        {
+        let (data, counters) = match resolve(self.registry(cx.env), id, &local, usage, counter) {
             Ok(extents) => extents,
             Err(misuse) => {
-                self.fail(role, step, about(&op.id, id, misuse), env);
+                cx.fail(role, step, about(&op.id, id, misuse));
                 return Ok(());
             }
         };
-        let site = |extent: &Extent| bound(extent.rank, extent.memory, env);
+        let site = |extent: &Extent| bound(extent.rank, extent.memory, cx.env);
         let word = |extent: &Extent| Site {
             view: extent.memory.flat(0..extent.memory.dtype.bytes()).unwrap_or_default(),
             ..site(extent)
         };
-        if self.values.is_some() {
+        if cx.values.is_some() {
             data.iter().try_for_each(|extent| same_dtype(&local, &site(extent), step.place))?;
         }
         let counted = counters.iter().map(|extent| Notification {
@@ -351,53 +342,31 @@ impl<'p> Machine<'p> {
             barrier: Some((number, count)),
         };
         let counters: Vec<_> = counters.iter().map(site).collect();
-        self.lane(role).walker.worked();
-        self.core_of(role).active += 1;
-        let epoch = self.promise(BarrierUse { role, number, step }, count, env);
-        let key = self.open(role, step, Ending::None, Deed::Transfer(Box::new(transfer)), env);
-        self.remote.posters.entry(role).or_default().unsubmitted.push(key);
-        self.uncore.fabric.remind(env.clock.now + env.meter.pay(limits(env).issue), key);
-        if let Some((end, journal)) = self.mark_end(key, None).zip(self.remote.journal.as_mut()) {
-            journal.stand_for(epoch, (local.rank, self.remote.posts[key].origin.task), [end]);
-            let (issue, guard) = (self.issue(role, step), Guard::Barrier { number, phase: epoch.count - 1 });
-            self.access(
+        cx.threads.lane(role).walker.worked();
+        cx.threads.core_of(role).active += 1;
+        let epoch = cx.start_on_barrier(role, number, step, count);
+        let key = requests.add(role, step, Ending::None, RemoteOperation::Transfer(Box::new(transfer)), cx);
+        requests.issuers.entry(role).or_default().unsubmitted.push(key);
+        cx.uncore.fabric.remind(cx.env.clock.now + cx.env.meter.pay(limits(cx.env).issue), key);
+        if let Some((end, journal)) = requests.mark_end(key, None, cx).zip(cx.hazards.journal.as_mut()) {
+            journal.stand_for(epoch, (local.rank, requests.open[key].origin.task), [end]);
+            let (issue, guard) =
+                (cx.threads.issue(role, step), Guard::Barrier { number, phase: epoch.count - 1 });
+            cx.access(
                 role,
-                issue,
-                &local,
-                (if op.is_get { Mode::Write } else { Mode::Read }, epoch),
-                guard,
-                env,
+                NewAccess {
+                    issue,
+                    site: &local,
+                    mode: if op.is_get { Mode::Write } else { Mode::Read },
+                    epoch,
+                    guard,
+                },
             );
-            self.owe(role, step, epoch, guard);
-            self.note_transfer(key);
-            counters.iter().for_each(|counter| self.note_use(key, counter, How::Update));
+            cx.hazards.must_await(role, step, epoch, guard, cx.threads);
+            note_transfer(requests, key, cx);
+            counters.iter().for_each(|counter| requests.note_use(key, counter, How::Update, cx));
         }
         Ok(())
-    }
-
-    pub(super) fn fabric_submit(&mut self, role: ThreadId, env: &mut Env<'p>) {
-        for key in std::mem::take(&mut self.remote.posters.entry(role).or_default().unsubmitted) {
-            let Post { deed: Deed::Transfer(transfer), since, .. } = &mut self.remote.posts[key] else {
-                continue;
-            };
-            let (ends, bytes, is_get) = (transfer.ends(), transfer.local.view.bytes(), transfer.is_get);
-            *since = env.clock.now;
-            self.dispatch(key, Move { ends, bytes, is_get, carrier: Carrier::Endpoint, caption: None }, env);
-        }
-    }
-
-    /// A fabric operation ends on its issuer's barrier.
-    pub(super) fn complete_on_barrier(
-        &mut self,
-        role: ThreadId,
-        transfer: &Transfer,
-        step: &'p Step,
-        env: &mut Env<'p>,
-    ) {
-        if let Some((number, count)) = transfer.barrier {
-            self.deliver(BarrierUse { role, number, step }, count, env);
-            self.retire(self.threads[role].block, self.threads[role].part, env);
-        }
     }
 }
 
@@ -430,4 +399,17 @@ fn resolve(
         ));
     }
     Ok((data, registry.reach(local.rank, id, Use { offset, bytes: COUNTER_BYTES, ..usage })?))
+}
+
+/// Hands the fabric all the operations that a role has issued since its last `fabric_submit`.
+pub(super) fn fabric_submit<'p>(requests: &mut Requests<'p>, role: ThreadId, cx: &mut Context<'_, 'p>) {
+    for key in std::mem::take(&mut requests.issuers.entry(role).or_default().unsubmitted) {
+        let Request { operation: RemoteOperation::Transfer(transfer), since, .. } = &mut requests.open[key]
+        else {
+            continue;
+        };
+        let (ends, bytes, is_get) = (transfer.ends(), transfer.local.view.bytes(), transfer.is_get);
+        *since = cx.env.clock.now;
+        requests.dispatch(key, Move { ends, bytes, is_get, carrier: Carrier::Endpoint, caption: None }, cx);
+    }
 }

@@ -1,15 +1,18 @@
-//! Posts that never complete: who waits, for what, and who still owes it.
+//! Requests that never complete: who waits, for what, and who still owes it.
 
 use serde_json::{Value, json};
 
+use super::Remote;
 use super::debts::{Awaited, Cause, Debt, Debts};
-use super::signal::{Watch, address};
-use super::{Deed, Origin, Post};
-use crate::context::Env;
-use crate::device::Backlog;
+use super::operation::{RemoteOperation, Watch};
+use super::requests::Request;
+use super::signal::address;
+use crate::context::{Diagnostics, Env};
+use crate::device::backlog::Backlog;
+use crate::device::fabric::collective::Rendezvous;
 use crate::device::fabric::{RequestId, Requester, name_ranks};
-use crate::device::kernels::Machine;
 use crate::device::kernels::thread::State;
+use crate::device::kernels::threads::Threads;
 use crate::trace::Diagnostic;
 use crate::workload::body::Operation;
 use crate::workload::body::fabric::Ending;
@@ -17,26 +20,17 @@ use crate::workload::body::fabric::Ending;
 const MAX_HANGS: usize = 64;
 const MAX_NAMED: usize = 3;
 
-impl Origin<'_> {
-    /// Leads a message in which "it" is this post's task with the task's name, and adds the place.
-    pub(super) fn locate(&self, diagnostic: Diagnostic, env: &Env) -> Diagnostic {
-        let Origin { rank, task, kernel, step, .. } = *self;
-        let diagnostic =
-            diagnostic.reworded(|message| format!("rank {rank}, task {task} (`{kernel}`): {message}"));
-        let diagnostic = diagnostic.with("rank", rank).with("task", task.to_string()).with("kernel", kernel);
-        diagnostic.with("place", env.program.places.describe(step.place))
-    }
-}
-
-impl<'p> Machine<'p> {
-    /// Once nothing more can happen: what each rank's posts wait for.
-    pub(in crate::device) fn stuck_requests(
+impl<'p> Remote<'p> {
+    /// Says what each rank's requests wait for, once nothing more can happen.
+    pub fn stuck(
         &mut self,
         ranks: &[Option<&dyn Backlog>],
+        rendezvous: &Rendezvous,
+        threads: &Threads<'p>,
         env: &Env<'p>,
     ) -> Vec<Diagnostic> {
-        let (debts, mut hangs) = (self.debts(ranks, env), Vec::new());
-        for call in self.uncore.fabric.rendezvous().unmatched(env.program) {
+        let (debts, mut hangs) = (self.debts(ranks, rendezvous, threads, env), Vec::new());
+        for call in rendezvous.unmatched(env.program) {
             let Requester::Kernel(request) = call.requester else { continue };
             let mut debts = ranked(&debts, Awaited::Call(call.communicator));
             // The message already tells of a rank that is blocked in another call.
@@ -44,27 +38,27 @@ impl<'p> Machine<'p> {
             debts.retain(|debt| call.absent.binary_search(&debt.rank).is_ok() && !is_told(debt));
             hangs.push((request, with_debts(call.why, &debts, "its call")));
         }
-        for key in self.remote.posts.keys().collect::<Vec<_>>() {
-            let post = &self.remote.posts[key];
-            let why = match post.deed {
-                Deed::Wait(watch) => {
-                    self.explain_wait(post, watch, &ranked(&debts, Awaited::Signal(address(&watch.site))))
+        for key in self.requests.open.keys().collect::<Vec<_>>() {
+            let request = &self.requests.open[key];
+            let why = match request.operation {
+                RemoteOperation::Wait(watch) => {
+                    self.explain_wait(request, watch, &ranked(&debts, Awaited::Signal(address(&watch.site))))
                 }
-                Deed::Host(pending) => {
+                RemoteOperation::Host(pending) => {
                     let mut debts = ranked(&debts, Awaited::Setup);
                     debts.retain(|debt| debt.cause == Cause::PendingSlot);
                     with_debts(
-                        self.explain_host(post.origin.rank, pending, env),
+                        self.endpoints.explain_host(request.origin.rank, pending, env),
                         &debts,
                         "calls on endpoints",
                     )
                 }
-                Deed::Transfer(_)
-                    if post.is_lost
-                        && (post.ending != Ending::None || self.threads.contains_key(post.role)) =>
+                RemoteOperation::Transfer(_)
+                    if request.is_lost
+                        && (request.ending != Ending::None || threads.get(request.role).is_some()) =>
                 {
                     let message =
-                        format!("it {}: the data has landed, and the completion was lost", waits(post));
+                        format!("it {}: the data has landed, and the completion was lost", waits(request));
                     Diagnostic::error("lost_completion", message).with("fix", "drop `inject.lost_completion`")
                 }
                 _ => continue,
@@ -72,24 +66,25 @@ impl<'p> Machine<'p> {
             hangs.push((key, why));
         }
         let place = |hang: &(RequestId, _)| {
-            let origin = self.remote.posts[hang.0].origin;
+            let origin = self.requests.open[hang.0].origin;
             (origin.rank, origin.step.place)
         };
-        hangs.sort_by_key(|hang| (place(hang), self.remote.posts[hang.0].since));
+        hangs.sort_by_key(|hang| (place(hang), self.requests.open[hang.0].since));
         hangs.dedup_by_key(|hang| place(hang));
         // Those that wait for a rank that itself waits are only consequences.
         hangs.sort_by_key(|hang| hang.1.kind() == "sender_blocked");
-        let located = hangs.into_iter().map(|(key, why)| self.remote.posts[key].origin.locate(why, env));
+        let located =
+            hangs.into_iter().map(|(key, why)| self.requests.open[key].origin.locate(why, env.program));
         located.take(MAX_HANGS).collect()
     }
 
     fn explain_wait(
         &self,
-        post: &Post,
+        request: &Request,
         Watch { counter, site, at_least }: Watch,
         debts: &[&Debt],
     ) -> Diagnostic {
-        let (counter, name) = (&self.remote.counters.all[counter], format!("{}{}", site.name, site.view));
+        let (counter, name) = (&self.counters.all[counter], format!("{}{}", site.name, site.view));
         let heard: Vec<_> = counter.senders.keys().copied().collect();
         let heard = if heard.is_empty() {
             "no rank has signalled".to_owned()
@@ -107,13 +102,13 @@ impl<'p> Machine<'p> {
         let nobody = if debts.is_empty() { "; no unfinished task is known to send another" } else { "" };
         let message = format!(
             "it {} until `{name}` is at least {at_least}, and it is {value}; {heard}{nobody}",
-            waits(post)
+            waits(request)
         );
         let hang = Diagnostic::error(kind, message)
             .with("counter", name)
             .with("expected", at_least)
             .with("observed", value)
-            .with("state", if post.holds_role { "running" } else { "deferred" });
+            .with("state", if request.holds_role { "running" } else { "deferred" });
         let fix = match debts.first() {
             Some(debt) => &debt.fix,
             None => "signal from every rank that is counted, those with no data too, or lower `at_least`",
@@ -122,36 +117,40 @@ impl<'p> Machine<'p> {
     }
 
     /// Reports fabric operations whose role has stopped with no `fabric_submit` after them.
-    pub(super) fn report_unsubmitted(&self, env: &mut Env) {
+    pub(super) fn report_unsubmitted(&self, threads: &Threads, diagnostics: &mut Diagnostics) {
         let has_stopped = |role| {
-            self.threads.get(role).is_some_and(|thread| match thread.state {
+            threads.get(role).is_some_and(|thread| match thread.state {
                 State::Blocked(blocked) => !matches!(blocked.step.operation, Operation::Fabric(_)),
-                State::Ready => env.diagnostics.last().is_some_and(|last| last.kind() == "barrier_timeout"),
+                State::Ready => diagnostics.last().is_some_and(|last| last.kind() == "barrier_timeout"),
                 state => matches!(state, State::Idle),
             })
         };
-        let is_unsubmitted = |(key, post): &(RequestId, &Post)| {
-            has_stopped(post.role)
-                && self.remote.posters.get(&post.role).is_some_and(|poster| poster.unsubmitted.contains(key))
+        let is_unsubmitted = |(key, request): &(RequestId, &Request)| {
+            has_stopped(request.role)
+                && self
+                    .requests
+                    .issuers
+                    .get(&request.role)
+                    .is_some_and(|issuer| issuer.unsubmitted.contains(key))
         };
-        if let Some((_, Post { origin, .. })) = self.remote.posts.iter().find(is_unsubmitted) {
+        if let Some((_, Request { origin, .. })) = self.requests.open.iter().find(is_unsubmitted) {
             let message = format!("its `{}` is never submitted, so it never completes", origin.step.label);
-            let fault = Diagnostic::error("fabric_not_submitted", message)
+            let error = Diagnostic::error("fabric_not_submitted", message)
                 .with("fix", "add a `fabric_submit` before the barrier's `arrive`");
-            env.diagnostics.push_first(origin.locate(fault, env));
+            diagnostics.push_first(origin.locate(error, threads.program));
         }
     }
 }
 
-/// What a post's task is doing, to follow "it".
-fn waits(post: &Post) -> String {
-    match post.ending {
-        Ending::Deferred => format!("defers its completion on `{}`", post.origin.step.label),
-        _ => format!("holds its core for `{}`", post.origin.step.label),
+/// What a request's task is doing, to follow "it".
+fn waits(request: &Request) -> String {
+    match request.ending {
+        Ending::Deferred => format!("defers its completion on `{}`", request.origin.step.label),
+        _ => format!("holds its core for `{}`", request.origin.step.label),
     }
 }
 
-/// Those who owe something, the most telling first.
+/// The debts of one thing, the most telling first.
 fn ranked(debts: &Debts, awaited: Awaited) -> Vec<&Debt> {
     let mut debts: Vec<_> = debts[&awaited].values().collect();
     debts.sort_by_key(|debt| debt.cause);

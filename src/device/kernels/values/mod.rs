@@ -1,13 +1,15 @@
 //! The numbers in tensors and buffers, where a scenario asks for them.
 
+mod footprint;
+
 use rustc_hash::FxHashMap;
 
-use super::block::Site;
-use super::footprint::{self, too_many, whole_length};
+use super::site::Site;
 use crate::io::SourceSpan;
 use crate::model::Space;
 use crate::trace::Diagnostic;
 use crate::workload::{Contents, Dtype, MAX_ELEMENTS, Program, ProgramError, View};
+use footprint::{too_many, whole_length};
 
 /// A tensor starts as zeros, and a buffer as NaNs, so that reading one too early shows.
 #[derive(Default)]
@@ -24,7 +26,7 @@ fn site<'p>(program: &'p Program, rank: u32, tensor: usize, view: View) -> Site<
 }
 
 impl Values {
-    /// None for a scenario with neither `init` nor `expect`, unless tensors are to be `dumped`.
+    /// No values are kept for a scenario with neither `init` nor `expect`, unless tensors are to be `dumped`.
     pub fn new(program: &Program, dumped: &[usize]) -> Result<Option<Values>, ProgramError> {
         if program.init.is_empty() && program.expect.is_empty() && dumped.is_empty() {
             return Ok(None);

@@ -1,0 +1,158 @@
+//! Vector and matrix instructions, and plain timed work: what they cost and what they compute.
+
+use smallvec::SmallVec;
+
+use super::hazard::{Guard, Hazards, Mode, NewAccess};
+use super::ids::ThreadId;
+use super::order::{ComputeJob, Issue, Job, Operands, Order, Price};
+use super::site::Site;
+use super::spans::Mark;
+use super::threads::Threads;
+use super::values::Values;
+use crate::context::Env;
+use crate::engine::Time;
+use crate::io::SourceSpan;
+use crate::model::{Cycles, Model};
+use crate::trace::{Interval, SpanKind};
+use crate::workload::ProgramError;
+use crate::workload::body::arithmetic::{apply, multiply, product};
+use crate::workload::body::{Function, Pipe, Step, Work, WorkKind};
+
+/// A cube repeat gives 16 x 16 outputs from 32 bytes of the inner axis.
+const CUBE_SIDE: u64 = 16;
+const CUBE_INNER_BYTES: u64 = 32;
+
+impl Price {
+    fn repeats(Cycles { head, slope, tail, key }: Cycles, repeats: u64, unit: u8) -> Price {
+        Price::Cycles { unit, head: head as u16, busy: slope.saturating_mul(repeats), tail: tail as u16, key }
+    }
+}
+
+/// Prices a role's instruction and hands it to its pipe. The operands are kept if `needs_operands`.
+pub(super) fn issue<'p>(
+    role: ThreadId,
+    work: &'p Work,
+    step: &'p Step,
+    needs_operands: bool,
+    threads: &mut Threads<'p>,
+    now: Time,
+) -> Result<(), ProgramError> {
+    let (variables, mut scalar, mut sites) = (threads.variables(role), None, SmallVec::<[Site; 4]>::new());
+    for (position, operand) in work.reads.iter().chain(&work.writes).enumerate() {
+        sites.push(threads.whole(role, operand));
+        operand.narrow(&mut sites[position].view, variables)?;
+    }
+    let price = match &work.kind {
+        WorkKind::Timed(time) => Ok(Price::Time(time.time(variables)?)),
+        WorkKind::Matmul { transpose } => matmul_price(&sites, *transpose, threads.model),
+        WorkKind::Vector(function, given) => {
+            scalar = given.as_ref().map(|given| given.value(variables)).transpose()?;
+            vector_price(*function, scalar.is_some(), &sites, threads.model)
+        }
+    };
+    let price = price.map_err(|cause| ProgramError::new(step.place, cause))?;
+    if !matches!(price, Price::Time(Time::ZERO)) {
+        threads.lane(role).walker.worked();
+    }
+    let operands = if needs_operands { Some(Box::new(Operands { scalar, sites })) } else { None };
+    threads.order(role, work.pipe, Job::Compute(ComputeJob { work, price, operands }), step, now);
+    Ok(())
+}
+
+/// Runs an instruction, which keeps its thread busy.
+pub(super) fn run<'p>(
+    id: ThreadId,
+    job: ComputeJob<'p>,
+    issue: Issue<'p>,
+    threads: &mut Threads<'p>,
+    hazards: &mut Hazards<'p>,
+    values: Option<&mut Values>,
+    env: &mut Env,
+) -> Result<(), ProgramError> {
+    if let Some(epoch) = threads.tick(id) {
+        for (position, site) in job.operands.iter().flat_map(|operands| &operands.sites).enumerate() {
+            let mode = if position < job.work.reads.len() { Mode::Read } else { Mode::Write };
+            let access = NewAccess { issue, site, mode, epoch, guard: Guard::InOrder };
+            hazards.access(id, access, threads, &mut env.diagnostics);
+        }
+    }
+    if let Some(values) = values {
+        job.compute(values, issue.step.place)?;
+    }
+    let thread = &mut threads[id];
+    let runs_on = matches!(thread.orders.front(), Some(Order { job: Job::Compute(_), .. }));
+    let (was_streaming, is_shared) =
+        (std::mem::replace(&mut thread.is_streaming, runs_on), thread.pipe == Pipe::Scalar);
+    let end = match job.price {
+        Price::Time(time) => env.clock.now + time,
+        Price::Cycles { unit, head, busy, tail, key } => {
+            env.meter.note(key);
+            let (clock, mut start) = (env.model.clock, env.clock.now);
+            if is_shared {
+                let free = &mut threads.core_of(id).units[usize::from(unit)];
+                start = start.max(*free);
+                *free = start + clock.time(busy);
+            }
+            let ends =
+                u64::from(if was_streaming { 0 } else { head }) + u64::from(if runs_on { 0 } else { tail });
+            start + clock.time(busy.saturating_add(ends))
+        }
+    };
+    let (step, time) = (issue.step, Interval { start: env.clock.now, end });
+    if let Some(tally) = env.recorder.tally.as_mut().filter(|_| threads.block_of(id).body.communicates) {
+        tally.computes(threads.block_of(id).rank, time);
+    }
+    let mark = Mark { step, kind: SpanKind::Compute, variant: 0, engine: None, time };
+    threads.record(id, mark, || step.label.clone(), env.clock.now, &mut env.recorder);
+    threads.occupy(id, end);
+    Ok(())
+}
+
+fn vector_price(
+    function: Function,
+    with_scalar: bool,
+    sites: &[Site],
+    model: &Model,
+) -> Result<Price, String> {
+    let (out, reads) = sites.split_last().expect("it has a result");
+    for (position, read) in reads.iter().enumerate() {
+        function.check_operand(position, (read.name, &read.view), (out.name, &out.view))?;
+    }
+    let bytes = sites.iter().map(|site| site.view.bytes()).max().unwrap_or_default();
+    let (cycles, width) = function
+        .cost(with_scalar, &model.compute)
+        .1
+        .zip(model.compute.vector_bytes)
+        .expect("the body was checked against the model");
+    Ok(Price::repeats(cycles, bytes.div_ceil(width), 0))
+}
+
+fn matmul_price(sites: &[Site], transpose: bool, model: &Model) -> Result<Price, String> {
+    let views @ [a, b, _] = [0, 1, sites.len() - 1].map(|position| &sites[position].view);
+    let [m, k, n] = product(views, transpose)?;
+    let width = a.dtype.bytes().max(b.dtype.bytes());
+    let cycles = if width <= 2 { model.compute.matmul } else { model.compute.matmul_wide };
+    let repeats = (m.div_ceil(CUBE_SIDE) * n.div_ceil(CUBE_SIDE))
+        .saturating_mul((k * width).div_ceil(CUBE_INNER_BYTES));
+    Ok(Price::repeats(cycles.expect("the body was checked against the model"), repeats, 1))
+}
+
+impl ComputeJob<'_> {
+    fn compute(&self, values: &mut Values, place: SourceSpan) -> Result<(), ProgramError> {
+        let Some(Operands { scalar, sites }) = self.operands.as_deref() else { return Ok(()) };
+        let Some((out, reads)) = sites.split_last().filter(|_| !matches!(self.price, Price::Time(_))) else {
+            return Ok(());
+        };
+        let inputs = reads.iter().map(|site| values.read(site, place)).collect::<Result<Vec<_>, _>>()?;
+        let result = match self.work.kind {
+            WorkKind::Vector(function, _) => apply(function, &inputs, *scalar, out.view.elements() as usize),
+            _ => {
+                let transpose = matches!(self.work.kind, WorkKind::Matmul { transpose: true });
+                let sides =
+                    product([&reads[0].view, &reads[1].view, &out.view], transpose).unwrap_or_default();
+                multiply(&inputs, sides.map(|side| side as usize), transpose)
+            }
+        };
+        values.write(out, &result, false, place)
+    }
+}

@@ -1,0 +1,13 @@
+//! The names of running blocks, cores and threads.
+
+slotmap::new_key_type! {
+    pub(super) struct BlockId;
+    pub(super) struct ThreadId;
+}
+
+/// One core's share of a running block. `part` is the core's position in its cluster.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct CoreId {
+    pub block: BlockId,
+    pub part: usize,
+}

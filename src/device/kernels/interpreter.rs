@@ -1,0 +1,182 @@
+//! Running a thread: walking a role's code, and passing each step or order to the part that takes it.
+
+use super::barrier::Use;
+use super::ids::ThreadId;
+use super::order::{Issue, Job};
+use super::thread::{Blocked, State, Wait};
+use super::{Kernels, compute, copy, fifo, flag, hazard};
+use crate::context::Env;
+use crate::device::uncore::Uncore;
+use crate::engine::Time;
+use crate::trace::Diagnostic;
+use crate::workload::ProgramError;
+use crate::workload::body::{Operation, STORE_GROUPS, Step};
+
+impl<'p> Kernels<'p> {
+    /// Runs a thread as far as it gets at this instant.
+    pub(super) fn run(
+        &mut self,
+        id: ThreadId,
+        uncore: &mut Uncore,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        while let Some(thread) = self.threads.get(id).filter(|_| !env.diagnostics.is_halted()) {
+            let is_role = thread.lane.is_some();
+            match thread.state {
+                State::Busy | State::Idle => break,
+                State::Blocked(blocked) => {
+                    if !self.try_to_pass(id, blocked, env) {
+                        break;
+                    }
+                }
+                State::Ready => match self.threads.take_order(id) {
+                    Some((job, issue)) => self.perform(id, job, issue, uncore, env)?,
+                    None if is_role => self.take_step(id, uncore, env)?,
+                    None => self.threads.rest(id),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    /// Carries out an order.
+    #[inline(always)]
+    fn perform(
+        &mut self,
+        id: ThreadId,
+        job: Job<'p>,
+        issue: Issue<'p>,
+        uncore: &mut Uncore,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let threads = &mut self.threads;
+        match job {
+            Job::Copy(job) => {
+                let (copies, _, cx) = &mut self.split(uncore, env);
+                copies.start_in_order(id, job, issue, cx);
+            }
+            Job::Move(time) => copy::take_time(id, time, issue.step, threads, env),
+            Job::Compute(job) => {
+                compute::run(id, job, issue, threads, &mut self.hazards, self.values.as_mut(), env)?
+            }
+            Job::Set { part, number } => self.flags.set(id, part, number, issue.step, threads)?,
+            Job::Wait { part, number } => {
+                self.flags.wait(id, part, number, issue.step, threads, env.clock.now)
+            }
+        }
+        Ok(())
+    }
+
+    /// Executes a role's next step. Where fetching a step has a cost, every other call only pays that.
+    fn take_step(
+        &mut self,
+        role: ThreadId,
+        uncore: &mut Uncore,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let lane = self.threads.lane(role);
+        if let Some(cost) = env.model.local.step {
+            lane.has_fetched = !lane.has_fetched;
+            if lane.has_fetched {
+                self.threads.occupy(role, env.clock.now + env.meter.pay(cost));
+                return Ok(());
+            }
+        }
+        match lane.walker.next(&lane.role.code)? {
+            Some(step) => self.execute(role, step, uncore, env)?,
+            None => self.threads.rest(role),
+        }
+        Ok(())
+    }
+
+    fn execute(
+        &mut self,
+        role: ThreadId,
+        step: &'p Step,
+        uncore: &mut Uncore,
+        env: &mut Env<'p>,
+    ) -> Result<(), ProgramError> {
+        let (threads, now) = (&mut self.threads, env.clock.now);
+        let part = threads[role].core.part;
+        match &step.operation {
+            Operation::Copy(copy) => {
+                let (copies, _, cx) = &mut self.split(uncore, env);
+                copies.issue(role, copy, step, cx)?;
+            }
+            Operation::Fabric(operation) => {
+                let (_, remote, cx) = &mut self.split(uncore, env);
+                remote.execute(role, operation, step, cx)?;
+            }
+            Operation::Work(work) => {
+                let needs_operands = threads.checks || self.values.is_some();
+                compute::issue(role, work, step, needs_operands, threads, now)?;
+            }
+            Operation::SetFlag(flag, pipe) => {
+                let number = flag.number(threads.variables(role))?;
+                threads.order(role, *pipe, Job::Set { part, number }, step, now);
+            }
+            Operation::WaitFlag(flag, pipe) => {
+                let number = flag.number(threads.variables(role))?;
+                threads.order(role, *pipe, Job::Wait { part, number }, step, now);
+            }
+            Operation::PipeBarrier(pipe) => threads.block_on(role, Wait::Pipes(*pipe), step, now),
+            Operation::Push(fifo, from) => fifo::push(threads, role, *fifo, from, step, now)?,
+            Operation::Pop(fifo, to) => fifo::pop(threads, role, *fifo, to, step, now)?,
+            Operation::Free(fifo) => fifo::free(threads, role, *fifo, step, now, &mut env.diagnostics),
+            Operation::Barrier(barrier, operation) => {
+                let at = Use::new(role, barrier.number(threads.variables(role))?, step, threads);
+                self.mbarriers.execute(at, operation, now, threads, &mut env.diagnostics)?;
+            }
+            Operation::Commit => threads.counter(role, STORE_GROUPS).sealed += 1,
+            &Operation::WaitCount { counter, ref pending, read } => {
+                let pending = pending.within(threads.variables(role), "the count", 0..=u32::MAX.into())?;
+                let through = threads.counter(role, counter).sealed.saturating_sub(pending as u32);
+                threads.block_on(role, Wait::Count { counter, through, read }, step, now);
+            }
+            Operation::Fence => hazard::fence(role, threads),
+            Operation::Sync(reach) => self.syncs.arrive(role, *reach, step, threads, env),
+            Operation::Abort(message) => {
+                threads.fail(role, step, Diagnostic::error("kernel_abort", message), &mut env.diagnostics)
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends a thread's wait if it is over. A thread that really waited pays for waking up.
+    fn try_to_pass(&mut self, id: ThreadId, blocked: Blocked<'p>, env: &mut Env<'p>) -> bool {
+        let (threads, now) = (&mut self.threads, env.clock.now);
+        let (passes, waking) = match blocked.wait {
+            Wait::Flag { part, number } => {
+                let crosses = flag::is_of_fifo(threads.block_of(id).body, number);
+                (self.flags.end_wait(id, part, number, threads), env.model.sync.fifo.filter(|_| crosses))
+            }
+            Wait::Pipes(pipe) => (threads.drained(id, pipe), None),
+            Wait::Queue(pipe) => (threads.has_room(pipe), None),
+            Wait::Barrier { number, phase, deadline, passed } => {
+                let at = Use::new(id, number, blocked.step, threads);
+                let is_complete = self.mbarriers.test_phase(at, phase, threads, &mut env.diagnostics);
+                if !is_complete && now < deadline {
+                    return false;
+                }
+                match passed {
+                    Some(slot) => threads.lane(id).walker.variables[slot] = is_complete.into(),
+                    None if is_complete => {}
+                    None => self.time_out(id, blocked, now, &mut env.diagnostics),
+                }
+                (true, env.model.sync.barrier.filter(|_| is_complete))
+            }
+            Wait::Count { counter, through, read } => (threads.counted(id, counter, through, read), None),
+            Wait::Sync(_) | Wait::Remote => (false, None),
+        };
+        if passes {
+            let end =
+                now + waking.filter(|_| blocked.since < now).map_or(Time::ZERO, |cost| env.meter.pay(cost));
+            self.threads.record_wait(id, blocked, end, now, &mut env.recorder);
+            self.threads[id].state = State::Ready;
+            if end > now {
+                self.threads.occupy(id, end);
+            }
+        }
+        passes
+    }
+}

@@ -1,0 +1,89 @@
+//! The work that a role hands to a pipe, or to itself.
+
+use smallvec::SmallVec;
+
+use super::clock::VectorClock;
+use super::ids::ThreadId;
+use super::site::Site;
+use crate::engine::Time;
+use crate::model::{KeyId, Space};
+use crate::workload::body::{Form, Step, Work};
+
+pub(super) struct Order<'p> {
+    pub job: Job<'p>,
+    pub issue: Issue<'p>,
+    /// The role's vector clock when it gave the order.
+    pub clock: VectorClock,
+}
+
+/// Which step gave an order, in which role, and when in that role's program.
+#[derive(Clone, Copy)]
+pub(super) struct Issue<'p> {
+    pub step: &'p Step,
+    pub role: ThreadId,
+    pub serial: u64,
+}
+
+pub(super) enum Job<'p> {
+    Copy(Box<CopyJob<'p>>),
+    /// A copy within a core, of which only the time matters.
+    Move(Time),
+    Compute(ComputeJob<'p>),
+    /// Sets a flag of the block's core `part`.
+    Set {
+        part: usize,
+        number: usize,
+    },
+    /// Waits for such a flag.
+    Wait {
+        part: usize,
+        number: usize,
+    },
+}
+
+pub(super) struct CopyJob<'p> {
+    pub from: Site<'p>,
+    pub to: Site<'p>,
+    pub atomic: bool,
+    pub form: Option<Form>,
+}
+
+impl<'p> CopyJob<'p> {
+    pub fn new(from: Site<'p>, to: Site<'p>, atomic: bool) -> Box<CopyJob<'p>> {
+        Box::new(CopyJob { from, to, atomic, form: None })
+    }
+
+    /// The copy's side in HBM, if it has one. That side's size is what moves.
+    pub fn global(&self) -> Option<&Site<'p>> {
+        [&self.from, &self.to].into_iter().find(|site| site.space == Space::Gm)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.global().unwrap_or(&self.from).view.bytes()
+    }
+}
+
+pub(super) struct ComputeJob<'p> {
+    pub work: &'p Work,
+    pub price: Price,
+    /// The operands are kept only if checks or values need them, since pipes queue many orders.
+    pub operands: Option<Box<Operands<'p>>>,
+}
+
+pub(super) struct Operands<'p> {
+    pub scalar: Option<f64>,
+    /// The regions that the instruction reads, and then the one that it writes.
+    pub sites: SmallVec<[Site<'p>; 4]>,
+}
+
+pub(super) enum Price {
+    Time(Time),
+    /// Cycles of the vector unit (0) or the matrix unit (1).
+    Cycles {
+        unit: u8,
+        head: u16,
+        busy: u64,
+        tail: u16,
+        key: KeyId,
+    },
+}
