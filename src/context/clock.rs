@@ -4,7 +4,7 @@ use crate::engine::{Agenda, Time};
 
 pub(crate) struct Clock {
     pub now: Time,
-    /// The highest actor that has run at `now`. Lower ones have had their turn at this instant.
+    /// The highest actor that has run at `now`. Lower actors have had their turn at this instant.
     pub turn: usize,
     pub agenda: Agenda,
 }

@@ -22,7 +22,7 @@ impl Diagnostics {
         self.found.push(diagnostic);
     }
 
-    /// Notes the cause of those that are there already.
+    /// Puts a diagnostic first, because it is the cause of those that are there already.
     pub fn push_first(&mut self, diagnostic: Diagnostic) {
         self.found.insert(0, diagnostic);
     }

@@ -38,7 +38,7 @@ impl Meter {
         self.used[usize::from(key.0)] = true;
     }
 
-    /// Takes the parts of a cost one by one, so that they can stay in registers.
+    /// Draws a noisy cost. The cost's fields are separate arguments, so that they can stay in registers.
     #[cold]
     #[inline(never)]
     fn draw(&mut self, mean: Time, spread: f32, key: KeyId) -> Time {

@@ -60,7 +60,7 @@ impl Env<'_> {
         self.commands.push((command, token));
     }
 
-    /// Moves the clock on to an actor's next step, if nothing else can happen before or with it.
+    /// Moves the clock on to the running actor's next step, if nothing else can happen first.
     #[inline(always)]
     pub fn run_ahead(&mut self, actor: usize, at: Time) -> bool {
         self.commands.is_empty() && !self.diagnostics.is_halted() && self.clock.skip_to(actor, at)

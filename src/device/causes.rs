@@ -19,7 +19,7 @@ pub(crate) struct Causes {
     pub waits: Vec<Amount>,
 }
 
-/// It happens after its task has started.
+/// Something that happens in a task, after that task has started.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Event {
     pub rank: u32,
@@ -45,7 +45,7 @@ pub(crate) struct Touch {
     pub view: View,
     pub tensor: String,
     pub how: How,
-    /// Whether a step between ranks made it. Other pairs are judged elsewhere.
+    /// Whether a step between ranks made the use. Pairs of two local uses are judged elsewhere.
     pub is_remote: bool,
     pub label: String,
     pub place: SourceSpan,
@@ -55,10 +55,10 @@ pub(crate) struct Touch {
 pub(crate) enum How {
     Read,
     Write,
-    /// An atomic update, which commutes with its like.
+    /// An atomic update, which commutes with other atomic updates.
     Update,
     /// A notification that replaces a counter's value.
     Set,
-    /// It binds the memory to an endpoint, or unbinds it.
+    /// A host call that binds the memory to an endpoint, or unbinds it.
     Bind,
 }

@@ -19,10 +19,10 @@ use crate::workload::{Program, ProgramError};
 /// More stuck ranks than this would only repeat the story.
 const MAX_STUCK_RANKS: usize = 32;
 
-/// On all ranks together. Each takes memory, whether or not it is used.
+/// The most cores on all ranks together. Each core takes memory, whether or not it is used.
 const MAX_CORES: u64 = 1 << 21;
 
-/// How often progress is reported.
+/// Progress is reported once in this many turns.
 const TURNS_PER_REPORT: u64 = 1 << 12;
 
 /// The device's number on the agenda. It goes first, so a poll sees an end at the same instant.
@@ -32,8 +32,7 @@ pub(super) struct World<'a, R> {
     env: Env<'a>,
     ranks: Vec<R>,
     device: Device<'a>,
-    /// For each other actor, its rank and its number there. At equal times the lower actor goes first:
-    /// lower ranks, and within a rank the scheduler threads in order and then the orchestrator.
+    /// The rank of each of the other actors, and the actor's number within that rank's runtime.
     actors: Vec<(u32, u32)>,
     /// How many times an actor has been taken from the agenda.
     turns: u64,
@@ -162,7 +161,7 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         }
     }
 
-    /// Lets the device run if it `is_due`, and passes on what it and the runtimes have to tell.
+    /// Runs the device if it `is_due`, passing its replies to the runtimes. Then gives it the runtimes' commands.
     #[inline(never)]
     fn run_device(&mut self, is_due: bool) -> Result<(), ProgramError> {
         let env = &mut self.env;
@@ -181,8 +180,8 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         Ok(())
     }
 
-    /// Nothing more can happen. Polling costs no events, so a deadlock and a livelock both end here.
-    #[inline(never)]
+    /// Judges a run in which nothing more can happen. Polling costs no events, so a livelock ends here too.
+    #[cold]
     fn conclude(&mut self) -> Result<(), ProgramError> {
         let env = &mut self.env;
         let backlogs: Vec<_> =

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::model::Model;
 use crate::model::fabric::Wiring;
 
-/// Stands for the switch itself as one end of a path.
+/// This rank stands for the switch itself as one end of a path.
 pub(super) const SWITCH: u32 = u32::MAX;
 
 /// One direction of a link.
@@ -76,7 +76,7 @@ impl Link {
         matches!(self, Link::ToNetwork { .. } | Link::FromNetwork { .. })
     }
 
-    /// Its name in a swimlane, under its owner.
+    /// The link's name in a swimlane, under its owner.
     pub fn lane(self) -> String {
         match self {
             Link::Direct { to, .. } => format!("link to {to}"),

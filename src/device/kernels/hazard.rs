@@ -42,7 +42,7 @@ pub(super) struct NewAccess<'a, 'p> {
 pub(super) enum Mode {
     Read,
     Write,
-    /// An atomic update, which commutes with its like.
+    /// An atomic update, which commutes with other atomic updates.
     Add,
 }
 
@@ -71,7 +71,7 @@ struct Access<'p> {
     guard: Guard,
     issue: Issue<'p>,
     actor: Actor<'p>,
-    /// Whether it read what nothing had written yet.
+    /// Whether the access read what nothing had written yet.
     is_premature: bool,
 }
 
@@ -220,7 +220,8 @@ fn report_race<'p>(
     new: Access<'p>,
     diagnostics: &mut Diagnostics,
 ) {
-    // One role's program says which was meant to go first. Otherwise data comes before its use.
+    // Within one role, the program says which access was meant to go first. Between roles, the write was meant to
+    // precede a read of what nothing had written.
     let is_reversed =
         if old.issue.role == new.issue.role { new.issue.serial < old.issue.serial } else { old.is_premature };
     let (first, second) = if is_reversed { (new, old) } else { (old, new) };

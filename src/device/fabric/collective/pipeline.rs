@@ -16,7 +16,7 @@ pub(super) struct Pipeline {
 /// A lane that does the same for every piece.
 #[derive(Debug)]
 pub(super) struct Stage {
-    /// None for a switch.
+    /// A stage on a switch has no member.
     pub member: Option<u32>,
     pub inputs: u32,
     pub work: u64,
@@ -35,12 +35,12 @@ impl Pipeline {
         pipeline
     }
 
-    /// From the root through every member in turn.
+    /// Data passes from the root through every member in turn.
     pub fn chain(job: Job, protocol: &Protocol) -> Pipeline {
         Pipeline::over(&[tree(&[job.by_node().concat()], 1)], job, protocol)
     }
 
-    /// From the root straight to every member.
+    /// Data goes from the root straight to every member.
     pub fn star(job: Job, protocol: &Protocol) -> Pipeline {
         Pipeline::over(&[tree(&singly(job.by_node().concat()), job.nodes.len())], job, protocol)
     }
@@ -80,7 +80,7 @@ impl Pipeline {
         };
         let mut holders: Vec<_> = nodes.iter().map(|members| through(members)).collect();
         if job.pattern == Pattern::AllReduce {
-            // Those that hold the same share form a tree across nodes, each tree with another root.
+            // Members that hold the same share form a tree across nodes, each tree with another root.
             for position in 0..local {
                 let order = (0..nodes.len())
                     .map(|node| (node + position * nodes.len().div_ceil(local)) % nodes.len());
@@ -104,8 +104,8 @@ impl Pipeline {
         self.pieces.saturating_mul(self.stages.iter().map(|stage| u64::from(stage.inputs)).sum())
     }
 
-    /// With no stages yet. Large pieces leave a deep pipeline idle while it fills, and small ones
-    /// leave channels unused, so a piece is the geometric mean of the two limits.
+    /// Makes a pipeline with no stages yet. Large pieces leave a deep pipeline idle while it fills, and small
+    /// ones leave channels unused, so a piece is the geometric mean of the two limits.
     fn sized(bytes: u64, sharers: u64, depth: u64, chunk: u64, protocol: &Protocol) -> Pipeline {
         let least = protocol.channel_share * protocol.channels;
         let best = (u128::from(bytes / depth) * u128::from(least)).isqrt() as u64;
@@ -114,7 +114,7 @@ impl Pipeline {
         Pipeline { stages: Vec::new(), pieces, whole: share * sharers, share }
     }
 
-    /// Up each tree, unless the root has all the data, and then down it.
+    /// Adds the stages that take data up each tree, unless the root has it all, and then down again.
     fn over(trees: &[Tree], job: Job, protocol: &Protocol) -> Pipeline {
         let is_scattered = matches!(job.pattern, Pattern::AllGather | Pattern::ReduceScatter);
         let sharers = if is_scattered { job.members().into() } else { 1 };
@@ -192,7 +192,7 @@ fn tree(chains: &[Vec<u32>], children: usize) -> Tree {
     tree
 }
 
-/// The edges from the root to the farthest leaf.
+/// The number of edges from the root to the farthest leaf.
 fn depth(tree: &Tree) -> u64 {
     let mut depths: Vec<u64> = Vec::new();
     tree.iter().for_each(|(_, parent)| depths.push(parent.map_or(0, |parent| depths[parent] + 1)));

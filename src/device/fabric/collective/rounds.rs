@@ -71,7 +71,7 @@ impl Rounds {
             Target::Everyone => sends.extend((1..self.members).map(to)),
         }
         match hop {
-            // It copies its own share. Receives have their own warps, so they hold no send back.
+            // The member copies its own share. Receives have their own warps, so they hold no send back.
             0 if self.is_all_to_all => work + self.piece,
             // The same channels must first store the last arrival of the piece before.
             0 if step > 0 => 2 * work,

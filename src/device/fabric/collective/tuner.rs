@@ -7,7 +7,7 @@ use crate::model::fabric::Wiring;
 use crate::model::{Cost, Model};
 use crate::workload::body::fabric::Pattern;
 
-/// A larger group's barrier goes by tree, as a direct one's messages grow with the square.
+/// A barrier of more members than this uses a tree, since a direct one sends a message between every pair.
 const MAX_DIRECT_BARRIER: u32 = 16;
 
 #[derive(Clone, Copy, Debug)]

@@ -17,17 +17,17 @@ pub(in crate::device) struct Id {
 pub(super) struct Alias {
     pub endpoint: usize,
     pub imported: bool,
-    /// Whether it keeps its range reserved.
+    /// Whether the id keeps its range reserved.
     pub holds: bool,
     pub since: Time,
-    /// Whether a wait has seen it ready. Without one, a use is safe only by luck.
+    /// Whether a wait has seen the endpoint ready. Without such a wait, a use is safe only by luck.
     pub seen_ready: bool,
 }
 
 #[derive(Debug)]
 struct Range {
     count: u32,
-    /// Whether the scenario's own handle still holds it.
+    /// Whether the scenario's own handle still holds the range.
     held: bool,
     aliases: BTreeMap<u32, Alias>,
 }

@@ -27,7 +27,7 @@ struct Endpoint {
     members: Vec<u32>,
     joined: Time,
     bindings: Vec<Binding>,
-    /// It lives until the last id that names it is destroyed.
+    /// An endpoint lives until the last id that names it is destroyed.
     aliases: u32,
 }
 
@@ -180,7 +180,7 @@ impl Registry {
         self.associate(rank, claim, endpoint, true)
     }
 
-    /// When the driver's work on an endpoint can start, or how many of its devices have joined.
+    /// Says when the driver's work on an endpoint can start, or else how many of its devices have joined.
     pub fn complete_since(&mut self, rank: u32, id: Id) -> Result<Result<Time, String>, Misuse> {
         let (alias, endpoint) = self.find(rank, id)?;
         Ok(match (endpoint.members.len() as u32, endpoint.spec.devices) {

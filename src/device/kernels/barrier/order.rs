@@ -13,7 +13,8 @@ use crate::device::kernels::threads::Threads;
 use crate::trace::Diagnostic;
 use crate::workload::body::Step;
 
-/// Every subset of so many loose `expect_tx` steps is tried. More in one phase are taken as an error.
+/// An `expect_tx` is loose if no arrival is sure to follow it. Every subset of up to this many loose steps is
+/// tried, and more in one phase are reported as an error.
 const MAX_LOOSE: usize = 8;
 
 /// What is known of the order of the current phase's uses. It is empty in a run with no checks.
@@ -24,7 +25,7 @@ pub(super) struct PhaseOrder<'p> {
     issuers: VectorClock,
     /// The arrivals themselves, and the `complete_tx` steps.
     completers: VectorClock,
-    /// Steps that must come before it completes: each role's latest of each kind.
+    /// The steps that must come before the phase completes. Only each role's latest of each kind is kept.
     obligations: Vec<(Epoch, &'p Step, Obligation)>,
     /// Its `expect_tx` steps that are no part of an arrival.
     expectations: Vec<Expectation<'p>>,
@@ -36,9 +37,9 @@ pub(super) struct PhaseOrder<'p> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Obligation {
-    /// A wait for the phase before.
+    /// A wait for the previous phase, which passes only until this phase completes.
     Wait,
-    /// An arrival that may not be the last.
+    /// An arrival that must not be the last of its phase.
     NoComplete,
 }
 
@@ -100,7 +101,7 @@ impl Barrier<'_> {
 }
 
 impl<'p> Mbarriers<'p> {
-    /// Lends the current phase's order, with the role's clock after a new event, in a run with checks.
+    /// In a run with checks, gives the role a new event and lets `note` add it to the current phase's order.
     fn note(
         &mut self,
         at: Use<'p>,

@@ -39,7 +39,7 @@ impl<'p> Mbarriers<'p> {
     }
 
     /// Whether a wait that blocks could have passed in the phase before, had it come sooner. Only
-    /// clocks can tell, so without checks this says whether they are worth asking.
+    /// vector clocks can tell, so in a run without checks this says whether a checked run is worth making.
     pub fn may_have_missed(&self, id: ThreadId, wait: Wait, threads: &Threads<'p>) -> bool {
         let Wait::Barrier { number, phase: Phase::Parity(_), .. } = wait else { return false };
         let thread = &threads[id];

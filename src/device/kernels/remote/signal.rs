@@ -30,8 +30,8 @@ pub(super) struct Counters<'p> {
     numbers: BTreeMap<(u32, u64, u64), usize>,
 }
 
-/// A counter's value is `initial + raised - lowered`. Keeping the two apart makes every wait one for a
-/// total that only grows, however the counter is reset.
+/// A counter's value is `initial + raised - lowered`. With rises and falls kept apart, every wait
+/// is for a total that only grows, however the counter is reset.
 #[derive(Default)]
 pub(super) struct Counter<'p> {
     view: View,
@@ -39,7 +39,7 @@ pub(super) struct Counter<'p> {
     raised: i128,
     lowered: i128,
     waiters: Vec<RequestId>,
-    /// What each rank has raised it by.
+    /// How much each rank has raised the counter by.
     pub senders: BTreeMap<u32, i128>,
     pub lost: Vec<Origin<'p>>,
     /// The last round that raised it.

@@ -71,7 +71,7 @@ impl<'p> Remote<'p> {
         };
         hangs.sort_by_key(|hang| (place(hang), self.requests.open[hang.0].since));
         hangs.dedup_by_key(|hang| place(hang));
-        // Those that wait for a rank that itself waits are only consequences.
+        // Requests that wait for a rank that itself waits are only consequences.
         hangs.sort_by_key(|hang| hang.1.kind() == "sender_blocked");
         let located =
             hangs.into_iter().map(|(key, why)| self.requests.open[key].origin.locate(why, env.program));

@@ -133,7 +133,7 @@ pub(super) fn write_destination<'p>(
     let (signals, data) = (std::mem::take(&mut transfer.signals), std::mem::take(&mut transfer.data));
     let (place, reduce) = (origin.step.place, transfer.reduce.filter(|_| !transfer.is_get));
     let targets = if transfer.is_get { smallvec![(transfer.local, 0)] } else { transfer.remote.clone() };
-    // Before the data, so that a counter that is new to the run starts from what it held.
+    // Counters change before the data is written, so that a counter that is new to the run starts from what it held.
     signals.iter().try_for_each(|&signal| counters.arrive_at_counter(key, signal, requests, cx))?;
     for (site, first) in targets {
         if let Some(values) = &mut cx.values {

@@ -49,7 +49,7 @@ pub(super) fn check(program: &Program, dumped: &[usize]) -> Result<(), ProgramEr
         if footprint.excess.is_some() || footprint.steps == 0 {
             break;
         }
-        // The run reports a fault in the program, when it gets there.
+        // The run reports an error in the program, when it gets there.
         let _ = graph::walk(program, rank, |step| {
             if let (Op::Submit, Durations::Body(call)) = (step.op, &step.submit.durations) {
                 footprint.add_task(program, rank, call);
@@ -64,7 +64,7 @@ struct Footprint {
     /// By rank and buffer.
     lengths: FxHashMap<(u32, u64), u64>,
     total: u64,
-    /// How many more steps it may look at.
+    /// How many more steps the search may look at.
     steps: u64,
     /// The first use that passed the limit.
     excess: Option<ProgramError>,

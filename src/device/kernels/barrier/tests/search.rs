@@ -90,7 +90,7 @@ pub fn verdict(pipeline: &Pipeline) -> Verdict {
     while let Some(state) = stack.pop() {
         match search.successors(&state) {
             Ok(states) => stack.extend(states.into_iter().filter(|state| visited.insert(state.clone()))),
-            Err(fault) => return fault,
+            Err(error) => return error,
         }
     }
     if search.is_ambiguous { Verdict::EitherPhase } else { Verdict::Clean }
