@@ -154,7 +154,7 @@ pub fn sweep(workload: &Workload, options: &SweepOptions) -> Result<Sweep> {
     check_count("runs", runs.into(), 1..=100_000)?;
     options.outputs.iter().try_for_each(|path| report::sweep::check_path(path))?;
     let experiment = workload.experiment(&options.setup)?;
-    let grid = Grid::try_from(options.vary.clone()).map_err(|cause| Error::new("--vary", cause))?;
+    let grid = Grid::new(options.vary.clone())?;
     let seeds = options.seed.or((runs > 1).then_some(0)).map(|first| Seeds { first, count: runs });
     let plan = Plan::new(&experiment, grid, seeds)?;
     control.check()?;

@@ -1,9 +1,10 @@
 //! Anything that can be run, checked or replayed.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::setup::Setup;
 use super::trace::Trace;
@@ -199,7 +200,7 @@ impl fmt::Debug for Workload {
 
 /// Loads workloads, and reads each name or path only once.
 #[derive(Default)]
-pub(super) struct Loader(BTreeMap<String, Workload>);
+pub(super) struct Loader(FxHashMap<String, Workload>);
 
 impl Loader {
     pub fn load(&mut self, name_or_path: &str) -> Result<Workload> {

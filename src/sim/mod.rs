@@ -1,6 +1,7 @@
 //! The simulator: a program and a model in, a schedule out.
 
 pub(crate) mod control;
+mod parallel;
 mod runs;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ pub(crate) use crate::runtime::simpler::{RUNTIME_TIMEOUT, sizing};
 use crate::trace::{Diagnostic, Summary, Trace};
 use crate::workload::Program;
 use control::Control;
+pub(crate) use parallel::map_in_parallel;
 pub(crate) use runs::{Runs, Spread, repeat};
 
 /// A run calls this as it starts, and then now and again, with the number of tasks that it has

@@ -1,8 +1,7 @@
 //! The same simulation under several seeds, in parallel.
 
-use rayon::prelude::*;
-
 use super::control::Control;
+use super::parallel::map_in_parallel;
 use super::{Options, Outcome};
 use crate::engine::Time;
 use crate::error::Result;
@@ -59,13 +58,11 @@ pub(crate) fn repeat(
     }
     program.lower(&|| control.check())?;
     let untraced = Options { trace: false, outline: None, skip_advice: true, ..options.clone() };
-    let brief = |index| {
-        run(index, &untraced)
-            .map(|outcome| (outcome.summary.latency, outcome.summary.makespan, outcome.failed()))
-    };
-    // All results are collected in order first, so that the error reported does not depend on the threads.
-    let results: Vec<_> = (0..count).into_par_iter().map(brief).inspect(|_| control.advance()).collect();
-    let results = results.into_iter().collect::<Result<Vec<_>>>()?;
+    let results = map_in_parallel(count as usize, &|index| {
+        let outcome = run(index as u64, &untraced)?;
+        control.advance();
+        Ok((outcome.summary.latency, outcome.summary.makespan, outcome.failed()))
+    })?;
     let latency = Spread::of(results.iter().map(|result| result.0).collect());
     let makespan = Spread::of(results.iter().map(|result| result.1).collect());
     let index = results

@@ -1,10 +1,10 @@
 //! The seeds that a study runs.
 
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::sim::map_in_parallel;
 
 /// Consecutive seeds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,10 +17,8 @@ pub(crate) struct Seeds {
 impl Seeds {
     /// Runs the seeds in parallel. It returns their results in order, or the error of the lowest seed that
     /// has one, so that nothing depends on the threads.
-    pub fn map<T: Send>(self, run: impl Fn(u64) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let results: Vec<_> =
-            (0..self.count).into_par_iter().map(|index| run(self.first.wrapping_add(index.into()))).collect();
-        results.into_iter().collect()
+    pub fn map<T: Send + Sync>(self, run: impl Fn(u64) -> Result<T> + Sync) -> Result<Vec<T>> {
+        map_in_parallel(self.count as usize, &|index| run(self.first.wrapping_add(index as u64)))
     }
 
     /// Returns as many seeds again, which start where these end.

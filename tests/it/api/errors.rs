@@ -25,8 +25,11 @@ fn an_error_is_the_object_that_the_command_prints() {
 }
 
 #[test]
-fn a_missing_file_and_a_missing_device_have_their_own_kinds() {
-    let sandbox = Sandbox::new();
+fn a_limit_a_missing_file_and_a_missing_device_have_their_own_kinds() {
+    let (sandbox, mut options) = (Sandbox::new(), tickmesh::SweepOptions::default());
+    // The limit is a million points.
+    options.vary = vec![tickmesh::Axis::new("a", 0..1000), tickmesh::Axis::new("b", 0..1001)];
+    assert_refused(tickmesh::sweep(&chain(), &options), ErrorKind::Limit, "--vary");
     assert_refused(Workload::load_recording("absent".as_ref()), ErrorKind::Io, "absent");
     let command = "measure vector-example --device cuda --json";
     let printed = sandbox.run_with(&[("CUDA_VISIBLE_DEVICES", "")], command).exits(3).json();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::study::Setting;
 use crate::engine::Time;
 use crate::engine::units::{self, Dimension};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 const MAX_POINTS: usize = 1_000_000;
 
@@ -95,21 +95,26 @@ impl TryFrom<Vec<Axis>> for Grid {
     type Error = String;
 
     fn try_from(axes: Vec<Axis>) -> Result<Grid, String> {
+        Grid::new(axes).map_err(|error| error.cause().to_owned())
+    }
+}
+
+impl Grid {
+    pub fn new(axes: Vec<Axis>) -> Result<Grid> {
+        let refusal = |cause: &str| Error::new("--vary", cause);
         let points = axes.iter().fold(1usize, |points, axis| points.saturating_mul(axis.values.len()));
         match axes
             .iter()
             .enumerate()
             .find(|&(index, axis)| axes[..index].iter().any(|other| other.key == axis.key))
         {
-            Some((_, axis)) => Err(format!("`{}` is varied twice", axis.key)),
-            None if points > MAX_POINTS => Err(too_many()),
-            None if points == 0 || axes.is_empty() => Err("there is nothing to vary".to_owned()),
+            Some((_, axis)) => Err(refusal(&format!("`{}` is varied twice", axis.key))),
+            None if points > MAX_POINTS => Err(refusal(&too_many()).with_kind(ErrorKind::Limit)),
+            None if points == 0 || axes.is_empty() => Err(refusal("there is nothing to vary")),
             None => Ok(Grid(axes)),
         }
     }
-}
 
-impl Grid {
     pub fn axes(&self) -> &[Axis] {
         &self.0
     }
