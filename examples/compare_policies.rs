@@ -22,16 +22,16 @@ impl Policy for LongestFirst {
     }
 }
 
-/// A load, then many short tiles and one long one, then a store.
+/// Builds a load, then many short tiles with one long tile among them, and then a store.
 fn graph() -> tickmesh::Result<Workload> {
     let kernel = |name, us| Operation::kernel(name, Shape::Aiv, Time::from_us(us));
     let mut graph = GraphBuilder::new("one-long-tile");
     let load = graph.add(kernel("load", 100))?;
     let mut tiles = Vec::new();
-    for _ in 0..24 {
-        tiles.push(graph.add(kernel("short tile", 40).after([load]))?);
+    for index in 0..25 {
+        let tile = if index == 8 { kernel("long tile", 200) } else { kernel("short tile", 40) };
+        tiles.push(graph.add(tile.after([load]))?);
     }
-    tiles.push(graph.add(kernel("long tile", 200).after([load]))?);
     graph.add(kernel("store", 30).after(tiles))?;
     Ok(graph.build()?.into())
 }
