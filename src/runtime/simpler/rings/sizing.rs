@@ -24,6 +24,7 @@ const HEAP_SEARCH_BLOCKS: usize = 20_000_000;
 
 /// When a task stops being kept by the orchestrator.
 #[derive(Clone, Copy, PartialEq)]
+#[expect(clippy::enum_variant_names, reason = "each reads as a phrase after `Release::`")]
 pub(crate) enum Release {
     /// When its scope closes.
     WithScope,
@@ -216,7 +217,7 @@ impl Round {
         let (submit, depth) = (step.submit, self.scopes.len() - 1);
         // The host has one ring, and its edges take nothing from any pool.
         let (index, pooled_deps) = match self.kind {
-            RuntimeKind::TensormapAndRingbuffer => (submit.id.ring(), &step.deps[..]),
+            RuntimeKind::TensormapAndRingbuffer => (submit.id.ring(), step.deps),
             RuntimeKind::HostBuildGraph => (0, &[][..]),
         };
         if self.release == Release::WithShallowerTask {
