@@ -14,7 +14,6 @@ pub(crate) struct Token(pub u64);
 
 pub(crate) enum Command {
     Launch(Launch),
-    #[allow(dead_code, reason = "the simpler runtime calls collectives from kernel bodies")]
     Post(Post),
 }
 

@@ -4,7 +4,7 @@ use super::capture;
 use super::scenario::{Scenario, write};
 use crate::engine::mix;
 use crate::error::Result;
-use crate::model::{Model, Override};
+use crate::model::{Model, Override, RuntimeKind};
 use crate::trace::Trace;
 use crate::workload::{Program, TaskGraph};
 
@@ -102,7 +102,10 @@ impl WorkloadSource {
     pub fn compile(&self, model: &Model) -> Result<Program> {
         match self {
             WorkloadSource::Scenario(scenario) => scenario.compile(model),
-            WorkloadSource::Graph { graph, params, .. } if params.is_empty() => graph.compile(model),
+            WorkloadSource::Graph { graph, params, .. } if params.is_empty() => match model.runtime.kind {
+                RuntimeKind::Streams => graph.compile_as_built(model),
+                _ => graph.compile(model),
+            },
             // Parameters belong to the scenario language, where every file has `ranks` and `rounds`.
             WorkloadSource::Graph { params, .. } => {
                 let scenario = Scenario::parse(self.name(), &self.text()?)?;

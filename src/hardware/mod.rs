@@ -80,6 +80,7 @@ pub(crate) fn measure(
     options: Options,
     proceed: &dyn Fn() -> Result<()>,
 ) -> Result<Measurement> {
+    model.require_simpler("measuring")?;
     if model.cores.unit.is_none() {
         let cause = format!("a device has one kind of core, and this model has two; use `{}`", device.name());
         return Err(model.error("cores.unit", cause));

@@ -98,7 +98,7 @@ impl Model {
         borrowed.into_iter().collect()
     }
 
-    /// A sentence for each setting of this model that its chip does not accept.
+    /// A sentence for each setting of this model that its chip does not accept, or that its runtime ignores.
     pub(crate) fn excesses(&self) -> Vec<String> {
         let mut found = Vec::new();
         let mut add = |key: &'static str, value: String, limit: String| {
@@ -115,6 +115,8 @@ impl Model {
         let other_threads = match self.runtime.kind {
             RuntimeKind::TensormapAndRingbuffer => 1,
             RuntimeKind::HostBuildGraph => u32::from(self.runtime.resolver),
+            // It has no threads on the chip and no rings, so the other limits do not apply.
+            RuntimeKind::Streams => return found.into_iter().chain(self.ignored_by_streams()).collect(),
         };
         let room = self.chip.threads.map(|threads| threads.saturating_sub(other_threads));
         if let Some(room) = room.filter(|&room| self.runtime.schedulers > room) {
@@ -135,6 +137,22 @@ impl Model {
                 let limit =
                     format!("takes {} to {}", capacity.amount(*legal.start()), capacity.amount(*legal.end()));
                 add(capacity.key(), capacity.value(sizes), limit);
+            }
+        }
+        found
+    }
+
+    /// A sentence for each key that was set by a flag, and that only the simpler runtime reads.
+    fn ignored_by_streams(&self) -> Vec<String> {
+        const SECTIONS: [&str; 7] =
+            ["cores.", "runtime.", "rings.", "orchestrator.", "scheduler.", "host.", "policy."];
+        const READ: [&str; 5] =
+            ["cores.clusters", "cores.unit", "runtime.kind", "orchestrator.submit", "orchestrator.alloc"];
+        let mut found = Vec::new();
+        for (key, entry) in self.entries() {
+            let is_ignored = SECTIONS.iter().any(|section| key.starts_with(section)) && !READ.contains(&key);
+            if is_ignored && matches!(entry.origin, Origin::Flag(_)) {
+                found.push(format!("{key}={} has no effect on the stream runtime", text(&entry.value)));
             }
         }
         found
@@ -170,6 +188,16 @@ mod tests {
         assert_eq!(excesses("a2a3", &[four, on_host]).len(), 1);
         assert_eq!(excesses("a2a3", &[four, on_host, ("runtime.resolver", "false")]).len(), 0);
         assert_eq!(excesses("a5", &[four]).len(), 0);
+    }
+
+    #[test]
+    fn the_stream_runtime_suits_any_chip_and_names_the_settings_that_it_ignores() {
+        let streams = ("runtime.kind", "streams");
+        assert_eq!(excesses("h100", &[streams, ("orchestrator.submit", "1us")]), [""; 0]);
+        assert_eq!(
+            excesses("a2a3", &[streams, ("runtime.schedulers", "9")]),
+            ["runtime.schedulers=9 has no effect on the stream runtime"]
+        );
     }
 
     #[test]

@@ -159,6 +159,16 @@ impl Model {
         Error::new(self.entry(key).map_or(self.file.clone(), |entry| entry.origin.describe()), cause)
     }
 
+    /// Refuses `what`, which needs the simpler runtime's rings or scheduler threads, on any other runtime.
+    pub(crate) fn require_simpler(&self, what: &str) -> Result<()> {
+        if self.runtime.kind == RuntimeKind::Streams {
+            let cause =
+                format!("{what} needs rings and scheduler threads, and the stream runtime has neither");
+            return Err(self.error("runtime.kind", cause));
+        }
+        Ok(())
+    }
+
     pub(crate) fn layout(&self, ranks: u32) -> Layout {
         let (clusters, threads) = (self.cores.clusters, self.runtime.schedulers);
         let owner = |cluster| match self.runtime.ownership {

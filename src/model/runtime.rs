@@ -9,6 +9,7 @@ choice! {
     RuntimeKind {
         TensormapAndRingbuffer = "tensormap_and_ringbuffer" | "tmr",
         HostBuildGraph = "host_build_graph" | "hbg",
+        Streams = "streams",
     }
 }
 
@@ -47,7 +48,7 @@ section! {
 
 section! {
     Runtime "runtime" {
-        /// Whether an AICPU thread orchestrates alongside execution, or the host does so first.
+        /// Whether an AICPU thread orchestrates alongside execution, the host does so first, or it launches into streams.
         kind: RuntimeKind,
         /// Scheduler threads that own clusters.
         schedulers: u32 [1..=64],
@@ -99,7 +100,7 @@ section! {
     Orchestrator "orchestrator" {
         /// From the start of orchestration to the program's first step, with its first page faults.
         start: Cost,
-        /// One submit with no tensors and no producers, the program's own code included.
+        /// One submit with no tensors and no producers, or one launch into a stream, the program's own code included.
         submit: Cost,
         /// Added to the first submit of each kernel, whose code runs for the first time.
         cold_submit: Cost,

@@ -1,6 +1,7 @@
 //! Runtimes, which decide when and where a workload's operations run.
 
 pub(crate) mod simpler;
+pub(crate) mod streams;
 
 use crate::context::Env;
 use crate::context::commands::{Completion, Token};

@@ -15,9 +15,10 @@ use crate::device::causes::Causes;
 pub(crate) use crate::device::fabric::name_ranks;
 use crate::engine::Time;
 use crate::error::{Error, Result};
-use crate::model::Model;
+use crate::model::{Model, RuntimeKind};
 use crate::runtime::simpler::{self, policy::Policies};
 pub(crate) use crate::runtime::simpler::{RUNTIME_TIMEOUT, sizing};
+use crate::runtime::streams::StreamRuntime;
 use crate::trace::{Diagnostic, Summary, Trace};
 use crate::workload::Program;
 use control::Control;
@@ -138,6 +139,11 @@ pub(crate) fn run(program: &Program, model: &Model, options: &Options) -> Result
         progress(0, Time::ZERO)?;
     }
     let (settings, trials) = (options.settings(), Reruns { program, options, stop: Arc::default() });
-    let outcome = world::World::new(program, model, options, &settings, &trials)?.run()?;
+    let outcome = if model.runtime.kind == RuntimeKind::Streams {
+        let (actors, build) = (StreamRuntime::ACTORS, StreamRuntime::for_all_ranks);
+        world::World::with_runtimes(program, model, options, &settings, &trials, actors, build)?.run()?
+    } else {
+        world::World::new(program, model, options, &settings, &trials)?.run()?
+    };
     trials.stop.get().map_or(Ok(outcome), |stop| Err(stop.clone()))
 }

@@ -23,6 +23,7 @@ mod policies;
 mod robust;
 mod runtime;
 mod size_rings;
+mod streams;
 mod support;
 mod sweep;
 mod traces;

@@ -15,7 +15,6 @@ use crate::trace::{Diagnostic, Interval, Layout, Origin, Source, Summary, Totals
 use crate::workload::Program;
 use crate::workload::body::Form;
 use operations::OperationRecord;
-#[allow(unused_imports)]
 pub(crate) use operations::{OperationRef, TrackRef};
 pub(crate) use simpler::BackPressure;
 use simpler::SimplerRecord;

@@ -1,5 +1,4 @@
 //! Records operations that run whole on a stream or a host thread, and the edges between them.
-#![cfg_attr(not(test), allow(dead_code))]
 
 use rustc_hash::FxHashMap;
 
@@ -126,29 +125,37 @@ impl Recorder {
         self.drop_if_outgrown();
     }
 
-    /// Records a host thread's call that launches `name` into a stream. Returns the launched operation.
-    pub fn launch(&mut self, thread: TrackRef, stream: TrackRef, name: &str, call: Interval) -> OperationRef {
-        let launch = self.operation(thread, "launch");
-        self.executed(launch, SpanKind::Launch, call);
+    /// Records the run of an operation that had not ended when the simulation stopped.
+    pub fn cut_short(&mut self, operation: OperationRef, kind: SpanKind, time: Interval) {
+        self.executed(operation, kind, time);
+        if let Some(trace) = &mut self.trace {
+            trace.tasks[operation.number as usize].completed = None;
+        }
+    }
+
+    /// Records a host thread's call that launches an operation.
+    pub fn launch_call(&mut self, thread: TrackRef, time: Interval) -> OperationRef {
+        let call = self.operation(thread, "launch");
+        self.executed(call, SpanKind::Launch, time);
+        call
+    }
+
+    /// Adds the operation that `call` launched into a stream.
+    pub fn launched(&mut self, call: OperationRef, stream: TrackRef, name: &str) -> OperationRef {
         let launched = self.operation(stream, name);
-        self.edge(launch, launched, EdgeKind::Launch);
+        self.edge(call, launched, EdgeKind::Launch);
         launched
     }
 
     /// Records the runs of all the members of one collective, each from when its stream reached it.
-    /// Every other member gets an edge from the last to arrive.
+    /// Every other member gets an edge from the last to arrive. The fabric adds to the traffic totals itself.
     pub fn collective(&mut self, members: &[(OperationRef, Interval)]) {
         let arrivals = members.iter().map(|&(member, time)| (time.start, member));
-        let Some((gathered, last)) = arrivals.max() else { return };
+        let Some((_, last)) = arrivals.max() else { return };
         for &(member, time) in members {
             self.executed(member, SpanKind::Collective, time);
             if member != last {
                 self.edge(last, member, EdgeKind::Collective);
-            }
-            let [rank, late_rank] = [member, last].map(|it| self.operations.tracks[it.track as usize].rank);
-            if let Some(tally) = &mut self.tally {
-                tally.communicates(rank, Interval { start: gathered, end: time.end });
-                tally.held_up[late_rank as usize] += gathered - time.start;
             }
         }
     }
@@ -187,8 +194,9 @@ mod tests {
         for (rank, end) in [(0, 10), (1, 20)] {
             let thread = recorder.track(rank, TrackKind::HostThread, "main");
             let stream = recorder.track(rank, TrackKind::Stream, "stream 0");
-            let kernel = recorder.launch(thread, stream, "gemm", us(0, 2));
-            members.push((recorder.launch(thread, stream, "all_reduce", us(2, 4)), us(end, 25)));
+            let calls = [us(0, 2), us(2, 4)].map(|time| recorder.launch_call(thread, time));
+            let kernel = recorder.launched(calls[0], stream, "gemm");
+            members.push((recorder.launched(calls[1], stream, "all_reduce"), us(end, 25)));
             recorder.executed(kernel, SpanKind::Compute, us(2, end));
             recorder.span(thread, SpanKind::Range, "step", us(0, 4));
         }
@@ -204,9 +212,6 @@ mod tests {
             let bare = record(Settings { outline, ..Settings::default() });
             assert_eq!((bare.digest, &bare.summary, bare.trace), (traced.digest, &traced.summary, None));
         }
-        let traffic = traced.summary.traffic.unwrap();
-        assert_eq!(traffic.held_up, [0, 10].map(Time::from_us));
-        assert_eq!(traffic.communicating, Time::from_us(2 * 5));
     }
 
     #[test]

@@ -81,7 +81,6 @@ impl TaskGraph {
     }
 
     /// The program for a runtime that itself runs collectives and edges between ranks.
-    #[allow(dead_code)]
     pub(crate) fn compile_as_built(&self, model: &Model) -> Result<Program> {
         self.fit(self.as_built(), model)
     }

@@ -33,6 +33,7 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
          chip.dep_pool=4,8 chip.tensor_map=1,2 chip.ready_queue=1,2 chip.wait_list=1,2",
     ),
     ("vector-example --set runtime.policy=local", "chip.fixed_scheduler=true"),
+    ("layered-dag -p tasks=200", "runtime.kind=streams"),
     ("faults/sync-start-livelock", "runtime.control_before_drain=true"),
     ("engines.json", "rings.wait_list=1 sdma.channels=1 sdma.depth=1 sdma.entry=1"),
     ("runtime.json --set rings.task_window=128 --set rings.heap=8KiB", "rings.publish_every=64"),

@@ -11,7 +11,7 @@ pub(super) use interface::GraphBuild;
 /// The build that the model's `runtime.kind` names.
 pub(super) fn chosen(env: &Env) -> Box<dyn GraphBuild> {
     match env.model.runtime.kind {
-        RuntimeKind::TensormapAndRingbuffer => Box::new(device_built::DeviceBuilt::new(env)),
         RuntimeKind::HostBuildGraph => Box::new(host_built::HostBuilt::default()),
+        _ => Box::new(device_built::DeviceBuilt::new(env)),
     }
 }

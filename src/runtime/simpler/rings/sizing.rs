@@ -217,8 +217,8 @@ impl Round {
         let (submit, depth) = (step.submit, self.scopes.len() - 1);
         // The host has one ring, and its edges take nothing from any pool.
         let (index, pooled_deps) = match self.kind {
-            RuntimeKind::TensormapAndRingbuffer => (submit.id.ring(), step.deps),
             RuntimeKind::HostBuildGraph => (0, &[][..]),
+            _ => (submit.id.ring(), step.deps),
         };
         if self.release == Release::WithShallowerTask {
             self.rings[index + 1..].iter_mut().for_each(|deeper| deeper.kept = None);
