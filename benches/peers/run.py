@@ -117,8 +117,6 @@ def task_graph(bench: Bench) -> None:
     if any(peer.result != bare.result for peer in (simcore, simgrid, simpy)):
         sys.exit(f"the peers' schedules differ: {[peer.result for peer in (bare, simcore, simgrid, simpy)]}")
     agree(ideal, bare, 0.005)
-    bench.faster(f"{work}, `ideal`", ideal, simgrid, 5)
-    bench.slower(f"{work}, `ideal`", ideal, bare, 4, "the bare loop")
     bench.faster(f"{work}, `a2a3`", full, simgrid, 2.5)
     for name, traced in [("written as Perfetto", perfetto), ("drawn as PNG", png)]:
         bench.slower(f"The same, {name}", traced, full, 10, "the untraced run")

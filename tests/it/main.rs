@@ -18,6 +18,7 @@ mod hazards;
 mod honesty;
 mod input;
 mod kernels;
+mod layers;
 mod outputs;
 mod policies;
 mod robust;

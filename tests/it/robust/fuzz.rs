@@ -1,7 +1,7 @@
-//! Whatever a file holds, tickmesh answers or refuses: it never panics or runs out of memory.
+//! Whatever a file holds, tickmesh answers or refuses: it never panics, hangs or runs out of memory.
 //!
-//! `FUZZ_SEEDS=0..50000 cargo test --test it fuzz -- --nocapture` is the long run. It also prints
-//! the cases that use up their CPU time, which may be sound but large, and keeps each case's files.
+//! `FUZZ_SEEDS=0..50000 cargo test --test it fuzz -- --nocapture` is the long run. It prints each case
+//! that fails and keeps its files. One that runs out of time there may be sound but large, so look at it.
 
 use std::ops::Range;
 
@@ -13,6 +13,10 @@ use super::mutate::{Donors, Mutator, donors};
 use crate::support::{Sandbox, tickmesh};
 
 const SHORT_RUN: Range<u64> = 0..200;
+
+/// The CPU time after which a case counts as hung. It is many times what any sound case of the short
+/// run takes, so that a slow machine does not fail the test.
+const HUNG_AFTER_SECONDS: u32 = 40;
 
 /// Built-in scenarios that are slow in a debug build.
 const LARGE: [&str; 10] = [
@@ -158,22 +162,32 @@ impl Corpus {
 enum Verdict {
     Answered,
     Refused,
-    OutOfTime,
+    Hung,
     Broke(String),
 }
 
-fn judge(sandbox: &Sandbox, command: &str) -> Verdict {
+/// Runs a command for at most `seconds` of CPU time. One that waits without using the CPU is stopped
+/// by the clock instead.
+fn judge(sandbox: &Sandbox, command: &str, seconds: u32) -> Verdict {
     const CPU_LIMIT_EXCEEDED: i32 = 128 + 24;
-    let output =
-        sandbox.shell(&format!("ulimit -d 2000000; ulimit -c 0; ulimit -St 3; tickmesh {command}; exit $?"));
+    const TIMED_OUT: i32 = 124;
+    let limits = format!("ulimit -d 2000000; ulimit -c 0; ulimit -St {seconds}");
+    let output = sandbox.shell(&format!("{limits}; timeout {} {command}; exit $?", 3 * seconds));
     let is_json = || serde_json::from_str::<Value>(&output.stdout).is_ok_and(|value| value.is_object());
     let is_refusal = if command.contains("--json") { is_json() } else { output.stdout.is_empty() };
     match output.code {
         0 | 1 if !command.contains("--json") || is_json() => Verdict::Answered,
         2 if output.stderr.starts_with("error: out of memory") => Verdict::Broke(output.stderr),
         2 if output.stderr.starts_with("error: ") && is_refusal => Verdict::Refused,
-        CPU_LIMIT_EXCEEDED => Verdict::OutOfTime,
+        CPU_LIMIT_EXCEEDED | TIMED_OUT => Verdict::Hung,
         code => Verdict::Broke(format!("exit {code}: {}", output.stderr.trim().replace('\n', " "))),
+    }
+}
+
+#[test]
+fn a_command_that_spins_or_waits_for_ever_counts_as_hung() {
+    for command in ["sh -c 'while :; do :; done'", "sleep 1000"] {
+        assert_eq!(judge(&Sandbox::new(), command, 1), Verdict::Hung);
     }
 }
 
@@ -187,8 +201,8 @@ fn damaged_files_are_answered_or_refused() {
     let try_seed = |seed| {
         let sandbox = Sandbox::with_saved_files();
         let command = corpus.case(&sandbox, seed);
-        let verdict = judge(&sandbox, &command);
-        if matches!(verdict, Verdict::Broke(_) | Verdict::OutOfTime) {
+        let verdict = judge(&sandbox, &format!("tickmesh {command}"), HUNG_AFTER_SECONDS);
+        if matches!(verdict, Verdict::Broke(_) | Verdict::Hung) {
             let kept = format!("{}/fuzz-{seed}", env!("CARGO_TARGET_TMPDIR"));
             sandbox.shell(&format!("rm -rf '{kept}'; cp -R . '{kept}'"));
             println!("{kept}: tickmesh {command}: {verdict:?}");
@@ -196,9 +210,9 @@ fn damaged_files_are_answered_or_refused() {
         verdict
     };
     let verdicts: Vec<_> = asked.unwrap_or(SHORT_RUN).into_par_iter().map(try_seed).collect();
-    let [answered, refused, slow] = [Verdict::Answered, Verdict::Refused, Verdict::OutOfTime]
+    let [answered, refused] = [Verdict::Answered, Verdict::Refused]
         .map(|kind| verdicts.iter().filter(|verdict| **verdict == kind).count());
-    println!("{answered} answered, {refused} refused, {slow} out of time");
-    assert_eq!(answered + refused + slow, verdicts.len(), "the cases printed above broke tickmesh");
+    println!("{answered} answered, {refused} refused");
+    assert_eq!(answered + refused, verdicts.len(), "the cases printed above hung or broke tickmesh");
     assert!(answered.min(refused) > verdicts.len() / 10, "the damage is too light or too heavy to test much");
 }
