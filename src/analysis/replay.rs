@@ -19,12 +19,6 @@ impl<'a> Replay<'a> {
         if trace.rows.is_empty() {
             return Err(Error::new(&trace.name, "it records no kernel, so there is nothing to compare with"));
         }
-        if trace.failed() {
-            return Err(Error::new(
-                &trace.name,
-                "the recorded run failed, so it has no time to compare with",
-            ));
-        }
         let program = source.compile(&source.model_with(Some(model.clone()), [])?)?;
         program.lower(&|| runner.control.check())?;
         Ok(Replay { source, program, runner })

@@ -177,7 +177,7 @@ fn recorded(workloads: [&Workload; 2], options: &CompareOptions) -> Result<Sides
             Some(failed) => Err(failed.diagnostics.clone()),
             None => {
                 let sample = Sample::recorded(runs);
-                Ok(Sample { scatter: sample.scatter.filter(|_| are_simulated), ..sample })
+                Ok(if are_simulated { sample } else { Sample { scatter: None, ..sample } })
             }
         };
         Side {
@@ -241,9 +241,12 @@ fn simulated(workloads: &[Workload], options: &CompareOptions) -> Result<Sides> 
 }
 
 fn simulate_side(prepared: &Prepared, seeds: Seeds) -> Result<Side> {
+    let sample = Sample::explained(prepared, seeds)?;
+    let borrowed = sample.iter().flat_map(|sample| &sample.borrowed);
+    let notes = prepared.notes.iter().chain(borrowed).cloned().collect();
     Ok(Side {
-        sample: Sample::explained(prepared, seeds)?,
-        notes: prepared.notes.clone(),
+        sample,
+        notes,
         machine: machine(prepared.model.name(), &prepared.model.layout(prepared.program.ranks)),
     })
 }

@@ -153,6 +153,11 @@ fn simulate(prepared: &Prepared, options: &RunOptions) -> Result<(Runs, Option<V
     };
     control.begin("simulating", Some(count))?;
     let mut runs = sim::repeat(&prepared.program, &prepared.model, &settings, count, control)?;
+    // A hang that a plain run would report must not hide because no seed happens to reach it.
+    if count > 1 && !runs.typical.failed() && prepared.trial(None)?.failed() {
+        let noiseless = sim::Options { seed: None, ..settings };
+        runs = sim::repeat(&prepared.program, &prepared.model, &noiseless, 1, control)?;
+    }
     let Some(further) = options.further_runs(&runs) else { return Ok((runs, None)) };
     control.begin("repeating the run with noise", Some(0))?;
     let variation = Variation::measure(prepared, further)?;
@@ -165,7 +170,7 @@ fn simulate(prepared: &Prepared, options: &RunOptions) -> Result<(Runs, Option<V
 fn figures(facts: &report::prediction::Prediction) -> Figures {
     let (runs, outcome) = (facts.runs, &facts.runs.typical);
     let ranges = facts.ranges().filter(|_| !outcome.failed());
-    let recorded = facts.recorded.filter(|recorded| !recorded.failed());
+    let recorded = facts.recorded;
     Figures {
         name: facts.name.to_owned(),
         model: facts.model.name().to_owned(),

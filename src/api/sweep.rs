@@ -183,7 +183,10 @@ pub fn sweep(workload: &Workload, options: &SweepOptions) -> Result<Sweep> {
     }
     control.begin("judging the fastest point", None)?;
     let leader = Leader::find(&results, Some(&experiment))?;
+    let notes = results.plan.notes(&experiment);
     let mut sweep = Sweep::new(results, leader, page);
+    notes.iter().for_each(|note| sweep.answer.add_paragraph(&format!("note: {note}")));
+    sweep.answer.json["notes"] = json!(notes);
     sweep.write_outputs(&options.outputs)?;
     journal.map_or(Ok(()), Journal::remove)?;
     Ok(sweep)

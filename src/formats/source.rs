@@ -3,7 +3,7 @@
 use super::capture;
 use super::scenario::{Scenario, write};
 use crate::engine::mix;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Model, Override, RuntimeKind};
 use crate::trace::Trace;
 use crate::workload::{Program, TaskGraph};
@@ -35,6 +35,14 @@ impl From<TaskGraph> for WorkloadSource {
 impl WorkloadSource {
     /// The blind replay of a recorded run.
     pub fn replay(trace: &Trace) -> Result<WorkloadSource> {
+        if let Some(failure) = trace.diagnostics.iter().find(|found| found.is_error()) {
+            let cause = format!(
+                "the recorded run ended in `{}`, so it holds only a part of its workload and cannot be replayed; \
+                 `tickmesh show` gives its diagnosis",
+                failure.kind()
+            );
+            return Err(Error::new(&trace.name, cause));
+        }
         let description = "A recorded run's graph and kernel times, for replay.";
         Ok(WorkloadSource::Graph { graph: capture::replay(trace)?, description, params: Vec::new() })
     }

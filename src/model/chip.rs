@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use serde_json::Value;
 
 use super::key::section;
-use super::setting::{Context, Setting, list, text};
+use super::setting::{Context, Cost, Setting, list, text};
 use super::{Capacity, Entry, Model, Origin, RuntimeKind};
 use crate::engine::units::counted;
 
@@ -96,6 +96,12 @@ impl Model {
             }
         }
         borrowed.into_iter().collect()
+    }
+
+    /// The other chips that any of this model's times were taken on.
+    pub(crate) fn lenders(&self) -> Vec<&str> {
+        let times: Vec<_> = super::keys().filter(|key| key.form == Cost::FORM).map(|key| key.name).collect();
+        self.borrowed(&times).into_iter().map(|(chip, _)| chip).collect()
     }
 
     /// A sentence for each setting of this model that its chip does not accept, or that its runtime ignores.

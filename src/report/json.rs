@@ -21,7 +21,7 @@ pub(crate) fn prediction(prediction: &Prediction) -> Value {
     }
     if let Some(trace) = prediction.recorded {
         let makespan = trace.makespan().unwrap_or_default().length();
-        object["measured_makespan_ns"] = json!((!trace.failed()).then(|| makespan.ns()));
+        object["measured_makespan_ns"] = makespan.ns().into();
         object["changed"] = json!(prediction.departures);
         object["cpu_simulator"] = trace.origin.cpu_simulator.into();
     }

@@ -53,8 +53,7 @@ impl Prediction<'_> {
 
     /// The recorded run's totals, if a difference from them is the model's error.
     pub fn reference(&self) -> Option<Summary> {
-        let is_comparable =
-            |trace: &&Trace| self.departures.is_empty() && !trace.origin.cpu_simulator && !trace.failed();
+        let is_comparable = |trace: &&Trace| self.departures.is_empty() && !trace.origin.cpu_simulator;
         self.recorded.filter(is_comparable).map(Summary::of)
     }
 
@@ -66,9 +65,6 @@ impl Prediction<'_> {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.recorded.map_or(Vec::new(), |trace| trace.notes.clone());
         notes.extend_from_slice(self.setup_notes);
-        if self.recorded.is_some_and(Trace::failed) {
-            notes.push("the recorded run failed, and this replays only the part of it that ran".to_owned());
-        }
         if self.runs.typical.failed() {
             return notes;
         }
@@ -86,6 +82,7 @@ impl Prediction<'_> {
                     .to_owned(),
             );
         }
+        notes.extend(self.timeouts());
         if !self.departures.is_empty() {
             notes.push(format!(
                 "this run has {}, and the recorded one did not, so their difference is not the model's error; `tickmesh compare` judges a change",
@@ -97,8 +94,21 @@ impl Prediction<'_> {
         notes
     }
 
+    /// Says how many noisy runs the real runtime would have given up on, unless this run warns of it itself.
+    fn timeouts(&self) -> Option<String> {
+        let (seeds, runs) = match self.variation {
+            Some(noisy) => (&noisy.timeouts, noisy.scatter.runs.into()),
+            None => (&self.runs.timeouts, self.runs.count),
+        };
+        let first = seeds.first().filter(|_| self.runs.typical.failure_on_chip().is_none())?;
+        Some(format!(
+            "in {} of {runs} runs with noise, as with seed {first}, a wait outlasts the real runtime's timer",
+            seeds.len()
+        ))
+    }
+
     fn orchestrator_disagreement(&self) -> Option<String> {
-        let recorded = self.recorded.filter(|trace| !trace.origin.cpu_simulator && !trace.failed())?;
+        let recorded = self.recorded.filter(|trace| !trace.origin.cpu_simulator)?;
         let (predicted, took) =
             (self.runs.typical.summary.orchestration?, Summary::of(recorded).orchestration?);
         (predicted.error_from(took).abs() > FAR_ORCHESTRATION).then(|| {
@@ -107,12 +117,13 @@ impl Prediction<'_> {
     }
 
     fn makespan_disagreement(&self, measured: &Summary) -> Option<String> {
-        // One schedule may be far off by luck, so the median of the noisy runs decides, if there are any.
+        // One schedule may be far off by luck, so the median of the noisy runs must be too.
         let typical = self
             .variation
             .filter(|noisy| noisy.scatter().is_some())
             .map_or(self.runs.makespan, |noisy| noisy.makespan);
-        (typical.median.error_from(measured.makespan).abs() > FAR).then(|| {
+        let is_far = |spread: Spread| spread.median.error_from(measured.makespan).abs() > FAR;
+        (is_far(self.runs.makespan) && is_far(typical)).then(|| {
             "the prediction is far from what was recorded. Costs belong to a set-up (runtime build, profiling \
              level): `tickmesh calibrate` fits a model to this one"
                 .to_owned()

@@ -109,7 +109,11 @@ impl Page {
 
     pub fn what_if(&mut self, what_if: &WhatIf) {
         let row = |Trial { idea, result }: &Trial| {
-            let how = if idea.is_switch { Setting::join(&idea.settings) } else { String::new() };
+            let how = if idea.is_switch {
+                idea.settings.iter().map(Setting::to_string).collect::<Vec<_>>().join(" --set ")
+            } else {
+                String::new()
+            };
             match result {
                 Ok(comparison) => vec![
                     idea.name.clone(),

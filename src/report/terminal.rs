@@ -58,7 +58,7 @@ fn failure(text: &mut String, summary: &Summary, seed: Option<u64>) {
 
 fn predicted_times(text: &mut String, prediction: &Prediction) {
     let (runs, ranges) = (prediction.runs, prediction.ranges());
-    let recorded = prediction.recorded.filter(|trace| !trace.failed()).map(Summary::of);
+    let recorded = prediction.recorded.map(Summary::of);
     let has_error = prediction.reference().is_some();
     // A capture with no submit records does not say when orchestration began.
     let latency = recorded.as_ref().filter(|run| run.orchestration.is_some()).map(|run| run.latency);

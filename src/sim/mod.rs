@@ -92,6 +92,11 @@ impl Outcome {
         self.diagnostics.iter().any(Diagnostic::is_error)
     }
 
+    /// Whether it finished, but only after a wait that outlasts the real runtime's timer.
+    pub fn has_timed_out(&self) -> bool {
+        !self.failed() && self.failure_on_chip().is_some()
+    }
+
     /// Why the real runtime would not finish: an error, or else a wait that outlasts its timer.
     pub fn failure_on_chip(&self) -> Option<&Diagnostic> {
         simpler::failure_on_chip(&self.diagnostics)

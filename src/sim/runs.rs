@@ -34,6 +34,16 @@ pub(crate) struct Runs {
     pub typical: Outcome,
     /// The seed of the typical run.
     pub seed: Option<u64>,
+    /// Of several seeds, those that finished only after a wait that the real runtime would not sit out.
+    pub timeouts: Vec<u64>,
+}
+
+/// What is kept of each seed until the typical one is known.
+struct Brief {
+    latency: Time,
+    makespan: Time,
+    has_failed: bool,
+    has_timed_out: bool,
 }
 
 /// Runs `count` seeds in a row from the one in `options`, and counts each as a step of `control`.
@@ -54,23 +64,30 @@ pub(crate) fn repeat(
         control.advance();
         let (latency, makespan) =
             (Spread::of(vec![typical.summary.latency]), Spread::of(vec![typical.summary.makespan]));
-        return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed });
+        return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed, timeouts: Vec::new() });
     }
     program.lower(&|| control.check())?;
     let untraced = Options { trace: false, outline: None, skip_advice: true, ..options.clone() };
     let results = map_in_parallel(count as usize, &|index| {
         let outcome = run(index as u64, &untraced)?;
         control.advance();
-        Ok((outcome.summary.latency, outcome.summary.makespan, outcome.failed()))
+        Ok(Brief {
+            latency: outcome.summary.latency,
+            makespan: outcome.summary.makespan,
+            has_failed: outcome.failed(),
+            has_timed_out: outcome.has_timed_out(),
+        })
     })?;
-    let latency = Spread::of(results.iter().map(|result| result.0).collect());
-    let makespan = Spread::of(results.iter().map(|result| result.1).collect());
+    let latency = Spread::of(results.iter().map(|result| result.latency).collect());
+    let makespan = Spread::of(results.iter().map(|result| result.makespan).collect());
     let index = results
         .iter()
-        .position(|result| result.2)
-        .or_else(|| results.iter().position(|result| result.1 == makespan.median));
+        .position(|result| result.has_failed)
+        .or_else(|| results.iter().position(|result| result.makespan == makespan.median));
     let index = index.unwrap_or_default() as u64;
-    Ok(Runs { count, latency, makespan, typical: run(index, options)?, seed: seed(index) })
+    let timed_out = (0..).zip(&results).filter(|(_, result)| result.has_timed_out);
+    let timeouts = timed_out.filter_map(|(index, _)| seed(index)).collect();
+    Ok(Runs { count, latency, makespan, typical: run(index, options)?, seed: seed(index), timeouts })
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ mod version1;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::engine::Time;
 pub(crate) use check::{MAX_BLOCKS, MAX_CLUSTERS};
 pub use diagnostic::Diagnostic;
 pub(crate) use file::schema;
@@ -69,12 +70,17 @@ pub(crate) struct Trace {
 }
 
 /// The standard deviations of the logarithms of some runs' times.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Scatter {
     pub runs: u32,
     pub latency: f64,
     pub makespan: f64,
+    /// The times themselves, for each seed from 0, if every one of those runs finished.
+    #[serde(default)]
+    pub latencies: Vec<Time>,
+    #[serde(default)]
+    pub makespans: Vec<Time>,
 }
 
 /// Where a trace came from.

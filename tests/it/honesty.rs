@@ -52,7 +52,7 @@ fn a_nanosecond_moves_one_schedule_and_is_never_a_verdict() {
     assert!(number(&range[1]) > 1.005 * number(&range[0]));
     sandbox.run("run s.json").says(&["with noise"]);
 
-    sandbox.run("run s.json --set scheduler.dispatch=9us -o slow.trace").exits(0);
+    sandbox.run("run s.json --set scheduler.dispatch=3us -o slow.trace").exits(0);
     assert_eq!(sandbox.run("compare 160.trace slow.trace --json").json()["cases"][0]["verdict"], "slower");
 }
 
@@ -124,8 +124,11 @@ fn a_hung_run_has_no_latency_in_json_or_in_a_comparison() {
         (&compared["cases"][0]["verdict"], &compared["diagnostics"][0]["side"]),
         (&json!("failed"), &json!("after"))
     );
-    sandbox.run("run hung.trace").says(&["the recorded run failed"]);
-    sandbox.run("validate hung.trace").exits(2);
+    for command in
+        ["run", "validate", "size-rings", "what-if", "import", "check", "sweep --vary cores.clusters=1,2"]
+    {
+        sandbox.run(&format!("{command} hung.trace")).exits(2).says(&["ended in `unmatched_receive`"]);
+    }
 }
 
 #[test]
@@ -186,7 +189,13 @@ fn another_chip_brings_its_own_cores_and_the_same_chip_keeps_the_recorded_ones()
 #[test]
 fn a_deliberate_change_is_not_called_the_models_error() {
     let sandbox = recorded();
-    for flags in ["--set cores.clusters=24", "--model a5", "--set scheduler.dispatch=50us"] {
+    sandbox.write(
+        "local.json",
+        json!({ "version": 1, "extends": "a2a3", "runtime": { "policy": "local" } }).to_string(),
+    );
+    for flags in
+        ["--model local.json", "--set cores.clusters=24", "--model a5", "--set scheduler.dispatch=50us"]
+    {
         let text = sandbox.run(&format!("run run.trace {flags}")).says(&["not the model's error"]).stdout;
         assert!(!text.contains("calibrate") && !text.contains("measured ("), "{text}");
     }
@@ -208,5 +217,65 @@ fn costs_from_another_chip_are_named() {
     let keys = from_h100("--model b200");
     assert!(keys.contains(&json!("memory.tma")) && keys.contains(&json!("clocks.core")), "{keys:?}");
     assert!(!from_h100("--model b200 --set memory.tma=99ns").contains(&json!("memory.tma")));
+    tickmesh("compare tma-pipeline -b model=b200 --runs 2")
+        .says(&["b200 borrows these costs from h100: clocks.core"]);
+    tickmesh("sweep tma-pipeline --vary model=h100,b200").says(&["b200 borrows costs from h100"]);
     tickmesh("run tma-pipeline --model b200").says(&["borrowed", "from h100"]);
+}
+
+#[test]
+fn a_setting_that_a_replay_cannot_feel_is_named() {
+    let sandbox = recorded();
+    for command in
+        ["compare run.trace --runs 2 -b links.bandwidth=1GB/s", "sweep run.trace --vary rings.heap=1KiB,1GiB"]
+    {
+        sandbox.run(command).exits(0).says(&["cannot tell what"]);
+    }
+}
+
+/// A window of 4 holds three tasks, so the fourth submit waits for the whole of the first kernel.
+fn near_the_timer() -> Value {
+    json!({
+        "version": 1,
+        "set": { "rings.task_window": 4 },
+        "kernels": { "k": { "on": "aiv", "time": "495ms" } },
+        "program": [{ "for": "i", "to": 4, "do": [{ "scope": [{ "submit": "k" }] }] }],
+    })
+}
+
+#[test]
+fn a_timer_that_only_noise_reaches_is_reported_and_sized_for() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", near_the_timer().to_string());
+    sandbox.run("run s.json").exits(0).says(&["of 20 runs with noise", "outlasts the real runtime's timer"]);
+    assert_eq!(sandbox.run("size-rings s.json --json").json()["finishes"]["task_window"][1], 8);
+}
+
+#[test]
+fn a_hang_that_no_seed_reaches_still_fails_every_study() {
+    // With no noise both tasks end at once and are queued together. Any noise parts them.
+    let scenario = json!({
+        "version": 1,
+        "model": "ideal",
+        "set": { "runtime.kind": "hbg", "rings.ready_queue": 1, "scheduler.start": 0 },
+        "kernels": { "c": { "on": "aic", "time": "10us" }, "v": { "on": "aiv", "time": "10us" } },
+        "program": [
+            { "submit": "c", "id": "a" },
+            { "submit": "v", "id": "b" },
+            { "submit": "c", "after": "a" },
+            { "submit": "c", "after": "b" },
+        ],
+    });
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", scenario.to_string()).run("run s.json --seed 0").exits(0);
+    for command in ["run s.json", "run s.json --runs 3", "what-if s.json --runs 3", "compare s.json --runs 3"]
+    {
+        sandbox.run(command).exits(1).says(&["ready_queue_overflow"]);
+    }
+    sandbox.run("sweep s.json --runs 3 --vary cores.clusters=4").says(&["ready_queue_overflow"]);
+}
+
+#[test]
+fn a_gpu_has_no_rings_to_fill() {
+    tickmesh("run alternating-matmul-add -p pairs=9000 --model h100 --seed 1").exits(0);
 }

@@ -63,6 +63,17 @@ impl Change {
         Change::new(log(after) - log(before), Some((variance, freedom.into())))
     }
 
+    /// This change of one schedule, made as sure as the same change over `seeds` shows it to be. It is
+    /// certain only if they call a change of over `threshold` percent in the same direction.
+    pub fn judged_by(self, seeds: Change, threshold: f64) -> Change {
+        let Change { percent, .. } = self;
+        Change {
+            percent,
+            interval: seeds.interval.map(|[low, high]| [low.min(percent), high.max(percent)]),
+            is_certain: seeds.is_certain && seeds.percent * percent.signum() > threshold,
+        }
+    }
+
     /// `error` is the variance of `mean` and its degrees of freedom.
     fn new(mean: f64, error: Option<(f64, f64)>) -> Change {
         let percent = |log| libm::expm1(log) * 100.0;

@@ -91,18 +91,22 @@ impl Criteria {
         }
     }
 
-    /// Compares two sides that each repeat one schedule, and so count as one draw each. A side whose scatter is unknown, as a saved
-    /// baseline's is, takes the other's.
+    /// Compares two sides that each repeat one schedule, and so count as one draw each.
+    ///
+    /// If both were also run on the same seeds, those runs decide. Otherwise each side is as uncertain as
+    /// its scatter. A side that has none, as a saved baseline has none, takes the other's.
     fn between_schedules(self, before: &Sample, after: &Sample) -> Change {
         let times = [before, after].map(|sample| sample.times(self.metric)[0]);
-        match before.scatter.or(after.scatter).zip(after.scatter.or(before.scatter)) {
-            Some(scatters) => Change::between(
-                times[0],
-                times[1],
-                <[_; 2]>::from(scatters).map(|own| self.metric.error(own)),
-            ),
-            None => Change::unpaired(&times[..1], &times[1..]),
+        let scatters = [before.scatter.as_ref(), after.scatter.as_ref()];
+        let (Some(first), Some(second)) = (scatters[0].or(scatters[1]), scatters[1].or(scatters[0])) else {
+            return Change::unpaired(&times[..1], &times[1..]);
+        };
+        let change = Change::between(times[0], times[1], [first, second].map(|own| self.metric.error(own)));
+        let [before, after] = scatters.map(|own| own.map_or(&[][..], |own| self.metric.by_seed(own)));
+        if before.len().min(after.len()) < 2 {
+            return change;
         }
+        change.judged_by(Change::paired(before, after), self.threshold)
     }
 }
 

@@ -17,6 +17,26 @@ use crate::workload::Program;
 /// The keys by which a replay keeps the cores and threads that it was recorded with.
 const LAYOUT_KEYS: [&str; 4] = ["cores.clusters", "cores.unit", "runtime.schedulers", "runtime.ownership"];
 
+/// The starts of the model keys that bear only on what a recording does not hold.
+const UNRECORDED: [&str; 16] = [
+    "rings.heap",
+    "local.",
+    "memory.",
+    "paths.",
+    "compute.",
+    "sync.",
+    "links.",
+    "network.",
+    "sdma.",
+    "urma.",
+    "endpoints.",
+    "collectives.",
+    "ll.",
+    "ll128.",
+    "simple.",
+    "in_switch.",
+];
+
 /// What is known of a recorded run that a scenario replays.
 #[derive(Clone, Copy)]
 pub(crate) struct RecordedGraph {
@@ -129,12 +149,24 @@ impl Experiment {
         for Override { key, .. } in stated {
             let value = |model: &Model| model.entry(&key).map_or(Value::Null, |entry| entry.value.clone());
             let (before, after) = (value(&unchanged), value(&model));
-            let departure =
-                format!("{key}={}", after.as_str().map_or_else(|| after.to_string(), str::to_owned));
+            let departure = setting_text(&key, &after);
             if before != after && !departures.contains(&departure) {
                 departures.push(departure);
             }
         }
+        // `calibrate` marks the switches that it has seen as measured, so any other is the user's own.
+        for (key, entry) in model.entries().filter(|(key, _)| key.starts_with("runtime.")) {
+            let is_stated = !entry.is_built_in && entry.basis != Basis::Measured && entry.chip.is_some();
+            let usual = self.displaced_model().and_then(|own| Some(own.entry(key)?.value.clone()));
+            let departure = setting_text(key, &entry.value);
+            if is_stated
+                && usual.is_some_and(|usual| usual != entry.value)
+                && !departures.contains(&departure)
+            {
+                departures.push(departure);
+            }
+        }
+        departures.extend(self.source.params().iter().map(|(name, value)| format!("{name}={value}")));
         Ok(departures)
     }
 
@@ -145,6 +177,17 @@ impl Experiment {
         let excesses =
             model.excesses().into_iter().filter(|excess| !recorded.iter().flatten().any(|own| own == excess));
         let mut notes: Vec<String> = excesses.collect();
+        if self.replay.is_some() {
+            let unused =
+                self.overrides.iter().filter(|set| UNRECORDED.iter().any(|keys| set.key.starts_with(keys)));
+            notes.extend(unused.map(|set| {
+                format!(
+                    "a replay takes kernel times as given, and knows no heap use, kernel body or transfer, so it \
+                     cannot tell what `{}` would change",
+                    set.key
+                )
+            }));
+        }
         let (Some(own), Some(chosen)) = (self.displaced_model(), &self.model) else { return notes };
         if !model.is_another_chip_than(&own) {
             return notes;
@@ -170,4 +213,8 @@ impl Experiment {
         }
         notes
     }
+}
+
+fn setting_text(key: &str, value: &Value) -> String {
+    format!("{key}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
 }

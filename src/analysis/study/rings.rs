@@ -19,6 +19,9 @@ const SEEDS: Seeds = Seeds { first: 0, count: 10 };
 /// With noise, a slowdown that is surely below this many percent counts as no slowdown.
 const NEGLIGIBLE_PERCENT: f64 = 0.5;
 
+/// Half of the 500 ms after which the real runtime gives up on a full ring.
+const LONGEST_STALL: Time = Time::from_us(250_000);
+
 /// Sizes that meet a goal together, and their latency with no noise.
 pub(crate) struct Fit {
     pub sizes: Sizes,
@@ -184,6 +187,12 @@ struct Goal<'a> {
     noisy: Option<(&'a [Time], f64)>,
 }
 
+/// Whether a run finishes, with no stall near enough to the real runtime's timer for another to pass it.
+fn finishes_safely(outcome: &Outcome) -> bool {
+    outcome.failure_on_chip().is_none()
+        && outcome.back_pressure.iter().all(|stalls| stalls.longest < LONGEST_STALL)
+}
+
 struct Search<'a> {
     prepared: &'a Prepared,
     sized: &'a [Capacity],
@@ -201,7 +210,7 @@ impl Search<'_> {
 
     fn meets_without_noise(&self, sizes: &Sizes, goal: Goal) -> Result<bool> {
         let outcome = self.run(sizes, None)?;
-        Ok(outcome.failure_on_chip().is_none() && outcome.summary.latency <= goal.deadline)
+        Ok(finishes_safely(&outcome) && outcome.summary.latency <= goal.deadline)
     }
 
     fn meets(&self, sizes: &Sizes, goal: Goal) -> Result<bool> {
@@ -210,7 +219,7 @@ impl Search<'_> {
         }
         let latencies = SEEDS.map(|seed| {
             let outcome = self.run(sizes, Some(seed))?;
-            Ok(outcome.failure_on_chip().is_none().then_some(outcome.summary.latency))
+            Ok(finishes_safely(&outcome).then_some(outcome.summary.latency))
         })?;
         let Some(latencies) = latencies.into_iter().collect::<Option<Vec<_>>>() else { return Ok(false) };
         Ok(goal.noisy.is_none_or(|(unlimited, percent)| {

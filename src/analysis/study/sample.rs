@@ -34,8 +34,13 @@ pub enum Metric {
 
 impl Metric {
     /// The standard deviation of this metric's logarithm, and how many runs gave it.
-    pub(crate) fn error(self, scatter: Scatter) -> (f64, u32) {
+    pub(crate) fn error(self, scatter: &Scatter) -> (f64, u32) {
         (if self == Metric::Latency { scatter.latency } else { scatter.makespan }, scatter.runs)
+    }
+
+    /// This metric's time under each of the seeds that gave a scatter.
+    pub(crate) fn by_seed(self, scatter: &Scatter) -> &[Time] {
+        if self == Metric::Latency { &scatter.latencies } else { &scatter.makespans }
     }
 }
 
@@ -57,6 +62,9 @@ pub(crate) struct Sample {
     /// The first warning of each kind that a run gave.
     #[serde(skip)]
     pub warnings: Vec<Diagnostic>,
+    /// A sentence for each other chip whose costs the runs paid.
+    #[serde(skip)]
+    pub borrowed: Vec<String>,
 }
 
 impl Sample {
@@ -87,8 +95,18 @@ impl Sample {
             Ok(runs) => runs,
             Err(diagnostics) => return Ok(Err(diagnostics)),
         };
+        // A hang that `run` would report must not hide because no seed happens to reach it.
+        let noiseless = prepared.run(None, false)?;
+        if noiseless.failed() {
+            return Ok(Err(noiseless.diagnostics));
+        }
         let mut sample = Sample::of(&runs.iter().map(|run| run.summary.clone()).collect::<Vec<_>>());
         sample.keep_warnings(runs.iter().flat_map(|run| &run.warnings));
+        let borrowed = prepared.model.borrowed(&noiseless.used_costs).into_iter();
+        let name = prepared.model.chip_name();
+        sample.borrowed = borrowed
+            .map(|(chip, keys)| format!("{name} borrows these costs from {chip}: {}", keys.join(", ")))
+            .collect();
         sample.average(runs.into_iter().filter_map(|run| run.components).collect());
         if sample.is_one_schedule() {
             sample.scatter = Variation::of_noiseless(prepared, SCATTER_RUNS)?.scatter();
@@ -100,7 +118,15 @@ impl Sample {
         let mut sample = Sample::of(&traces.iter().map(|trace| Summary::of(trace)).collect::<Vec<_>>());
         sample.keep_warnings(traces.iter().flat_map(|trace| &trace.diagnostics));
         sample.average(traces.iter().map(|trace| components(trace)).collect());
-        sample.scatter = traces.first().and_then(|trace| trace.scatter).filter(|_| sample.is_one_schedule());
+        if let [trace] = traces
+            && let Some(mut scatter) = trace.scatter.clone()
+        {
+            // A run with a seed asks about that draw, and not about its set-up.
+            if trace.origin.seed.is_some() {
+                (scatter.latencies, scatter.makespans) = (Vec::new(), Vec::new());
+            }
+            sample.scatter = Some(scatter);
+        }
         sample
     }
 

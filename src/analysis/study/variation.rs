@@ -24,6 +24,8 @@ pub(crate) struct Variation {
     pub scatter: Scatter,
     /// The seed of each run that did not finish, with the kind of its failure.
     pub failures: Vec<(u64, String)>,
+    /// The seed of each run with a wait that outlasts the real runtime's timer.
+    pub timeouts: Vec<u64>,
 }
 
 impl Variation {
@@ -50,29 +52,39 @@ impl Variation {
     fn over_seeds(prepared: &Prepared, count: u32) -> Result<Variation> {
         prepared.lower()?;
         prepared.control().extend(count.into());
-        let runs = Seeds { first: 0, count }.map(|seed| {
-            let outcome = prepared.trial(Some(seed))?;
+        let outcomes = Seeds { first: 0, count }.map(|seed| {
+            let outcome = prepared.trial(Some(seed));
             prepared.control().advance();
-            Ok(match outcome.diagnostics.iter().find(|found| found.is_error()) {
-                Some(failure) => Err((seed, failure.kind().to_owned())),
-                None => Ok((outcome.summary.latency, outcome.summary.makespan)),
-            })
+            outcome
         })?;
-        let (mut latencies, mut makespans): (Vec<Time>, Vec<Time>) = runs.iter().flatten().copied().unzip();
-        let scatter = Scatter {
+        let (mut latencies, mut makespans) = (Vec::new(), Vec::new());
+        let (mut failures, mut timeouts) = (Vec::new(), Vec::new());
+        for (seed, outcome) in (0..).zip(&outcomes) {
+            if let Some(failure) = outcome.diagnostics.iter().find(|found| found.is_error()) {
+                failures.push((seed, failure.kind().to_owned()));
+                continue;
+            }
+            timeouts.extend(outcome.has_timed_out().then_some(seed));
+            latencies.push(outcome.summary.latency);
+            makespans.push(outcome.summary.makespan);
+        }
+        let spread =
+            |times: &[Time]| Spread::of(if times.is_empty() { vec![Time::ZERO] } else { times.to_vec() });
+        let (latency, makespan) = (spread(&latencies), spread(&makespans));
+        let mut scatter = Scatter {
             runs: latencies.len() as u32,
             latency: log_deviation(&latencies),
             makespan: log_deviation(&makespans),
+            ..Scatter::default()
         };
-        if latencies.is_empty() {
-            (latencies, makespans) = (vec![Time::ZERO], vec![Time::ZERO]);
+        if failures.is_empty() {
+            (scatter.latencies, scatter.makespans) = (latencies, makespans);
         }
-        let failures = runs.into_iter().filter_map(Result::err).collect();
-        Ok(Variation { latency: Spread::of(latencies), makespan: Spread::of(makespans), scatter, failures })
+        Ok(Variation { latency, makespan, scatter, failures, timeouts })
     }
 
     /// The scatter, unless too few runs finished to give one.
     pub fn scatter(&self) -> Option<Scatter> {
-        (self.scatter.runs > 1).then_some(self.scatter)
+        (self.scatter.runs > 1).then(|| self.scatter.clone())
     }
 }

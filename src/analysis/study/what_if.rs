@@ -115,7 +115,7 @@ pub(crate) fn what_if(experiment: &Experiment, seeds: Seeds) -> Result<Result<Wh
     let idea = Idea::switch(&names.join(", "), chosen);
     let fresh = if names.is_empty() { None } else { take(&[], seeds.next())?.ok() };
     let best = fresh.map(|base| judge(idea, &base, seeds.next())).transpose()?;
-    let notes = prepared.notes.iter().cloned().chain(base.notes()).collect();
+    let notes = prepared.notes.iter().chain(&base.borrowed).cloned().chain(base.notes()).collect();
     Ok(Ok(WhatIf { latency: mean(&base.latency), trials, best, notes }))
 }
 

@@ -78,7 +78,11 @@ impl Failures {
                     format!("a {} of at most {}", other.noun(), other.amount(*model.legal_sizes(other).end()))
                 };
                 let limits: Vec<_> = remedy::beyond_chip(model, needed).into_iter().map(limit).collect();
-                cause += &format!(". No size works, as {} takes {}", model.chip_name(), limits.join(" and "));
+                cause += &format!(
+                    ". Larger rings do not mend the run: with them it needs more than {} accepts, which is {}",
+                    model.chip_name(),
+                    limits.join(" and ")
+                );
                 (None, rewrite.map(str::to_owned))
             }
             Remedy::TooLong => {

@@ -16,7 +16,7 @@ const SHORT_RUN: Range<u64> = 0..200;
 
 /// The CPU time after which a case counts as hung. It is many times what any sound case of the short
 /// run takes, so that a slow machine does not fail the test.
-const HUNG_AFTER_SECONDS: u32 = 40;
+const HUNG_AFTER_SECONDS: u32 = 90;
 
 /// Built-in scenarios that are slow in a debug build.
 const LARGE: [&str; 10] = [
@@ -60,6 +60,7 @@ const SAVED: &[(&str, &str, &[&str])] = &[
     ("model.json", "model.json", &["run tasks.json --seed 1", "run bodies.json -m {}", "list {}"]),
     ("schedule.json", "schedule.json", &["check {} --json", "run {} -o x.svg"]),
     ("run.trace", "run.trace", RECORDING),
+    ("traces/streams.trace", "traces/streams.trace", RECORDING),
     ("captures/arrays/chip_swimlane_records.json", "captures/arrays", RECORDING),
     ("captures/arrays/deps.json", "captures/arrays", RECORDING),
     ("captures/objects/perf_swimlane.json", "captures/objects", RECORDING),

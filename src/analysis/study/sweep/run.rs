@@ -1,5 +1,6 @@
 //! Running the points of a sweep.
 
+use crate::analysis::study::{Prepared, Setting};
 use rayon::prelude::*;
 
 use super::journal::Journal;
@@ -31,12 +32,42 @@ impl Plan {
         todo.iter().par_bridge().map(run).collect()
     }
 
+    /// What a reader must know about the set-up of the first point, and of each model that is varied.
+    pub fn notes(&self, experiment: &Experiment) -> Vec<String> {
+        let first = self.grid.point(0);
+        let varied = self.grid.axes().iter().filter(|axis| axis.key == "model").flat_map(|axis| &axis.values);
+        let mut setups: Vec<_> =
+            varied.map(|model| [&first[..], &[Setting::new("model", model)]].concat()).collect();
+        let are_models_varied = !setups.is_empty();
+        setups.push(first);
+        let mut notes = Vec::new();
+        for Prepared { model, notes: own, .. } in
+            setups.iter().flat_map(|setup| experiment.with(setup)?.prepare())
+        {
+            // A setting beyond the chip is in its point's own row.
+            let excesses = model.excesses();
+            let mut found: Vec<_> = own.into_iter().filter(|note| !excesses.contains(note)).collect();
+            let lenders = model.lenders();
+            if are_models_varied && !lenders.is_empty() {
+                let (name, lenders) = (model.chip_name(), lenders.join(" and "));
+                found.push(format!(
+                    "{name} borrows costs from {lenders}; `tickmesh run` lists those that a run pays"
+                ));
+            }
+            found.retain(|note| !notes.contains(note));
+            notes.extend(found);
+        }
+        notes
+    }
+
     fn point(&self, experiment: &Experiment, index: usize) -> Result<Point> {
         experiment.runner.control.check()?;
         let prepared = experiment.with(&self.grid.point(index))?.prepare()?;
+        // A hang that a plain run would report must not hide because no seed happens to reach it.
+        let noiseless = prepared.trial(None)?;
         let outcomes = match self.seeds {
-            Some(seeds) => prepared.trials(seeds)?,
-            None => vec![prepared.trial(None)?],
+            Some(seeds) if !noiseless.failed() => prepared.trials(seeds)?,
+            _ => vec![noiseless],
         };
         Ok(match outcomes.iter().flat_map(|outcome| &outcome.diagnostics).find(|found| found.is_error()) {
             Some(failure) => {

@@ -116,11 +116,12 @@ fn blame_head<'a>(
         ),
     };
     let rewrite = match head {
-        _ if shared.queues.is_paused => "let the schedulers start before orchestration ends",
-        None => "allocate less in one task",
-        Some(_) => "split the scope into smaller ones",
+        // While the schedulers wait for orchestration to end, nothing retires however the scopes lie.
+        _ if shared.queues.is_paused => None,
+        None => Some("allocate less in one task"),
+        Some(_) => Some("split the scope into smaller ones"),
     };
-    Blame { kind, head, holder, why, rewrite: Some(rewrite) }
+    Blame { kind, head, holder, why, rewrite }
 }
 
 fn oldest_task(shared: &Shared) -> Option<&Task> {
