@@ -8,7 +8,7 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 
 use super::interrupt::{self, Interruptible};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The most that a file may hold, after decompression.
 const MAX_BYTES: u64 = 1 << 30;
@@ -24,16 +24,31 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
         check_size(size)?;
         decode(if is_zipped { unzip(file)? } else { read_plain(file, size)? })
     };
-    read().map_err(|cause: io::Error| Error::new(path.display(), cause))
+    read().map_err(|cause| read_error(path.display(), cause))
 }
 
 /// Reads standard input to its end, as [`read_text`] reads a file. Messages call it `name`.
 pub(crate) fn read_standard_input(name: &str) -> Result<String> {
-    read_plain(io::stdin(), 0).and_then(decode).map_err(|cause| Error::new(name, cause))
+    read_plain(io::stdin(), 0).and_then(decode).map_err(|cause| read_error(name, cause))
+}
+
+fn read_error(place: impl ToString, cause: io::Error) -> Error {
+    let kind = match cause.kind() {
+        io::ErrorKind::FileTooLarge => ErrorKind::Limit,
+        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof => {
+            ErrorKind::BadInput
+        }
+        _ => ErrorKind::Io,
+    };
+    Error::new(place, cause).with_kind(kind)
 }
 
 fn check_size(bytes: u64) -> io::Result<()> {
-    if bytes > MAX_BYTES { Err(io::Error::other("holds more than the limit of 1 GiB")) } else { Ok(()) }
+    if bytes > MAX_BYTES {
+        Err(io::Error::new(io::ErrorKind::FileTooLarge, "holds more than the limit of 1 GiB"))
+    } else {
+        Ok(())
+    }
 }
 
 /// A pipe has no size to check beforehand.
@@ -51,9 +66,12 @@ fn unzip(file: File) -> io::Result<Vec<u8>> {
         check_size(bytes.len() as u64)?;
         let consumed = u64::MAX - zipped.get_ref().limit();
         if bytes.len() as u64 > PIECE + consumed * MAX_RATIO {
-            return Err(io::Error::other(format!(
-                "expands past the limit of {MAX_RATIO} times its size; if it is sound, decompress it first"
-            )));
+            return Err(io::Error::new(
+                io::ErrorKind::FileTooLarge,
+                format!(
+                    "expands past the limit of {MAX_RATIO} times its size; if it is sound, decompress it first"
+                ),
+            ));
         }
     }
     Ok(bytes)
@@ -62,7 +80,8 @@ fn unzip(file: File) -> io::Result<Vec<u8>> {
 /// Plain UTF-8 is not copied.
 fn decode(bytes: Vec<u8>) -> io::Result<String> {
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, malformed) if malformed || text.contains('\0') => Err(io::Error::other(
+        (text, _, malformed) if malformed || text.contains('\0') => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
             "is not text in UTF-8, or in UTF-16 with a byte-order mark; save it as UTF-8",
         )),
         (Cow::Borrowed(text), ..) if text.len() == bytes.len() => {
@@ -100,8 +119,7 @@ pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> io:
         draft.persist(&target)?;
         Ok(())
     };
-    interrupt::held_back(attempt)
-        .map_err(|cause| Error::new(path.display(), format!("cannot write: {cause}")))
+    interrupt::held_back(attempt).map_err(|cause| Error::io(path.display(), format!("cannot write: {cause}")))
 }
 
 #[cfg(test)]
