@@ -98,7 +98,7 @@ pub(super) fn predict(
     let (mut runs, variation) = simulate(prepared, options)?;
     prepared.control().begin("explaining the run, and writing its files", None)?;
     let recorded = replay.map(|replay| &replay.recorded);
-    let facts = report::prediction::Prediction {
+    let facts = report::prediction::RunFacts {
         name: recorded.map_or(&prepared.program.name, |recorded| &recorded.name),
         model: &prepared.model,
         runs: &runs,
@@ -147,7 +147,7 @@ fn simulate(prepared: &Prepared, options: &RunOptions) -> Result<(Runs, Option<V
         if options.explain { Some(usize::MAX) } else { (!options.brief).then_some(EXPLAINED_RECORDS) };
     let settings = sim::Options {
         trace: options.keeps_trace(),
-        outline: explained_records,
+        partial_trace: explained_records,
         dump: dump::tensors(&options.dumps, &prepared.program)?,
         ..prepared.options(options.seed.or((count > 1).then_some(0)))
     };
@@ -167,7 +167,7 @@ fn simulate(prepared: &Prepared, options: &RunOptions) -> Result<(Runs, Option<V
     Ok((runs, Some(variation)))
 }
 
-fn figures(facts: &report::prediction::Prediction) -> Figures {
+fn figures(facts: &report::prediction::RunFacts) -> Figures {
     let (runs, outcome) = (facts.runs, &facts.runs.typical);
     let ranges = facts.ranges().filter(|_| !outcome.failed());
     let recorded = facts.recorded;

@@ -25,7 +25,7 @@ pub(crate) struct Settings {
     /// Keeps a trace, whose memory grows with the run.
     pub trace: bool,
     /// Without `trace`, keeps as much of one as an explanation needs, unless that is more records than this.
-    pub outline: Option<usize>,
+    pub partial_trace: Option<usize>,
     /// Also looks for hazards within kernels.
     pub check: bool,
     /// The external tensors whose final values are wanted.

@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::prediction::Prediction;
+use super::prediction::RunFacts;
 use crate::engine::Time;
 use crate::trace::{Diagnostic, PhaseKind, Summary, Trace};
 
-pub(crate) fn prediction(prediction: &Prediction) -> Value {
+pub(crate) fn prediction(prediction: &RunFacts) -> Value {
     let (runs, outcome) = (prediction.runs, &prediction.runs.typical);
     let mut object = totals(prediction.name, prediction.model.name(), &outcome.summary);
     object["latency_ns"] = runs.latency.median.ns().into();

@@ -11,7 +11,7 @@ const FAR: f64 = 0.05;
 /// This is the same bound for the orchestrator's time, which can be far off while the makespan is right.
 const FAR_ORCHESTRATION: f64 = 0.25;
 
-pub(crate) struct Prediction<'a> {
+pub(crate) struct RunFacts<'a> {
     pub name: &'a str,
     pub model: &'a Model,
     pub runs: &'a Runs,
@@ -33,7 +33,7 @@ pub(crate) struct Range {
     pub runs: u64,
 }
 
-impl Prediction<'_> {
+impl RunFacts<'_> {
     /// The ranges of the latency and of the makespan.
     pub fn ranges(&self) -> Option<[Range; 2]> {
         let own = [self.runs.latency, self.runs.makespan];

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::prediction::{Prediction, Range};
+use super::prediction::{Range, RunFacts};
 use super::text::printable;
 use super::{traffic, utilisation};
 use crate::engine::Time;
@@ -21,7 +21,7 @@ fn latency_meaning(summary: &Summary) -> &'static str {
 }
 
 /// A prediction, beside what was recorded if it replays a capture.
-pub(crate) fn prediction(prediction: &Prediction) -> String {
+pub(crate) fn prediction(prediction: &RunFacts) -> String {
     let (outcome, summary) = (&prediction.runs.typical, &prediction.runs.typical.summary);
     let mut text = heading(prediction.name, &format!("on {}", prediction.model.name()), summary);
     if outcome.failed() {
@@ -56,7 +56,7 @@ fn failure(text: &mut String, summary: &Summary, seed: Option<u64>) {
     line(text, "failed", when + &seed);
 }
 
-fn predicted_times(text: &mut String, prediction: &Prediction) {
+fn predicted_times(text: &mut String, prediction: &RunFacts) {
     let (runs, ranges) = (prediction.runs, prediction.ranges());
     let recorded = prediction.recorded.map(Summary::of);
     let has_error = prediction.reference().is_some();

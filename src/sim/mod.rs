@@ -27,7 +27,7 @@ pub(crate) use runs::{Runs, Spread, repeat};
 
 /// A run calls this as it starts, and then now and again, with the number of tasks that it has
 /// submitted and its simulated time. An error from it ends the run with that error.
-pub(crate) type Progress = Arc<dyn Fn(u64, Time) -> Result<()> + Send + Sync>;
+pub(crate) type ProgressHook = Arc<dyn Fn(u64, Time) -> Result<()> + Send + Sync>;
 
 /// What all the simulations of one call share.
 #[derive(Clone, Debug, Default)]
@@ -40,7 +40,7 @@ impl Runner {
     /// The options of a plain run, which reports to the control and stops when that is cancelled.
     pub fn options(&self, seed: Option<u64>) -> Options {
         let control = self.control.clone();
-        let progress: Progress = Arc::new(move |tasks, now| control.observe(tasks, now));
+        let progress: ProgressHook = Arc::new(move |tasks, now| control.observe(tasks, now));
         Options { seed, policies: self.policies.clone(), progress: Some(progress), ..Options::default() }
     }
 }
@@ -52,14 +52,14 @@ pub(crate) struct Options {
     /// Keeps a [`Trace`], whose memory grows with the run.
     pub trace: bool,
     /// Without `trace`, keeps the partial trace that an explanation needs, up to this many records.
-    pub outline: Option<usize>,
+    pub partial_trace: Option<usize>,
     /// Also looks for hazards within kernels.
     pub check: bool,
     /// The external tensors whose final values are wanted.
     pub dump: Vec<usize>,
     /// Leaves out the search for ring sizes that fix a capacity error, which takes further runs.
     pub skip_advice: bool,
-    pub progress: Option<Progress>,
+    pub progress: Option<ProgressHook>,
     /// What the model's `runtime.policy` can name.
     pub policies: Policies,
 }
@@ -105,9 +105,9 @@ impl Outcome {
 
 impl Options {
     fn settings(&self) -> Settings {
-        let &Options { seed, trace, outline, check, skip_advice, .. } = self;
+        let &Options { seed, trace, partial_trace, check, skip_advice, .. } = self;
         let dump = self.dump.clone();
-        Settings { seed, trace, outline, check, dump, skip_advice }
+        Settings { seed, trace, partial_trace, check, dump, skip_advice }
     }
 }
 
@@ -122,7 +122,7 @@ struct Reruns<'a> {
 
 impl Reruns<'_> {
     /// Wraps the caller's `progress`, to keep its first error.
-    fn progress(&self) -> Option<Progress> {
+    fn progress(&self) -> Option<ProgressHook> {
         let (progress, stop) = (self.options.progress.clone()?, Arc::clone(&self.stop));
         Some(Arc::new(move |tasks, now| {
             progress(tasks, now).map_err(|error| stop.get_or_init(|| error).clone())
@@ -132,7 +132,7 @@ impl Reruns<'_> {
 
 impl Trials for Reruns<'_> {
     fn run(&self, model: &Model, check: bool) -> Option<Vec<Diagnostic>> {
-        let quiet = Options { trace: false, outline: None, dump: Vec::new(), ..self.options.clone() };
+        let quiet = Options { trace: false, partial_trace: None, dump: Vec::new(), ..self.options.clone() };
         let options = Options { check, skip_advice: true, progress: self.progress(), ..quiet };
         Some(run(self.program, model, &options).ok()?.diagnostics)
     }

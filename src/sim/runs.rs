@@ -67,7 +67,7 @@ pub(crate) fn repeat(
         return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed, timeouts: Vec::new() });
     }
     program.lower(&|| control.check())?;
-    let untraced = Options { trace: false, outline: None, skip_advice: true, ..options.clone() };
+    let untraced = Options { trace: false, partial_trace: None, skip_advice: true, ..options.clone() };
     let results = map_in_parallel(count as usize, &|index| {
         let outcome = run(index as u64, &untraced)?;
         control.advance();

@@ -1,6 +1,6 @@
 //! The event loop over every rank's threads.
 
-use super::{Options, Outcome, Progress};
+use super::{Options, Outcome, ProgressHook};
 use crate::context::commands::Command;
 use crate::context::meter::Meter;
 use crate::context::recorder::{Recorder, Recording};
@@ -22,7 +22,7 @@ const MAX_STUCK_RANKS: usize = 32;
 /// The most cores on all ranks together. Each core takes memory, whether or not it is used.
 const MAX_CORES: u64 = 1 << 21;
 
-/// Progress is reported once in this many turns.
+/// ProgressHook is reported once in this many turns.
 const TURNS_PER_REPORT: u64 = 1 << 12;
 
 /// The device's number on the agenda. It goes first, so a poll sees an end at the same instant.
@@ -36,7 +36,7 @@ pub(super) struct World<'a, R> {
     actors: Vec<(u32, u32)>,
     /// How many times an actor has been taken from the agenda.
     turns: u64,
-    progress: Option<&'a Progress>,
+    progress: Option<&'a ProgressHook>,
 }
 
 impl<'a> World<'a, SimplerRuntime<'a>> {

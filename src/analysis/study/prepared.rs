@@ -54,7 +54,7 @@ impl Prepared {
 
     /// Runs once, and keeps the partial trace that an explanation needs.
     pub fn partly_traced(&self, seed: u64) -> Result<Outcome> {
-        let options = Options { outline: Some(usize::MAX), ..self.options(Some(seed)) };
+        let options = Options { partial_trace: Some(usize::MAX), ..self.options(Some(seed)) };
         sim::run(&self.program, &self.model, &options)
     }
 

@@ -49,7 +49,7 @@ impl Recorder {
     fn blank(program: &Program, origin: Origin, layout: Layout, settings: &Settings) -> Recorder {
         let may_fit = |limit: usize| limit == usize::MAX || !program.has_more_records_than(limit as u64);
         let totals = Totals::new(layout.clone(), origin.fixed_scheduler);
-        let trace = (settings.trace || settings.outline.is_some_and(may_fit)).then(|| Trace {
+        let trace = (settings.trace || settings.partial_trace.is_some_and(may_fit)).then(|| Trace {
             name: program.name.clone(),
             origin,
             layout,
@@ -60,7 +60,7 @@ impl Recorder {
             digest: 0,
             used_kernels: vec![false; program.kernels.len()],
             trace,
-            partial_limit: settings.outline.filter(|_| !settings.trace),
+            partial_limit: settings.partial_trace.filter(|_| !settings.trace),
             tally: program.communicates().then(|| Tally::new(program.ranks)),
             operations: OperationRecord::default(),
             simpler: SimplerRecord::default(),

@@ -208,8 +208,8 @@ mod tests {
     fn the_totals_and_the_digest_are_the_same_with_and_without_a_trace() {
         let traced = record(Settings { trace: true, ..Settings::default() });
         assert_eq!(Summary::of(traced.trace.as_ref().unwrap()), traced.summary);
-        for outline in [None, Some(3)] {
-            let bare = record(Settings { outline, ..Settings::default() });
+        for partial_trace in [None, Some(3)] {
+            let bare = record(Settings { partial_trace, ..Settings::default() });
             assert_eq!((bare.digest, &bare.summary, bare.trace), (traced.digest, &traced.summary, None));
         }
     }

@@ -16,7 +16,7 @@ use crate::model::{Cycles, Model};
 use crate::trace::{Interval, SpanKind};
 use crate::workload::ProgramError;
 use crate::workload::body::arithmetic::{apply, multiply, product};
-use crate::workload::body::{Function, Pipe, Step, Work, WorkKind};
+use crate::workload::body::{CompiledStep, Function, Pipe, Work, WorkKind};
 
 /// A cube repeat gives 16 x 16 outputs from 32 bytes of the inner axis.
 const CUBE_SIDE: u64 = 16;
@@ -32,7 +32,7 @@ impl Price {
 pub(super) fn issue<'p>(
     role: ThreadId,
     work: &'p Work,
-    step: &'p Step,
+    step: &'p CompiledStep,
     needs_operands: bool,
     threads: &mut Threads<'p>,
     now: Time,

@@ -10,7 +10,7 @@ use crate::context::Env;
 use crate::device::causes::EventId;
 use crate::device::uncore::Uncore;
 use crate::trace::Diagnostic;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 
 /// Moving data takes time in the memory or the fabric, changes values, can race, and can end on a barrier.
 pub(super) struct Context<'a, 'p> {
@@ -27,7 +27,7 @@ impl<'p> Context<'_, 'p> {
         self.threads.resume(id, self.env.clock.now, &mut self.env.recorder);
     }
 
-    pub fn fail(&mut self, id: ThreadId, step: &Step, diagnostic: Diagnostic) {
+    pub fn fail(&mut self, id: ThreadId, step: &CompiledStep, diagnostic: Diagnostic) {
         self.threads.fail(id, step, diagnostic, &mut self.env.diagnostics);
     }
 
@@ -41,13 +41,19 @@ impl<'p> Context<'_, 'p> {
     }
 
     /// Notes a copy that will complete `bytes` on a role's barrier. Returns the event that stands for the copy.
-    pub fn start_on_barrier(&mut self, role: ThreadId, number: usize, step: &'p Step, bytes: i64) -> Epoch {
+    pub fn start_on_barrier(
+        &mut self,
+        role: ThreadId,
+        number: usize,
+        step: &'p CompiledStep,
+        bytes: i64,
+    ) -> Epoch {
         let at = Use::new(role, number, step, self.threads);
         self.mbarriers.start_copy(at, bytes, self.threads, &mut self.env.diagnostics)
     }
 
     /// Completes the bytes of such a copy.
-    pub fn land_on_barrier(&mut self, role: ThreadId, number: usize, step: &'p Step, bytes: i64) {
+    pub fn land_on_barrier(&mut self, role: ThreadId, number: usize, step: &'p CompiledStep, bytes: i64) {
         let at = Use::new(role, number, step, self.threads);
         self.mbarriers.deliver(at, bytes, self.threads, &mut self.env.diagnostics);
     }

@@ -24,7 +24,7 @@ use crate::engine::units::count;
 use crate::model::{Cost, Rate, Space};
 use crate::trace::{Interval, SpanKind};
 use crate::workload::ProgramError;
-use crate::workload::body::{Base, Completion, CopyOp, Form, Pipe, STORE_GROUPS, Step};
+use crate::workload::body::{Base, CompiledStep, Completion, CopyOp, Form, Pipe, STORE_GROUPS};
 
 /// With more copies in flight than this, a loop lacks its wait, and would only fill the memory.
 const MAX_IN_FLIGHT: usize = 1 << 18;
@@ -46,7 +46,7 @@ fn path(from: Space, to: Space, env: &mut Env) -> Rate {
 struct InFlightCopy<'p> {
     job: Box<CopyJob<'p>>,
     thread: ThreadId,
-    step: &'p Step,
+    step: &'p CompiledStep,
     guard: Guard,
     start: Time,
     /// The copy waits for the core's own path and for its flow. This counts those that have not ended; at zero,
@@ -65,7 +65,7 @@ impl<'p> Copies<'p> {
         &mut self,
         role: ThreadId,
         copy: &CopyOp,
-        step: &'p Step,
+        step: &'p CompiledStep,
         cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {
         let (mut source, mut target) = (cx.threads.whole(role, &copy.from), cx.threads.whole(role, &copy.to));
@@ -165,7 +165,7 @@ impl<'p> Copies<'p> {
         &mut self,
         thread: ThreadId,
         job: Box<CopyJob<'p>>,
-        step: &'p Step,
+        step: &'p CompiledStep,
         guard: Guard,
         cx: &mut Context<'_, 'p>,
     ) {
@@ -311,7 +311,7 @@ fn service(job: &CopyJob, cx: &mut Context) -> Service {
 pub(super) fn take_time<'p>(
     id: ThreadId,
     time: Time,
-    step: &'p Step,
+    step: &'p CompiledStep,
     threads: &mut Threads<'p>,
     env: &mut Env,
 ) {
@@ -323,7 +323,7 @@ pub(super) fn take_time<'p>(
 
 fn record<'p>(
     id: ThreadId,
-    step: &'p Step,
+    step: &'p CompiledStep,
     guard: Guard,
     form: Option<Form>,
     time: Interval,

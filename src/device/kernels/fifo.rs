@@ -12,7 +12,7 @@ use crate::engine::Time;
 use crate::model::Space;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
-use crate::workload::body::{Fifo, Operand, Pipe, Step};
+use crate::workload::body::{CompiledStep, Fifo, Operand, Pipe};
 
 /// How many slots one signal of room stands for.
 fn batch(fifo: &Fifo) -> u32 {
@@ -24,7 +24,7 @@ pub(super) fn push<'p>(
     id: ThreadId,
     index: usize,
     from: &Operand,
-    step: &'p Step,
+    step: &'p CompiledStep,
     now: Time,
 ) -> Result<(), ProgramError> {
     let (fifo, from) = (&threads.block_of(id).body.fifos[index], threads.site(id, from)?);
@@ -44,7 +44,7 @@ pub(super) fn pop<'p>(
     id: ThreadId,
     index: usize,
     to: &Operand,
-    step: &'p Step,
+    step: &'p CompiledStep,
     now: Time,
 ) -> Result<(), ProgramError> {
     let (fifo, to) = (&threads.block_of(id).body.fifos[index], threads.site(id, to)?);
@@ -60,7 +60,7 @@ pub(super) fn free<'p>(
     threads: &mut Threads<'p>,
     id: ThreadId,
     index: usize,
-    step: &'p Step,
+    step: &'p CompiledStep,
     now: Time,
     diagnostics: &mut Diagnostics,
 ) {
@@ -93,7 +93,7 @@ fn signal<'p>(
     id: ThreadId,
     pipe: Pipe,
     job: impl Fn(usize) -> Job<'p>,
-    step: &'p Step,
+    step: &'p CompiledStep,
     now: Time,
 ) {
     for part in partners(threads, id) {
@@ -109,7 +109,7 @@ fn slot<'p>(
     nth: u32,
     tile: &Site,
     writes: bool,
-    step: &Step,
+    step: &CompiledStep,
 ) -> Result<Site<'p>, ProgramError> {
     let (block, part) = (threads.block_of(id), threads[id].core.part);
     let buffer = &block.body.buffers[fifo.buffer];

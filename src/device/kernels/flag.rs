@@ -12,7 +12,7 @@ use crate::engine::Time;
 use crate::engine::units::count;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
-use crate::workload::body::{Body, Step};
+use crate::workload::body::{Body, CompiledStep};
 
 /// No ring of slots needs nearly this many sets that no wait has taken.
 const MAX_SETS: usize = 1 << 16;
@@ -55,7 +55,7 @@ impl Flags {
         id: ThreadId,
         part: usize,
         number: usize,
-        step: &Step,
+        step: &CompiledStep,
         threads: &mut Threads,
     ) -> Result<(), ProgramError> {
         let thread = &threads[id];
@@ -80,7 +80,7 @@ impl Flags {
         id: ThreadId,
         part: usize,
         number: usize,
-        step: &'p Step,
+        step: &'p CompiledStep,
         threads: &mut Threads<'p>,
         now: Time,
     ) {

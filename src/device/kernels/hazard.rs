@@ -14,7 +14,7 @@ use crate::context::Diagnostics;
 use crate::device::causes::How;
 use crate::model::Space;
 use crate::trace::Diagnostic;
-use crate::workload::body::{Operation, Pipe, STORE_GROUPS, Step};
+use crate::workload::body::{CompiledStep, Operation, Pipe, STORE_GROUPS};
 use crate::workload::{Overlap, TaskId, View};
 
 /// What a run with checks remembers of the accesses of running tasks.
@@ -86,7 +86,7 @@ struct History<'p> {
 /// A copy that its kernel must wait for.
 struct AsyncCopy<'p> {
     role: ThreadId,
-    step: &'p Step,
+    step: &'p CompiledStep,
     epoch: Epoch,
     guard: Guard,
 }
@@ -164,7 +164,7 @@ impl<'p> Hazards<'p> {
     pub fn must_await(
         &mut self,
         role: ThreadId,
-        step: &'p Step,
+        step: &'p CompiledStep,
         epoch: Epoch,
         guard: Guard,
         threads: &Threads,

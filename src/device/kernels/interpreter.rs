@@ -10,7 +10,7 @@ use crate::device::uncore::Uncore;
 use crate::engine::Time;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
-use crate::workload::body::{Operation, STORE_GROUPS, Step};
+use crate::workload::body::{CompiledStep, Operation, STORE_GROUPS};
 
 impl<'p> Kernels<'p> {
     /// Runs a thread as far as it gets at this instant.
@@ -92,7 +92,7 @@ impl<'p> Kernels<'p> {
     fn execute(
         &mut self,
         role: ThreadId,
-        step: &'p Step,
+        step: &'p CompiledStep,
         uncore: &mut Uncore,
         env: &mut Env<'p>,
     ) -> Result<(), ProgramError> {

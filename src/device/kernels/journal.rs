@@ -8,7 +8,7 @@ use super::site::Site;
 use super::threads::Threads;
 use crate::device::causes::{Causes, Event, EventId, How, Touch};
 use crate::workload::TaskId;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 
 #[derive(Default)]
 pub(super) struct Journal {
@@ -59,7 +59,7 @@ impl Journal {
         site: &Site,
         how: How,
         is_remote: bool,
-        step: &Step,
+        step: &CompiledStep,
     ) {
         let (rank, view, tensor, label) = (site.rank, site.view, site.name.to_owned(), step.label.clone());
         self.causes.touches.push(Touch {
@@ -95,7 +95,7 @@ impl Journal {
         site: &Site,
         how: How,
         epoch: Epoch,
-        step: &Step,
+        step: &CompiledStep,
         threads: &Threads,
     ) {
         let owner = threads.block_of(id).owner();

@@ -7,7 +7,7 @@ use super::ids::ThreadId;
 use super::site::Site;
 use crate::engine::Time;
 use crate::model::{KeyId, Space};
-use crate::workload::body::{Form, Step, Work};
+use crate::workload::body::{CompiledStep, Form, Work};
 
 pub(super) struct Order<'p> {
     pub job: Job<'p>,
@@ -19,7 +19,7 @@ pub(super) struct Order<'p> {
 /// Which step gave an order, in which role, and when in that role's program.
 #[derive(Clone, Copy)]
 pub(super) struct Issue<'p> {
-    pub step: &'p Step,
+    pub step: &'p CompiledStep,
     pub role: ThreadId,
     pub serial: u64,
 }

@@ -9,7 +9,7 @@ use crate::engine::Time;
 use crate::engine::units::count;
 use crate::io::SourceSpan;
 use crate::trace::{Interval, Span, SpanKind, Track};
-use crate::workload::body::{Pipe, Step};
+use crate::workload::body::{CompiledStep, Pipe};
 
 /// No picture can show more spans than this. A trace says so when it stops here.
 const MAX_SPANS: usize = 2_000_000;
@@ -25,7 +25,7 @@ pub(super) struct Spans<'p> {
 
 /// One span of a thread, without its label's text.
 pub(super) struct Mark<'p> {
-    pub step: &'p Step,
+    pub step: &'p CompiledStep,
     pub kind: SpanKind,
     /// Tells apart the labels of one step.
     pub variant: usize,

@@ -11,7 +11,7 @@ use crate::engine::Time;
 use crate::engine::units::counted;
 use crate::trace::{CoreKind, Diagnostic, Shape};
 use crate::workload::TaskId;
-use crate::workload::body::{Operation, Reach, Step};
+use crate::workload::body::{CompiledStep, Operation, Reach};
 
 const SYNC_START: &str = "give the `submit` step `\"sync_start\": true`";
 
@@ -41,7 +41,7 @@ impl SyncBarriers {
         &mut self,
         id: ThreadId,
         reach: Reach,
-        step: &'p Step,
+        step: &'p CompiledStep,
         threads: &mut Threads<'p>,
         env: &mut Env,
     ) {
@@ -148,7 +148,7 @@ fn participants(threads: &Threads, id: ThreadId, reach: Reach) -> u64 {
     }
 }
 
-fn warn_of_waves(threads: &Threads, id: ThreadId, step: &Step, diagnostics: &mut Diagnostics) {
+fn warn_of_waves(threads: &Threads, id: ThreadId, step: &CompiledStep, diagnostics: &mut Diagnostics) {
     const KIND: &str = "sync_without_sync_start";
     if diagnostics.is_new_finding(KIND, step.place, step.place) {
         let message = "it waits for other blocks, and its task has no `sync_start`; they may start in waves, so finishing depends on the schedule";

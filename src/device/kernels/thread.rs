@@ -8,7 +8,7 @@ use super::counter::Counter;
 use super::ids::{CoreId, ThreadId};
 use super::order::Order;
 use crate::engine::Time;
-use crate::workload::body::{Body, Phase, Pipe, Reach, Role, Step, Walker};
+use crate::workload::body::{Body, CompiledStep, Phase, Pipe, Reach, Role, Walker};
 
 pub(super) struct KernelThread<'p> {
     pub core: CoreId,
@@ -40,7 +40,7 @@ pub(super) enum State<'p> {
 #[derive(Clone, Copy)]
 pub(super) struct Blocked<'p> {
     pub wait: Wait,
-    pub step: &'p Step,
+    pub step: &'p CompiledStep,
     pub since: Time,
 }
 

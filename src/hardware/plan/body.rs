@@ -10,7 +10,7 @@ use crate::io::SourceSpan;
 use crate::model::Space;
 use crate::workload::ProgramError;
 use crate::workload::body::{
-    BarrierOp, Body, Call, Expr, MAX_BARRIER_COUNT, Operation, Phase, Reach, Step, Walker,
+    BarrierOp, Body, Call, CompiledStep, Expr, MAX_BARRIER_COUNT, Operation, Phase, Reach, Walker,
 };
 
 /// An instruction takes 128 bytes, so this many take 256 MiB.
@@ -101,13 +101,17 @@ impl<'p> Builder<'p> {
         Err(refusal(place, &what, "make the workload smaller"))
     }
 
-    pub(super) fn emit(&mut self, instruction: Instruction, step: &'p Step) -> Result<(), ProgramError> {
+    pub(super) fn emit(
+        &mut self,
+        instruction: Instruction,
+        step: &'p CompiledStep,
+    ) -> Result<(), ProgramError> {
         self.plan.instructions.push(instruction);
         self.plan.steps.push(Some(step));
         self.check_length(step.place)
     }
 
-    fn step(&mut self, lane: &mut UnrolledLane, step: &'p Step) -> Result<(), ProgramError> {
+    fn step(&mut self, lane: &mut UnrolledLane, step: &'p CompiledStep) -> Result<(), ProgramError> {
         let (variables, place) = (&lane.walker.variables, step.place);
         let refuse = |why| refusal(place, &format!("`{}`", step.label), why);
         let instruction = match &step.operation {
@@ -144,7 +148,7 @@ impl<'p> Builder<'p> {
         barrier: u16,
         operation: &BarrierOp,
         variables: &[i64],
-        step: &'p Step,
+        step: &'p CompiledStep,
     ) -> Result<(), ProgramError> {
         let new = |op, count: i64| Instruction { barrier, count: count as u32, ..Instruction::new(op) };
         let arrivals = |given: &Expr| given.within(variables, "an arrival count", 1..=MAX_BARRIER_COUNT);

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::io::SourceSpan;
 use crate::model::Model;
 use crate::trace::{Edge, Layout, Task, TaskKind, Trace, Transfer};
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::graph;
 use crate::workload::{Durations, Op, Program, ProgramError, Submit};
 use memory::Tensors;
@@ -35,7 +35,7 @@ pub(super) struct Plan<'p> {
     pub setups: Vec<u32>,
     pub instructions: Vec<Instruction>,
     /// The step that each instruction came from. The instruction that ends a lane has none.
-    pub steps: Vec<Option<&'p Step>>,
+    pub steps: Vec<Option<&'p CompiledStep>>,
     pub maps: Vec<TensorMap>,
     /// The transfers that a run makes, without their times.
     pub transfers: Vec<Transfer>,

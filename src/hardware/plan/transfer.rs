@@ -7,7 +7,7 @@ use crate::engine::Time;
 use crate::hardware::instruction::{Instruction, Op, REPLACE, Region, flag};
 use crate::trace::Transfer;
 use crate::workload::ProgramError;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::{Ending, FabricOp, Mover, Reduction, Symmetric, TransferOp, Via};
 
 impl<'p> Builder<'p> {
@@ -15,7 +15,7 @@ impl<'p> Builder<'p> {
         &mut self,
         lane: &UnrolledLane,
         operation: &FabricOp,
-        step: &'p Step,
+        step: &'p CompiledStep,
     ) -> Result<(), ProgramError> {
         let variables = &lane.walker.variables;
         let refuse = |why| Err(refusal(step.place, &format!("`{}`", step.label), why));
@@ -56,7 +56,7 @@ impl<'p> Builder<'p> {
         &mut self,
         lane: &UnrolledLane,
         transfer: &TransferOp,
-        step: &Step,
+        step: &CompiledStep,
     ) -> Result<Instruction, ProgramError> {
         let view = lane.view(&transfer.local)?;
         let local = self.region(lane, &transfer.local, &view)?;
@@ -97,7 +97,7 @@ impl<'p> Builder<'p> {
         lane: &UnrolledLane,
         region: &Symmetric,
         via: Option<&Via>,
-        step: &Step,
+        step: &CompiledStep,
     ) -> Result<(u32, Region), ProgramError> {
         let (own, variables, program) = (lane.rank, &lane.walker.variables, self.program);
         let peer = via.map_or(Ok(own), |via| via.peer(own, program.ranks, variables))?;
@@ -111,7 +111,7 @@ impl<'p> Builder<'p> {
     }
 }
 
-fn on_counter(op: Op, counter: Region, value: i64, step: &Step) -> Result<Instruction, ProgramError> {
+fn on_counter(op: Op, counter: Region, value: i64, step: &CompiledStep) -> Result<Instruction, ProgramError> {
     if counter.elements != 1 {
         return Err(ProgramError::new(
             step.place,

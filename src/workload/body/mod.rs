@@ -17,7 +17,7 @@ use super::view::View;
 use crate::trace::{Diagnostic, Parts};
 pub(crate) use operand::{Barrier, Base, Buffer, Fifo, Member, Operand, Row};
 pub(crate) use operation::{
-    Arrive, BarrierOp, Completion, CopyOp, Function, Operation, Phase, Pipe, Reach, Real, Step, Work,
+    Arrive, BarrierOp, CompiledStep, Completion, CopyOp, Function, Operation, Phase, Pipe, Reach, Real, Work,
     WorkKind,
 };
 pub(crate) use tma::Form;
@@ -60,7 +60,7 @@ pub(crate) struct Role {
     pub parts: Parts,
     /// How many copies of the role each of those cores runs at once.
     pub lanes: u32,
-    pub code: Code<Step>,
+    pub code: Code<CompiledStep>,
 }
 
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use crate::workload::expr::Expr;
 use crate::workload::view::View;
 
 #[derive(Debug)]
-pub(crate) struct Step {
+pub(crate) struct CompiledStep {
     pub operation: Operation,
     /// What messages and swimlanes call it, such as `copy a to tile`.
     pub label: String,

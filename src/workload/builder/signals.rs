@@ -17,7 +17,7 @@ use crate::trace::Parts;
 use crate::workload::body::fabric::{
     CollectiveOp, Ending, FabricOp, Mover, NotifyOp, Partners, Pattern, Reduction, Symmetric, Via,
 };
-use crate::workload::body::{self, Base, Body, Call, LANE, Operand, Step};
+use crate::workload::body::{self, Base, Body, Call, CompiledStep, LANE, Operand};
 use crate::workload::cursor::Cursor;
 use crate::workload::domain::{Domain, WORLD};
 use crate::workload::error::ProgramError;
@@ -179,7 +179,7 @@ fn add_tensor(
 
 fn one_step_body(kernel: &str, label: String, step: FabricOp, place: SourceSpan) -> Body {
     let mut code = Code::default();
-    code.act(Step { operation: body::Operation::Fabric(Box::new(step)), label, place });
+    code.act(CompiledStep { operation: body::Operation::Fabric(Box::new(step)), label, place });
     let role = body::Role { name: "main".to_owned(), parts: Parts::AIV, lanes: 1, code };
     let slots = (LANE + 1 + SCALARS.len()) as u32;
     Body { roles: vec![role], communicates: true, slots, ..Body::new(kernel, Parts::AIV) }

@@ -8,7 +8,6 @@ mod tests;
 use crate::error::Result;
 use crate::trace::RINGS;
 use crate::workload::{Cursor, Dep, Op, Program, Submit, TaskId};
-pub(crate) use Visit as Step;
 pub(crate) use regions::{Handle, RegionIndex};
 pub(crate) use tensor_map::TensorMap;
 

@@ -17,7 +17,7 @@ use crate::context::Diagnostics;
 use crate::engine::Time;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
-use crate::workload::body::{Arrive, BarrierOp, Body, Phase, Step};
+use crate::workload::body::{Arrive, BarrierOp, Body, CompiledStep, Phase};
 use order::{Obligation, PhaseOrder};
 
 const ARRIVE_WITH_BYTES: &str = "arrive after the `expect_tx` in the same role, or use `arrive` with `bytes`";
@@ -29,7 +29,7 @@ struct Barrier<'p> {
     /// In vector clocks, event n of this agent is the completion of n phases, and of the copies in them.
     agent: u32,
     /// The `init` step, unless the barrier was ready at the launch.
-    initialised_by: Option<(Epoch, &'p Step)>,
+    initialised_by: Option<(Epoch, &'p CompiledStep)>,
     /// The most phases that any wait has seen complete.
     seen: u32,
     /// The join of the vector clocks of the last phase's arrivals, and of the steps that started its copies.
@@ -48,7 +48,7 @@ struct Ledger<'p> {
     expected: i64,
     /// The bytes of the copies that were started, the latest of them, and how many are in flight.
     promised: i64,
-    copy: Option<&'p Step>,
+    copy: Option<&'p CompiledStep>,
     in_flight: u32,
     /// The roles that have arrived (true), or started copies (false).
     contributors: SmallVec<[(ThreadId, bool); 2]>,
@@ -77,11 +77,11 @@ pub(super) struct Use<'p> {
     core: CoreId,
     body: &'p Body,
     number: usize,
-    step: &'p Step,
+    step: &'p CompiledStep,
 }
 
 impl<'p> Use<'p> {
-    pub fn new(role: ThreadId, number: usize, step: &'p Step, threads: &Threads<'p>) -> Use<'p> {
+    pub fn new(role: ThreadId, number: usize, step: &'p CompiledStep, threads: &Threads<'p>) -> Use<'p> {
         Use { role, core: threads[role].core, body: threads.block_of(role).body, number, step }
     }
 

@@ -11,7 +11,7 @@ use crate::device::kernels::clock::{Epoch, VectorClock};
 use crate::device::kernels::ids::ThreadId;
 use crate::device::kernels::threads::Threads;
 use crate::trace::Diagnostic;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 
 /// An `expect_tx` is loose if no arrival is sure to follow it. Every subset of up to this many loose steps is
 /// tried, and more in one phase are reported as an error.
@@ -26,7 +26,7 @@ pub(super) struct PhaseOrder<'p> {
     /// The arrivals themselves, and the `complete_tx` steps.
     completers: VectorClock,
     /// The steps that must come before the phase completes. Only each role's latest of each kind is kept.
-    obligations: Vec<(Epoch, &'p Step, Obligation)>,
+    obligations: Vec<(Epoch, &'p CompiledStep, Obligation)>,
     /// Its `expect_tx` steps that are no part of an arrival.
     expectations: Vec<Expectation<'p>>,
     /// Each copy's bytes, and its issuer's vector clock if an `expect_tx` had come before.
@@ -45,14 +45,14 @@ pub(super) enum Obligation {
 
 struct Expectation<'p> {
     epoch: Epoch,
-    step: &'p Step,
+    step: &'p CompiledStep,
     bytes: i64,
     known: VectorClock,
 }
 
 impl<'p> PhaseOrder<'p> {
     /// An `expect_tx` without which the phase can complete, if it expects `expected` bytes in all.
-    fn dispensable_expectation(&self, expected: i64) -> Option<&'p Step> {
+    fn dispensable_expectation(&self, expected: i64) -> Option<&'p CompiledStep> {
         let loose: Vec<_> = self.expectations.iter().filter(|one| !self.arrivals.covers(one.epoch)).collect();
         if loose.len() > MAX_LOOSE {
             return Some(loose[0].step);
@@ -79,7 +79,7 @@ impl<'p> PhaseOrder<'p> {
     }
 
     /// An `expect_tx` that can come after all else. It completes nothing, so the phase never ends.
-    fn trailing_expectation(&self) -> Option<&'p Step> {
+    fn trailing_expectation(&self) -> Option<&'p CompiledStep> {
         self.expectations.iter().find(|one| !self.precedes_end(one.epoch)).map(|one| one.step)
     }
 

@@ -11,7 +11,7 @@ use crate::device::fabric::collective::{Call, Refusal};
 use crate::device::fabric::{RequestId, Requester};
 use crate::device::kernels::context::Context;
 use crate::device::kernels::ids::ThreadId;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::{CollectiveOp, Partners, Pattern};
 use crate::workload::{Program, ProgramError};
 
@@ -20,7 +20,7 @@ pub(super) fn call<'p>(
     requests: &mut Requests<'p>,
     role: ThreadId,
     op: &'p CollectiveOp,
-    step: &'p Step,
+    step: &'p CompiledStep,
     cx: &mut Context<'_, 'p>,
 ) -> Result<(), ProgramError> {
     let [input, output] = [&op.input, &op.output]
@@ -108,7 +108,7 @@ pub(super) fn write_result<'p>(
 /// The caller as a member of its communicator, the number of members, and the root's group rank.
 pub(super) fn membership(
     op: &CollectiveOp,
-    step: &Step,
+    step: &CompiledStep,
     own: u32,
     variables: &[i64],
     program: &Program,
@@ -145,7 +145,7 @@ pub(super) fn membership(
 
 impl CollectiveData<'_> {
     /// The size of the whole buffer, if the regions fit one another.
-    fn bytes(&self, pattern: Pattern, members: u64, step: &Step) -> Result<u64, ProgramError> {
+    fn bytes(&self, pattern: Pattern, members: u64, step: &CompiledStep) -> Result<u64, ProgramError> {
         let (Some(input), Some(output)) = (self.input, self.output) else {
             return Ok(self.input.or(self.output).map_or(0, |site| site.view.bytes()));
         };

@@ -15,7 +15,7 @@ use crate::device::fabric::collective::Rendezvous;
 use crate::device::kernels::thread::State;
 use crate::device::kernels::threads::Threads;
 use crate::workload::body::fabric::FabricOp;
-use crate::workload::body::{Operation, Role, Step, Walker};
+use crate::workload::body::{CompiledStep, Operation, Role, Walker};
 use crate::workload::graph;
 use crate::workload::{Durations, Op, Program, TaskId};
 
@@ -177,7 +177,7 @@ impl Search<'_, '_> {
         }
     }
 
-    fn supplied(&mut self, step: &Step, rank: u32, variables: &[i64]) -> Option<Vec<Awaited>> {
+    fn supplied(&mut self, step: &CompiledStep, rank: u32, variables: &[i64]) -> Option<Vec<Awaited>> {
         let Operation::Fabric(operation) = &step.operation else { return None };
         match &**operation {
             FabricOp::Notify(notify) if notify.value.value(variables).ok()? > 0 => {

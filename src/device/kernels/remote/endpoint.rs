@@ -20,7 +20,7 @@ use crate::engine::Time;
 use crate::model::{Space, fabric};
 use crate::trace::Diagnostic;
 use crate::workload::body::fabric::{Ending, EndpointId, EndpointOp, HostCall};
-use crate::workload::body::{Expr, Step};
+use crate::workload::body::{CompiledStep, Expr};
 use crate::workload::{ProgramError, View};
 
 /// Sizes and offsets of fabric operations are multiples of this, and a put counts in such units.
@@ -114,7 +114,7 @@ impl<'p> Endpoints<'p> {
         role: ThreadId,
         name: &'p EndpointId,
         call: &'p HostCall,
-        step: &'p Step,
+        step: &'p CompiledStep,
         requests: &mut Requests<'p>,
         cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {
@@ -290,7 +290,7 @@ impl<'p> Endpoints<'p> {
         &mut self,
         role: ThreadId,
         op: &'p EndpointOp,
-        step: &'p Step,
+        step: &'p CompiledStep,
         requests: &mut Requests<'p>,
         cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {

@@ -21,7 +21,7 @@ use crate::device::fabric::{Notice, RequestId};
 use crate::io::SourceSpan;
 use crate::trace::Interval;
 use crate::workload::ProgramError;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::FabricOp;
 use endpoint::Endpoints;
 use operation::RemoteOperation;
@@ -48,7 +48,7 @@ impl<'p> Remote<'p> {
         &mut self,
         role: ThreadId,
         operation: &'p FabricOp,
-        step: &'p Step,
+        step: &'p CompiledStep,
         cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {
         let Remote { requests, counters, endpoints } = self;

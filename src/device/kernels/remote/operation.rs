@@ -9,7 +9,7 @@ use crate::device::fabric::endpoint::Id;
 use crate::device::kernels::site::Site;
 use crate::engine::Time;
 use crate::trace::Diagnostic;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::{EndpointId, EndpointKind, Reduction};
 use crate::workload::{Program, TaskId};
 
@@ -21,7 +21,7 @@ pub(super) struct Origin<'p> {
     pub token: Token,
     pub round: u32,
     pub kernel: &'p str,
-    pub step: &'p Step,
+    pub step: &'p CompiledStep,
 }
 
 impl Origin<'_> {

@@ -8,7 +8,7 @@ use crate::io::SourceSpan;
 use crate::model::Space;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::{Symmetric, Via};
 
 /// Refuses regions that bytes cannot be moved between as they are.
@@ -27,7 +27,7 @@ pub(super) fn reach<'p>(
     role: ThreadId,
     region: &'p Symmetric,
     via: &Via,
-    step: &'p Step,
+    step: &'p CompiledStep,
     cx: &mut Context<'_, 'p>,
 ) -> Result<Option<Site<'p>>, ProgramError> {
     let (own, variables, program) =

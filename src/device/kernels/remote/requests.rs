@@ -21,7 +21,7 @@ use crate::engine::Time;
 use crate::io::SourceSpan;
 use crate::model::Model;
 use crate::trace::Diagnostic;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::Ending;
 
 pub(super) struct Requests<'p> {
@@ -79,7 +79,7 @@ impl<'p> Requests<'p> {
     }
 
     /// Blocks a role until all its requests are complete.
-    pub fn flush(&mut self, role: ThreadId, step: &'p Step, cx: &mut Context<'_, 'p>) {
+    pub fn flush(&mut self, role: ThreadId, step: &'p CompiledStep, cx: &mut Context<'_, 'p>) {
         cx.threads.block_on(role, Wait::Remote, step, cx.env.clock.now);
         self.issuers.entry(role).or_default().is_flushing = true;
         self.try_flush(role, cx);
@@ -89,7 +89,7 @@ impl<'p> Requests<'p> {
     pub fn add(
         &mut self,
         role: ThreadId,
-        step: &'p Step,
+        step: &'p CompiledStep,
         ending: Ending,
         operation: RemoteOperation<'p>,
         cx: &mut Context<'_, 'p>,
@@ -259,7 +259,7 @@ impl<'p> Requests<'p> {
     }
 }
 
-fn origin<'p>(role: ThreadId, step: &'p Step, threads: &Threads<'p>) -> Origin<'p> {
+fn origin<'p>(role: ThreadId, step: &'p CompiledStep, threads: &Threads<'p>) -> Origin<'p> {
     let block = threads.block_of(role);
     let token = block.cores[threads[role].core.part].token;
     Origin {

@@ -17,7 +17,7 @@ use crate::engine::Time;
 use crate::io::SourceSpan;
 use crate::model::Space;
 use crate::trace::Diagnostic;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::{Ending, NotifyOp, Symmetric};
 use crate::workload::{Overlap, Program, ProgramError, View};
 
@@ -75,7 +75,7 @@ impl<'p> Counters<'p> {
         &mut self,
         role: ThreadId,
         op: &'p NotifyOp,
-        step: &'p Step,
+        step: &'p CompiledStep,
         requests: &mut Requests<'p>,
         cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {
@@ -108,7 +108,7 @@ impl<'p> Counters<'p> {
         role: ThreadId,
         (region, at_least): (&'p Symmetric, i64),
         ending: Ending,
-        step: &'p Step,
+        step: &'p CompiledStep,
         requests: &mut Requests<'p>,
         cx: &mut Context<'_, 'p>,
     ) -> Result<(), ProgramError> {

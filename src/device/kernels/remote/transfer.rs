@@ -12,7 +12,7 @@ use crate::device::kernels::context::Context;
 use crate::device::kernels::hazard::{Guard, Mode, NewAccess};
 use crate::device::kernels::ids::ThreadId;
 use crate::trace::Diagnostic;
-use crate::workload::body::Step;
+use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::TransferOp;
 use crate::workload::{ProgramError, View};
 
@@ -24,7 +24,7 @@ pub(super) fn start<'p>(
     requests: &mut Requests<'p>,
     role: ThreadId,
     op: &'p TransferOp,
-    step: &'p Step,
+    step: &'p CompiledStep,
     cx: &mut Context<'_, 'p>,
 ) -> Result<(), ProgramError> {
     let local = cx.threads.site(role, &op.local)?;

@@ -6,7 +6,7 @@ use crate::device::kernels::actor::Actor;
 use crate::device::kernels::ids::ThreadId;
 use crate::device::kernels::thread::Wait;
 use crate::trace::Diagnostic;
-use crate::workload::body::{Operation, Step};
+use crate::workload::body::{CompiledStep, Operation};
 
 /// How many of a blocked role's further steps are looked through for what another waits for.
 const MAX_STEPS_AHEAD: usize = 1 << 16;
@@ -50,7 +50,7 @@ impl<'p> Threads<'p> {
     }
 
     /// Begins a message in which "it" is this thread with the thread's name, and adds the step's place.
-    pub fn located(&self, id: ThreadId, step: &Step, diagnostic: Diagnostic) -> Diagnostic {
+    pub fn located(&self, id: ThreadId, step: &CompiledStep, diagnostic: Diagnostic) -> Diagnostic {
         let (block, lead) = (self.block_of(id), format!("{}, {}", self.context(id), self.actor(id)));
         let diagnostic = diagnostic.reworded(|message| format!("{lead}: {message}"));
         let diagnostic = diagnostic.with("kernel", block.body.kernel.as_str()).with("rank", block.rank);
@@ -58,7 +58,13 @@ impl<'p> Threads<'p> {
     }
 
     /// Ends the run, because of a step after which nothing is defined.
-    pub fn fail(&self, id: ThreadId, step: &Step, diagnostic: Diagnostic, diagnostics: &mut Diagnostics) {
+    pub fn fail(
+        &self,
+        id: ThreadId,
+        step: &CompiledStep,
+        diagnostic: Diagnostic,
+        diagnostics: &mut Diagnostics,
+    ) {
         if !diagnostics.is_halted() {
             diagnostics.halt(self.located(id, step, diagnostic));
         }
@@ -68,8 +74,8 @@ impl<'p> Threads<'p> {
     pub fn report(
         &self,
         id: ThreadId,
-        step: &Step,
-        other: &Step,
+        step: &CompiledStep,
+        other: &CompiledStep,
         finding: Diagnostic,
         diagnostics: &mut Diagnostics,
     ) {

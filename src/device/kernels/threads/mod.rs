@@ -20,7 +20,7 @@ use crate::device::flow::CopyId;
 use crate::engine::{EventQueue, Time};
 use crate::model::{Model, Space};
 use crate::trace::{Interval, SpanKind};
-use crate::workload::body::{Base, Operand, Pipe, Step};
+use crate::workload::body::{Base, CompiledStep, Operand, Pipe};
 use crate::workload::{Program, ProgramError};
 pub(super) use message::Blame;
 
@@ -209,14 +209,14 @@ impl<'p> Threads<'p> {
         (block, is_last)
     }
 
-    pub fn issue(&mut self, role: ThreadId, step: &'p Step) -> Issue<'p> {
+    pub fn issue(&mut self, role: ThreadId, step: &'p CompiledStep) -> Issue<'p> {
         self.issued += 1;
         Issue { step, role, serial: self.issued }
     }
 
     /// Hands a job from a role to one of its core's pipes, or to the role itself for the scalar pipe.
     #[inline(always)]
-    pub fn order(&mut self, role: ThreadId, pipe: Pipe, job: Job<'p>, step: &'p Step, now: Time) {
+    pub fn order(&mut self, role: ThreadId, pipe: Pipe, job: Job<'p>, step: &'p CompiledStep, now: Time) {
         let issue = self.issue(role, step);
         let (core, clock) = (self[role].core, self[role].clock.clone());
         let (id, is_own) = match self.blocks.core(core).pipes.get(pipe as usize) {
@@ -291,7 +291,7 @@ impl<'p> Threads<'p> {
         self.make_ready(role);
     }
 
-    pub fn block_on(&mut self, id: ThreadId, wait: Wait, step: &'p Step, now: Time) {
+    pub fn block_on(&mut self, id: ThreadId, wait: Wait, step: &'p CompiledStep, now: Time) {
         self[id].state = State::Blocked(Blocked { wait, step, since: now });
     }
 

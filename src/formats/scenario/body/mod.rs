@@ -16,7 +16,9 @@ use crate::error::unknown;
 use crate::io::{SourceSpan, SourceSpans};
 use crate::model::{Model, Space};
 use crate::trace::Parts;
-use crate::workload::body::{Base, Body, Code, Expr, LANE, Member, Operand, Operation, Role, Row, Step};
+use crate::workload::body::{
+    Base, Body, Code, CompiledStep, Expr, LANE, Member, Operand, Operation, Role, Row,
+};
 use crate::workload::domain::Domain;
 use crate::workload::expr::Subscript;
 use crate::workload::program::Tensor;
@@ -76,7 +78,7 @@ struct Compiler<'a> {
     names: Names,
     body: Body,
     /// The role being compiled: its code so far, and its cores.
-    code: Code<Step>,
+    code: Code<CompiledStep>,
     parts: Parts,
 }
 
@@ -225,7 +227,7 @@ impl Compiler<'_> {
             _ if verb == "matmul" => self.matmul(step, place)?,
             _ => self.synchronise(step, verb, place)?,
         };
-        self.code.act(Step { operation, label, place });
+        self.code.act(CompiledStep { operation, label, place });
         Ok(())
     }
 

@@ -10,7 +10,9 @@ use crate::formats::scenario::verbs::required;
 use crate::io::SourceSpan;
 use crate::model::Space;
 use crate::workload::ProgramError;
-use crate::workload::body::{Arrive, BarrierOp, Expr, Member, Operation, Phase, Pipe, STORE_GROUPS, Step};
+use crate::workload::body::{
+    Arrive, BarrierOp, CompiledStep, Expr, Member, Operation, Phase, Pipe, STORE_GROUPS,
+};
 
 impl Compiler<'_> {
     pub(super) fn synchronise(&mut self, step: &BodyStep, verb: &str, place: SourceSpan) -> Compiled {
@@ -153,7 +155,7 @@ impl Compiler<'_> {
             branches.then(|| self.names.lower(&syntax::Tree::Name(PASSED), Dimension::Number, place));
         self.names.leave(mark);
         let operation = Operation::Barrier(barrier, BarrierOp::Wait { phase, timeout, passed });
-        self.code.act(Step { operation, label: "wait".to_owned(), place });
+        self.code.act(CompiledStep { operation, label: "wait".to_owned(), place });
         condition.map_or(Ok(()), |condition| self.branch(step, condition?, place))
     }
 }

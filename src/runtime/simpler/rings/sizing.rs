@@ -12,7 +12,7 @@ use super::ring::{INLINE_EDGES, POOL_RECLAIM_STEP};
 use crate::error::{Error, Result};
 use crate::model::{Capacity, Model, RuntimeKind};
 use crate::trace::{RINGS, TaskKind};
-use crate::workload::graph::{self, Step};
+use crate::workload::graph::{self, Visit};
 use crate::workload::{Op, Program, TaskId};
 
 /// Heap blocks are whole multiples of this.
@@ -196,7 +196,7 @@ impl Round {
         }
     }
 
-    fn step(&mut self, program: &Program, step: &Step, sizes: &mut Sizes) {
+    fn step(&mut self, program: &Program, step: &Visit, sizes: &mut Sizes) {
         match step.op {
             Op::Open(scope) => self.scopes.push(program.scopes[scope as usize].manual),
             Op::Close => self.close_scope(),
@@ -213,7 +213,7 @@ impl Round {
         }
     }
 
-    fn submit(&mut self, step: &Step, sizes: &mut Sizes) {
+    fn submit(&mut self, step: &Visit, sizes: &mut Sizes) {
         let (submit, depth) = (step.submit, self.scopes.len() - 1);
         // The host has one ring, and its edges take nothing from any pool.
         let (index, pooled_deps) = match self.kind {
