@@ -105,6 +105,10 @@ fn check_program(prepared: &Prepared) -> Result<Check> {
     };
     let (hazards, outcome) = rayon::join(|| analysis::hazards(program, &|| control.check()), simulate);
     let (mut hazards, outcome) = (hazards?, outcome?);
+    if hazards.accesses > 0 {
+        // The search knows nothing of the order that a stream gives.
+        prepared.model.require_simpler("checking regions")?;
+    }
     if let Some(causes) = &outcome.causes {
         hazards.diagnostics.extend(analysis::races_between_ranks(program, causes, &|| control.check())?);
     }

@@ -71,6 +71,7 @@ impl<'p> Device<'p> {
     ///
     /// What an event has set off is finished before the next event is taken. At equal times the sources of
     /// events go in this order: the kernels, the flows, and the fabric's timers.
+    #[inline]
     pub fn advance(&mut self, env: &mut Env<'p>) -> Result<Option<Reply>, ProgramError> {
         let (Device { kernels, posts, uncore }, now) = (self, env.clock.now);
         loop {

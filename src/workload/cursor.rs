@@ -57,6 +57,7 @@ impl<'p> Cursor<'p> {
     }
 
     /// The next call, or none at the end of the round.
+    #[inline]
     pub fn next(&mut self) -> Result<Option<Op<'p>>, ProgramError> {
         match &mut self.source {
             Source::Script(interpreter) => interpreter.next(&mut self.submit),

@@ -78,6 +78,7 @@ impl Expr {
     }
 
     /// Whether the value is not zero.
+    #[inline]
     pub fn holds(&self, variables: &[i64]) -> Result<bool, ProgramError> {
         match self.node {
             Node::Equals(slot, value) => Ok(variables[slot as usize] == value),
@@ -86,6 +87,7 @@ impl Expr {
     }
 
     /// The value as an index into an array. An expression with no value gives -1, which no array has.
+    #[inline(always)]
     pub fn index(&self, variables: &[i64]) -> i64 {
         self.node.value(variables).unwrap_or(-1)
     }
@@ -100,6 +102,7 @@ impl Expr {
     }
 
     /// The value of an expression that was compiled as a time.
+    #[inline]
     pub fn time(&self, variables: &[i64]) -> Result<Time, ProgramError> {
         match self.value(variables)? {
             ps @ 0.. => Ok(Time(ps as u64)),
@@ -283,6 +286,7 @@ fn reduce(operator: Operator, operand: Node) -> (Operator, Node) {
     (operator, Node::Constant(b))
 }
 
+#[inline(always)]
 fn apply(operator: Operator, a: i64, b: i64) -> Option<i64> {
     let shift = || u32::try_from(b).ok().filter(|&bits| bits < 64);
     match operator {

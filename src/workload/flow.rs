@@ -158,7 +158,7 @@ impl Walker {
     }
 
     /// Runs up to the next action, and returns none at the end of the code.
-    #[inline]
+    #[inline(always)]
     pub fn next<'c, A>(&mut self, code: &'c Code<A>) -> Result<Option<&'c A>, ProgramError> {
         let mut next = self.next;
         while let Some(instruction) = code.instructions.get(next) {

@@ -58,6 +58,7 @@ impl<'p> Interpreter<'p> {
     }
 
     /// The next call, or none at the end of the round. A task or an access is written to `submit`.
+    #[inline]
     pub fn next(&mut self, submit: &mut Submit) -> Result<Option<Op<'p>>, ProgramError> {
         let Some(action) = self.walker.next(&self.script.code)? else { return Ok(None) };
         Ok(Some(match action {
@@ -155,6 +156,7 @@ impl<'p> Interpreter<'p> {
         Ok(())
     }
 
+    #[inline]
     fn take_args(&self, regions: &[Region], submit: &mut Submit) -> Result<(), ProgramError> {
         submit.args.clear();
         (submit.mapped, submit.recorded, submit.has_outlived) = (0, 0, false);

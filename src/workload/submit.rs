@@ -83,6 +83,7 @@ pub(crate) struct TaskCounter {
 
 impl TaskCounter {
     /// The id of the next task, which is submitted inside `depth` scopes besides the program's own.
+    #[inline]
     pub fn next_id(&mut self, depth: usize, place: SourceSpan) -> Result<TaskId, ProgramError> {
         let ring = depth.min(RINGS - 1);
         if self.next_local[ring] == MAX_TASKS {
@@ -204,6 +205,7 @@ impl Deps {
         self.0.clear();
     }
 
+    #[inline(always)]
     pub fn add(&mut self, dep: Dep) {
         let mut at = self.0.len();
         if at < Self::SHORT {

@@ -40,6 +40,7 @@ impl<T: Copy> Table<T> {
     }
 
     /// The cell that the indices name. It is none if one of them lies outside the array or has no value.
+    #[inline(always)]
     fn cell(&self, indices: &[Expr], variables: &[i64]) -> Option<usize> {
         let mut cell = 0;
         for axis in 0..MAX_INDICES {
@@ -122,6 +123,7 @@ impl<T: Copy> Tables<T> {
     }
 
     /// Stores a copy of `value`, and returns that copy.
+    #[inline(always)]
     pub fn set(&mut self, variable: &Variable, variables: &[i64], value: &T) -> Result<&mut T, ProgramError> {
         let table = self.0.get(variable.name as usize).and_then(Option::as_ref);
         let Some(cell) = table.and_then(|table| table.cell(&variable.indices, variables)) else {

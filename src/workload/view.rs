@@ -116,6 +116,7 @@ impl View {
     }
 
     /// Narrows the view, whose name is for messages. Indices count from its own corner.
+    #[inline]
     pub fn slice<'n>(
         &mut self,
         name: impl Fn() -> &'n str,
@@ -152,10 +153,12 @@ impl View {
         &self.axes[..usize::from(self.count)]
     }
 
+    #[inline]
     pub fn elements(&self) -> u64 {
         self.axes().iter().map(|axis| u64::from(axis.end - axis.start)).product()
     }
 
+    #[inline]
     pub fn bytes(&self) -> u64 {
         self.elements() * self.dtype.bytes()
     }

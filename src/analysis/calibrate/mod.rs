@@ -35,6 +35,7 @@ pub(crate) struct Calibration {
 }
 
 pub(crate) fn calibrate(traces: &[Trace], base: &Model, runner: &Runner) -> Result<Calibration> {
+    base.require_simpler("calibration")?;
     if let Some(trace) = traces.iter().find(|trace| trace.has_several_rounds()) {
         let cause = "it has several rounds, whose pauses would be taken for costs; record a run of one round";
         return Err(Error::new(&trace.name, cause));

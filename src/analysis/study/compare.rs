@@ -83,7 +83,7 @@ impl Criteria {
             change,
             verdict: change.verdict(self.threshold),
             components,
-            kernel_growth: if before.kernel_time == Time::ZERO {
+            kernel_growth: if before.kernel_time == Time::ZERO || after.kernel_time == Time::ZERO {
                 1.0
             } else {
                 after.kernel_time.share_of(before.kernel_time)

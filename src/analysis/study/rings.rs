@@ -75,6 +75,7 @@ pub(crate) fn size_rings(
     tolerance: f64,
 ) -> Result<Result<RingSizes, Vec<Diagnostic>>> {
     let prepared = experiment.prepare()?;
+    prepared.model.require_simpler("sizing rings")?;
     if prepared.model.chip.fixed_scheduler == Some(true) {
         let cause = "this chip schedules its blocks in hardware, so it has no rings to size";
         return Err(Error::new(prepared.model.name(), cause));

@@ -179,6 +179,9 @@ fn ideas(experiment: &Experiment, prepared: &Prepared) -> Result<Vec<Idea>> {
         ),
         halved("polling twice as fast", &[scheduler.pass, scheduler.poll]),
     ]);
+    if runtime.kind == RuntimeKind::Streams {
+        ideas = vec![halved("launches twice as fast", &[orchestrator.submit])];
+    }
     ideas.retain(|idea| {
         !idea.settings.is_empty()
             && experiment.with(&idea.settings).and_then(|experiment| experiment.prepare()).is_ok()

@@ -228,6 +228,7 @@ impl Recorder {
         }
     }
 
+    #[inline]
     pub fn level(&mut self, rank: u32, ring: usize, level: RingLevel, at: Time) {
         self.totals.add_ring_level(ring, level);
         if self.simpler.takes_detail

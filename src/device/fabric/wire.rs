@@ -219,6 +219,7 @@ impl Wire {
         }
     }
 
+    #[inline]
     fn sent(&mut self, key: MessageId, now: Time) -> (WireEvent, Owner) {
         let message = &self.messages[key].0;
         self.timers.push(now + message.latency, Timer::Landed(key));

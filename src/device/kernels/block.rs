@@ -137,6 +137,7 @@ impl<'p> Blocks<'p> {
         (block, is_last)
     }
 
+    #[inline]
     pub fn core(&mut self, core: CoreId) -> &mut Core {
         &mut self.running[core.block].cores[core.part]
     }

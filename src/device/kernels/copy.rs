@@ -161,6 +161,7 @@ impl<'p> Copies<'p> {
         self.start(id, job, issue.step, Guard::InOrder, cx);
     }
 
+    #[inline]
     fn start(
         &mut self,
         thread: ThreadId,
@@ -245,6 +246,7 @@ impl<'p> Copies<'p> {
         Ok(())
     }
 
+    #[inline]
     fn land(
         &mut self,
         id: CopyId,

@@ -101,6 +101,7 @@ impl<'p> Kernels<'p> {
     }
 
     /// The time of the next event, or [`Time::NEVER`].
+    #[inline]
     pub fn next_time(&mut self) -> Time {
         self.threads.next_time()
     }
@@ -116,6 +117,7 @@ impl<'p> Kernels<'p> {
     }
 
     /// Runs a thread that is ready, and returns whether there was one.
+    #[inline]
     pub fn run_ready_thread(&mut self, uncore: &mut Uncore, env: &mut Env<'p>) -> Result<bool, ProgramError> {
         let Some(thread) = self.threads.pop_ready() else { return Ok(false) };
         self.run(thread, uncore, env)?;
@@ -123,6 +125,7 @@ impl<'p> Kernels<'p> {
     }
 
     /// Takes an event that is due, and returns whether there was one.
+    #[inline]
     pub fn run_due_event(&mut self, uncore: &mut Uncore, env: &mut Env<'p>) -> Result<bool, ProgramError> {
         let Some(event) = self.threads.pop_event(env.clock.now) else { return Ok(false) };
         match event {
@@ -135,6 +138,7 @@ impl<'p> Kernels<'p> {
     }
 
     /// Goes on with a copy whose flow or whose time has ended.
+    #[inline]
     pub fn advance_copy(
         &mut self,
         copy: CopyId,

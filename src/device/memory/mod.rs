@@ -55,6 +55,7 @@ impl Memory {
     }
 
     /// L2 serves a load whose region it holds, and a store for which it has room. HBM serves the rest.
+    #[inline]
     pub fn serve(
         &mut self,
         access: Access,

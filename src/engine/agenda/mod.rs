@@ -64,7 +64,7 @@ impl Agenda {
         self.few[source] = at;
         if source == self.first.1 {
             self.scan();
-        } else if (at, source) < self.first {
+        } else if at < self.first.0 || at == self.first.0 && source < self.first.1 {
             self.first = (at, source);
         }
     }

@@ -25,6 +25,7 @@ impl<T> Default for EventQueue<T> {
 }
 
 impl<T> EventQueue<T> {
+    #[inline]
     pub fn push(&mut self, at: Time, event: T) {
         self.added += 1;
         let entry = Entry { at, serial: self.added, event };
@@ -36,6 +37,7 @@ impl<T> EventQueue<T> {
     }
 
     /// The first event, with its time.
+    #[inline(always)]
     pub fn peek(&self) -> Option<(Time, &T)> {
         self.in_order.front().max(self.others.peek()).map(|entry| (entry.at, &entry.event))
     }
@@ -46,6 +48,7 @@ impl<T> EventQueue<T> {
     }
 
     /// Takes the first event, if it is due by `now`.
+    #[inline]
     pub fn pop(&mut self, now: Time) -> Option<T> {
         let entry = if self.in_order.front() > self.others.peek() {
             self.in_order.pop_front_if(|entry| entry.at <= now)

@@ -32,6 +32,7 @@ impl Tournament {
     }
 
     /// Replaces a source's time. Returns the earliest time of all, and its source.
+    #[inline]
     pub fn set(&mut self, source: usize, at: Time) -> (Time, usize) {
         let (before, was_in_tree) = self.sources[source];
         if at != before {

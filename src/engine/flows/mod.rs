@@ -144,6 +144,7 @@ impl<T> Flows<T> {
     }
 
     /// Starts a flow. `now` never goes back, and never passes [`Flows::next_end`].
+    #[inline]
     pub fn start(&mut self, now: Time, route: Route, bytes: u64, tag: T) {
         self.reach(now);
         self.started += 1;
@@ -207,6 +208,7 @@ impl<T> Flows<T> {
     }
 
     /// Gives new rates to the changed routes, and to those that share with them.
+    #[inline]
     fn settle(&mut self) {
         self.pass += 1;
         for position in 0..self.changed.len() {
@@ -329,6 +331,7 @@ impl<T> Flows<T> {
         self.set_rate(index, rate);
     }
 
+    #[inline]
     fn set_rate(&mut self, index: u32, rate: u64) {
         let (class, rate) = (&mut self.classes[index as usize], rate.max(1));
         if !std::mem::take(&mut class.changed) && class.rate == rate {

@@ -14,6 +14,7 @@ impl Contention {
     }
 
     /// Returns what the other threads add to a finish that would take `thread` `cost` on its own.
+    #[inline]
     pub fn handle_finish(&mut self, thread: usize, cost: Time, env: &mut Env) -> Time {
         let each = env.model.scheduler.contention;
         if each.mean == Time::ZERO {

@@ -66,6 +66,7 @@ impl<'a> SimplerRuntime<'a> {
     }
 
     /// Puts a thread to sleep whose next poll is due `at`, and returns when it wakes.
+    #[inline]
     fn fall_asleep(&mut self, thread: usize, at: Time, env: &Env) -> Time {
         let shared = &self.rank.shared;
         let sleeper = &self.rank.scheduler.threads[thread];
@@ -74,6 +75,7 @@ impl<'a> SimplerRuntime<'a> {
     }
 
     /// Sets the alarms of the sleeping threads whose cores another actor has changed.
+    #[inline(always)]
     fn renew_invalidated_alarms(&mut self, env: &mut Env) {
         while let Some(thread) = self.rank.shared.cores.pop_invalidated() {
             if self.sleeps[thread].is_asleep() {
@@ -87,6 +89,7 @@ impl<'a> SimplerRuntime<'a> {
     }
 
     /// Wakes the sleeping threads to which a change in the queues has given work.
+    #[inline(always)]
     fn wake_for_new_work(&mut self, env: &mut Env) {
         let shared = &self.rank.shared;
         let version = shared.queues.version();

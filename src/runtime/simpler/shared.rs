@@ -30,6 +30,7 @@ pub(super) struct Shared {
 impl Shared {
     /// Queues a task whose producers are done, and returns what that costs beyond the edge.
     /// The orchestrator has no `thread`.
+    #[inline]
     pub fn make_ready(&mut self, id: TaskId, thread: Option<usize>, env: &mut Env) -> Time {
         env.recorder.ready(self.rank, id, env.clock.now);
         let task = &mut self.tasks[id];
@@ -62,6 +63,7 @@ impl Shared {
         self.queues.early.open_gates(id, &mut self.tasks, &mut self.cores, env)
     }
 
+    #[inline]
     pub fn mark_completed(&mut self, id: TaskId, env: &mut Env) {
         self.tasks.complete(id);
         env.recorder.completed(self.rank, id, env.clock.now);

@@ -102,6 +102,7 @@ impl Sleep {
 
     /// Has a thread that [skips the queues](Sleep::skips_queues) wake no later than its next look at
     /// them. Returns when it wakes.
+    #[inline]
     pub fn wake_for_queues(&mut self, cores: &OwnedCores, env: &Env) -> Time {
         let period = self.period(&cores.polled);
         if let Some(first_look) = self.first_skipped_look.take()
@@ -122,6 +123,7 @@ impl Sleep {
     }
 
     /// Finds the first step that will find something, and returns its time.
+    #[inline]
     fn set_alarm(&mut self, cores: &OwnedCores, has_work: impl FnOnce() -> bool) -> Time {
         let Position { pass, at } = self.skipped_from;
         let (turn, at) = self.rest_of_pass(pass.turn, at, cores);
@@ -148,6 +150,7 @@ impl Sleep {
     }
 
     /// The first poll that finds an event, in idle passes of which the first starts at `start`.
+    #[inline]
     fn first_fruitful_poll(&self, mut start: Time, cores: &OwnedCores) -> Position {
         let events = cores.polled.iter_from(0).map(|turn| cores.next_events[turn as usize]);
         let earliest = events.fold(Time::NEVER, Time::min);

@@ -151,6 +151,7 @@ impl TaskTable {
     }
 
     /// Adds a task with no edges, whose heap block ends at `heap_end`.
+    #[inline(always)]
     pub fn push(&mut self, submit: &Submit, durations: Durations, heap_end: u64) {
         let window = &mut self.windows[submit.id.ring()];
         if window.live as usize == window.slots.len() {
@@ -179,6 +180,7 @@ impl TaskTable {
         self.unfinished += 1;
     }
 
+    #[inline]
     pub fn complete(&mut self, id: TaskId) {
         self.unfinished -= 1;
         let task = &mut self[id];
@@ -192,6 +194,7 @@ impl TaskTable {
     }
 
     /// A task, unless it is consumed. A consumed producer gives no edge.
+    #[inline(always)]
     pub fn unconsumed(&mut self, id: TaskId) -> Option<&mut Task> {
         let window = &mut self.windows[id.ring()];
         let slot = window.slot(id.local());

@@ -59,6 +59,7 @@ impl TensorMap {
     }
 
     /// Completes a task's list of edges. If `inferred` is set, it adds those that the task's tensors imply.
+    #[inline]
     pub fn add_producers(&mut self, submit: &mut Submit, inferred: bool) {
         if inferred && !submit.args.is_empty() {
             self.infer(submit);
@@ -87,6 +88,7 @@ impl TensorMap {
     }
 
     /// Records the regions that a task writes.
+    #[inline]
     pub fn record(&mut self, submit: &Submit, inferred: bool) {
         if inferred && submit.recorded > 0 {
             self.insert(submit);

@@ -54,6 +54,7 @@ impl Rounds {
         (u64::from(step) <= self.steps).then_some(if step == 0 { 0 } else { self.fan_out })
     }
 
+    #[inline]
     pub fn step(&self, lane: u32, step: u32, sends: &mut Vec<Send>) -> u64 {
         let work = self.piece * u64::from(self.fan_out);
         if u64::from(step) == self.steps {

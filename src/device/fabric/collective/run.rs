@@ -118,6 +118,7 @@ impl Run {
         }
     }
 
+    #[inline]
     fn take_step(&mut self, index: u32, inputs: u32, wire: &mut Wire, port: &mut Port) {
         let lane = &mut self.lanes[index as usize];
         self.sends.clear();

@@ -175,6 +175,7 @@ impl<'p> Threads<'p> {
     }
 
     /// Idles a role that has finished, or a pipe that has nothing left to do.
+    #[inline]
     pub fn rest(&mut self, id: ThreadId) {
         let thread = &mut self.threads[id];
         let core = thread.core;

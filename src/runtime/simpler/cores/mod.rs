@@ -66,11 +66,13 @@ impl Cores {
     }
 
     /// Gives a block to a core that is idle or open.
+    #[inline]
     pub fn post(&mut self, core: u32, slot: Slot, tasks: &TaskTable, env: &mut Env) {
         self.change(core, |core| core.post(slot, tasks, env));
     }
 
     /// Polls a core, and returns the tasks of the blocks that it saw end.
+    #[inline]
     pub fn read(&mut self, core: u32, env: &mut Env) -> [Option<TaskId>; 2] {
         self.change(core, |core| core.read(env))
     }
@@ -116,6 +118,7 @@ impl Cores {
     }
 
     /// Returns what cold caches add to the handling of a finish on this core.
+    #[inline]
     pub fn pay_for_cold_finish(&mut self, core: u32, env: &mut Env) -> Time {
         let core = &mut self.cores[core as usize];
         let mut cost = Time::ZERO;

@@ -38,6 +38,7 @@ impl OwnedCores {
     }
 
     /// Brings the summary in line with a core's slots. Every change to a core ends here.
+    #[inline(always)]
     pub fn refresh(&mut self, core: &Core) {
         self.next_events[core.turn as usize] = core.next_event();
         self.polled.set(core.turn, core.is_busy());

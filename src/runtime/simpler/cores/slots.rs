@@ -109,6 +109,7 @@ impl Core {
     }
 
     /// Puts a block in the running slot if the core is idle, and otherwise in the pending one.
+    #[inline]
     pub fn post(&mut self, slot: Slot, tasks: &TaskTable, env: &mut Env) {
         match &self.running {
             None => self.running = Some(self.schedule(slot, self.last_end, tasks, env)),
@@ -146,6 +147,7 @@ impl Core {
 
     /// Works out a block's start and end on a core that is busy until `free_at`. The block is left as it
     /// is if that is done already, or must wait for its doorbell or for the end of a body.
+    #[inline(always)]
     fn schedule(&mut self, mut slot: Slot, free_at: Time, tasks: &TaskTable, env: &mut Env) -> Slot {
         if slot.start != Time::NEVER || slot.is_gated() || free_at == Time::NEVER {
             return slot;
@@ -178,6 +180,7 @@ impl Core {
     }
 
     /// Reads `COND`, and returns the tasks of the blocks that have ended, in order.
+    #[inline(always)]
     pub fn read(&mut self, env: &mut Env) -> [Option<TaskId>; 2] {
         let first = self.take_ended(env);
         let second = first.and_then(|_| self.take_ended(env));
@@ -210,6 +213,7 @@ impl Core {
         }
     }
 
+    #[inline(always)]
     fn record(&self, slot: &Slot, finish: Option<Time>, env: &mut Env) {
         let execution = BlockExecution {
             block: slot.block,

@@ -67,6 +67,7 @@ impl<'a> Orchestrator<'a> {
     }
 
     /// Takes steps until one of them ends later than now, and returns when to go on.
+    #[inline]
     pub fn run(
         &mut self,
         shared: &mut Shared,
@@ -158,6 +159,7 @@ impl<'a> Orchestrator<'a> {
         }
     }
 
+    #[inline]
     fn admit(
         &mut self,
         shared: &mut Shared,
@@ -303,6 +305,7 @@ impl<'a> Orchestrator<'a> {
         })
     }
 
+    #[inline(always)]
     fn end_stall(&mut self, shared: &mut Shared, env: &mut Env) {
         if let Some(stall) = shared.orchestrator_wait.stall {
             shared.orchestrator_wait.stall = None;

@@ -45,6 +45,7 @@ impl Scopes {
         self.open.len()
     }
 
+    #[inline]
     pub fn innermost(&self) -> &OpenScope {
         self.open.last().expect("a running program has a scope")
     }
@@ -71,6 +72,7 @@ impl Scopes {
     }
 
     /// Gives the innermost scope a task, whose heap block has `bytes`.
+    #[inline]
     pub fn add_task(&mut self, task: TaskId, bytes: u64) {
         self.tasks.push(task);
         let taken = &mut self.innermost_mut().taken;

@@ -206,6 +206,7 @@ impl Context {
     }
 
     /// Returns all that the calls since the last restart took.
+    #[inline(always)]
     pub(crate) fn pay(&self, meter: &mut Meter, costs: &PolicyCosts) -> Time {
         if self.owed == [0; 3] {
             return self.spent;

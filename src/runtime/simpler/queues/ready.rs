@@ -41,6 +41,7 @@ impl ReadyQueues {
     }
 
     /// Hands the policy a task, and returns what the policy spent. The orchestrator has no `thread`.
+    #[inline(always)]
     pub fn push(&mut self, task: &Task, thread: Option<usize>, env: &mut Env) -> Time {
         self.lengths.add(task.queue());
         let caller = self.caller(thread);
@@ -51,6 +52,7 @@ impl ReadyQueues {
     }
 
     /// Asks the policy for a task. The run fails if it gives one that the request does not accept.
+    #[inline(always)]
     pub fn pop(
         &mut self,
         request: &Request,
@@ -74,6 +76,7 @@ impl ReadyQueues {
     }
 
     /// Asks the policy for an index into `free`. The run fails if it gives one outside the list.
+    #[inline]
     pub fn place(
         &mut self,
         task: &Ready,

@@ -29,6 +29,7 @@ impl Rings {
     }
 
     /// Frees the consumed tasks at a ring's old end.
+    #[inline]
     pub fn reclaim(
         &mut self,
         ring: usize,
@@ -57,6 +58,7 @@ impl Rings {
     }
 
     /// Each ring's watermark, if any has been published since the last call.
+    #[inline]
     pub fn take_new_watermarks(&mut self) -> Option<[u32; RINGS]> {
         std::mem::take(&mut self.has_published).then(|| self.rings.each_ref().map(Ring::watermark))
     }
@@ -72,6 +74,7 @@ impl Rings {
         }
     }
 
+    #[inline]
     pub fn record_level(&self, ring: usize, env: &mut Env) {
         env.recorder.level(self.rank, ring, self.rings[ring].level(), env.clock.now);
     }

@@ -58,6 +58,7 @@ impl Batch {
 
     /// Pops as many tasks as the thread has room for, and posts their blocks. Returns the cost, or
     /// none if no task was popped.
+    #[inline]
     pub fn dispatch(&mut self, stage: DispatchStage, shared: &mut Shared, env: &mut Env) -> Option<Time> {
         self.begin(stage.early, env);
         self.pop(stage, shared, env);
@@ -183,6 +184,7 @@ impl Batch {
     }
 
     /// Claims free cores for the blocks of a popped task. Returns whether it ran out of them first.
+    #[inline]
     fn claim_blocks(&mut self, popped: usize, shared: &mut Shared, env: &mut Env) -> bool {
         let entry = &self.popped[popped];
         let task = &mut shared.tasks[entry.id];
@@ -207,6 +209,7 @@ impl Batch {
 
     /// Posts the claimed blocks after `delay`, and returns the whole cost. The cores see the blocks
     /// `together` when the batch is paid for, or else task by task with a barrier between.
+    #[inline]
     fn publish(&mut self, delay: Time, together: bool, shared: &mut Shared, env: &mut Env) -> Time {
         let costs = &env.model.scheduler;
         let mut cost = delay + self.context.pay(&mut env.meter, &env.model.policy);
@@ -228,6 +231,7 @@ impl Batch {
 
     /// Does what follows once the batch is paid for, and returns the cost. The tasks that found no
     /// room go back, and those that are now wholly under way tell their consumers.
+    #[inline]
     pub fn follow_up(&mut self, shared: &mut Shared, env: &mut Env) -> Time {
         let mut cost = Time::ZERO;
         for index in 0..self.left_over.len() {

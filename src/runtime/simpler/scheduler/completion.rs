@@ -41,6 +41,7 @@ impl Completions {
     }
 
     /// Handles the blocks that a poll of `core` saw end. Returns the cost, with that of the poll.
+    #[inline]
     pub fn handle_finishes(
         &mut self,
         core: u32,
@@ -82,6 +83,7 @@ impl Completions {
     }
 
     /// Completes the next task. Returns the cost of that and of reaching its first consumer.
+    #[inline]
     pub fn complete_next(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
         let id = self.next.expect("a thread that completes has a task");
         self.next = self.after_next.take();
@@ -96,6 +98,7 @@ impl Completions {
     }
 
     /// Tells the newest consumer that has not been told. Returns the cost of that and of reaching the next.
+    #[inline]
     pub fn tell_next_consumer(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
         let mut cost = Time::ZERO;
         if let Some(consumer) = self.consumers.pop() {

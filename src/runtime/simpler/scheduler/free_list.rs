@@ -13,6 +13,7 @@ pub(super) struct FreeList {
 
 impl FreeList {
     /// Lists a thread's free cores of one shape. It stops at `limit` idle ones and as many open ones.
+    #[inline]
     pub fn list_cores(&mut self, thread: usize, shape: Shape, slots: Slots, limit: usize, cores: &Cores) {
         self.clear();
         let owned = cores.owned_by(thread);
@@ -42,6 +43,7 @@ impl FreeList {
         self.taken = 0;
     }
 
+    #[inline]
     pub fn remaining(&self) -> &[u32] {
         &self.all[self.taken..]
     }

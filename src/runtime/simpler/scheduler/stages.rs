@@ -45,6 +45,7 @@ pub(super) fn in_order(thread: usize, early: bool) -> Vec<DispatchStage> {
 
 impl DispatchStage {
     /// Whether the stage has a task to dispatch, and the runtime's rules let it run.
+    #[inline]
     pub fn may_run(&self, thread: usize, shared: &Shared) -> bool {
         let (lengths, cores) = (shared.queues.lengths(self.early), &shared.cores);
         if lengths.of(self.queue) == 0 {

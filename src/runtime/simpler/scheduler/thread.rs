@@ -97,15 +97,18 @@ impl SchedulerThread {
     }
 
     /// Whether its next step is a poll of a core, or the look at the queues that follows the last poll.
+    #[inline]
     pub fn is_polling(&self) -> bool {
         self.step == Step::Poll
     }
 
+    #[inline]
     pub(super) fn is_at_barrier(&self) -> bool {
         self.step == Step::AtBarrier
     }
 
     /// Takes one step, and returns its cost.
+    #[inline]
     pub(super) fn step(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
         match self.step {
             Step::Poll => self.poll(shared, env),
@@ -195,6 +198,7 @@ impl SchedulerThread {
     }
 
     /// Takes on one piece of deferred work, or goes on to dispatch if there is none.
+    #[inline]
     fn do_deferred_work(&mut self, shared: &mut Shared, env: &mut Env) -> Time {
         if !self.has_deferred_work(shared, env) {
             return self.dispatch(0, shared, env);
@@ -243,6 +247,7 @@ impl SchedulerThread {
     }
 
     /// Whether a queued task might fit this thread's cores, or a drain can end.
+    #[inline(always)]
     fn may_dispatch(&self, shared: &Shared) -> bool {
         let Shared { queues, cores, tasks, .. } = shared;
         if let Some(drain) = &queues.drain {
@@ -257,6 +262,7 @@ impl SchedulerThread {
     }
 
     /// Runs the first stage from `first` on that dispatches anything, or else ends the pass.
+    #[inline]
     fn dispatch(&mut self, first: u8, shared: &mut Shared, env: &mut Env) -> Time {
         if self.may_dispatch(shared) {
             if let Some(drain) = &mut shared.queues.drain {
@@ -350,6 +356,7 @@ impl SchedulerThread {
     }
 
     /// Whether the part of a pass that follows the polls might do anything. It may err towards yes.
+    #[inline]
     pub fn may_have_work(&self, shared: &Shared, env: &Env) -> bool {
         if !shared.holds[self.index].is_empty() {
             return true;
