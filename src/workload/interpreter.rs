@@ -86,6 +86,7 @@ impl<'p> Interpreter<'p> {
         }))
     }
 
+    #[inline(always)]
     fn fill(&mut self, step: &SubmitStep, submit: &mut Submit) -> Result<(), ProgramError> {
         self.walker.worked();
         let id = self.counter.next_id(self.scopes.len() - 1, step.place)?;

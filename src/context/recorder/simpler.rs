@@ -167,6 +167,7 @@ impl Recorder {
     }
 
     /// A block has left a core of this kind. The row's own `task` is filled in here.
+    #[inline(always)]
     pub fn row(&mut self, rank: u32, task: TaskId, kind: CoreKind, row: BlockExecution) {
         self.totals.add_block(kind, row.interval());
         let place = u64::from(rank) << 48 ^ u64::from(row.core) << 24 ^ u64::from(row.block);
@@ -188,6 +189,7 @@ impl Recorder {
     }
 
     /// A scheduler thread works for `cost`, on `count` rows or tasks.
+    #[inline(always)]
     pub fn work(&mut self, rank: u32, thread: usize, kind: PhaseKind, start: Time, cost: Time, count: u32) {
         if kind == PhaseKind::Other && std::mem::take(&mut self.simpler.is_uploading) {
             self.uploaded(start);

@@ -66,7 +66,7 @@ impl<'a> SimplerRuntime<'a> {
     }
 
     /// Puts a thread to sleep whose next poll is due `at`, and returns when it wakes.
-    #[inline]
+    #[inline(always)]
     fn fall_asleep(&mut self, thread: usize, at: Time, env: &Env) -> Time {
         let shared = &self.rank.shared;
         let sleeper = &self.rank.scheduler.threads[thread];

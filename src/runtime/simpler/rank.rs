@@ -93,6 +93,8 @@ impl<'a> Rank<'a> {
     }
 
     /// Takes the orchestrator's steps of this instant, and returns when its next one is due.
+    // Inlined, its set-up would be paid again at each step of a scheduler thread.
+    #[inline(never)]
     pub fn run_orchestrator(&mut self, env: &mut Env<'a>) -> Result<Time, ProgramError> {
         self.orchestrator.run(&mut self.shared, &mut *self.build, env)
     }

@@ -63,7 +63,7 @@ impl Shared {
         self.queues.early.open_gates(id, &mut self.tasks, &mut self.cores, env)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn mark_completed(&mut self, id: TaskId, env: &mut Env) {
         self.tasks.complete(id);
         env.recorder.completed(self.rank, id, env.clock.now);

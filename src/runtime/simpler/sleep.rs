@@ -69,6 +69,7 @@ impl Sleep {
     }
 
     /// Puts a thread to sleep whose next step is the poll `pass` at `at`. Returns when it wakes.
+    #[inline(always)]
     pub fn begin(
         &mut self,
         pass: Pass,
@@ -123,7 +124,7 @@ impl Sleep {
     }
 
     /// Finds the first step that will find something, and returns its time.
-    #[inline]
+    #[inline(always)]
     fn set_alarm(&mut self, cores: &OwnedCores, has_work: impl FnOnce() -> bool) -> Time {
         let Position { pass, at } = self.skipped_from;
         let (turn, at) = self.rest_of_pass(pass.turn, at, cores);

@@ -89,6 +89,7 @@ impl Task {
     }
 
     /// Its entry for a queue. The task must have a block left.
+    #[inline(always)]
     pub fn entry(&self) -> Ready {
         let first_part = self.parts.0.trailing_zeros() as usize;
         Ready {

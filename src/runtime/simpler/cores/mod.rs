@@ -95,6 +95,7 @@ impl Cores {
         self.change(core, |core| core.pending = None);
     }
 
+    #[inline(always)]
     fn change<T>(&mut self, core: u32, change: impl FnOnce(&mut Core) -> T) -> T {
         let core = &mut self.cores[core as usize];
         let result = change(core);

@@ -94,6 +94,7 @@ impl<'a> Orchestrator<'a> {
     }
 
     /// Takes one step, and returns its cost or what blocks it. An error is a mistake in the program.
+    #[inline(always)]
     fn step(
         &mut self,
         shared: &mut Shared,

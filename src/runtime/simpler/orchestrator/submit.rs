@@ -34,6 +34,7 @@ impl Submitter {
     }
 
     /// Takes a slot and a heap block, and collects the producers.
+    #[inline(always)]
     pub fn admit(
         &mut self,
         submit: &mut Submit,
@@ -64,6 +65,7 @@ impl Submitter {
     }
 
     /// Records the written regions and stores the task. Returns the cost of the whole submit.
+    #[inline(always)]
     pub fn record(
         &mut self,
         submit: &Submit,
@@ -87,6 +89,7 @@ impl Submitter {
     }
 
     /// Puts the task in the graph, which ends the submit. Returns what queueing the task cost.
+    #[inline(always)]
     pub fn wire(
         &mut self,
         submit: &Submit,

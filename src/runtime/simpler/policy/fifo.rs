@@ -19,7 +19,8 @@ impl Fifo {
 
     /// Takes the oldest task of the request's queue, if the request accepts it.
     pub fn pop_front(&mut self, request: &Request) -> Option<Ready> {
-        self.0[request.queue()].pop_front_if(|task| request.accepts(task))
+        let queue = &mut self.0[request.queue()];
+        if request.accepts(queue.front()?) { queue.pop_front() } else { None }
     }
 
     pub fn remove(&mut self, queue: usize, task: TaskId) {

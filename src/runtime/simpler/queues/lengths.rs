@@ -6,7 +6,8 @@ use crate::trace::Shape;
 #[derive(Default)]
 pub(crate) struct QueueLengths {
     lengths: [u32; Request::QUEUES],
-    total: u32,
+    /// A bit for each queue that is not empty.
+    filled: u8,
     /// How often a task has come or gone.
     changes: u64,
 }
@@ -17,11 +18,16 @@ impl QueueLengths {
     }
 
     pub fn total(&self) -> u32 {
-        self.total
+        self.lengths.into_iter().sum()
+    }
+
+    /// A bit for each queue that is not empty.
+    pub fn filled(&self) -> u8 {
+        self.filled
     }
 
     pub fn is_empty(&self) -> bool {
-        self.total == 0
+        self.filled == 0
     }
 
     pub fn longest(&self) -> u32 {
@@ -30,7 +36,7 @@ impl QueueLengths {
 
     /// Whether a task of this shape waits, with or without `sync_start`.
     pub fn has(&self, shape: Shape) -> bool {
-        self.of(policy::queue(shape, false)) + self.of(policy::queue(shape, true)) > 0
+        self.filled & (1 << policy::queue(shape, false) | 1 << policy::queue(shape, true)) != 0
     }
 
     pub fn changes(&self) -> u64 {
@@ -39,13 +45,15 @@ impl QueueLengths {
 
     pub(super) fn add(&mut self, queue: usize) {
         self.lengths[queue] += 1;
-        self.total += 1;
+        self.filled |= 1 << queue;
         self.changes += 1;
     }
 
     pub(super) fn remove(&mut self, queue: usize) {
         self.lengths[queue] -= 1;
-        self.total -= 1;
+        if self.lengths[queue] == 0 {
+            self.filled &= !(1 << queue);
+        }
         self.changes += 1;
     }
 }

@@ -122,14 +122,14 @@ impl Batch {
             Shape::Mix => &MIX_PARTS,
         };
         let mut rooms = [0; MIX_PARTS.len()];
-        for (room, &parts) in rooms.iter_mut().zip(all_parts) {
-            *room = shared.cores.room(self.thread, parts, stage.slots) as usize;
+        for (index, &parts) in all_parts.iter().enumerate() {
+            rooms[index] = shared.cores.room(self.thread, parts, stage.slots) as usize;
         }
         while shared.queues.lengths(stage.early).of(stage.queue) > 0 {
             // Each task that has been popped counts for one block.
             let mut request = Request::new(stage.queue, stage.slots == Slots::Pending);
-            for (&room, &parts) in rooms.iter().zip(all_parts) {
-                if room > self.popped.len() {
+            for (index, &parts) in all_parts.iter().enumerate() {
+                if rooms[index] > self.popped.len() {
                     request.allow(parts);
                 }
             }
@@ -173,6 +173,7 @@ impl Batch {
         cost
     }
 
+    #[inline(always)]
     fn list_free(&mut self, parts: Parts, slots: Slots, limit: usize, shared: &Shared) {
         match parts.shape() {
             Shape::Mix => {
@@ -184,7 +185,7 @@ impl Batch {
     }
 
     /// Claims free cores for the blocks of a popped task. Returns whether it ran out of them first.
-    #[inline]
+    #[inline(always)]
     fn claim_blocks(&mut self, popped: usize, shared: &mut Shared, env: &mut Env) -> bool {
         let entry = &self.popped[popped];
         let task = &mut shared.tasks[entry.id];
@@ -209,7 +210,7 @@ impl Batch {
 
     /// Posts the claimed blocks after `delay`, and returns the whole cost. The cores see the blocks
     /// `together` when the batch is paid for, or else task by task with a barrier between.
-    #[inline]
+    #[inline(always)]
     fn publish(&mut self, delay: Time, together: bool, shared: &mut Shared, env: &mut Env) -> Time {
         let costs = &env.model.scheduler;
         let mut cost = delay + self.context.pay(&mut env.meter, &env.model.policy);

@@ -68,6 +68,7 @@ impl Completions {
     }
 
     /// Counts one finish of a task. After the last, the task goes to whoever will complete it.
+    #[inline(always)]
     fn count_finish(&mut self, id: TaskId, shared: &mut Shared, env: &mut Env) {
         let task = &mut shared.tasks[id];
         task.finishes_left -= 1;

@@ -18,10 +18,10 @@ impl FreeList {
         self.clear();
         let owned = cores.owned_by(thread);
         if slots != Slots::Pending {
-            self.all.extend(owned.idle[shape as usize].iter_from(0).take(limit));
+            owned.idle[shape as usize].iter_from(0).take(limit).for_each(|core| self.all.push(core));
         }
         if slots != Slots::Idle {
-            self.all.extend(owned.open[shape as usize].iter_from(0).take(limit));
+            owned.open[shape as usize].iter_from(0).take(limit).for_each(|core| self.all.push(core));
         }
     }
 

@@ -9,6 +9,7 @@ use crate::context::Env;
 use crate::engine::Time;
 use crate::runtime::simpler::build::GraphBuild;
 use crate::runtime::simpler::cores::Slots;
+use crate::runtime::simpler::policy::Request;
 use crate::runtime::simpler::queues::Drain;
 use crate::runtime::simpler::shared::Shared;
 use crate::trace::{PhaseKind, Shape};
@@ -75,6 +76,8 @@ pub(crate) struct SchedulerThread {
     completions: Completions,
     /// The stages for the ready queues, and then as many for early dispatch.
     stages: Vec<DispatchStage>,
+    /// For each queue, a bit for each of `stages` that serves it or its early twin.
+    stages_of_queue: [u32; Request::QUEUES],
     batch: Batch,
 }
 
@@ -82,6 +85,11 @@ impl SchedulerThread {
     pub fn new(index: usize, shared: &Shared) -> SchedulerThread {
         let layout = &shared.cores.layout;
         let is_resolver = index == usize::from(layout.schedulers);
+        let stages = [stages::in_order(index, false), stages::in_order(index, true)].concat();
+        let mut stages_of_queue = [0; Request::QUEUES];
+        for (number, stage) in stages.iter().enumerate() {
+            stages_of_queue[stage.queue] |= 1 << number;
+        }
         SchedulerThread {
             index,
             is_resolver,
@@ -91,7 +99,8 @@ impl SchedulerThread {
             pass: Pass::default(),
             fruitless_version: None,
             completions: Completions::new(index),
-            stages: [stages::in_order(index, false), stages::in_order(index, true)].concat(),
+            stages,
+            stages_of_queue,
             batch: Batch::new(index, shared),
         }
     }
@@ -286,14 +295,25 @@ impl SchedulerThread {
     fn run_stages(&mut self, first: usize, shared: &mut Shared, env: &mut Env) -> Option<Time> {
         let first_early = self.stages.len() / 2;
         // Early dispatch waits until every ready queue is empty.
-        let stages = if !shared.queues.ready.lengths.is_empty() {
+        let is_early = shared.queues.ready.lengths.is_empty();
+        let allowed = if !is_early {
             first..first_early
         } else if env.model.runtime.early_when_idle && first < first_early && self.pass.has_progressed {
             return None;
         } else {
             first.max(first_early)..self.stages.len()
         };
-        for number in stages {
+        // Most queues are empty, so only the stages of the others are looked at.
+        let mut queues = shared.queues.lengths(is_early).filled();
+        let mut numbers = 0;
+        while queues != 0 {
+            numbers |= self.stages_of_queue[queues.trailing_zeros() as usize];
+            queues &= queues - 1;
+        }
+        numbers &= u32::MAX.unbounded_shl(allowed.start as u32) & !(u32::MAX << allowed.end);
+        while numbers != 0 {
+            let number = numbers.trailing_zeros() as usize;
+            numbers &= numbers - 1;
             let stage = self.stages[number];
             if stage.may_run(self.index, shared)
                 && let Some(cost) = self.batch.dispatch(stage, shared, env)
@@ -356,7 +376,7 @@ impl SchedulerThread {
     }
 
     /// Whether the part of a pass that follows the polls might do anything. It may err towards yes.
-    #[inline]
+    #[inline(always)]
     pub fn may_have_work(&self, shared: &Shared, env: &Env) -> bool {
         if !shared.holds[self.index].is_empty() {
             return true;
