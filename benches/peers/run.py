@@ -66,7 +66,8 @@ class Bench:
         return 10_000 if self.quick else 1_000_000
 
     def tickmesh(self, words: str, *paths: Path) -> Command:
-        return [self.binary, *words.split(), *paths, "--json"]
+        # A short run would otherwise be repeated for its range, and flatter the ratio to a long one.
+        return [self.binary, *words.split(), *paths, "--runs", "1", "--json"]
 
     def dag(self, model: str, tasks: int, more: str = "") -> Command:
         return self.tickmesh(

@@ -31,7 +31,8 @@ pub struct RunOptions {
     pub setup: Setup,
     /// Adds the model's noise, drawn from this seed. By default there is no noise.
     pub seed: Option<u64>,
-    /// Runs this many seeds, and reports medians and the median run. The default is one run.
+    /// Runs this many seeds, and reports medians and the median run. The default is one run, and
+    /// further ones for its range; `Some(1)` is that run alone.
     pub runs: Option<u64>,
     /// Keeps the run's [`Trace`], whose memory grows with the run. An output file implies this.
     pub trace: bool,
@@ -207,7 +208,7 @@ impl RunOptions {
     fn further_runs(&self, runs: &Runs) -> Option<u32> {
         // `compare` can judge a trace file only with its scatter, so such a file gets one at any size.
         let writes_trace = self.outputs.iter().any(|path| trace::Trace::is_file_name(path));
-        let is_wanted = writes_trace || runs.count == 1 && !self.brief;
+        let is_wanted = writes_trace || self.runs.is_none() && !self.brief;
         if !is_wanted || runs.typical.failed() {
             return None;
         }

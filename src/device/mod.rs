@@ -131,7 +131,7 @@ impl<'p> Device<'p> {
             tally.links = self.uncore.fabric.usage(&self.uncore.flows);
         }
         let tensors = self.kernels.dump(env)?;
-        let steps = self.kernels.steps() + self.uncore.flows.started();
+        let steps = self.kernels.steps() + self.uncore.flows.steps();
         Ok(Remains { causes, tensors, steps })
     }
 }

@@ -78,7 +78,7 @@ impl RunFacts<'_> {
             ));
         } else if self.ranges().is_none() {
             notes.push(
-                "this is one schedule, and another can differ by several percent; `--runs 10` gives the range of a run this long"
+                "this is one schedule, and another can differ by several percent; `--runs 10` gives its range"
                     .to_owned(),
             );
         }

@@ -51,6 +51,8 @@ fn a_nanosecond_moves_one_schedule_and_is_never_a_verdict() {
     assert!((number(&range[0])..=number(&range[1])).contains(&number(&first["latency_ns"])));
     assert!(number(&range[1]) > 1.005 * number(&range[0]));
     sandbox.run("run s.json").says(&["with noise"]);
+    let alone = sandbox.run("run s.json --runs 1 --json").json();
+    assert!(alone["range_runs"].is_null() && alone["seed"].is_null(), "{alone}");
 
     sandbox.run("run s.json --set scheduler.dispatch=3us -o slow.trace").exits(0);
     assert_eq!(sandbox.run("compare 160.trace slow.trace --json").json()["cases"][0]["verdict"], "slower");

@@ -37,29 +37,26 @@ impl Variation {
 
     /// Runs the first `count` seeds. A model with no noise of its own is given slight noise.
     pub fn measure(prepared: &Prepared, count: u32) -> Result<Variation> {
-        let noisy = Variation::over_seeds(prepared, count)?;
-        if noisy.scatter.latency > 0.0 {
-            return Ok(noisy);
+        // Two seeds show whether the model has any noise.
+        let mut outcomes = trials(prepared, Seeds { first: 0, count: 2 })?;
+        if outcomes[0].summary.latency == outcomes[1].summary.latency {
+            return Variation::of_noiseless(prepared, count);
         }
-        Variation::of_noiseless(prepared, count)
+        outcomes.extend(trials(prepared, Seeds { first: 2, count: count.saturating_sub(2) })?);
+        Ok(Variation::of(&outcomes))
     }
 
     /// As [`Variation::measure`], for a model whose seeds are known to give one and the same time.
     pub fn of_noiseless(prepared: &Prepared, count: u32) -> Result<Variation> {
-        Variation::over_seeds(&prepared.with_model(prepared.model.with_least_noise()?), count)
+        let noisy = prepared.with_model(prepared.model.with_least_noise()?);
+        Ok(Variation::of(&trials(&noisy, Seeds { first: 0, count })?))
     }
 
-    fn over_seeds(prepared: &Prepared, count: u32) -> Result<Variation> {
-        prepared.lower()?;
-        prepared.control().extend(count.into());
-        let outcomes = Seeds { first: 0, count }.map(|seed| {
-            let outcome = prepared.trial(Some(seed));
-            prepared.control().advance();
-            outcome
-        })?;
+    /// From the runs of each seed from 0.
+    fn of(outcomes: &[Outcome]) -> Variation {
         let (mut latencies, mut makespans) = (Vec::new(), Vec::new());
         let (mut failures, mut timeouts) = (Vec::new(), Vec::new());
-        for (seed, outcome) in (0..).zip(&outcomes) {
+        for (seed, outcome) in (0..).zip(outcomes) {
             if let Some(failure) = outcome.diagnostics.iter().find(|found| found.is_error()) {
                 failures.push((seed, failure.kind().to_owned()));
                 continue;
@@ -80,11 +77,21 @@ impl Variation {
         if failures.is_empty() {
             (scatter.latencies, scatter.makespans) = (latencies, makespans);
         }
-        Ok(Variation { latency, makespan, scatter, failures, timeouts })
+        Variation { latency, makespan, scatter, failures, timeouts }
     }
 
     /// The scatter, unless too few runs finished to give one.
     pub fn scatter(&self) -> Option<Scatter> {
         (self.scatter.runs > 1).then(|| self.scatter.clone())
     }
+}
+
+fn trials(prepared: &Prepared, seeds: Seeds) -> Result<Vec<Outcome>> {
+    prepared.lower()?;
+    prepared.control().extend(seeds.count.into());
+    seeds.map(|seed| {
+        let outcome = prepared.trial(Some(seed));
+        prepared.control().advance();
+        outcome
+    })
 }

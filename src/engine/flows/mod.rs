@@ -180,9 +180,9 @@ impl<T> Flows<T> {
         u64::try_from(self.pools[resource.0 as usize].carried).unwrap_or(u64::MAX)
     }
 
-    /// How many flows there have been.
-    pub fn started(&self) -> u64 {
-        self.started
+    /// A rough count of the work so far. A route costs about as much as ten flows on a known one.
+    pub fn steps(&self) -> u64 {
+        self.started + 10 * self.routes.len() as u64
     }
 
     /// A resource's bytes per second.
