@@ -1,7 +1,8 @@
-//! Time, the order of events, shared bandwidth and random streams. Nothing here knows any hardware.
+//! Time, the order of events, shared bandwidth, shared cache lines and random streams. Nothing here knows any hardware.
 
 mod agenda;
 pub(crate) mod flows;
+pub(crate) mod lines;
 mod random;
 mod time;
 pub(crate) mod units;

@@ -86,6 +86,8 @@ pub(crate) fn measure(
         return Err(model.error("cores.unit", cause));
     } else if model.runtime.kind == RuntimeKind::HostBuildGraph && model.runtime.resolver {
         return Err(model.error("runtime.resolver", "a device cannot run a separate resolver thread"));
+    } else if model.layout(program.ranks).wiring_thread {
+        return Err(model.error("runtime.wiring", "a device cannot run a separate wiring thread"));
     } else if model.runtime.policy != "fifo" {
         let cause = format!("a device cannot run policy `{}`: its queues are `fifo`", model.runtime.policy);
         return Err(model.error("runtime.policy", cause));

@@ -119,7 +119,7 @@ impl Model {
             );
         }
         let other_threads = match self.runtime.kind {
-            RuntimeKind::TensormapAndRingbuffer => 1,
+            RuntimeKind::TensormapAndRingbuffer => 1 + u32::from(self.has_wiring_thread()),
             RuntimeKind::HostBuildGraph => u32::from(self.runtime.resolver),
             // It has no threads on the chip and no rings, so the other limits do not apply.
             RuntimeKind::Streams => return found.into_iter().chain(self.ignored_by_streams()).collect(),

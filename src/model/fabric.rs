@@ -36,7 +36,7 @@ macro_rules! optional_sections {
                     return Ok(Self(None));
                 }
                 Ok(Self(Some($section {
-                    $($field: reader.get(concat!($prefix, ".", stringify!($field)), None $(.or(Some($range)))?)?,)*
+                    $($field: reader.get(concat!($prefix, ".", stringify!($field)), None $(.or(Some($range)))?, None)?,)*
                 })))
             }
         }

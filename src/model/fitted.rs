@@ -39,7 +39,7 @@ impl Model {
     pub(crate) fn cost(&self, key: &str) -> Option<Time> {
         super::keys().find(|known| known.name == key && known.form == "time")?;
         Reader::new(&self.file, &self.entries)
-            .and_then(|reader| reader.get::<Cost>(key, None))
+            .and_then(|reader| reader.get::<Cost>(key, None, None))
             .ok()
             .map(|cost| cost.mean)
     }

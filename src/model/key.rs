@@ -25,9 +25,10 @@ pub(crate) struct Key {
 pub(crate) struct KeyId(pub u8);
 
 /// Declares a section. `field: Type [1..=64]` bounds a count, and an `Option` may be left out.
+/// So may `field: Type = value`, which lets a model file that predates the key keep its meaning.
 macro_rules! section {
     ($(#[doc = $about:literal])* $section:ident $prefix:literal {
-        $($(#[doc = $doc:literal])+ $field:ident: $kind:ty $([$range:expr])?,)*
+        $($(#[doc = $doc:literal])+ $field:ident: $kind:ty $([$range:expr])? $(= $default:literal)?,)*
     }) => {
         $(#[doc = $about])*
         #[derive(Clone, Debug)]
@@ -44,7 +45,7 @@ macro_rules! section {
 
             pub(super) fn read(reader: &$crate::model::key::Reader) -> $crate::error::Result<Self> {
                 Ok(Self {
-                    $($field: reader.get(concat!($prefix, ".", stringify!($field)), None $(.or(Some($range)))?)?,)*
+                    $($field: reader.get(concat!($prefix, ".", stringify!($field)), None $(.or(Some($range)))?, None $(.or(Some(serde_json::Value::from($default))))?)?,)*
                 })
             }
         }
@@ -85,17 +86,24 @@ impl<'a> Reader<'a> {
         self.entries.get(key).is_some_and(|entry| entry.value != Value::Null)
     }
 
-    pub fn get<T: Setting>(&self, key: &str, range: Option<RangeInclusive<u64>>) -> Result<T> {
-        let Some(entry) = self.entries.get(key).filter(|entry| entry.value != Value::Null) else {
+    pub fn get<T: Setting>(
+        &self,
+        key: &str,
+        range: Option<RangeInclusive<u64>>,
+        default: Option<Value>,
+    ) -> Result<T> {
+        let entry = self.entries.get(key).filter(|entry| entry.value != Value::Null);
+        let Some(value) = entry.map(|entry| &entry.value).or(default.as_ref()) else {
             return T::absent().ok_or_else(|| self.missing(key));
         };
         let context = Context {
             key: KeyId(super::keys().position(|known| known.name == key).unwrap_or_default() as u8),
-            spread: entry.spread.unwrap_or_default(),
+            spread: entry.and_then(|entry| entry.spread).unwrap_or_default(),
             range: range.unwrap_or(0..=u64::MAX),
             clocks: &self.clocks,
         };
-        T::read(&entry.value, &context).map_err(|cause| Error::new(entry.origin.describe(), cause))
+        let place = || entry.map_or(self.file.to_owned(), |entry| entry.origin.describe());
+        T::read(value, &context).map_err(|cause| Error::new(place(), cause))
     }
 
     fn missing(&self, key: &str) -> Error {

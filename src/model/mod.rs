@@ -6,6 +6,7 @@
 mod capacity;
 mod chip;
 pub(crate) mod collective;
+mod contention;
 mod core;
 pub(crate) mod fabric;
 mod file;
@@ -79,6 +80,7 @@ sections! {
     rings: runtime::Rings,
     orchestrator: runtime::Orchestrator,
     scheduler: runtime::Scheduler,
+    contention: contention::Contention,
     policy: policy::PolicyCosts,
     host: runtime::Host,
     noise: runtime::Noise,
@@ -169,6 +171,14 @@ impl Model {
         Ok(())
     }
 
+    fn has_resolver(&self) -> bool {
+        self.runtime.kind == RuntimeKind::HostBuildGraph && self.runtime.resolver
+    }
+
+    fn has_wiring_thread(&self) -> bool {
+        self.runtime.kind == RuntimeKind::TensormapAndRingbuffer && self.runtime.wiring == Wiring::Thread
+    }
+
     pub(crate) fn layout(&self, ranks: u32) -> Layout {
         let (clusters, threads) = (self.cores.clusters, self.runtime.schedulers);
         let owner = |cluster| match self.runtime.ownership {
@@ -180,13 +190,15 @@ impl Model {
             clusters,
             unit: self.cores.unit.clone(),
             schedulers: threads as u16,
-            resolver: self.runtime.kind == RuntimeKind::HostBuildGraph && self.runtime.resolver,
+            resolver: self.has_resolver(),
+            wiring_thread: self.has_wiring_thread(),
             owners: (0..clusters).map(|cluster| owner(cluster) as u16).collect(),
         }
     }
 
     /// The rules that a key's range cannot state.
     fn check(&self) -> Result<()> {
+        self.check_placement()?;
         match self.rings.task_window.iter().find(|window| !window.is_power_of_two()) {
             Some(window) => Err(self.error(
                 "rings.task_window",

@@ -24,6 +24,7 @@ choice! {
     Wiring {
         Orchestrator = "orchestrator",
         Scheduler = "scheduler",
+        Thread = "thread",
     }
 }
 
@@ -56,14 +57,22 @@ section! {
         ownership: Ownership,
         /// Which ready task goes next: fifo, critical-path, local, stealing, migrate, or one of your own.
         policy: String,
-        /// Who adds a task to its producers' fan-out lists, and pays `orchestrator.edge` for it.
+        /// Who adds a task to its producers' fan-out lists, and pays `orchestrator.edge` for it. A `thread` does only that, and retires tasks.
         wiring: Wiring,
+        /// Whether the one that wires also closes scopes for the orchestrator.
+        defer_scope_end: bool = false,
+        /// Whether it also keeps the tensor map, and so finds each task's producers.
+        defer_tensor_map: bool = false,
         /// Whether a batch reaches its cores together, behind one barrier, or task by task.
         batch_publish: bool,
         /// Whether `host_build_graph` has one more thread, which alone resolves dependencies.
         resolver: bool,
         /// Whether a busy core can hold a second task.
         pending_slot: bool,
+        /// Whether a thread leaves its pending slots empty while another has an idle core.
+        idle_cores_first: bool = true,
+        /// Whether every finish takes the wait list's lock, though it has no deferred condition.
+        completion_lock: bool = false,
         /// Whether consumers of `early` tasks are staged before they are ready.
         early_dispatch: bool,
         /// Whether they are staged only on a pass that has done nothing else.
@@ -131,7 +140,7 @@ section! {
         cold_start: Cost,
         /// Added to the first `complete` on each core, whose records are in no cache yet.
         cold_core: Cost,
-        /// Added to a finish for each other thread that is handling one at that moment.
+        /// Added to a finish for each other thread that is handling one. It is a cruder stand-in for `contention.*`.
         contention: Cost,
         /// Completing a task after its last block, before the fan-out walk.
         resolve: Cost,
@@ -164,8 +173,10 @@ section! {
         submit: Cost,
         /// Uploading the graph and starting the device.
         upload: Cost,
-        /// One thread's look at one task when the device boots. The threads share the scan.
+        /// One thread's look at one task when the device boots.
         boot_scan: Cost,
+        /// Whether all threads share that scan, or the first does it alone.
+        parallel_boot: bool = true,
     }
 }
 

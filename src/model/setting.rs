@@ -139,6 +139,14 @@ pub(super) fn list<T: Setting>(value: &Value, context: &Context) -> Result<Vec<T
     items.iter().map(|item| T::read(item, context)).collect()
 }
 
+impl Setting for Vec<u32> {
+    const FORM: &'static str = "list of counts";
+
+    fn read(value: &Value, context: &Context) -> Result<Vec<u32>, String> {
+        list(value, context)
+    }
+}
+
 impl<T: Setting + Copy> Setting for [T; RINGS] {
     const FORM: &'static str = "one value, or a list of 4";
 

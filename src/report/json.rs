@@ -1,10 +1,12 @@
 //! The `--json` forms of `run` and `show`. Times are in nanoseconds.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::prediction::RunFacts;
 use crate::engine::Time;
-use crate::trace::{Diagnostic, PhaseKind, Summary, Trace};
+use crate::trace::{Diagnostic, PhaseKind, SharedState, Summary, Trace};
 
 pub(crate) fn prediction(prediction: &RunFacts) -> Value {
     let (runs, outcome) = (prediction.runs, &prediction.runs.typical);
@@ -72,6 +74,9 @@ fn with_diagnostics(mut object: Value, diagnostics: &[Diagnostic]) -> Value {
 }
 
 fn totals(name: &str, model: &str, summary: &Summary) -> Value {
+    let waits = |waits: &BTreeMap<SharedState, Time>| -> Map<_, _> {
+        waits.iter().map(|(state, wait)| (format!("{}_ns", state.name()), wait.ns().into())).collect()
+    };
     let layout = &summary.layout;
     let shares = super::utilisation::shares(summary).into_iter();
     let utilisation: Map<_, _> = shares.map(|(name, share)| (name.to_lowercase(), share.into())).collect();
@@ -92,6 +97,10 @@ fn totals(name: &str, model: &str, summary: &Summary) -> Value {
         "orchestration_ns": summary.orchestration.map(Time::ns),
         "scalar_wait_ns": summary.scalar_wait.ns(),
         "scheduler_busy_ns": summary.scheduler_busy.map(Time::ns),
+        "contention": {
+            "orchestrator": waits(&summary.contention.orchestrator),
+            "schedulers": waits(&summary.contention.schedulers),
+        },
         "utilisation": utilisation,
         "traffic": summary.traffic.as_ref().map(super::traffic::json),
         "rings": rings.collect::<Value>(),

@@ -178,6 +178,14 @@ fn usage(text: &mut String, summary: &Summary) {
         let share = 100.0 * busy.share_of(summary.latency * threads);
         line(text, "schedulers", format!("{busy} of work, {share:.0}% of {}", counted(threads, "thread")));
     }
+    let contention = &summary.contention;
+    for (who, waits) in [("orchestrator", &contention.orchestrator), ("schedulers", &contention.schedulers)] {
+        if let Some((state, most)) = waits.iter().max_by_key(|(_, wait)| **wait) {
+            let all: Time = waits.values().copied().sum();
+            let share = 100.0 * most.share_of(all);
+            line(text, "contention", format!("{all} for the {who}, {share:.0}% of it from {}", state.name()));
+        }
+    }
     let shares = utilisation::shares(summary).into_iter();
     let shares: Vec<_> = shares.map(|(name, share)| format!("{name} {:.1}%", 100.0 * share)).collect();
     if !shares.is_empty() {

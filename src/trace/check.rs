@@ -170,7 +170,9 @@ impl Trace {
 fn check_layout(layout: &Layout) -> Checked {
     require((1..=MAX_RANKS).contains(&layout.ranks), "`ranks` must be from 1 to 65,536")?;
     require(layout.clusters <= MAX_CLUSTERS, "`clusters` must be at most 4,096")?;
-    let each = layout.cores() + u32::from(layout.schedulers.min(MAX_THREADS)) + u32::from(layout.resolver);
+    let each = layout.cores()
+        + u32::from(layout.schedulers.min(MAX_THREADS))
+        + u32::from(layout.resolver || layout.wiring_thread);
     let lanes = u64::from(layout.ranks) * u64::from(each);
     require(lanes <= MAX_LANES, "the ranks have more than 16,777,216 cores and threads together")
 }

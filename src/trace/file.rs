@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::version1::{self, OldFile};
-use super::{Diagnostic, Layout, Phase, RingLevel, RingSample, Round, Scope, SimplerSection, Source, Trace};
+use super::{
+    ContentionWaits, Diagnostic, Layout, Phase, RingLevel, RingSample, Round, Scope, SimplerSection, Source,
+    Trace,
+};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::io::{parse_json, read_text, write_whole};
@@ -39,6 +42,9 @@ struct SavedSimpler<'a> {
     schedulers: u16,
     /// Whether one more thread resolves dependencies.
     resolver: bool,
+    /// Whether one more thread wires tasks and retires them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    wiring_thread: bool,
     /// Each cluster's thread; empty where a capture does not say.
     owners: Cow<'a, [u16]>,
     phases: Cow<'a, [Phase]>,
@@ -49,6 +55,9 @@ struct SavedSimpler<'a> {
     ring_samples: Cow<'a, [RingSample]>,
     /// Each ring's capacities; empty where they were not recorded.
     ring_limits: Cow<'a, [RingLevel]>,
+    /// How long the threads waited for one another. Only a simulation knows.
+    #[serde(skip_serializing_if = "ContentionWaits::is_empty")]
+    contention: ContentionWaits,
 }
 
 impl TraceFile<'_> {
@@ -57,12 +66,14 @@ impl TraceFile<'_> {
         let simpler = SavedSimpler {
             schedulers: layout.schedulers,
             resolver: layout.resolver,
+            wiring_thread: layout.wiring_thread,
             owners: Cow::from(&layout.owners),
             phases: Cow::from(&section.phases),
             scopes: Cow::from(&section.scopes),
             rounds: Cow::from(&section.rounds),
             ring_samples: Cow::from(&section.ring_samples),
             ring_limits: Cow::from(&section.ring_limits),
+            contention: section.contention.clone(),
         };
         let simpler = (simpler != SavedSimpler::default()).then_some(simpler);
         TraceFile { version: VERSION, trace: Cow::Borrowed(trace), simpler }
@@ -70,15 +81,22 @@ impl TraceFile<'_> {
 
     fn into_trace(self) -> Trace {
         let (trace, saved) = (self.trace.into_owned(), self.simpler.unwrap_or_default());
-        let (schedulers, resolver) = (saved.schedulers, saved.resolver);
+        let SavedSimpler { schedulers, resolver, wiring_thread, .. } = saved;
         Trace {
-            layout: Layout { schedulers, resolver, owners: saved.owners.into_owned(), ..trace.layout },
+            layout: Layout {
+                schedulers,
+                resolver,
+                wiring_thread,
+                owners: saved.owners.into_owned(),
+                ..trace.layout
+            },
             simpler: SimplerSection {
                 phases: saved.phases.into_owned(),
                 scopes: saved.scopes.into_owned(),
                 rounds: saved.rounds.into_owned(),
                 ring_samples: saved.ring_samples.into_owned(),
                 ring_limits: saved.ring_limits.into_owned(),
+                contention: saved.contention,
             },
             ..trace
         }

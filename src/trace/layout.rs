@@ -21,6 +21,9 @@ pub(crate) struct Layout {
     /// Whether one more thread resolves dependencies.
     #[serde(skip)]
     pub resolver: bool,
+    /// Whether one more thread wires tasks and retires them. No run has both.
+    #[serde(skip)]
+    pub wiring_thread: bool,
     /// Each cluster's thread; empty where a capture does not say.
     #[serde(skip)]
     pub owners: Vec<u16>,
@@ -143,14 +146,16 @@ impl Layout {
         format!("{} {core}", self.kind_name(self.kind(core)))
     }
 
-    /// Scheduler threads, the resolver included.
+    /// Scheduler threads, the resolver or the wiring thread included.
     pub fn threads(&self) -> u16 {
-        self.schedulers + u16::from(self.resolver)
+        self.schedulers + u16::from(self.resolver || self.wiring_thread)
     }
 
     pub fn thread_name(&self, thread: u16) -> String {
         if self.resolver && thread == self.schedulers {
             "resolver".to_owned()
+        } else if self.wiring_thread && thread == self.schedulers {
+            "wiring".to_owned()
         } else {
             format!("scheduler {thread}")
         }

@@ -1,6 +1,7 @@
 //! The record of a run. Simulated, measured and imported runs all become one [`Trace`].
 
 mod check;
+mod contention;
 mod diagnostic;
 mod file;
 mod groups;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::Time;
 pub(crate) use check::{MAX_BLOCKS, MAX_CLUSTERS};
+pub(crate) use contention::{ContentionWaits, SharedState};
 pub use diagnostic::Diagnostic;
 pub(crate) use file::schema;
 pub(crate) use groups::Groups;

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ContentionWaits;
 use crate::engine::Time;
 
 /// Scope depths beyond the last ring share it.
@@ -19,6 +20,7 @@ pub(crate) struct SimplerSection {
     pub ring_samples: Vec<RingSample>,
     /// Each ring's capacities; empty where they were not recorded.
     pub ring_limits: Vec<RingLevel>,
+    pub contention: ContentionWaits,
 }
 
 /// A stretch of work, or a stall, on an AICPU thread. Submits are on their tasks instead.

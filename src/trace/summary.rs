@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::{
-    CoreKind, Interval, IntervalSet, Layout, Phase, PhaseKind, RingLevel, Source, SpanKind, Trace, TrackKind,
-    Traffic,
+    ContentionWaits, CoreKind, Interval, IntervalSet, Layout, Phase, PhaseKind, RingLevel, Source, SpanKind,
+    Trace, TrackKind, Traffic,
 };
 use crate::engine::Time;
 
@@ -33,6 +33,8 @@ pub(crate) struct Summary {
     stalled: Time,
     /// Scheduler threads doing anything but poll.
     pub scheduler_busy: Option<Time>,
+    /// The part of that, and of the orchestration, that went on waiting for one another.
+    pub contention: ContentionWaits,
     /// Kernel time, by [`CoreKind`].
     pub core_busy: [Time; 2],
     /// The tracks that run tasks.
@@ -129,6 +131,10 @@ impl Totals {
         *self.summary.scheduler_busy.get_or_insert_default() += length;
     }
 
+    pub fn add_contention(&mut self, waits: &ContentionWaits) {
+        self.summary.contention.merge(waits);
+    }
+
     pub fn add_ring(&mut self, limit: RingLevel) {
         self.summary.rings.push(RingUse { limit, ..RingUse::default() });
     }
@@ -186,6 +192,7 @@ impl Summary {
         }
         add_orchestration(&mut totals, trace);
         add_simpler_section(&mut totals, trace);
+        totals.add_contention(&trace.simpler.contention);
         totals.finish(trace.traffic.clone())
     }
 

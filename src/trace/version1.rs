@@ -68,7 +68,7 @@ impl OldFile {
             origin: old.origin,
             notes: old.notes,
             diagnostics: old.diagnostics,
-            layout: Layout { ranks, clusters, unit, schedulers, resolver, owners },
+            layout: Layout { ranks, clusters, unit, schedulers, resolver, wiring_thread: false, owners },
             kernels: old.kernels,
             tasks: old.tasks,
             edges: old.edges,
@@ -81,6 +81,7 @@ impl OldFile {
             traffic: old.traffic,
             scatter: old.scatter,
             simpler: SimplerSection {
+                contention: Default::default(),
                 phases: old.phases,
                 scopes: old.scopes,
                 rounds: old.rounds,

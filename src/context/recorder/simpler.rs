@@ -72,7 +72,8 @@ impl Recorder {
         let is_fixed = model.chip.fixed_scheduler == Some(true);
         let mut layout = model.layout(program.ranks);
         if is_fixed {
-            layout = Layout { schedulers: 0, resolver: false, owners: Vec::new(), ..layout };
+            layout =
+                Layout { schedulers: 0, resolver: false, wiring_thread: false, owners: Vec::new(), ..layout };
         }
         let origin = origin(model, model.runtime.kind.to_string(), is_fixed, settings);
         let mut recorder = Recorder::blank(program, origin, layout, settings);
@@ -197,6 +198,14 @@ impl Recorder {
         self.totals.add_scheduler_work(cost);
         if self.simpler.takes_detail {
             self.phase(Phase { rank, thread: Some(thread as u16), kind, start, end: start + cost, count });
+        }
+    }
+
+    /// Adds up what a rank's threads have waited for one another, once it has stopped.
+    pub fn contention(&mut self, waits: &trace::ContentionWaits) {
+        self.totals.add_contention(waits);
+        if let Some(trace) = &mut self.trace {
+            trace.simpler.contention.merge(waits);
         }
     }
 

@@ -12,6 +12,7 @@
 //! | `orchestrator`, `scheduler` | The two kinds of thread. To follow a pass, start at `scheduler::thread` |
 //! | `build` | What differs between a graph built on the device and one built on the host |
 //! | `shared` | What the threads share: `task`, `rings`, `queues` with their `policy`, and `cores` |
+//! | `contention` | What the threads cost one another, as the cache lines of that state move between them |
 //! | `hang`, `standing`, `failure` | Why a run has stopped |
 
 mod build;

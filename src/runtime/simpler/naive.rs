@@ -22,7 +22,7 @@ impl<'a> NaiveRuntime<'a> {
         let ranks = Rank::all(first_actor, layout, &Policies::default(), env)?;
         for rank in &ranks {
             for thread in 0..rank.scheduler.threads.len() {
-                env.clock.agenda.set(rank.first_actor + thread, rank.schedulers_start);
+                env.clock.agenda.set(rank.first_actor + thread, rank.shared.schedulers_start);
             }
         }
         Ok(ranks.into_iter().map(|rank| NaiveRuntime { rank }).collect())
@@ -34,6 +34,7 @@ impl<'a> NaiveRuntime<'a> {
             let rank = &mut self.rank;
             if rank.is_done()
                 && rank.scheduler.threads[thread].is_polling()
+                && rank.shared.queues.unwired.is_empty()
                 && rank.shared.holds[thread].is_empty()
             {
                 return Time::NEVER;

@@ -42,7 +42,7 @@ impl<'a> SimplerRuntime<'a> {
         let sleeps = threads.clone().map(|thread| Sleep::new(rank.first_actor + thread, env.model)).collect();
         let mut runtime = SimplerRuntime { known_version: rank.shared.queues.version(), rank, sleeps };
         for thread in threads {
-            let alarm = runtime.fall_asleep(thread, runtime.rank.schedulers_start, env);
+            let alarm = runtime.fall_asleep(thread, runtime.rank.shared.schedulers_start, env);
             env.clock.agenda.set(runtime.rank.first_actor + thread, alarm);
         }
         runtime

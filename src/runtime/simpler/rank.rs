@@ -25,8 +25,6 @@ use crate::workload::ProgramError;
 pub(super) struct Rank<'a> {
     /// Thread 0's number on the agenda. The other threads and then the orchestrator follow.
     pub first_actor: usize,
-    /// When the scheduler threads begin their first pass.
-    pub schedulers_start: Time,
     orchestrator: Orchestrator<'a>,
     pub scheduler: Scheduler,
     pub shared: Shared,
@@ -60,23 +58,25 @@ impl<'a> Rank<'a> {
             let cores = Cores::new(rank, layout.clone(), model.runtime.pending_slot);
             let ready = ReadyQueues::new(policy, &cores, &kernel_names);
             let early = EarlyDispatch::new(build.dispatches_early(model));
-            let shared = Shared {
+            let mut shared = Shared {
                 rank,
                 tasks: TaskTable::default(),
                 rings: Rings::new(rank, model),
                 holds: vec![HoldList::default(); threads],
-                queues: Queues::new(ready, early, build.pauses_schedulers(model)),
+                queues: Queues::new(ready, early),
                 cores,
-                contention: Contention::new(threads),
+                contention: Contention::new(env),
                 orchestrator_wait: OrchestratorWait::new(orchestrator_actor),
                 failures,
+                schedulers_start: Time::ZERO,
             };
             let lateness = model.inject.lateness(rank);
             let start_up = build.start_up(env);
+            shared.schedulers_start = lateness + start_up.schedulers;
+            shared.set_paused(build.pauses_schedulers(model), Time::ZERO);
             env.clock.agenda.set(orchestrator_actor, lateness + start_up.orchestrator);
             ranks.push(Rank {
                 first_actor,
-                schedulers_start: lateness + start_up.schedulers,
                 orchestrator: Orchestrator::new(rank, env),
                 scheduler: Scheduler::new(first_actor, &shared),
                 shared,
@@ -121,8 +121,9 @@ impl<'a> Rank<'a> {
             .unwrap_or_else(|| hang::no_progress(&self.shared, self.orchestrator.place(), env))
     }
 
-    /// Records what a failed run has left under way.
+    /// Records the threads' waits for one another, and what a failed run has left under way.
     pub fn close(&mut self, env: &mut Env) {
+        env.recorder.contention(&self.shared.contention.waits());
         for core in self.shared.cores.iter() {
             core.record_unfinished(env);
         }

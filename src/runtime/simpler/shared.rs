@@ -2,16 +2,16 @@
 //!
 //! Each part owns its state. The methods here are the few changes that span several parts.
 
-use super::contention::Contention;
+use super::contention::{Contention, Queue};
 use super::cores::Cores;
 use super::failure::Failures;
 use super::queues::Queues;
 use super::rings::{HoldList, Rings};
 use super::stall::OrchestratorWait;
-use super::task::{State, TaskTable};
+use super::task::{State, Task, TaskTable};
 use crate::context::Env;
 use crate::engine::Time;
-use crate::trace::{PhaseKind, TaskKind};
+use crate::trace::{PhaseKind, RINGS, TaskKind};
 use crate::workload::TaskId;
 
 pub(super) struct Shared {
@@ -25,6 +25,8 @@ pub(super) struct Shared {
     pub contention: Contention,
     pub orchestrator_wait: OrchestratorWait,
     pub failures: Failures,
+    /// When the scheduler threads begin their first pass.
+    pub schedulers_start: Time,
 }
 
 impl Shared {
@@ -38,17 +40,17 @@ impl Shared {
         if task.kind == TaskKind::Dummy {
             // A dummy has no blocks to publish, so it is under way once it is queued.
             self.queues.push_dummy(id);
-            return self.launch(id, env);
+            return self.contention.push(Queue::Dummies, thread, env.clock.now) + self.launch(id, env);
         }
         if !task.may_stage {
-            return self.queues.ready.push(task, thread, env);
+            return self.queues.ready.push(task, thread, &mut self.contention, env);
         }
         // The blocks that were staged start, and the rest are queued unless a drain will place them.
         self.queues.early.withdraw(task);
         let is_draining = self.queues.drain.as_ref().is_some_and(|drain| drain.task == id);
         let mut cost = self.open_gates(id, env);
         if self.tasks[id].blocks_left() > 0 && !is_draining {
-            cost += self.queues.ready.push(&self.tasks[id], thread, env);
+            cost += self.queues.ready.push(&self.tasks[id], thread, &mut self.contention, env);
         }
         cost
     }
@@ -70,20 +72,48 @@ impl Shared {
         self.orchestrator_wait.on_task_progress(env);
     }
 
-    /// Frees the consumed tasks at a ring's old end.
-    pub fn reclaim(&mut self, ring: usize, env: &mut Env) {
-        self.rings.reclaim(ring, &mut self.tasks, &mut self.orchestrator_wait, env);
+    /// Updates a task's slot, unless it has been reclaimed, and returns the wait for its line.
+    #[inline]
+    pub fn update_slot(&mut self, id: TaskId, thread: Option<usize>, now: Time) -> Time {
+        match self.tasks.unconsumed(id) {
+            Some(task) => self.contention.update_slot(&mut task.line, thread, now),
+            None => Time::ZERO,
+        }
     }
 
-    /// Drops the holds that a thread has listed, and frees the tasks that this lets go.
-    pub fn release_holds(&mut self, thread: usize, env: &mut Env) {
-        let was_held = self.holds[thread].release(&mut self.tasks);
-        for (ring, was_held) in was_held.into_iter().enumerate() {
-            if was_held {
-                self.reclaim(ring, env);
-            }
+    /// Stops the scheduler threads from taking on work, or lets them again.
+    pub fn set_paused(&mut self, is_paused: bool, now: Time) {
+        self.queues.set_paused(is_paused);
+        self.contention.poll_from(if is_paused { Time::NEVER } else { now.max(self.schedulers_start) });
+    }
+
+    /// Frees the consumed tasks at a ring's old end, for a thread that has seen one of the ring's tasks
+    /// consumed. Returns what that costs the thread. A wiring thread does it unasked, so others pay nothing.
+    pub fn reclaim(&mut self, ring: usize, thread: Option<usize>, env: &mut Env) -> Time {
+        let layout = &self.cores.layout;
+        let retiring = if layout.wiring_thread { Some(usize::from(layout.schedulers)) } else { thread };
+        let (contention, now) = (&mut self.contention, env.clock.now);
+        let mut cost = contention.lock_ring(ring, retiring, now);
+        let reset = |task: &mut Task| cost += contention.update_slot(&mut task.line, retiring, now);
+        if self.rings.reclaim(ring, &mut self.tasks, reset, &mut self.orchestrator_wait, env) {
+            cost += contention.publish_watermark(ring, retiring, now);
+        }
+        if retiring == thread { cost } else { Time::ZERO }
+    }
+
+    /// Drops the holds that a thread has listed, and frees the tasks that this lets go. Returns the
+    /// thread's wait for lines.
+    pub fn release_holds(&mut self, thread: usize, env: &mut Env) -> Time {
+        let mut cost = Time::ZERO;
+        let update = |task: &mut Task| {
+            cost += self.contention.update_slot(&mut task.line, Some(thread), env.clock.now)
+        };
+        let has_consumed = self.holds[thread].release(&mut self.tasks, update);
+        for ring in (0..RINGS).filter(|&ring| has_consumed[ring]) {
+            cost += self.reclaim(ring, Some(thread), env);
         }
         self.orchestrator_wait.on_task_progress(env);
+        cost
     }
 
     /// Drops all that is left of a round whose tasks have completed.

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::policy::{self, Ready};
 use crate::context::Env;
+use crate::engine::lines::Line;
 use crate::io::SourceSpan;
 use crate::trace::{Parts, RINGS, TaskKind};
 use crate::workload::{Durations, Submit, TaskId};
@@ -57,6 +58,8 @@ pub(super) struct Task {
     /// How many finishes are still to be seen. Each block has one on each of its cores.
     pub finishes_left: u32,
     pub kernel: u32,
+    /// The cache line of its slot in the real runtime.
+    pub line: Line,
     pub durations: Durations,
     /// Its fan-out list, oldest first.
     pub consumers: TaskList,
@@ -153,7 +156,7 @@ impl TaskTable {
 
     /// Adds a task with no edges, whose heap block ends at `heap_end`.
     #[inline(always)]
-    pub fn push(&mut self, submit: &Submit, durations: Durations, heap_end: u64) {
+    pub fn push(&mut self, submit: &Submit, durations: Durations, heap_end: u64, line: Line) {
         let window = &mut self.windows[submit.id.ring()];
         if window.live as usize == window.slots.len() {
             window.grow();
@@ -171,6 +174,7 @@ impl TaskTable {
             blocks: submit.blocks,
             finishes_left: submit.blocks * submit.parts.count(),
             kernel: submit.kernel,
+            line,
             durations,
             heap_end,
             place: submit.place,
@@ -218,7 +222,7 @@ impl TaskTable {
     }
 
     /// Removes a ring's oldest task if it is consumed.
-    pub fn reclaim(&mut self, ring: usize) -> Option<&Task> {
+    pub fn reclaim(&mut self, ring: usize) -> Option<&mut Task> {
         let window = &mut self.windows[ring];
         let slot = window.slot(window.first);
         if window.live == 0 || !window.slots[slot].is_consumed() {
@@ -226,7 +230,7 @@ impl TaskTable {
         }
         window.first += 1;
         window.live -= 1;
-        Some(&window.slots[slot])
+        Some(&mut window.slots[slot])
     }
 
     /// Removes every task. The numbers of later ones go on from theirs.

@@ -22,11 +22,38 @@ pub(super) struct DeviceBuilt {
     live_edges: usize,
     /// How many entries that submit asks of a dependency pool that has once been too short for it.
     pool_demand: Option<u32>,
+    /// The part of that submit's cost that the thread that wires will pay.
+    deferred_cost: Time,
+}
+
+/// What the orchestrator leaves to another thread.
+struct Deferred {
+    wiring: bool,
+    scope_end: bool,
+    tensor_map: bool,
+}
+
+impl Deferred {
+    #[inline(always)]
+    fn by(model: &Model) -> Deferred {
+        let runtime = &model.runtime;
+        let wiring = runtime.wiring != Wiring::Orchestrator;
+        Deferred {
+            wiring,
+            scope_end: wiring && runtime.defer_scope_end,
+            tensor_map: wiring && runtime.defer_tensor_map,
+        }
+    }
 }
 
 impl DeviceBuilt {
     pub fn new(env: &Env) -> DeviceBuilt {
-        DeviceBuilt { is_warm: vec![false; env.program.kernels.len()], live_edges: 0, pool_demand: None }
+        DeviceBuilt {
+            is_warm: vec![false; env.program.kernels.len()],
+            live_edges: 0,
+            pool_demand: None,
+            deferred_cost: Time::ZERO,
+        }
     }
 
     /// Whether the dependency pool lets a submit go on. If any producer is unfinished, the runtime
@@ -94,14 +121,19 @@ impl GraphBuild for DeviceBuilt {
         if submit.kind == TaskKind::Allocation {
             return Ok(env.meter.pay(costs.alloc));
         }
-        let mut cost = env.meter.pay(costs.submit) + env.meter.pay_each(costs.tensor, mapped.into());
+        let mut cost = env.meter.pay(costs.submit);
         if !self.is_warm[submit.kernel as usize] {
             self.is_warm[submit.kernel as usize] = true;
             cost += env.meter.pay(costs.cold_submit);
         }
-        if env.model.runtime.wiring == Wiring::Orchestrator {
-            cost += env.meter.pay_each(costs.edge, submit.deps.len() as u64);
-        }
+        let lookups = env.meter.pay_each(costs.tensor, mapped.into());
+        let edges = env.meter.pay_each(costs.edge, submit.deps.len() as u64);
+        self.deferred_cost = match Deferred::by(env.model) {
+            Deferred { tensor_map: true, .. } => edges + lookups,
+            Deferred { wiring: true, .. } => edges,
+            _ => Time::ZERO,
+        };
+        cost += lookups + edges - self.deferred_cost;
         Ok(cost)
     }
 
@@ -120,8 +152,14 @@ impl GraphBuild for DeviceBuilt {
         let mut waiting = 0;
         let mut unlaunched = 0;
         let mut all_are_early = true;
+        let deferred = Deferred::by(env.model);
+        let mut cost = Time::ZERO;
         for dep in submit.deps.iter().filter(|dep| dep.wait) {
             let Some(producer) = shared.tasks.unconsumed(dep.producer) else { continue };
+            if !deferred.tensor_map {
+                // Whoever finds a producer counts the new consumer in its slot.
+                cost += shared.contention.update_slot(&mut producer.line, None, env.clock.now);
+            }
             all_are_early &= producer.early;
             if producer.state != State::Completed {
                 waiting += 1;
@@ -129,9 +167,8 @@ impl GraphBuild for DeviceBuilt {
                 producer.consumers.push(submit.id);
             }
         }
-        let is_wired_later = env.model.runtime.wiring == Wiring::Scheduler;
-        if waiting == 0 && !is_wired_later {
-            return Ok(shared.make_ready(submit.id, None, env));
+        if waiting == 0 && !deferred.wiring {
+            return Ok(cost + shared.make_ready(submit.id, None, env));
         }
         shared.rings[ring].take_deps(waiting);
         let task = &mut shared.tasks[submit.id];
@@ -143,21 +180,22 @@ impl GraphBuild for DeviceBuilt {
             && submit.kind == TaskKind::Kernel
             && !submit.predicated
             && shared.queues.early.is_enabled;
-        if is_wired_later {
-            // Until scheduler 0 has paid for the edges, the task waits as if it had one more producer.
+        if deferred.wiring {
+            // Until another thread has paid for the edges, the task waits as if it had one more producer.
             task.waiting += 1;
             task.unlaunched += 1;
-            shared.queues.push_unwired(Unwired { task: submit.id, edges: submit.deps.len() as u64 });
+            let slots = submit.deps.iter().map(|dep| dep.producer).collect();
+            shared.queues.push_unwired(Unwired { task: Some(submit.id), cost: self.deferred_cost, slots });
         }
         shared.queues.early.offer(task);
-        Ok(Time::ZERO)
+        Ok(cost)
     }
 
     fn access_scalar(&self, env: &mut Env) -> Time {
         env.meter.pay(env.model.orchestrator.scalar)
     }
 
-    fn upload(&self, _: &Shared, _: &mut Env) -> Time {
+    fn upload(&self, _: &mut Shared, _: &mut Env) -> Time {
         Time::ZERO
     }
 
@@ -173,37 +211,54 @@ impl GraphBuild for DeviceBuilt {
         env: &mut Env,
     ) -> Time {
         let task = &mut shared.tasks[consumer];
+        let wait = shared.contention.update_slot(&mut task.line, Some(thread), env.clock.now);
         task.waiting -= 1;
         if task.waiting == 0 {
-            return shared.make_ready(consumer, Some(thread), env) + env.meter.pay(env.model.scheduler.ready);
+            return wait
+                + shared.make_ready(consumer, Some(thread), env)
+                + env.meter.pay(env.model.scheduler.ready);
         }
         if !was_launched {
             task.unlaunched -= 1;
             shared.queues.early.offer(task);
         }
-        Time::ZERO
+        wait
     }
 
     /// The thread lists the task's holds on its producers, to drop them later.
-    fn release_task(&self, id: TaskId, thread: usize, shared: &mut Shared, env: &mut Env) {
+    fn release_task(&self, id: TaskId, thread: usize, shared: &mut Shared, env: &mut Env) -> Time {
         let task = &shared.tasks[id];
         shared.holds[thread].add(&task.producers);
-        if task.is_consumed() {
-            shared.reclaim(id.ring(), env);
-        }
+        if task.is_consumed() { shared.reclaim(id.ring(), Some(thread), env) } else { Time::ZERO }
     }
 
     fn close_scope(&self, tasks: u32, env: &mut Env) -> Time {
-        env.meter.pay_each(env.model.orchestrator.scope_end, tasks.into())
+        let own_tasks = if Deferred::by(env.model).scope_end { 0 } else { tasks };
+        env.meter.pay_each(env.model.orchestrator.scope_end, own_tasks.into())
     }
 
-    fn release_scope(&self, tasks: &[TaskId], ring: usize, shared: &mut Shared, env: &mut Env) {
+    /// A deferred end frees the tasks at once too. Only its cost moves to the other thread.
+    fn release_scope(&self, tasks: &[TaskId], ring: usize, shared: &mut Shared, env: &mut Env) -> Time {
+        let is_deferred = Deferred::by(env.model).scope_end;
+        let (mut cost, mut has_consumed) = (Time::ZERO, false);
         for &id in tasks {
             let task = &mut shared.tasks[id];
             task.in_open_scope = false;
             task.pins -= 1;
+            has_consumed |= task.is_consumed();
+            if !is_deferred {
+                cost += shared.contention.update_slot(&mut task.line, None, env.clock.now);
+            }
         }
-        shared.reclaim(ring, env);
+        if has_consumed {
+            cost += shared.reclaim(ring, is_deferred.then_some(0), env);
+        }
+        if !is_deferred {
+            return cost;
+        }
+        cost += env.meter.pay_each(env.model.orchestrator.scope_end, tasks.len() as u64);
+        shared.queues.push_unwired(Unwired { task: None, cost, slots: tasks.into() });
+        Time::ZERO
     }
 
     fn why_nothing_is_reclaimed(&self) -> Option<&'static str> {

@@ -7,12 +7,13 @@ use crate::context::Env;
 use crate::engine::Time;
 use crate::engine::units::counted;
 use crate::model::{Capacity, Model};
+use crate::runtime::simpler::contention::Queue;
 use crate::runtime::simpler::failure::Shortage;
 use crate::runtime::simpler::rings::Ring;
 use crate::runtime::simpler::shared::Shared;
 use crate::runtime::simpler::stall::Blocked;
-use crate::runtime::simpler::task::{TaskList, TaskTable};
-use crate::trace::PhaseKind;
+use crate::runtime::simpler::task::{State, TaskList, TaskTable};
+use crate::trace::{PhaseKind, TaskKind};
 use crate::workload::{Submit, TaskId};
 
 const MAX_PRODUCERS: usize = 128;
@@ -77,23 +78,17 @@ impl GraphBuild for HostBuilt {
         Time::ZERO
     }
 
-    /// After the upload, all threads share a scan of the graph.
-    fn upload(&self, shared: &Shared, env: &mut Env) -> Time {
-        let threads = shared.cores.threads();
-        let share = self.graph.len().div_ceil(threads);
+    /// After the upload, the threads scan a slice of the graph each, and the slowest ends the boot.
+    fn upload(&self, shared: &mut Shared, env: &mut Env) -> Time {
+        let threads = if env.model.host.parallel_boot { shared.cores.threads() } else { 1 };
         let upload = env.meter.pay(env.model.host.upload);
-        let scan = env.meter.pay_each(env.model.host.boot_scan, share as u64);
-        for thread in 0..threads {
-            env.recorder.work(
-                shared.rank,
-                thread,
-                PhaseKind::Other,
-                env.clock.now + upload,
-                scan,
-                share as u32,
-            );
+        let start = env.clock.now + upload;
+        let slices: Vec<_> = self.graph.chunks(self.graph.len().div_ceil(threads).max(1)).collect();
+        let ends = scan(&slices, start, env.meter.pay(env.model.host.boot_scan), shared);
+        for (thread, (slice, &end)) in slices.iter().zip(&ends).enumerate() {
+            env.recorder.work(shared.rank, thread, PhaseKind::Other, start, end - start, slice.len() as u32);
         }
-        upload + scan
+        ends.into_iter().fold(start, Time::max) - env.clock.now
     }
 
     /// The roots are queued, and every other task starts to wait.
@@ -113,16 +108,22 @@ impl GraphBuild for HostBuilt {
         shared: &mut Shared,
         env: &mut Env,
     ) -> Time {
-        examine(consumer, Some(thread), shared, env)
+        let wait = shared.update_slot(consumer, Some(thread), env.clock.now);
+        wait + examine(consumer, Some(thread), shared, env)
     }
 
-    fn release_task(&self, _: TaskId, _thread: usize, _: &mut Shared, _: &mut Env) {}
+    /// The task keeps all that it has, and sets the flag by which its consumers know that it is done.
+    fn release_task(&self, task: TaskId, thread: usize, shared: &mut Shared, env: &mut Env) -> Time {
+        shared.contention.flag_completed(task.local(), thread, env.clock.now)
+    }
 
     fn close_scope(&self, _tasks: u32, _: &mut Env) -> Time {
         Time::ZERO
     }
 
-    fn release_scope(&self, _: &[TaskId], _ring: usize, _: &mut Shared, _: &mut Env) {}
+    fn release_scope(&self, _: &[TaskId], _ring: usize, _: &mut Shared, _: &mut Env) -> Time {
+        Time::ZERO
+    }
 
     fn why_nothing_is_reclaimed(&self) -> Option<&'static str> {
         Some("host_build_graph reclaims nothing, so the whole graph must fit")
@@ -133,15 +134,41 @@ impl GraphBuild for HostBuilt {
     }
 }
 
+/// When each thread ends its slice of the boot scan. Each root is a push to a queue that they all share.
+fn scan(slices: &[&[TaskId]], start: Time, each: Time, shared: &mut Shared) -> Vec<Time> {
+    let mut left: Vec<_> = slices.iter().map(|slice| slice.iter()).collect();
+    let mut clocks = vec![start; slices.len()];
+    while let Some(thread) =
+        (0..left.len()).filter(|&thread| left[thread].len() > 0).min_by_key(|&thread| clocks[thread])
+        && let Some(&id) = left[thread].next()
+    {
+        let task = &mut shared.tasks[id];
+        task.line = shared.contention.new_slot(Some(thread));
+        clocks[thread] += each;
+        if task.state == State::Waiting && task.producers.is_empty() {
+            let queue =
+                if task.kind == TaskKind::Dummy { Queue::Dummies } else { Queue::Ready(task.queue()) };
+            let wait = shared.contention.push(queue, Some(thread), clocks[thread]);
+            clocks[thread] += wait;
+        }
+    }
+    // The roots are queued later, at one instant, and their pushes must not be paid for again.
+    shared.contention.forget_queues();
+    clocks
+}
+
 /// Has a task wait on its latest-submitted unfinished producer, or queues it if it has none.
 fn examine(id: TaskId, thread: Option<usize>, shared: &mut Shared, env: &mut Env) -> Time {
     while let Some(producer) = shared.tasks[id].producers.pop() {
         if !shared.tasks.is_completed(producer) {
             shared.tasks[producer].consumers.push(id);
-            return Time::ZERO;
+            return thread.map_or(Time::ZERO, |_| shared.update_slot(producer, thread, env.clock.now));
         }
     }
-    let cost = shared.make_ready(id, thread, env);
+    let mut cost = shared.make_ready(id, thread, env);
+    if thread.is_some() {
+        cost += env.meter.pay(env.model.scheduler.ready);
+    }
     let longest = shared.queues.ready.lengths.longest().max(shared.queues.dummies.len() as u32);
     if longest > env.model.rings.ready_queue && !env.diagnostics.is_halted() {
         halt_on_full_queue(id, shared, env);

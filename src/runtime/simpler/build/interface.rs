@@ -52,7 +52,7 @@ pub(crate) trait GraphBuild {
     fn access_scalar(&self, env: &mut Env) -> Time;
 
     /// Sends a wholly submitted round to the device, unless it is there already.
-    fn upload(&self, shared: &Shared, env: &mut Env) -> Time;
+    fn upload(&self, shared: &mut Shared, env: &mut Env) -> Time;
 
     /// Sets going the tasks of an uploaded round that are not going already.
     fn boot(&mut self, shared: &mut Shared, env: &mut Env);
@@ -68,13 +68,13 @@ pub(crate) trait GraphBuild {
     ) -> Time;
 
     /// Lets go of what a task that `thread` has completed no longer needs.
-    fn release_task(&self, task: TaskId, thread: usize, shared: &mut Shared, env: &mut Env);
+    fn release_task(&self, task: TaskId, thread: usize, shared: &mut Shared, env: &mut Env) -> Time;
 
     /// Begins to close a scope with this many tasks.
     fn close_scope(&self, tasks: u32, env: &mut Env) -> Time;
 
     /// Lets go of the tasks of a scope that has closed.
-    fn release_scope(&self, tasks: &[TaskId], ring: usize, shared: &mut Shared, env: &mut Env);
+    fn release_scope(&self, tasks: &[TaskId], ring: usize, shared: &mut Shared, env: &mut Env) -> Time;
 
     /// Why no task ever gives back its slot and its heap block, if none does.
     fn why_nothing_is_reclaimed(&self) -> Option<&'static str>;

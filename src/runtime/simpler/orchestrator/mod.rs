@@ -209,20 +209,20 @@ impl<'a> Orchestrator<'a> {
     }
 
     fn close_scope(&mut self, shared: &mut Shared, build: &mut dyn GraphBuild, env: &mut Env) -> Time {
-        build.release_scope(self.scopes.innermost_tasks(), self.scopes.ring(), shared, env);
+        let cost = build.release_scope(self.scopes.innermost_tasks(), self.scopes.ring(), shared, env);
         self.scopes.close(shared.rank, env);
         if self.scopes.count() > 0 {
             self.stage = Stage::Fetch;
-            return Time::ZERO;
+            return cost;
         }
-        env.recorder.orchestrated(env.clock.now);
+        env.recorder.orchestrated(env.clock.now + cost);
         self.stage = Stage::EndRound;
-        build.upload(shared, env)
+        cost + build.upload(shared, env)
     }
 
     fn end_round(&mut self, shared: &mut Shared, build: &mut dyn GraphBuild, env: &mut Env) -> Time {
         build.boot(shared, env);
-        shared.queues.unpause();
+        shared.set_paused(false, env.clock.now);
         let is_last = self.cursor.round() + 1 == env.program.rounds;
         self.stage = if is_last { Stage::Ended } else { Stage::NextRound };
         Time::ZERO
@@ -240,7 +240,7 @@ impl<'a> Orchestrator<'a> {
         // The wait between rounds is not recorded as a stall.
         shared.orchestrator_wait.stall = None;
         shared.clear_round(env);
-        shared.queues.is_paused = build.pauses_schedulers(env.model);
+        shared.set_paused(build.pauses_schedulers(env.model), env.clock.now);
         self.submitter.tensor_map = TensorMap::default();
         self.cursor.next_round();
         self.scopes.open(0, false, 0);

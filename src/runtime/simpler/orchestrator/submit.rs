@@ -57,7 +57,7 @@ impl Submitter {
             }
             _ => submit.durations.clone(),
         };
-        shared.tasks.push(submit, durations, heap_end);
+        shared.tasks.push(submit, durations, heap_end, shared.contention.new_slot(None));
         build.admit(submit, &mut shared.tasks);
         let waits = submit.deps.iter().filter(|dep| dep.wait).count();
         env.recorder.admitted(shared.rank, submit, waits as u32, self.began);
@@ -88,7 +88,7 @@ impl Submitter {
         Ok(cost)
     }
 
-    /// Puts the task in the graph, which ends the submit. Returns what queueing the task cost.
+    /// Puts the task in the graph, which ends the submit. Returns what queueing it and contention cost.
     #[inline(always)]
     pub fn wire(
         &mut self,
@@ -99,15 +99,16 @@ impl Submitter {
         env: &mut Env,
     ) -> Result<Time, Blocked> {
         let scope = scopes.innermost_mut();
-        let cost = if submit.kind == TaskKind::Allocation {
+        let mut cost = Time::ZERO;
+        if submit.kind == TaskKind::Allocation {
             shared.mark_completed(submit.id, env);
-            Time::ZERO
         } else {
-            build.wire(submit, scope.ring, shared, env)?
-        };
+            cost += build.wire(submit, scope.ring, shared, env)?;
+        }
+        cost += shared.contention.take_slot(scope.ring, env);
         scope.taken.deps += shared.tasks[submit.id].dep_entries;
         if !self.held_producers.is_empty() {
-            self.release_producers(shared, env);
+            cost += self.release_producers(shared, env);
         }
         scope.peak = scope.peak.max(shared.rings[scope.ring].level());
         shared.rings.record_level(scope.ring, env);
@@ -127,11 +128,15 @@ impl Submitter {
         }
     }
 
-    fn release_producers(&mut self, shared: &mut Shared, env: &mut Env) {
+    fn release_producers(&mut self, shared: &mut Shared, env: &mut Env) -> Time {
+        let mut cost = Time::ZERO;
         for producer in self.held_producers.drain(..) {
             shared.tasks[producer].pins -= 1;
-            shared.reclaim(producer.ring(), env);
+            if shared.tasks[producer].is_consumed() {
+                cost += shared.reclaim(producer.ring(), None, env);
+            }
         }
+        cost
     }
 
     /// Frees the tensor map's entries of the tasks that the watermarks have passed.

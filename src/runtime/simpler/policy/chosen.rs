@@ -39,6 +39,13 @@ impl ChosenPolicy {
         }
     }
 
+    pub fn declares_touches(&self) -> bool {
+        match self {
+            ChosenPolicy::Fifo(fifo) => fifo.declares_touches(),
+            ChosenPolicy::BuiltIn(policy) | ChosenPolicy::Custom(policy) => policy.declares_touches(),
+        }
+    }
+
     pub fn takes_lowest(&self) -> bool {
         !matches!(self, ChosenPolicy::Custom(_))
     }

@@ -38,6 +38,29 @@ pub trait Policy {
     fn migrates(&self) -> bool {
         false
     }
+
+    /// Whether the policy reports its use of shared state through [`Context::touch`], and pays for only
+    /// that. Otherwise each push and pop also pays as one of the runtime's shared queues. It is asked once.
+    fn declares_touches(&self) -> bool {
+        false
+    }
+}
+
+/// One use of state that a policy's threads share. The policy numbers its queues and its lines as it likes.
+///
+/// The calling thread waits for each cache line that another thread has used since, and behind any
+/// thread that is using it now. State that only one thread uses costs nothing, and needs no mention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Touch {
+    /// A push to a lock-free queue like the runtime's, at which every scheduler looks in each pass.
+    Push(usize),
+    /// A pop from such a queue.
+    Pop(usize),
+    /// A read of one cache line.
+    Read(usize),
+    /// An atomic update of one cache line, such as a counter's or a lock's.
+    Write(usize),
 }
 
 /// A task that can run. It cannot be copied, so a policy cannot hand it out twice.
@@ -151,6 +174,7 @@ pub struct Context {
     spent: Time,
     /// How often each kind of [`Work`] is still to be paid for.
     owed: [u32; 3],
+    touches: Vec<Touch>,
 }
 
 impl Context {
@@ -160,7 +184,16 @@ impl Context {
         clusters: usize,
         kernel_names: Arc<[String]>,
     ) -> Context {
-        Context { thread, threads, clusters, kernel_names, now: Time::ZERO, spent: Time::ZERO, owed: [0; 3] }
+        Context {
+            thread,
+            threads,
+            clusters,
+            kernel_names,
+            now: Time::ZERO,
+            spent: Time::ZERO,
+            owed: [0; 3],
+            touches: Vec::new(),
+        }
     }
 
     /// A fresh context for the same caller.
@@ -173,6 +206,7 @@ impl Context {
         self.now = now;
         self.spent = Time::ZERO;
         self.owed = [0; 3];
+        self.touches.clear();
     }
 
     /// The calling scheduler thread; none for the orchestrator and the resolver.
@@ -213,6 +247,15 @@ impl Context {
         }
         let work = [costs.compare, costs.spill, costs.steal].into_iter().zip(self.owed);
         self.spent + work.map(|(cost, count)| meter.pay_each(cost, count.into())).sum()
+    }
+
+    pub(crate) fn touches(&self) -> &[Touch] {
+        &self.touches
+    }
+
+    /// Charges the caller for a use of shared state. A dispatch that finds no task is free.
+    pub fn touch(&mut self, touch: Touch) {
+        self.touches.push(touch);
     }
 
     /// Charges the caller for work beyond a FIFO's. A dispatch that finds no task is free.

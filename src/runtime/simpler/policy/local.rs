@@ -1,7 +1,7 @@
 //! Policies that give each thread queues of its own.
 
 use super::fifo::Fifo;
-use super::interface::{Context, Policy, Ready, Request, Work};
+use super::interface::{Context, Policy, Ready, Request, Touch, Work};
 
 /// A thread keeps the tasks that it made ready, while its cores have room for them, and spills
 /// the rest to the shared queues. No other thread can take what it keeps.
@@ -9,6 +9,13 @@ use super::interface::{Context, Policy, Ready, Request, Work};
 pub(super) struct Local {
     kept: Vec<Fifo>,
     shared: Fifo,
+}
+
+impl Local {
+    fn share(&mut self, task: Ready, context: &mut Context) {
+        context.touch(Touch::Push(task.queue()));
+        self.shared.push_back(task);
+    }
 }
 
 impl Policy for Local {
@@ -20,15 +27,21 @@ impl Policy for Local {
             }
             Some(_) => {
                 context.charge(Work::Spill, 1);
-                self.shared.push(task, context);
+                self.share(task, context);
             }
-            None => self.shared.push(task, context),
+            None => self.share(task, context),
         }
     }
 
     fn pop(&mut self, request: &Request, context: &mut Context) -> Option<Ready> {
         let kept = self.kept.get_mut(context.thread()?).and_then(|kept| kept.pop(request, context));
-        kept.or_else(|| self.shared.pop(request, context))
+        kept.or_else(|| {
+            self.shared.pop_front(request).inspect(|_| context.touch(Touch::Pop(request.queue())))
+        })
+    }
+
+    fn declares_touches(&self) -> bool {
+        true
     }
 }
 
@@ -47,15 +60,22 @@ impl Policy for Stealing {
             self.dealt += 1;
             (self.dealt - 1) % context.threads()
         });
+        context.touch(Touch::Push(thread * Request::QUEUES + task.queue()));
         self.queues[thread].push(task, context);
     }
 
     fn pop(&mut self, request: &Request, context: &mut Context) -> Option<Ready> {
         let (own, threads) = (context.thread()?, self.queues.len());
         (0..threads).find_map(|distance| {
-            let task = self.queues[(own + distance) % threads].pop(request, context)?;
+            let owner = (own + distance) % threads;
+            let task = self.queues[owner].pop(request, context)?;
+            context.touch(Touch::Pop(owner * Request::QUEUES + request.queue()));
             context.charge(Work::Steal, distance as u32);
             Some(task)
         })
+    }
+
+    fn declares_touches(&self) -> bool {
+        true
     }
 }

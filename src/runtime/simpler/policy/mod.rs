@@ -12,5 +12,5 @@ pub(super) use chosen::ChosenPolicy;
 pub(super) use fifo::Fifo;
 pub use graph::Graph;
 pub(super) use interface::queue;
-pub use interface::{Context, Policy, Ready, Request};
+pub use interface::{Context, Policy, Ready, Request, Touch};
 pub use registry::Policies;

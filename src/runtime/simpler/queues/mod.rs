@@ -9,6 +9,8 @@ mod wait_list;
 use std::collections::VecDeque;
 
 use super::cores::Slots;
+use super::task::TaskList;
+use crate::engine::Time;
 use crate::workload::TaskId;
 pub(super) use drain::Drain;
 pub(super) use early::EarlyDispatch;
@@ -16,11 +18,15 @@ pub(super) use lengths::QueueLengths;
 pub(super) use ready::ReadyQueues;
 use wait_list::WaitList;
 
-/// A task whose edges scheduler 0 has yet to pay for, under `runtime.wiring = scheduler`.
-#[derive(Clone, Copy)]
+/// Work that the orchestrator has left to the thread that wires.
+#[derive(Clone)]
 pub(super) struct Unwired {
-    pub task: TaskId,
-    pub edges: u64,
+    /// The task that waits for it. The end of a scope has none.
+    pub task: Option<TaskId>,
+    /// The work itself, without any wait for lines.
+    pub cost: Time,
+    /// The tasks whose slots it updates.
+    pub slots: TaskList,
 }
 
 /// Work is added through the methods here or those of the parts, so that [`Queues::version`] moves.
@@ -39,7 +45,7 @@ pub(super) struct Queues {
 }
 
 impl Queues {
-    pub fn new(ready: ReadyQueues, early: EarlyDispatch, is_paused: bool) -> Queues {
+    pub fn new(ready: ReadyQueues, early: EarlyDispatch) -> Queues {
         Queues {
             ready,
             early,
@@ -48,7 +54,7 @@ impl Queues {
             unwired: VecDeque::new(),
             unresolved: VecDeque::new(),
             drain: None,
-            is_paused,
+            is_paused: false,
             changes: 0,
         }
     }
@@ -84,8 +90,8 @@ impl Queues {
         self.note_change();
     }
 
-    pub fn unpause(&mut self) {
-        self.is_paused = false;
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.is_paused = is_paused;
         self.note_change();
     }
 

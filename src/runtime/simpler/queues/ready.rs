@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::lengths::QueueLengths;
 use crate::context::Env;
 use crate::engine::Time;
+use crate::runtime::simpler::contention::{Contention, Queue};
 use crate::runtime::simpler::cores::Cores;
 use crate::runtime::simpler::policy::{ChosenPolicy, Context, Ready, Request};
 use crate::runtime::simpler::task::{Task, TaskTable};
@@ -14,6 +15,8 @@ pub(crate) struct ReadyQueues {
     policy: ChosenPolicy,
     /// Whether the policy moves pending blocks to idle cores.
     pub migrates: bool,
+    /// Whether the policy says what it touches. If not, it pays as the runtime's shared queues do.
+    declares_touches: bool,
     pub lengths: QueueLengths,
     /// One for each thread that owns cores, and a last one for the orchestrator and the resolver.
     contexts: Vec<Context>,
@@ -27,7 +30,13 @@ impl ReadyQueues {
             Context::new(thread, threads, clusters, Arc::clone(kernel_names))
         };
         let contexts = (0..threads).map(Some).chain([None]).map(context).collect();
-        ReadyQueues { migrates: policy.migrates(), policy, lengths: QueueLengths::default(), contexts }
+        ReadyQueues {
+            migrates: policy.migrates(),
+            declares_touches: policy.declares_touches(),
+            policy,
+            lengths: QueueLengths::default(),
+            contexts,
+        }
     }
 
     fn caller(&self, thread: Option<usize>) -> usize {
@@ -42,13 +51,29 @@ impl ReadyQueues {
 
     /// Hands the policy a task, and returns what the policy spent. The orchestrator has no `thread`.
     #[inline(always)]
-    pub fn push(&mut self, task: &Task, thread: Option<usize>, env: &mut Env) -> Time {
+    pub fn push(
+        &mut self,
+        task: &Task,
+        thread: Option<usize>,
+        contention: &mut Contention,
+        env: &mut Env,
+    ) -> Time {
         self.lengths.add(task.queue());
         let caller = self.caller(thread);
         let context = &mut self.contexts[caller];
         context.restart(env.clock.now);
         self.policy.push(task.entry(), context);
-        context.pay(&mut env.meter, &env.model.policy)
+        if !self.declares_touches {
+            context.spend(contention.push(Queue::Ready(task.queue()), thread, env.clock.now));
+        }
+        ReadyQueues::pay(context, thread, contention, env)
+    }
+
+    /// Returns all that a policy has spent and waited in a context's calls.
+    #[inline(always)]
+    pub fn pay(context: &Context, thread: Option<usize>, contention: &mut Contention, env: &mut Env) -> Time {
+        let waits = context.touches().iter().map(|&touch| contention.touch(touch, thread, env.clock.now));
+        waits.sum::<Time>() + context.pay(&mut env.meter, &env.model.policy)
     }
 
     /// Asks the policy for a task. The run fails if it gives one that the request does not accept.
@@ -58,6 +83,7 @@ impl ReadyQueues {
         request: &Request,
         context: &mut Context,
         tasks: &TaskTable,
+        contention: &mut Contention,
         env: &mut Env,
     ) -> Option<Ready> {
         let task = self.policy.pop(request, context)?;
@@ -67,6 +93,9 @@ impl ReadyQueues {
             return None;
         }
         self.lengths.remove(request.queue());
+        if !self.declares_touches {
+            context.spend(contention.pop(Queue::Ready(request.queue()), context.thread(), env.clock.now));
+        }
         Some(task)
     }
 

@@ -1,6 +1,6 @@
 //! Late release: a thread does not drop a completed task's holds on its producers at once, but lists them.
 
-use crate::runtime::simpler::task::TaskTable;
+use crate::runtime::simpler::task::{Task, TaskTable};
 use crate::trace::RINGS;
 use crate::workload::TaskId;
 
@@ -36,15 +36,18 @@ impl HoldList {
         self.tasks >= MAX_LISTED_TASKS
     }
 
-    /// Drops every hold, and returns for each ring whether one of its tasks was held.
-    pub fn release(&mut self, tasks: &mut TaskTable) -> [bool; RINGS] {
-        let mut was_held = [false; RINGS];
+    /// Drops every hold, each with an `update` of its task. Returns for each ring whether one of its
+    /// tasks is now consumed.
+    pub fn release(&mut self, tasks: &mut TaskTable, mut update: impl FnMut(&mut Task)) -> [bool; RINGS] {
+        let mut has_consumed = [false; RINGS];
         for &producer in &self.producers {
-            tasks[producer].pins -= 1;
-            was_held[producer.ring()] = true;
+            let task = &mut tasks[producer];
+            task.pins -= 1;
+            update(task);
+            has_consumed[producer.ring()] |= task.is_consumed();
         }
         self.clear();
-        was_held
+        has_consumed
     }
 
     pub fn clear(&mut self) {

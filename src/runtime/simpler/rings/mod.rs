@@ -28,25 +28,30 @@ impl Rings {
         Rings { rank, rings: std::array::from_fn(|ring| Ring::new(model, ring)), has_published: false }
     }
 
-    /// Frees the consumed tasks at a ring's old end.
+    /// Frees the consumed tasks at a ring's old end, each after `reset`. Returns whether it published
+    /// the watermark.
     #[inline]
     pub fn reclaim(
         &mut self,
         ring: usize,
         tasks: &mut TaskTable,
+        mut reset: impl FnMut(&mut Task),
         wait: &mut OrchestratorWait,
         env: &mut Env,
-    ) {
+    ) -> bool {
         if !tasks.head(ring).is_some_and(Task::is_consumed) {
-            return;
+            return false;
         }
         while let Some(task) = tasks.reclaim(ring) {
+            reset(task);
             self.rings[ring].reclaim(task);
         }
-        if self.rings[ring].is_due() {
+        let is_due = self.rings[ring].is_due();
+        if is_due {
             self.publish(ring, wait, env);
         }
         wait.on_reclaim(env);
+        is_due
     }
 
     /// Shows the orchestrator a ring's true watermark.

@@ -4,8 +4,10 @@ use super::free_list::FreeList;
 use super::stages::DispatchStage;
 use crate::context::Env;
 use crate::engine::Time;
+use crate::runtime::simpler::contention::Queue;
 use crate::runtime::simpler::cores::{Slot, Slots};
 use crate::runtime::simpler::policy::{Context, Ready, Request};
+use crate::runtime::simpler::queues::ReadyQueues;
 use crate::runtime::simpler::shared::Shared;
 use crate::runtime::simpler::task::State;
 use crate::trace::{Parts, PhaseKind, Shape};
@@ -26,7 +28,7 @@ struct Claim {
 /// What a thread has in hand from popping a batch until it has paid for it. The lists are reused.
 pub(super) struct Batch {
     thread: usize,
-    /// Adds up what the policy spends on the batch.
+    /// Adds up what the policy spends on the batch, and the waits for its tasks' lines.
     context: Context,
     popped: Vec<Ready>,
     free: FreeList,
@@ -66,7 +68,7 @@ impl Batch {
         if stage.sync_start && shared.cores.room(self.thread, first.parts, stage.slots) < first.blocks {
             shared.queues.start_drain(first.id, stage.slots);
             self.left_over.extend(self.popped[1..].iter().map(|task| task.id));
-            return Some(self.context.pay(&mut env.meter, &env.model.policy));
+            return Some(self.pay_policy(shared, env));
         }
         let requeueing = self.claim_popped(stage, shared, env);
         let together = env.model.runtime.batch_publish && !stage.sync_start;
@@ -115,6 +117,11 @@ impl Batch {
         self.is_early = is_early;
     }
 
+    #[inline(always)]
+    fn pay_policy(&self, shared: &mut Shared, env: &mut Env) -> Time {
+        ReadyQueues::pay(&self.context, Some(self.thread), &mut shared.contention, env)
+    }
+
     fn pop(&mut self, stage: DispatchStage, shared: &mut Shared, env: &mut Env) {
         let all_parts: &[Parts] = match stage.shape {
             Shape::Aic => &[Parts::AIC],
@@ -138,9 +145,19 @@ impl Batch {
             } else if stage.early {
                 shared.queues.early.pop(&request, &mut shared.tasks)
             } else {
-                shared.queues.ready.pop(&request, &mut self.context, &shared.tasks, env)
+                shared.queues.ready.pop(
+                    &request,
+                    &mut self.context,
+                    &shared.tasks,
+                    &mut shared.contention,
+                    env,
+                )
             };
             let Some(task) = task else { break };
+            if stage.early {
+                let queue = Queue::Early(stage.queue);
+                self.context.spend(shared.contention.pop(queue, Some(self.thread), env.clock.now));
+            }
             self.popped.push(task);
             // An early `sync_start` task is staged on its own.
             if stage.sync_start && stage.early {
@@ -189,6 +206,7 @@ impl Batch {
     fn claim_blocks(&mut self, popped: usize, shared: &mut Shared, env: &mut Env) -> bool {
         let entry = &self.popped[popped];
         let task = &mut shared.tasks[entry.id];
+        self.context.spend(shared.contention.update_slot(&mut task.line, Some(self.thread), env.clock.now));
         while task.blocks_left() > 0 {
             let free = self.free.remaining();
             if free.is_empty() {
@@ -213,7 +231,7 @@ impl Batch {
     #[inline(always)]
     fn publish(&mut self, delay: Time, together: bool, shared: &mut Shared, env: &mut Env) -> Time {
         let costs = &env.model.scheduler;
-        let mut cost = delay + self.context.pay(&mut env.meter, &env.model.policy);
+        let mut cost = delay + self.pay_policy(shared, env);
         let mut posted = 0;
         for group in self.claims.chunk_by(|one, next| together || one.task == next.task) {
             let posts: u32 = group.iter().map(|claim| claim.parts.count()).sum();
@@ -259,11 +277,18 @@ impl Batch {
     /// Returns a task with blocks left to the back of the queue that it came from.
     fn put_back(&self, id: TaskId, shared: &mut Shared, env: &mut Env) -> Time {
         if !self.is_early {
-            return shared.queues.ready.push(&shared.tasks[id], Some(self.thread), env);
+            return shared.queues.ready.push(
+                &shared.tasks[id],
+                Some(self.thread),
+                &mut shared.contention,
+                env,
+            );
         }
         // A candidate that became ready meanwhile has gone to the ready queue by itself.
         if shared.tasks.get(id).is_some_and(|task| task.state == State::Waiting) {
             shared.queues.early.offer(&mut shared.tasks[id]);
+            let queue = Queue::Early(shared.tasks[id].queue());
+            return shared.contention.push(queue, Some(self.thread), env.clock.now);
         }
         Time::ZERO
     }

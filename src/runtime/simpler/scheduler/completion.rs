@@ -46,15 +46,20 @@ impl Completions {
         &mut self,
         core: u32,
         ended: [Option<TaskId>; 2],
+        is_first_of_pass: bool,
         shared: &mut Shared,
         env: &mut Env,
     ) -> Time {
         let mut cost = env.model.scheduler.poll.mean + shared.cores.pay_for_cold_finish(core, env);
         let mut finishes = 0;
         for task in ended.into_iter().flatten() {
-            self.count_finish(task, shared, env);
+            cost += self.count_finish(task, shared, env);
             cost += env.meter.pay(env.model.scheduler.complete);
             finishes += 1;
+        }
+        // The real thread adds up a pass's completed tasks, and then updates the shared count once.
+        if is_first_of_pass && self.has_task() {
+            cost += shared.contention.count_completed(self.thread, env.clock.now);
         }
         // A staged block that has moved up may be the last that its `sync_start` gate waited for.
         if let Some(running) = &shared.cores[core].running
@@ -67,11 +72,16 @@ impl Completions {
         cost
     }
 
-    /// Counts one finish of a task. After the last, the task goes to whoever will complete it.
+    /// Counts one finish of a task. After the last, the task goes to whoever will complete it. Returns
+    /// the wait for lines.
     #[inline(always)]
-    fn count_finish(&mut self, id: TaskId, shared: &mut Shared, env: &mut Env) {
+    fn count_finish(&mut self, id: TaskId, shared: &mut Shared, env: &mut Env) -> Time {
         let task = &mut shared.tasks[id];
         task.finishes_left -= 1;
+        let mut wait = shared.contention.update_slot(&mut task.line, Some(self.thread), env.clock.now);
+        if env.model.runtime.completion_lock {
+            wait += shared.contention.lock_wait_list(self.thread, env.clock.now);
+        }
         if shared.queues.wait_list.has_conditions(id) {
             shared.queues.wait_list.list(id, &shared.tasks, &shared.failures, env);
         } else if task.finishes_left == 0 {
@@ -81,6 +91,7 @@ impl Completions {
                 self.push(id);
             }
         }
+        wait
     }
 
     /// Completes the next task. Returns the cost of that and of reaching its first consumer.
@@ -94,8 +105,10 @@ impl Completions {
         self.edges = self.consumers.len() as u32;
         self.was_launched = task.is_launched;
         self.completed_at = env.clock.now;
-        build.release_task(id, self.thread, shared, env);
-        env.meter.pay(env.model.scheduler.resolve) + self.pay_for_next_edge(env)
+        let wait = shared.contention.update_slot(&mut task.line, Some(self.thread), env.clock.now);
+        wait + build.release_task(id, self.thread, shared, env)
+            + env.meter.pay(env.model.scheduler.resolve)
+            + self.pay_for_next_edge(env)
     }
 
     /// Tells the newest consumer that has not been told. Returns the cost of that and of reaching the next.

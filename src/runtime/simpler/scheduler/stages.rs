@@ -1,5 +1,6 @@
 //! The order in which a thread offers its free cores to the queues, and the rules that skip a stage.
 
+use crate::context::Env;
 use crate::runtime::simpler::cores::Slots;
 use crate::runtime::simpler::policy;
 use crate::runtime::simpler::shared::Shared;
@@ -46,7 +47,7 @@ pub(super) fn in_order(thread: usize, early: bool) -> Vec<DispatchStage> {
 impl DispatchStage {
     /// Whether the stage has a task to dispatch, and the runtime's rules let it run.
     #[inline]
-    pub fn may_run(&self, thread: usize, shared: &Shared) -> bool {
+    pub fn may_run(&self, thread: usize, shared: &Shared, env: &Env) -> bool {
         let (lengths, cores) = (shared.queues.lengths(self.early), &shared.cores);
         if lengths.of(self.queue) == 0 {
             return false;
@@ -60,6 +61,8 @@ impl DispatchStage {
         }
         // A pending block is not moved, so none is posted while another thread could start it at once.
         let could_start_it = |peer| peer != thread && cores.has_idle(peer, self.shape);
-        self.slots != Slots::Pending || !(0..cores.threads()).any(could_start_it)
+        self.slots != Slots::Pending
+            || !env.model.runtime.idle_cores_first
+            || !(0..cores.threads()).any(could_start_it)
     }
 }

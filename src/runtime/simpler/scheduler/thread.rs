@@ -8,6 +8,7 @@ use super::stages::{self, DispatchStage};
 use crate::context::Env;
 use crate::engine::Time;
 use crate::runtime::simpler::build::GraphBuild;
+use crate::runtime::simpler::contention::Queue;
 use crate::runtime::simpler::cores::Slots;
 use crate::runtime::simpler::policy::Request;
 use crate::runtime::simpler::queues::Drain;
@@ -63,8 +64,10 @@ pub(crate) struct Pass {
 
 pub(crate) struct SchedulerThread {
     index: usize,
-    /// Whether it is the thread that owns no cores, and completes the tasks of all the others.
-    is_resolver: bool,
+    /// The resolver and the wiring thread own none.
+    owns_cores: bool,
+    /// Whether it does what the orchestrator defers.
+    wires: bool,
     /// Whether it completes tasks. Where there is a resolver, no other thread does.
     completes_tasks: bool,
     step: Step,
@@ -84,7 +87,7 @@ pub(crate) struct SchedulerThread {
 impl SchedulerThread {
     pub fn new(index: usize, shared: &Shared) -> SchedulerThread {
         let layout = &shared.cores.layout;
-        let is_resolver = index == usize::from(layout.schedulers);
+        let owns_cores = index < usize::from(layout.schedulers);
         let stages = [stages::in_order(index, false), stages::in_order(index, true)].concat();
         let mut stages_of_queue = [0; Request::QUEUES];
         for (number, stage) in stages.iter().enumerate() {
@@ -92,8 +95,9 @@ impl SchedulerThread {
         }
         SchedulerThread {
             index,
-            is_resolver,
-            completes_tasks: is_resolver || !layout.resolver,
+            owns_cores,
+            wires: if layout.wiring_thread { !owns_cores } else { index == 0 },
+            completes_tasks: owns_cores != layout.resolver,
             step: Step::Poll,
             resume: Step::Poll,
             pass: Pass::default(),
@@ -135,9 +139,10 @@ impl SchedulerThread {
             Step::WalkFanOut => self.walk_fan_out(shared, build, env),
             Step::Release => {
                 // The newest holds go first, so the watermark can move only as the release ends.
-                shared.release_holds(self.index, env);
+                let wait = shared.release_holds(self.index, env);
+                shared.record_work(self.index, PhaseKind::Release, wait, 0, env);
                 self.resume_pass();
-                Time::ZERO
+                wait
             }
         }
     }
@@ -166,8 +171,8 @@ impl SchedulerThread {
         if ended[0].is_none() {
             return poll.mean;
         }
-        self.pass.has_progressed = true;
-        let cost = self.completions.handle_finishes(core, ended, shared, env);
+        let is_first_of_pass = !std::mem::replace(&mut self.pass.has_progressed, true);
+        let cost = self.completions.handle_finishes(core, ended, is_first_of_pass, shared, env);
         self.resume = Step::Poll;
         self.resume_pass();
         cost
@@ -190,7 +195,7 @@ impl SchedulerThread {
     }
 
     fn has_wiring(&self, shared: &Shared) -> bool {
-        self.index == 0 && !shared.queues.unwired.is_empty()
+        self.wires && !shared.queues.unwired.is_empty()
     }
 
     /// Whether a dummy waits that this thread may complete. A drain stops all but the resolver.
@@ -198,7 +203,7 @@ impl SchedulerThread {
         let queues = &shared.queues;
         !queues.dummies.is_empty()
             && self.completes_tasks
-            && (queues.drain.is_none() || self.is_resolver || env.model.runtime.control_before_drain)
+            && (queues.drain.is_none() || !self.owns_cores || env.model.runtime.control_before_drain)
     }
 
     fn has_deferred_work(&self, shared: &Shared, env: &Env) -> bool {
@@ -215,7 +220,7 @@ impl SchedulerThread {
         self.pass.has_progressed = true;
         let (kind, cost) = if self.has_wiring(shared) {
             self.step = Step::EndWiring;
-            (PhaseKind::Wire, env.meter.pay_each(env.model.orchestrator.edge, shared.queues.unwired[0].edges))
+            (PhaseKind::Wire, self.begin_wiring(shared, env))
         } else if let Some(task) = shared.queues.unresolved.pop_front() {
             self.interrupt_to_complete(task, Step::DeferredWork);
             (PhaseKind::Resolve, Time::ZERO)
@@ -229,11 +234,21 @@ impl SchedulerThread {
         cost
     }
 
+    /// Returns the cost of the oldest work that the orchestrator has deferred.
+    fn begin_wiring(&self, shared: &mut Shared, env: &Env) -> Time {
+        let work = &mut shared.queues.unwired[0];
+        let (cost, slots) = (work.cost, std::mem::take(&mut work.slots));
+        cost + slots.into_iter().map(|id| shared.update_slot(id, Some(self.index), env.clock.now)).sum()
+    }
+
     /// Resolves the extra edge on which a task has waited to be wired.
     fn end_wiring(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
-        let wired = shared.queues.unwired.pop_front().expect("only scheduler 0 takes unwired tasks");
+        let wired = shared.queues.unwired.pop_front().expect("only one thread takes unwired tasks");
         self.step = Step::DeferredWork;
-        build.resolve_edge(wired.task, false, self.index, shared, env)
+        let cost =
+            wired.task.map_or(Time::ZERO, |task| build.resolve_edge(task, false, self.index, shared, env));
+        shared.record_work(self.index, PhaseKind::Wire, cost, 0, env);
+        cost
     }
 
     fn complete_dummy(&mut self, left: u8, shared: &mut Shared, env: &mut Env) -> Time {
@@ -242,7 +257,8 @@ impl SchedulerThread {
             && let Some(dummy) = shared.queues.dummies.pop_front()
         {
             self.interrupt_to_complete(dummy, Step::Dummies { left: left - 1 });
-            let cost = env.meter.pay(env.model.scheduler.dummy);
+            let wait = shared.contention.pop(Queue::Dummies, Some(self.index), env.clock.now);
+            let cost = wait + env.meter.pay(env.model.scheduler.dummy);
             shared.record_work(self.index, PhaseKind::Dummy, cost, 1, env);
             return cost;
         }
@@ -260,7 +276,7 @@ impl SchedulerThread {
     fn may_dispatch(&self, shared: &Shared) -> bool {
         let Shared { queues, cores, tasks, .. } = shared;
         if let Some(drain) = &queues.drain {
-            return !self.is_resolver && drain.can_end(tasks, cores);
+            return self.owns_cores && drain.can_end(tasks, cores);
         }
         let lengths = queues.lengths(queues.ready.lengths.is_empty());
         let has_free = |shape| cores.free_cores(self.index, shape, Slots::Any) > 0;
@@ -315,7 +331,7 @@ impl SchedulerThread {
             let number = numbers.trailing_zeros() as usize;
             numbers &= numbers - 1;
             let stage = self.stages[number];
-            if stage.may_run(self.index, shared)
+            if stage.may_run(self.index, shared, env)
                 && let Some(cost) = self.batch.dispatch(stage, shared, env)
             {
                 self.has_published(number as u8);
