@@ -50,7 +50,7 @@ mod workload;
 pub use analysis::study::sweep::{Axis, Shard};
 pub use analysis::study::{Metric, Setting, Verdict};
 pub use api::{
-    Bench, BenchOptions, CalibrateOptions, Calibration, Case, Check, CheckOptions, CompareOptions,
+    Bench, BenchOptions, BusyTime, CalibrateOptions, Calibration, Case, Check, CheckOptions, CompareOptions,
     Comparison, Component, Device, Dump, Execution, FileFormat, Import, ImportOptions, Interrupts, ListEntry,
     ListOptions, Listing, MeasureOptions, Measurement, MergeOptions, Prediction, Recording, RingFit,
     RingSizes, RunOptions, Selection, Setup, ShowOptions, Simulation, SizeRingsOptions, Sweep, SweepOptions,

@@ -1,5 +1,6 @@
 //! What a program or a trace implies.
 
+pub(crate) mod busy;
 pub(crate) mod calibrate;
 mod explain;
 mod hazards;

@@ -1,5 +1,6 @@
 //! A blind prediction against the run that it replays.
 
+use super::busy::BusyTimes;
 use super::replay::Replay;
 use crate::engine::{Time, mix};
 use crate::error::Result;
@@ -37,6 +38,7 @@ pub(crate) struct PredictedTimes {
     /// The median and the worst error in a task's first start, each from its own rank's first kernel.
     pub start_error: [Time; 2],
     pub parting: Option<Parting>,
+    pub busy: BusyTimes,
     /// Each task's measured and predicted first start, in the run with the median makespan.
     pub starts: Vec<(Time, Time)>,
 }
@@ -106,8 +108,9 @@ pub(crate) fn validate(
         _ if noiseless.failed() => (None, noiseless.diagnostics),
         typical => {
             let trace = typical.trace.unwrap_or_default();
+            let busy = BusyTimes::of(recorded, &typical.summary, Some(&trace));
             (
-                Some(compare(recorded, &trace, seeded.makespan, noiseless.summary.makespan)),
+                Some(compare(recorded, &trace, seeded.makespan, noiseless.summary.makespan, busy)),
                 typical.diagnostics,
             )
         }
@@ -176,12 +179,14 @@ impl Case {
 }
 
 /// The keys that a recording can state, with their values.
-fn layout(Model { cores, runtime, .. }: &Model) -> [(&'static str, String); 4] {
+fn layout(Model { cores, runtime, profiler, .. }: &Model) -> [(&'static str, String); 6] {
     [
         ("cores.clusters", cores.clusters.to_string()),
         ("runtime.kind", runtime.kind.to_string()),
         ("runtime.schedulers", runtime.schedulers.to_string()),
         ("runtime.ownership", runtime.ownership.to_string()),
+        ("runtime.wiring", runtime.wiring.to_string()),
+        ("profiler.level", profiler.level.to_string()),
     ]
 }
 
@@ -196,7 +201,13 @@ fn changed_layout(replay: &Replay, as_recorded: &Model, changed: &Model) -> Vec<
     changes
 }
 
-fn compare(recorded: &Trace, replayed: &Trace, makespan: Spread, noiseless: Time) -> PredictedTimes {
+fn compare(
+    recorded: &Trace,
+    replayed: &Trace,
+    makespan: Spread,
+    noiseless: Time,
+    busy: BusyTimes,
+) -> PredictedTimes {
     let mut pairs: Vec<_> = starts(recorded)
         .into_iter()
         .zip(starts(replayed))
@@ -223,6 +234,7 @@ fn compare(recorded: &Trace, replayed: &Trace, makespan: Spread, noiseless: Time
         start_error: [errors.get(errors.len() / 2), errors.last()]
             .map(|error| error.copied().unwrap_or_default()),
         parting,
+        busy,
         starts: pairs.iter().map(|pair| (pair.0, pair.1)).collect(),
     }
 }

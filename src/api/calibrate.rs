@@ -103,6 +103,7 @@ pub fn calibrate(recordings: &[Workload], output: &Path, options: &CalibrateOpti
     let mut page = Page::default();
     page.calibration(&calibration, &base);
     page.validations(&cases);
+    page.busy_times(&cases);
     page.validation_notes(&cases);
     page.text(format!("{}; `tickmesh validate` on other runs shows how well it predicts", wrote(output)));
     Ok(Calibration {

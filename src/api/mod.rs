@@ -49,7 +49,7 @@ pub use simulation::Simulation;
 pub use size_rings::{RingFit, RingSizes, SizeRingsOptions, size_rings};
 pub use sweep::{MergeOptions, Sweep, SweepOptions, SweepPoint, merge, sweep};
 pub use trace::{Execution, Task, Trace};
-pub use validate::{ValidateOptions, Validation, ValidationCase, validate};
+pub use validate::{BusyTime, ValidateOptions, Validation, ValidationCase, validate};
 pub use view::{Selection, View};
 pub use what_if::{Trial, WhatIf, WhatIfCase, WhatIfOptions, what_if};
 pub use workload::Workload;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::answer::{Answer, impl_result, wrote};
 use super::setup::{Setup, check_count};
 use super::workload::{Workload, all_recorded_runs, check_any, own_model};
+use crate::analysis::busy::Busy;
 use crate::analysis::validate as study;
 use crate::error::Result;
 use crate::model::Fitted;
@@ -49,7 +50,11 @@ pub struct ValidationCase {
     pub noiseless_ns: Option<f64>,
     /// The predicted makespan less the measured one, as a share of the measured one.
     pub error: Option<f64>,
-    /// Whether that difference is the model's error, and not the effect of another chip or layout.
+    /// The orchestrator's time at work, without its waits, if submits were recorded.
+    pub orchestrator: Option<BusyTime>,
+    /// The scheduler threads' time at work, if their phases were recorded.
+    pub schedulers: Option<BusyTime>,
+    /// Whether `error` is the model's error, and not the effect of another chip or layout.
     pub counted: bool,
     /// Whether the model was fitted to this very run.
     pub fitted: bool,
@@ -57,6 +62,22 @@ pub struct ValidationCase {
     pub notes: Vec<String>,
     /// What went wrong in the replay.
     pub diagnostics: Vec<Diagnostic>,
+}
+
+/// How long one kind of thread worked, summed over threads and ranks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BusyTime {
+    /// In the recorded run.
+    pub measured_ns: f64,
+    /// In the replay with the median makespan.
+    pub predicted_ns: f64,
+}
+
+impl BusyTime {
+    fn of(busy: Busy) -> BusyTime {
+        BusyTime { measured_ns: busy.measured.ns(), predicted_ns: busy.predicted.ns() }
+    }
 }
 
 impl_result!(Validation);
@@ -90,6 +111,8 @@ impl ValidationCase {
             predicted_range_ns: makespan.map(|makespan| [makespan.low.ns(), makespan.high.ns()]),
             noiseless_ns: prediction.map(|prediction| prediction.noiseless.ns()),
             error: case.difference(),
+            orchestrator: prediction.and_then(|prediction| prediction.busy.orchestrator).map(BusyTime::of),
+            schedulers: prediction.and_then(|prediction| prediction.busy.schedulers).map(BusyTime::of),
             counted: case.error().is_some(),
             fitted: case.fitted == Fitted::Yes,
             notes: case.notes.clone(),
@@ -116,6 +139,7 @@ pub fn validate(recordings: &[Workload], options: &ValidateOptions) -> Result<Va
     }
     let mut page = Page::default();
     page.validations(&cases);
+    page.busy_times(&cases);
     page.partings(&cases);
     page.validation_notes(&cases);
     for path in &options.outputs {

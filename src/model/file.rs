@@ -144,7 +144,8 @@ pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String
     }
     let file = layers[0].document.name().to_owned();
     let mut entries = BTreeMap::new();
-    for Layer { document, value, is_built_in } in layers.into_iter().rev() {
+    for Layer { document, mut value, is_built_in } in layers.into_iter().rev() {
+        keep_profiler_included(&mut value);
         let written = lay(&mut entries, &document, value)?;
         let chip =
             entries.get("chip.name").and_then(|name| name.value.as_str()).map(|name| name.trim().to_owned());
@@ -155,6 +156,16 @@ pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String
         }
     }
     Ok((file, entries))
+}
+
+/// A calibrated file with no `profiler` section has the profiler's time inside its other costs, so it
+/// must not inherit that time again.
+fn keep_profiler_included(file: &mut Value) {
+    if file.get(super::fitted::SECTION).is_some() && file.get("profiler").is_none() {
+        let free = json!({ "value": 0, "source": "the calibrated costs include the profiler's" });
+        let names = super::PROFILER_COSTS.iter().filter_map(|(key, _)| key.strip_prefix("profiler."));
+        file["profiler"] = names.map(|name| (name, free.clone())).collect();
+    }
 }
 
 /// Lays a file's entries over the table, and returns their keys.

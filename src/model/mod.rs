@@ -14,6 +14,7 @@ mod fitted;
 mod inject;
 mod key;
 mod policy;
+mod profiler;
 mod rate;
 mod runtime;
 mod setting;
@@ -34,8 +35,9 @@ pub(crate) use fitted::{Fitted, fitted_file};
 use key::Reader;
 pub(crate) use key::{Key, KeyId};
 pub(crate) use policy::PolicyCosts;
+pub(crate) use profiler::PROFILER_COSTS;
 pub(crate) use rate::Rate;
-pub(crate) use runtime::{Ownership, RuntimeKind, Wiring};
+pub(crate) use runtime::{Orchestrator as OrchestratorCosts, Ownership, RuntimeKind, Wiring};
 pub(crate) use setting::Cost;
 pub(crate) use setting::LONGEST_COST;
 
@@ -54,6 +56,8 @@ macro_rules! sections {
             entries: BTreeMap<String, Entry>,
             /// The core clock, which plain `cycles` count.
             pub(crate) clock: Hertz,
+            /// The orchestrator's costs before any `set`. A recorded submit is taken to include them.
+            pub(crate) orchestrator_as_filed: OrchestratorCosts,
             $(pub(crate) $name: $section,)*
         }
 
@@ -65,7 +69,13 @@ macro_rules! sections {
         impl Model {
             fn resolve(file: String, entries: BTreeMap<String, Entry>) -> Result<Model> {
                 let reader = Reader::new(&file, &entries)?;
-                let model = Model { clock: reader.core_clock()?, $($name: <$section>::read(&reader)?,)* file, entries };
+                let model = Model {
+                    clock: reader.core_clock()?,
+                    $($name: <$section>::read(&reader)?,)*
+                    orchestrator_as_filed: OrchestratorCosts::read(&reader)?,
+                    file,
+                    entries,
+                };
                 model.check()?;
                 Ok(model)
             }
@@ -82,6 +92,7 @@ sections! {
     scheduler: runtime::Scheduler,
     contention: contention::Contention,
     policy: policy::PolicyCosts,
+    profiler: profiler::Profiler,
     host: runtime::Host,
     noise: runtime::Noise,
     local: core::Local,
@@ -126,7 +137,12 @@ impl Model {
         for Override { key, value, origin } in overrides {
             file::insert(&mut entries, &key, value, origin)?;
         }
-        Model::resolve(self.file.clone(), entries)
+        self.changed_to(entries)
+    }
+
+    fn changed_to(&self, entries: BTreeMap<String, Entry>) -> Result<Model> {
+        let orchestrator_as_filed = self.orchestrator_as_filed.clone();
+        Ok(Model { orchestrator_as_filed, ..Model::resolve(self.file.clone(), entries)? })
     }
 
     /// This model with every cost and kernel time spread by at least [`LEAST_SPREAD`].
@@ -137,7 +153,7 @@ impl Model {
                 entry.spread = Some(entry.spread.unwrap_or_default().max(LEAST_SPREAD));
             }
         }
-        let mut model = Model::resolve(self.file.clone(), entries)?;
+        let mut model = self.changed_to(entries)?;
         model.noise.kernel = model.noise.kernel.max(LEAST_SPREAD);
         Ok(model)
     }

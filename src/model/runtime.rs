@@ -123,6 +123,10 @@ section! {
         scope_end: Cost,
         /// One scalar read or write that need not wait.
         scalar: Cost,
+        /// Whether a task takes the `submit_time` and `code_time` that its workload gives. Left out, it does.
+        recorded: Option<bool>,
+        /// Who wired the tasks when those times were recorded. Left out, it is the orchestrator.
+        recorded_wiring: Option<Wiring>,
     }
 }
 

@@ -10,6 +10,7 @@ use super::figure::Figure;
 use super::font::Font;
 use super::palette::{self, INK, LANE, MUTED};
 use super::{Format, Page};
+use crate::analysis::busy::Busy;
 use crate::analysis::calibrate::Calibration;
 use crate::analysis::validate::{Case, PredictedTimes, Unlike};
 use crate::engine::Time;
@@ -115,6 +116,21 @@ impl Page {
         }
     }
 
+    /// Adds the busy times of the orchestrator and the schedulers, where they were recorded.
+    pub fn busy_times(&mut self, cases: &[Case]) {
+        let mut rows = Vec::new();
+        for case in cases {
+            for (part, busy) in case.prediction.iter().flat_map(|prediction| prediction.busy.named()) {
+                let error = if case.unlike.is_none() { percent(busy.error()) } else { NONE.to_owned() };
+                let [measured, predicted] = [busy.measured, busy.predicted].map(|time| time.to_string());
+                rows.push(vec![case.name.clone(), part.to_owned(), measured, predicted, error]);
+            }
+        }
+        if !rows.is_empty() {
+            self.table(&["case", "busy time of", ">measured", ">predicted", ">error"], rows);
+        }
+    }
+
     pub fn partings(&mut self, cases: &[Case]) {
         let mut rows = Vec::new();
         for case in cases.iter().filter(|case| case.unlike.is_none()) {
@@ -152,6 +168,10 @@ impl Page {
     }
 }
 
+pub(super) fn busy_json(busy: Busy) -> Value {
+    json!({ "measured_ns": busy.measured.ns(), "predicted_ns": busy.predicted.ns() })
+}
+
 pub(crate) fn json(cases: &[Case]) -> Value {
     let case = |case: &Case| {
         let prediction = case.prediction.as_ref();
@@ -175,6 +195,8 @@ pub(crate) fn json(cases: &[Case]) -> Value {
                 "measured_ns": at.measured.ns(),
                 "predicted_ns": at.predicted.ns(),
             })),
+            "orchestrator": prediction.and_then(|prediction| prediction.busy.orchestrator).map(busy_json),
+            "schedulers": prediction.and_then(|prediction| prediction.busy.schedulers).map(busy_json),
             "model": case.model,
             "fitted": case.fitted == Fitted::Yes,
             "base_fitted": case.fitted == Fitted::Base,

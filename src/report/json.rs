@@ -24,6 +24,9 @@ pub(crate) fn prediction(prediction: &RunFacts) -> Value {
     if let Some(trace) = prediction.recorded {
         let makespan = trace.makespan().unwrap_or_default().length();
         object["measured_makespan_ns"] = makespan.ns().into();
+        let busy = prediction.busy_times();
+        object["orchestrator"] = busy.orchestrator.map(super::accuracy::busy_json).into();
+        object["schedulers"] = busy.schedulers.map(super::accuracy::busy_json).into();
         object["changed"] = json!(prediction.departures);
         object["cpu_simulator"] = trace.origin.cpu_simulator.into();
     }

@@ -1,5 +1,6 @@
 //! What `run` has to say about a prediction, whether as text or as JSON.
 
+use crate::analysis::busy::BusyTimes;
 use crate::analysis::study::variation::Variation;
 use crate::engine::Time;
 use crate::model::Model;
@@ -57,6 +58,13 @@ impl RunFacts<'_> {
         self.recorded.filter(is_comparable).map(Summary::of)
     }
 
+    /// The threads' busy times beside the recorded ones, if this replays a run to its end.
+    pub fn busy_times(&self) -> BusyTimes {
+        let outcome = &self.runs.typical;
+        let recorded = self.recorded.filter(|_| !outcome.failed());
+        recorded.map(|run| BusyTimes::of(run, &outcome.summary, outcome.trace.as_ref())).unwrap_or_default()
+    }
+
     /// The costs that the run paid and that were taken on another chip, by that chip's name.
     pub fn borrowed_costs(&self) -> Vec<(&str, Vec<&'static str>)> {
         self.model.borrowed(&self.runs.typical.used_costs)
@@ -109,8 +117,11 @@ impl RunFacts<'_> {
 
     fn orchestrator_disagreement(&self) -> Option<String> {
         let recorded = self.recorded.filter(|trace| !trace.origin.cpu_simulator)?;
-        let (predicted, took) =
-            (self.runs.typical.summary.orchestration?, Summary::of(recorded).orchestration?);
+        // Waits follow the kernels, so the time at work is the better measure where there is one.
+        let (predicted, took) = match self.busy_times().orchestrator {
+            Some(busy) => (busy.predicted, busy.measured),
+            None => (self.runs.typical.summary.orchestration?, Summary::of(recorded).orchestration?),
+        };
         (predicted.error_from(took).abs() > FAR_ORCHESTRATION).then(|| {
             format!("the recorded orchestrator took {took}, so trust no conclusion that rests on its pace")
         })

@@ -29,6 +29,7 @@ pub(crate) fn prediction(prediction: &RunFacts) -> String {
     } else {
         predicted_times(&mut text, prediction);
         usage(&mut text, summary);
+        busy_times(&mut text, prediction);
     }
     rings(&mut text, summary);
     for pressure in outcome.back_pressure.iter().filter(|_| !summary.fixed_scheduler) {
@@ -83,6 +84,16 @@ fn predicted_times(text: &mut String, prediction: &RunFacts) {
             None => {}
         }
         line(text, label, value);
+    }
+}
+
+fn busy_times(text: &mut String, prediction: &RunFacts) {
+    for (part, busy) in prediction.busy_times().named() {
+        let verdict = match prediction.reference() {
+            Some(_) => format!("measured ({:+.1}%)", 100.0 * busy.error()),
+            None => "recorded on another set-up".to_owned(),
+        };
+        line(text, "busy time", format!("{part} {} predicted, {} {verdict}", busy.predicted, busy.measured));
     }
 }
 

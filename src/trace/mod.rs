@@ -8,6 +8,7 @@ mod groups;
 mod index;
 mod interval;
 mod layout;
+mod orchestration;
 mod simpler;
 mod summary;
 mod task;
@@ -28,6 +29,7 @@ pub(crate) use index::TraceIndex;
 pub(crate) use interval::{Interval, IntervalSet};
 pub use layout::Shape;
 pub(crate) use layout::{CoreKind, Layout, Parts};
+pub(crate) use orchestration::OrchestratorWork;
 pub(crate) use simpler::{Phase, PhaseKind, RINGS, RingLevel, RingSample, Round, Scope, SimplerSection};
 pub(crate) use summary::{RingUse, Summary, Totals};
 pub(crate) use task::{BlockExecution, Edge, EdgeKind, Execution, Task, TaskKind, label_parts, task_label};
@@ -95,6 +97,9 @@ pub(crate) struct Origin {
     /// The runtime's name, as `runtime.kind` has it, where it is known.
     pub runtime: Option<String>,
     pub seed: Option<u64>,
+    /// The Ascend profiler's level, from 1 to 4, if it was on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profiler_level: Option<u32>,
     /// The device that ran it, in words.
     pub device: Option<String>,
     /// Whether a capture's times look like those of simpler's own CPU simulator, and not a chip's.

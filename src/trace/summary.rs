@@ -31,7 +31,7 @@ pub(crate) struct Summary {
     pub scalar_wait: Time,
     /// The orchestrator waiting for room in any ring.
     stalled: Time,
-    /// Scheduler threads doing anything but poll.
+    /// Scheduler threads doing anything but poll. From profiler level 3, all of a sweep that finds a finish counts.
     pub scheduler_busy: Option<Time>,
     /// The part of that, and of the orchestration, that went on waiting for one another.
     pub contention: ContentionWaits,

@@ -40,6 +40,9 @@ pub(crate) struct Task {
     pub early: bool,
     /// The orchestrator's time on it, stalls included.
     pub submit: Option<Interval>,
+    /// In a simulation: what the profiler, the policy and other threads added since the last submit ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub submit_overhead: Option<Time>,
     /// When the runtime queued it, knowing that its producers were done.
     pub ready: Option<Time>,
     /// When the runtime knew that it was done.

@@ -8,10 +8,10 @@ use super::expr::{Expr, Subscript};
 use super::flow::{self, Walker};
 use super::program::Program;
 use super::script::{
-    self, Action, Allocation, Base, DepStep, Grid, Ids, NewTensor, Region, Script, SubmitStep, Timing,
-    Variable,
+    self, Action, Allocation, Base, DepStep, Grid, Ids, NewTensor, Orchestration, Region, Script, SubmitStep,
+    Timing, Variable,
 };
-use super::submit::{Arg, Dep, Deps, Durations, MAX_BLOCKS, Op, Role, Submit, TaskCounter, TaskId};
+use super::submit::{Arg, Dep, Deps, Durations, MAX_BLOCKS, Op, OwnTime, Role, Submit, TaskCounter, TaskId};
 use super::table::{self, Key, Tables};
 use super::view::View;
 use crate::engine::Time;
@@ -94,6 +94,10 @@ impl<'p> Interpreter<'p> {
         if !step.deps.is_empty() {
             self.depend(&step.deps, &mut submit.deps)?;
         }
+        (submit.own_time, submit.awaited) = (None, None);
+        if let Some(orchestration) = &step.orchestration {
+            self.orchestrate(orchestration, submit)?;
+        }
         self.take_args(&step.regions, submit)?;
         submit.heap = 0;
         if !step.new.is_empty() {
@@ -128,6 +132,20 @@ impl<'p> Interpreter<'p> {
         match (&step.timing, &mut submit.durations) {
             (Timing::Same(time), Durations::Same(old)) => *old = time.time(variables)?,
             (timing, _) => submit.durations = durations(timing, submit, variables)?,
+        }
+        Ok(())
+    }
+
+    fn orchestrate(&self, given: &Orchestration, submit: &mut Submit) -> Result<(), ProgramError> {
+        let variables = &self.walker.variables[..];
+        if let Some([code, own]) = &given.times {
+            submit.own_time = Some(OwnTime { code: code.time(variables)?, submit: own.time(variables)? });
+        }
+        if let Some(id) = &given.awaited {
+            let Some(&task) = self.ids.get(id, variables)? else {
+                return Err(no_such_id(self.program, id, table::key(id, variables)?));
+            };
+            submit.awaited = Some(task);
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! One rank's operations, stored compactly so that many runs can share them.
 
 use super::body::Call;
-use super::submit::{Arg, Dep, Durations, Op, RemoteTask, Submit, TaskId};
+use super::submit::{Arg, Dep, Durations, Op, OwnTime, RemoteTask, Submit, TaskId};
 use super::symbol::Symbol;
 use super::view::View;
 use crate::engine::Time;
@@ -42,6 +42,7 @@ struct ListedTask {
     predicated: bool,
     durations: Durations,
     dep_count: u32,
+    own_time: Option<OwnTime>,
     extras: Option<Box<Extras>>,
     place: SourceSpan,
 }
@@ -58,13 +59,18 @@ struct Extras {
     stream: Option<u32>,
     collective: Option<u32>,
     remote_deps: Box<[RemoteTask]>,
+    awaited: Option<TaskId>,
 }
 
 impl Extras {
     fn are_needed_by(submit: &Submit) -> bool {
         let has_lists =
             !submit.args.is_empty() || !submit.scalars.is_empty() || !submit.remote_deps.is_empty();
-        has_lists || submit.heap > 0 || submit.stream.is_some() || submit.collective.is_some()
+        has_lists
+            || submit.heap > 0
+            || submit.stream.is_some()
+            || submit.collective.is_some()
+            || submit.awaited.is_some()
     }
 
     fn of(submit: &Submit) -> Extras {
@@ -78,6 +84,7 @@ impl Extras {
             stream: submit.stream,
             collective: submit.collective,
             remote_deps: submit.remote_deps[..].into(),
+            awaited: submit.awaited,
         }
     }
 
@@ -88,6 +95,7 @@ impl Extras {
         (submit.mapped, submit.recorded, submit.has_outlived) =
             (self.mapped, self.recorded, self.has_outlived);
         (submit.heap, submit.stream, submit.collective) = (self.heap, self.stream, self.collective);
+        submit.awaited = self.awaited;
     }
 }
 
@@ -130,6 +138,7 @@ impl OperationList {
             predicated: submit.predicated,
             durations: submit.durations.clone(),
             dep_count: submit.deps.len() as u32,
+            own_time: submit.own_time,
             extras: Extras::are_needed_by(submit).then(|| self.extras(submit)),
             place: submit.place,
         }
@@ -209,7 +218,7 @@ impl<'p> ListReader<'p> {
         submit.deps.assign(deps);
         (submit.id, submit.kind, submit.kernel, submit.parts) = (task.id, task.kind, task.kernel, parts);
         (submit.blocks, submit.sync_start, submit.early) = (task.blocks, task.sync_start, task.early);
-        (submit.predicated, submit.place) = (task.predicated, task.place);
+        (submit.predicated, submit.own_time, submit.place) = (task.predicated, task.own_time, task.place);
         submit.durations = task.durations.clone();
         match &task.extras {
             Some(extras) => extras.write_to(submit),

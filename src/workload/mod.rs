@@ -29,6 +29,6 @@ pub(crate) use cursor::Cursor;
 pub(crate) use error::ProgramError;
 pub(crate) use lower::POLL_PERIOD;
 pub(crate) use program::{Contents, Program};
-pub(crate) use submit::{Arg, Dep, Deps, Durations, Op, Role, Submit, TaskId};
+pub(crate) use submit::{Arg, Dep, Deps, Durations, Op, OwnTime, Role, Submit, TaskId};
 pub(crate) use symbol::Symbol;
 pub(crate) use view::{Dtype, MAX_AXES, Overlap, View};

@@ -47,6 +47,8 @@ pub(crate) struct Program {
     /// The distinct collectives that its operations call without a kernel body.
     pub collectives: Vec<CollectiveCall>,
     pub operations: Operations,
+    /// Whether any task gives the orchestrator's time on it.
+    pub has_own_times: bool,
 }
 
 /// Where a program's operations come from.
@@ -85,6 +87,7 @@ impl Program {
             places,
             collectives: Vec::new(),
             operations: Operations::scripted(Script::default()),
+            has_own_times: false,
         }
     }
 

@@ -72,7 +72,16 @@ pub(crate) struct SubmitStep {
     pub grid: Grid,
     pub when: Option<Box<Expr>>,
     pub timing: Timing,
+    pub orchestration: Option<Box<Orchestration>>,
     pub place: SourceSpan,
+}
+
+/// What a step says of the orchestrator's own part in its task.
+#[derive(Debug)]
+pub(crate) struct Orchestration {
+    /// `code_time` and `submit_time`.
+    pub times: Option<[Expr; 2]>,
+    pub awaited: Option<Variable>,
 }
 
 /// A task's blocks, and how they may start.

@@ -140,7 +140,19 @@ pub(crate) struct Submit {
     pub collective: Option<u32>,
     /// The tasks of other ranks that it waits for.
     pub remote_deps: Vec<RemoteTask>,
+    /// The orchestrator's time on it, where the workload gives that in place of the model.
+    pub own_time: Option<OwnTime>,
+    /// An earlier task whose result the orchestrator waits for before it submits this one.
+    pub awaited: Option<TaskId>,
     pub place: SourceSpan,
+}
+
+/// The orchestrator's work on one task, without stalls, contention or the profiler.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct OwnTime {
+    /// The program's own code, since the previous submit.
+    pub code: Time,
+    pub submit: Time,
 }
 
 #[derive(Clone, Copy, Debug)]

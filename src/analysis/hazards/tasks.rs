@@ -82,6 +82,10 @@ impl Rank<'_> {
 
     fn submit(&mut self, step: &Visit) {
         let submit = step.submit;
+        if let Some(awaited) = submit.awaited {
+            let done = self.completions[step.index_of(awaited) as usize];
+            self.orchestrator = self.history.events.after([done, self.orchestrator]);
+        }
         // An allocation is complete at once, so it passes no edge on.
         let waits = step.deps.iter().filter(|dep| dep.wait && submit.kind != TaskKind::Allocation);
         let producers = waits.map(|dep| self.completions[step.index_of(dep.producer) as usize]);

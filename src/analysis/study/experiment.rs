@@ -188,6 +188,7 @@ impl Experiment {
                 )
             }));
         }
+        notes.extend(crate::analysis::replay::caveats(model, program, &self.overrides));
         let (Some(own), Some(chosen)) = (self.displaced_model(), &self.model) else { return notes };
         if !model.is_another_chip_than(&own) {
             return notes;

@@ -129,6 +129,7 @@ fn origin(model: &Model, runtime: String, fixed_scheduler: bool, settings: &Sett
         model: model.name().to_owned(),
         runtime: Some(runtime),
         seed: settings.seed,
+        profiler_level: Some(model.profiler.level).filter(|&level| level > 0),
         fixed_scheduler,
         ..Origin::default()
     }

@@ -148,9 +148,11 @@ impl Recorder {
         });
     }
 
-    pub fn submitted(&mut self, rank: u32, task: TaskId, now: Time) {
-        if let Some(submit) = self.task(rank, task).and_then(|task| task.submit.as_mut()) {
-            submit.end = now;
+    /// A submit ends at `end`. Since the last, `overhead` went neither on its own work nor on stalls.
+    pub fn submitted(&mut self, rank: u32, task: TaskId, end: Time, overhead: Time) {
+        if let Some(task) = self.task(rank, task) {
+            task.submit = task.submit.map(|submit| Interval { end, ..submit });
+            task.submit_overhead = Some(overhead).filter(|&time| time > Time::ZERO);
         }
     }
 

@@ -9,7 +9,7 @@ use super::doubts::Oddities;
 use super::names::Names;
 use super::order::{self, Order};
 use super::run::{CoreRow, Kernel, PICOSECONDS, Run, Tick};
-use super::{cpu_simulator, layout};
+use super::{cpu_simulator, layout, waits};
 use crate::engine::{Hertz, Time};
 use crate::error::{Error, Result};
 use crate::trace::{
@@ -59,6 +59,7 @@ pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Na
     }
     trace.notes.extend(run.all_notes());
     cpu_simulator::judge(&mut trace, run.platform.as_deref());
+    waits::infer(&mut trace);
     Ok(ChipRun { trace, counter: run.clock.map(|_| clock) })
 }
 
@@ -70,7 +71,8 @@ fn origin(run: &Run, layout: &Layout) -> Origin {
         (None, None) => layout.clusters > 25,
     };
     let model = if is_a5 { "a5" } else { "a2a3" }.to_owned();
-    Origin { source: Source::Captured, model, runtime: run.runtime.clone(), ..Origin::default() }
+    let (runtime, profiler_level) = (run.runtime.clone(), run.profiler_level());
+    Origin { source: Source::Captured, model, runtime, profiler_level, ..Origin::default() }
 }
 
 #[derive(Clone, Copy)]

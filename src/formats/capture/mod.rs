@@ -24,6 +24,7 @@ mod run;
 mod serials;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::path::Path;
 

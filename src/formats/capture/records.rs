@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::cores::{self, Cores, MAX_CORES};
 use super::fields::{Columns, Id, word};
@@ -19,6 +20,8 @@ use crate::io::parse_json;
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct File<'a> {
+    chip_swimlane_level: Value,
+    l2_swimlane_level: Value,
     metadata: Metadata,
     tasks: Vec<TaskObject<'a>>,
     core_to_thread: Vec<i16>,
@@ -307,6 +310,9 @@ impl File<'_> {
             .runtime
             .clone()
             .or_else(|| self.streams().find_map(|stream| stream.runtime.clone()));
+        let level = self.chip_swimlane_level.as_u64().or(self.l2_swimlane_level.as_u64());
+        run.stated_level = level.filter(|level| (1..=4).contains(level)).map(|level| level as u32);
+        run.lists_threads = !self.metadata.core_to_thread.is_empty();
         let normalised = |name: String| word(&name).into_owned();
         run.runtime = stated.map(normalised).or(is_hosted.then(|| HOST_BUILD_GRAPH.to_owned()));
         let platform = self.streams().find_map(|stream| stream.platform.clone());

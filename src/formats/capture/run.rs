@@ -25,6 +25,10 @@ pub(super) struct Run {
     pub cores: Cores,
     pub platform: Option<String>,
     pub runtime: Option<String>,
+    /// The profiler's level, as the file states it.
+    pub stated_level: Option<u32>,
+    /// Whether the file lists the cores' threads in its metadata, as it does from level 3.
+    pub lists_threads: bool,
     pub rows: Vec<CoreRow>,
     /// The names that [`Kernel::Named`] refers to.
     pub names: Vec<String>,
@@ -130,10 +134,29 @@ impl Run {
         }
     }
 
+    /// The stated level, or the lowest that writes all that the file has, if that is higher. People cut
+    /// records out of a large file and lower its level to match.
+    pub fn profiler_level(&self) -> Option<u32> {
+        let has_phases = self.lists_threads || self.phases.iter().any(|phase| phase.thread.is_some());
+        let signs = [
+            !self.rows.is_empty(),
+            self.rows.iter().any(|row| row.finish.is_some()),
+            has_phases,
+            self.submits.iter().any(|submit| submit.span.is_some()),
+        ];
+        let shown = (1..).zip(signs).filter(|&(_, is_seen)| is_seen).map(|(level, _)| level).max()?;
+        Some(shown.max(self.stated_level.unwrap_or(0)))
+    }
+
     /// Its notes, and one for each word in the file that means nothing here.
     pub fn all_notes(&self) -> Vec<String> {
         const SHOWN: usize = 4;
         let mut notes = self.notes.clone();
+        if let Some((stated, level)) = self.stated_level.zip(self.profiler_level()).filter(|(a, b)| a != b) {
+            notes.push(format!(
+                "the file says profiler level {stated}, and is taken for level {level} by its records"
+            ));
+        }
         if !self.unknown_kinds.is_empty() {
             let kinds: Vec<String> =
                 self.unknown_kinds.iter().take(SHOWN).map(|kind| format!("`{kind}`")).collect();

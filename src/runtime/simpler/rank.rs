@@ -74,10 +74,12 @@ impl<'a> Rank<'a> {
             let start_up = build.start_up(env);
             shared.schedulers_start = lateness + start_up.schedulers;
             shared.set_paused(build.pauses_schedulers(model), Time::ZERO);
-            env.clock.agenda.set(orchestrator_actor, lateness + start_up.orchestrator);
+            let orchestrator = Orchestrator::new(rank, env);
+            let start = if orchestrator.has_own_start() { Time::ZERO } else { start_up.orchestrator };
+            env.clock.agenda.set(orchestrator_actor, lateness + start);
             ranks.push(Rank {
                 first_actor,
-                orchestrator: Orchestrator::new(rank, env),
+                orchestrator,
                 scheduler: Scheduler::new(first_actor, &shared),
                 shared,
                 build,

@@ -96,6 +96,7 @@ impl GraphBuilder {
             places,
             first_collective: None,
             first_remote_edge: None,
+            has_own_times: false,
         };
         GraphBuilder {
             serial: BUILDERS.fetch_add(1, Ordering::Relaxed),
@@ -251,6 +252,8 @@ impl GraphBuilder {
             state.add_dep(Dep { producer, wait: true, retain: false }, &mut task);
         }
         task.deps.finish();
+        task.awaited = operation.awaited.map(|id| id.task).filter(|&id| !state.round_start.has_counted(id));
+        self.tables.has_own_times |= task.own_time.is_some();
         state.counter = counter;
         state.list.push(Op::Submit, &task);
         if !task.remote_deps.is_empty() {

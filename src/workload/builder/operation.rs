@@ -9,7 +9,7 @@ use crate::engine::units::{count, size};
 use crate::trace::{Parts, Shape, TaskKind};
 use crate::workload::body::fabric::Pattern;
 use crate::workload::script::HEAP_GRAIN;
-use crate::workload::submit::{Durations, MAX_BLOCKS, Submit, TaskId};
+use crate::workload::submit::{Durations, MAX_BLOCKS, OwnTime, Submit, TaskId};
 
 /// The most bytes that one operation may allocate or exchange.
 const MAX_BYTES: u64 = 1 << 40;
@@ -28,6 +28,8 @@ pub struct Operation {
     heap: u64,
     stream: Option<u32>,
     pub(super) edges: Vec<Edge>,
+    own_time: Option<OwnTime>,
+    pub(super) awaited: Option<OperationId>,
 }
 
 /// Names an operation that a builder has taken, so that later ones can depend on it.
@@ -97,7 +99,18 @@ impl Collective {
 impl Operation {
     fn new(name: &str, work: Work) -> Operation {
         let (name, edges) = (name.to_owned(), Vec::new());
-        Operation { name, work, blocks: None, sync_start: false, early: false, heap: 0, stream: None, edges }
+        Operation {
+            name,
+            work,
+            blocks: None,
+            sync_start: false,
+            early: false,
+            heap: 0,
+            stream: None,
+            edges,
+            own_time: None,
+            awaited: None,
+        }
     }
 
     /// A kernel whose every block runs for `time`. A [`Shape::Mix`] block takes a whole cluster.
@@ -196,6 +209,11 @@ impl Operation {
         self.with_edges(producers, false, true)
     }
 
+    /// Gives the orchestrator's time on it, and the operation of its rank that the orchestrator waits for first.
+    pub(crate) fn orchestrated(self, own_time: OwnTime, awaited: Option<OperationId>) -> Operation {
+        Operation { own_time: Some(own_time), awaited, ..self }
+    }
+
     fn with_edges(
         mut self,
         producers: impl IntoIterator<Item = OperationId>,
@@ -208,8 +226,9 @@ impl Operation {
 
     /// The task, as far as it does not depend on the rest of the graph, or why there can be none.
     pub(super) fn task(&self) -> Result<Submit, String> {
-        let (early, stream) = (self.early, self.stream);
-        let task = Submit { blocks: 1, early, stream, heap: self.heap_bytes()?, ..Submit::default() };
+        let (early, stream, own_time) = (self.early, self.stream, self.own_time);
+        let task =
+            Submit { blocks: 1, early, stream, own_time, heap: self.heap_bytes()?, ..Submit::default() };
         match &self.work {
             Work::Kernel { parts, times } => {
                 let blocks = self.block_count(*parts, times)?;

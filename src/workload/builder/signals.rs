@@ -247,6 +247,7 @@ impl Rewriter<'_> {
     /// Writes a task, with its waits for other ranks before it and its notifications after it.
     fn task(&self, rank: u32, old: &Submit, new: &mut Rewritten) -> Result<(), ProgramError> {
         let mut task = Submit { deps: Default::default(), remote_deps: Vec::new(), ..old.clone() };
+        task.awaited = old.awaited.map(|awaited| new.ids[&awaited]);
         for dep in old.deps.iter() {
             task.deps.add(Dep { producer: new.ids[&dep.producer], ..*dep });
         }

@@ -38,6 +38,7 @@ pub(super) struct GraphTables {
     /// The first operation that is a collective, and the first that waits for another rank.
     pub first_collective: Option<SourceSpan>,
     pub first_remote_edge: Option<SourceSpan>,
+    pub has_own_times: bool,
 }
 
 impl TaskGraph {
@@ -105,6 +106,7 @@ impl TaskGraph {
             domains: tables.groups.iter().map(domain).collect(),
             scopes: tables.scopes.clone(),
             collectives: tables.collectives.clone(),
+            has_own_times: tables.has_own_times,
             operations: Operations::Listed(Arc::clone(&self.lists)),
             ..Program::new(&tables.name, tables.places.clone())
         }

@@ -34,6 +34,12 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
     ),
     ("vector-example --set runtime.policy=local", "chip.fixed_scheduler=true"),
     ("layered-dag -p tasks=200", "runtime.kind=streams"),
+    ("runtime.json --model base/a2a3", "profiler.level=1"),
+    (
+        "runtime.json --model base/a2a3 --set profiler.level=4",
+        "profiler.start profiler.record profiler.finish profiler.phase profiler.submit",
+    ),
+    ("recorded.json", "orchestrator.recorded=false orchestrator.recorded_wiring=scheduler"),
     ("faults/sync-start-livelock", "runtime.control_before_drain=true"),
     ("engines.json", "rings.wait_list=1 sdma.channels=1 sdma.depth=1 sdma.entry=1"),
     ("runtime.json --set rings.task_window=128 --set rings.heap=8KiB", "rings.publish_every=64"),

@@ -1,7 +1,9 @@
 //! The blind replay of a trace: a built graph with its edges, its durations and its layout.
 //!
-//! Nothing here reads an instant, or where a block ran beyond which core of its cluster.
+//! It takes durations of work, a kernel's and the orchestrator's. It takes no instant, and of where a
+//! block ran only which core of its cluster.
 
+mod orchestrator;
 mod settings;
 mod tasks;
 
@@ -26,7 +28,8 @@ pub(crate) fn replay(trace: &Trace) -> Result<TaskGraph> {
     let mut places = SourceSpans::without_text(&trace.name);
     let program = places.key(SourceSpan::ROOT, "program");
     let mut graph = GraphBuilder::with_places(&trace.name, places, program);
-    describe_set_up(trace, &recorded, &mut graph)?;
+    let chip = describe_set_up(trace, &recorded, &mut graph)?;
+    let own_times = orchestrator::own_times(trace, &chip)?;
 
     let has_rounds = (0..trace.tasks.len() as u32).any(|task| recorded.round_of(task) > 0);
     let mut ranks = Vec::new();
@@ -42,7 +45,11 @@ pub(crate) fn replay(trace: &Trace) -> Result<TaskGraph> {
         graph.on_rank_at(task.rank, program)?;
         position.advance_to_round(recorded.round_of(index), &mut graph)?;
         let place = position.place_task(ring(trace, task), &mut graph)?;
-        ids.push(graph.add_at(&recorded.operation(index, &ids), place)?);
+        let mut operation = recorded.operation(index, &ids);
+        if let Some((time, awaited)) = own_times[index as usize] {
+            operation = operation.orchestrated(time, awaited.map(|task| ids[task as usize]));
+        }
+        ids.push(graph.add_at(&operation, place)?);
     }
     for (rank, position) in (0..).zip(&mut ranks) {
         graph.on_rank_at(rank, program)?;
@@ -51,15 +58,16 @@ pub(crate) fn replay(trace: &Trace) -> Result<TaskGraph> {
     graph.build()
 }
 
-/// Gives the graph its model, its settings and its kernels.
-fn describe_set_up(trace: &Trace, recorded: &RecordedTasks, graph: &mut GraphBuilder) -> Result<()> {
+/// Gives the graph its model, its settings and its kernels. Returns that model.
+fn describe_set_up(trace: &Trace, recorded: &RecordedTasks, graph: &mut GraphBuilder) -> Result<Model> {
     let [model_at, set_at, kernels_at] =
         ["model", "set", "kernels"].map(|key| graph.places().key(SourceSpan::ROOT, key));
     let model = builtin_names().into_iter().find(|name| *name == trace.origin.model);
     if let Some(model) = model {
         graph.model_at(model, model_at);
     }
-    let rings = settings::ring_keys(trace, recorded, &Model::load(model.unwrap_or(DEFAULT_MODEL))?);
+    let chip = Model::load(model.unwrap_or(DEFAULT_MODEL))?;
+    let rings = settings::ring_keys(trace, recorded, &chip);
     for (key, value) in settings::layout_keys(trace).into_iter().chain(rings) {
         let place = graph.places().key(set_at, &key);
         let origin = Origin::Flag(graph.places().describe(place));
@@ -69,7 +77,7 @@ fn describe_set_up(trace: &Trace, recorded: &RecordedTasks, graph: &mut GraphBui
         let place = graph.places().key(kernels_at, name);
         graph.kernel_at(name, parts, place)?;
     }
-    Ok(())
+    Ok(chip)
 }
 
 /// The place of the steps under the nth `if` of a list.

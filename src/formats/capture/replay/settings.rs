@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::tasks::{RecordedTasks, SCOPE_TASKS, ring};
 use crate::formats::capture::run::{HOST_BUILD_GRAPH, RUNTIMES};
 use crate::model::Model;
-use crate::trace::{Layout, RINGS, Trace};
+use crate::trace::{Layout, PhaseKind, RINGS, Trace};
 
 /// simpler takes any power of two in this range, for a task window and for a pool alike.
 const RING_SIZES: (usize, usize) = (4, 1 << 30);
@@ -24,12 +24,18 @@ pub(super) fn layout_keys(trace: &Trace) -> BTreeMap<String, Value> {
         owners => owners.is_sorted().then_some("contiguous"),
     };
     let known = |kind: &&str| RUNTIMES.contains(kind);
+    let has_wire_phases = trace.simpler.phases.iter().any(|phase| phase.kind == PhaseKind::Wire);
+    let wiring =
+        if trace.layout.wiring_thread { Some("thread") } else { has_wire_phases.then_some("scheduler") };
     let keys = [
         ("cores.clusters", Some((*clusters).into())),
         ("cores.unit", unit.as_deref().map(Value::from)),
         ("runtime.kind", trace.origin.runtime.as_deref().filter(known).map(Value::from)),
         ("runtime.schedulers", (threads > 0).then(|| threads.into())),
         ("runtime.ownership", ownership.map(Value::from)),
+        ("runtime.wiring", wiring.map(Value::from)),
+        ("orchestrator.recorded_wiring", wiring.map(Value::from)),
+        ("profiler.level", trace.origin.profiler_level.map(Value::from)),
     ];
     keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }

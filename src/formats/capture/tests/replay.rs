@@ -123,9 +123,9 @@ fn the_layout_is_set_where_it_was_recorded() {
         file["metadata"]["core_to_thread"] = threads;
         json!(imported(&Folder::with(&[(RECORDS, &file)]).trace()).file().set)
     };
-    assert_eq!(set(json!([])), json!({"cores.clusters": 4}));
+    assert_eq!(set(json!([])), json!({"cores.clusters": 4, "profiler.level": 2}));
     for (threads, ownership) in [([0, 1, 0, 1], "interleaved"), ([0, 0, 1, 1], "contiguous")] {
-        let expected = json!({"cores.clusters": 4, "runtime.schedulers": 2, "runtime.ownership": ownership});
+        let expected = json!({"cores.clusters": 4, "runtime.schedulers": 2, "runtime.ownership": ownership, "profiler.level": 3});
         assert_eq!(set(json!(threads)), expected);
     }
 }

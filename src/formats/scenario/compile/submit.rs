@@ -14,8 +14,8 @@ use crate::trace::{Parts, TaskKind};
 use crate::workload::expr::{Expr, Subscript};
 use crate::workload::program::{self, Kernel};
 use crate::workload::script::{
-    self, Action, Allocation, Base, DepStep, Grid, Ids, MAX_INDICES, NewTensor, Region, Scalar, SubmitStep,
-    Timing, Variable,
+    self, Action, Allocation, Base, DepStep, Grid, Ids, MAX_INDICES, NewTensor, Orchestration, Region,
+    Scalar, SubmitStep, Timing, Variable,
 };
 use crate::workload::{Arg, ProgramError, Role, Symbol, View, flow};
 
@@ -97,6 +97,7 @@ impl<'a> Compiler<'a> {
                 .transpose()?
                 .map(Box::new),
             timing: Timing::None,
+            orchestration: self.orchestration(step, place)?,
             place,
         };
         if kind == TaskKind::Kernel {
@@ -110,6 +111,35 @@ impl<'a> Compiler<'a> {
             self.names.leave(mark);
         }
         Ok(Action::Submit(Box::new(compiled)))
+    }
+
+    fn orchestration(
+        &mut self,
+        step: &ProgramStep,
+        place: SourceSpan,
+    ) -> Result<Option<Box<Orchestration>>, ProgramError> {
+        let mut time = |text: &str, key: &str| {
+            let place = self.key(place, key);
+            self.names.time(text, place)
+        };
+        let times = match (&step.code_time, &step.submit_time) {
+            (None, None) => None,
+            (None, Some(submit)) => Some([Expr::fixed(0, place), time(&submit.0, "submit_time")?]),
+            (Some(code), Some(submit)) => {
+                Some([time(&code.0, "code_time")?, time(&submit.0, "submit_time")?])
+            }
+            (Some(_), None) => {
+                let cause = "`code_time` needs `submit_time`; a `delay` step adds time to the model's costs";
+                return Err(ProgramError::new(place, cause));
+            }
+        };
+        self.program.has_own_times |= times.is_some();
+        let awaited = step.r#await.as_ref().map(|text| {
+            let place = self.key(place, "await");
+            self.id(&reference(text, place)?, false, place).map(single)
+        });
+        let awaited = awaited.transpose()?;
+        Ok((times.is_some() || awaited.is_some()).then(|| Box::new(Orchestration { times, awaited })))
     }
 
     fn grid(&mut self, step: &ProgramStep, kind: TaskKind, place: SourceSpan) -> Result<Grid, ProgramError> {

@@ -205,6 +205,12 @@ optional_keys! {
         when: Option<Formula>,
         /// How long a block runs. It may use `block` and `blocks`.
         time: Option<Times>,
+        /// How long the orchestrator takes to submit it, in place of the model's costs.
+        submit_time: Option<Formula>,
+        /// With `submit_time`: how long the orchestrator runs its own code before that.
+        code_time: Option<Formula>,
+        /// The id of a task whose result the orchestrator waits for before it submits this one.
+        r#await: Option<String>,
         /// A loop's first value; 0 by default.
         from: Option<Formula>,
         /// The value before which a loop stops.

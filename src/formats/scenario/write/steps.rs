@@ -54,8 +54,8 @@ impl<'a> ProgramSteps<'a> {
             let (mut producers, first) = (FxHashMap::default(), tasks);
             graph::walk(program, rank, |step| {
                 tasks += u32::from(matches!(step.op, Op::Submit));
-                producers
-                    .extend(step.deps.iter().map(|dep| (dep.producer, first + step.index_of(dep.producer))));
+                let named = step.deps.iter().map(|dep| dep.producer).chain(step.submit.awaited);
+                producers.extend(named.map(|task| (task, first + step.index_of(task))));
                 Ok(())
             })?;
             ranks.push(RankSteps { program, cursor: RefCell::new(Cursor::new(program, rank)), producers });
@@ -111,6 +111,9 @@ impl RankSteps<'_> {
             after: self.ids(task, true, true),
             wait: self.ids(task, true, false),
             retain: self.ids(task, false, true),
+            submit_time: task.own_time.map(|own| Formula(exact_time(own.submit))),
+            code_time: task.own_time.map(|own| Formula(exact_time(own.code))),
+            r#await: task.awaited.map(|awaited| format!("{ID}[{}]", self.producers[&awaited])),
             ..ProgramStep::default()
         };
         match (task.kind, &task.durations) {

@@ -118,7 +118,12 @@ impl GraphBuild for DeviceBuilt {
             return Err(Blocked::OnResource(Resource::SpillPool));
         }
         let costs = &env.model.orchestrator;
-        if submit.kind == TaskKind::Allocation {
+        if let Some(own) = submit.own_time {
+            self.is_warm[submit.kernel as usize] = true;
+            let deferred_edges = if Deferred::by(env.model).wiring { submit.deps.len() } else { 0 };
+            self.deferred_cost = env.meter.pay_each(costs.edge, deferred_edges as u64);
+            return Ok(own.submit);
+        } else if submit.kind == TaskKind::Allocation {
             return Ok(env.meter.pay(costs.alloc));
         }
         let mut cost = env.meter.pay(costs.submit);
@@ -189,6 +194,10 @@ impl GraphBuild for DeviceBuilt {
         }
         shared.queues.early.offer(task);
         Ok(cost)
+    }
+
+    fn profile_submit(&self, env: &mut Env) -> Time {
+        env.meter.pay(env.model.profiler.submit)
     }
 
     fn access_scalar(&self, env: &mut Env) -> Time {

@@ -74,6 +74,10 @@ impl GraphBuild for HostBuilt {
         Ok(Time::ZERO)
     }
 
+    fn profile_submit(&self, _: &mut Env) -> Time {
+        Time::ZERO
+    }
+
     fn access_scalar(&self, _: &mut Env) -> Time {
         Time::ZERO
     }

@@ -48,6 +48,9 @@ pub(crate) trait GraphBuild {
         env: &mut Env,
     ) -> Result<Time, Blocked>;
 
+    /// Records a submit for the chip's profiler, if that sees submits.
+    fn profile_submit(&self, env: &mut Env) -> Time;
+
     /// Reads or writes one value of a tensor.
     fn access_scalar(&self, env: &mut Env) -> Time;
 

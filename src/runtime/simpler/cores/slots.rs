@@ -152,18 +152,21 @@ impl Core {
         if slot.start != Time::NEVER || slot.is_gated() || free_at == Time::NEVER {
             return slot;
         }
-        let costs = &env.model.cores;
+        let (costs, profiler) = (&env.model.cores, &env.model.profiler);
         slot.start = slot.dispatch + env.meter.pay(costs.start);
         if !self.is_warm {
             self.is_warm = true;
             slot.start += env.meter.pay(costs.cold_start);
         }
+        // The core writes the last kernel's record before it looks for the next.
+        let free_at = if free_at == Time::ZERO { free_at } else { free_at + env.meter.pay(profiler.record) };
         if slot.dispatch < free_at {
             slot.start = slot.start.max(free_at + env.meter.pay(costs.pickup));
         }
         if slot.gate != Time::ZERO {
             slot.start = slot.start.max(slot.gate + env.meter.pay(costs.gate));
         }
+        slot.start += env.meter.pay(profiler.start);
         let Slot { task, block, start, .. } = slot;
         match &tasks[task].durations {
             Durations::Body(call) => {

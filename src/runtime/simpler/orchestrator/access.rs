@@ -14,9 +14,15 @@ pub(super) fn blocker<'a>(access: &Submit, write: bool, tasks: &'a TaskTable) ->
     producers.find(|task| task.state != State::Completed || (write && task.holds() > 0))
 }
 
-/// The error of an access that waits for `blocker` for ever.
+/// The task whose result a submit still waits for.
+pub(super) fn awaited<'a>(submit: &Submit, tasks: &'a TaskTable) -> Option<&'a Task> {
+    tasks.get(submit.awaited?).filter(|task| task.state != State::Completed)
+}
+
+/// The error of a step that waits for `blocker` for ever. `purpose` follows the word "waits".
 pub(super) fn diagnose(
     access: &Submit,
+    purpose: &str,
     blocker: &Task,
     shared: &Shared,
     build: &dyn GraphBuild,
@@ -26,11 +32,7 @@ pub(super) fn diagnose(
         Some(why) => why.to_owned(),
         None => standing::describe(blocker, shared, env),
     };
-    let cause = format!(
-        "the orchestrator waits to access `{}`, but {} {why}",
-        env.program.symbol(access.args[0].tensor),
-        shared.tasks.name(blocker.id, env)
-    );
+    let cause = format!("the orchestrator waits {purpose}, but {} {why}", shared.tasks.name(blocker.id, env));
     shared
         .failures
         .error("tensor_wait_timeout", &cause, access.place, env)

@@ -1,6 +1,7 @@
 //! The orchestrator thread: it runs the program step by step, and waits when it must.
 
 mod access;
+mod own_time;
 mod scopes;
 mod shortage;
 mod submit;
@@ -15,6 +16,7 @@ use crate::io::SourceSpan;
 use crate::trace::{Diagnostic, RINGS};
 use crate::workload::graph::TensorMap;
 use crate::workload::{Cursor, Op, ProgramError};
+use own_time::OwnTimes;
 use scopes::Scopes;
 use submit::Submitter;
 
@@ -26,6 +28,8 @@ const REQUEST_WATERMARK_AFTER: Time = Time::from_us(10_000);
 enum Stage {
     /// Takes the program's next operation.
     Fetch,
+    /// Begins a submit, once the task whose result it needs has completed.
+    Await,
     Admit,
     Record,
     Wire,
@@ -47,6 +51,7 @@ pub(super) struct Orchestrator<'a> {
     stage: Stage,
     scopes: Scopes,
     submitter: Submitter,
+    own_times: OwnTimes,
 }
 
 impl<'a> Orchestrator<'a> {
@@ -54,7 +59,13 @@ impl<'a> Orchestrator<'a> {
         let mut scopes = Scopes::default();
         scopes.open(0, false, 0);
         let cursor = Cursor::new(env.program, rank);
-        Orchestrator { cursor, stage: Stage::Fetch, scopes, submitter: Submitter::new(rank, env) }
+        let own_times = OwnTimes::new(rank, env.program, env.model);
+        Orchestrator { cursor, stage: Stage::Fetch, scopes, submitter: Submitter::new(rank, env), own_times }
+    }
+
+    /// Whether the workload's own times cover the start-up, so that the model's is not paid.
+    pub fn has_own_start(&self) -> bool {
+        self.own_times.covers_start()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -106,6 +117,7 @@ impl<'a> Orchestrator<'a> {
                 let operation = self.cursor.next()?;
                 self.begin(operation, shared, build, env)
             }
+            Stage::Await => self.await_result(shared, env),
             Stage::Admit => self.admit(shared, build, env),
             Stage::Record => self.record(shared, build, env),
             Stage::Wire => self.wire(shared, build, env),
@@ -128,6 +140,10 @@ impl<'a> Orchestrator<'a> {
         match operation {
             Some(Op::Submit) => {
                 validate::submit(&self.cursor.submit, shared, build, env)?;
+                if self.cursor.submit.own_time.is_some() || self.cursor.submit.awaited.is_some() {
+                    self.stage = Stage::Await;
+                    return Ok(self.own_times.settle(&mut self.cursor.submit, env.model));
+                }
                 self.submitter.began = env.clock.now;
                 self.stage = Stage::Admit;
                 self.admit(shared, build, env)
@@ -140,7 +156,8 @@ impl<'a> Orchestrator<'a> {
             }
             Some(Op::Close) | None => {
                 self.stage = Stage::CloseScope;
-                Ok(build.close_scope(self.scopes.innermost().taken.tasks, env))
+                let cost = build.close_scope(self.scopes.innermost().taken.tasks, env);
+                Ok(self.own_times.close_scope(cost, self.scopes.count() == 1))
             }
             Some(Op::Access { write }) => {
                 self.submitter.tensor_map.add_writers(&mut self.cursor.submit);
@@ -158,6 +175,15 @@ impl<'a> Orchestrator<'a> {
                 Err(Blocked::ForGood)
             }
         }
+    }
+
+    fn await_result(&mut self, shared: &Shared, env: &Env) -> Result<Time, Blocked> {
+        if access::awaited(&self.cursor.submit, &shared.tasks).is_some() {
+            return Err(Blocked::OnTasks);
+        }
+        self.submitter.began = env.clock.now;
+        self.stage = Stage::Admit;
+        Ok(Time::ZERO)
     }
 
     #[inline]
@@ -213,6 +239,7 @@ impl<'a> Orchestrator<'a> {
         self.scopes.close(shared.rank, env);
         if self.scopes.count() > 0 {
             self.stage = Stage::Fetch;
+            self.submitter.scope_waits += cost;
             return cost;
         }
         env.recorder.orchestrated(env.clock.now + cost);
@@ -320,9 +347,15 @@ impl<'a> Orchestrator<'a> {
         if let Some(resource) = shared.orchestrator_wait.resource() {
             return Some(shortage::diagnose(resource, submit, &self.scopes, shared, build, env));
         }
-        let Stage::Access { write } = self.stage else { return None };
-        let blocker = access::blocker(submit, write, &shared.tasks)?;
-        Some(access::diagnose(submit, blocker, shared, build, env))
+        let (purpose, blocker) = match self.stage {
+            Stage::Await => ("for a result".to_owned(), access::awaited(submit, &shared.tasks)?),
+            Stage::Access { write } => {
+                let purpose = format!("to access `{}`", env.program.symbol(submit.args[0].tensor));
+                (purpose, access::blocker(submit, write, &shared.tasks)?)
+            }
+            _ => return None,
+        };
+        Some(access::diagnose(submit, &purpose, blocker, shared, build, env))
     }
 
     /// Records the scopes that a failed run has left open.

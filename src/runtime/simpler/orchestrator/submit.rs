@@ -16,6 +16,8 @@ pub(super) struct Submitter {
     pub tensor_map: TensorMap,
     /// When the submit in hand began.
     pub began: Time,
+    /// What closing scopes has lost to contention since the last submit.
+    pub scope_waits: Time,
     /// The producers that it holds while it waits for a pool or for the tensor map.
     held_producers: TaskList,
     /// Draws kernel times in program order, so that every schedule of one seed sees the same ones.
@@ -28,6 +30,7 @@ impl Submitter {
         Submitter {
             tensor_map: TensorMap::default(),
             began: Time::ZERO,
+            scope_waits: Time::ZERO,
             held_producers: TaskList::new(),
             noise: seed.map(|seed| Box::new(Stream::named(seed, "kernels", rank.into()))),
         }
@@ -88,7 +91,8 @@ impl Submitter {
         Ok(cost)
     }
 
-    /// Puts the task in the graph, which ends the submit. Returns what queueing it and contention cost.
+    /// Puts the task in the graph, which ends the submit. Returns what queueing it, contention and the
+    /// profiler cost.
     #[inline(always)]
     pub fn wire(
         &mut self,
@@ -106,13 +110,17 @@ impl Submitter {
             cost += build.wire(submit, scope.ring, shared, env)?;
         }
         cost += shared.contention.take_slot(scope.ring, env);
+        if env.model.profiler.level > 0 {
+            cost += build.profile_submit(env);
+        }
         scope.taken.deps += shared.tasks[submit.id].dep_entries;
         if !self.held_producers.is_empty() {
             cost += self.release_producers(shared, env);
         }
         scope.peak = scope.peak.max(shared.rings[scope.ring].level());
         shared.rings.record_level(scope.ring, env);
-        env.recorder.submitted(shared.rank, submit.id, env.clock.now + cost);
+        let overhead = cost + std::mem::take(&mut self.scope_waits);
+        env.recorder.submitted(shared.rank, submit.id, env.clock.now + cost, overhead);
         Ok(cost)
     }
 

@@ -243,6 +243,7 @@ impl Batch {
                 post(claim, slot, shared, env);
             }
         }
+        cost += env.meter.pay(env.model.profiler.phase);
         let kind = if self.is_early { PhaseKind::EarlyDispatch } else { PhaseKind::Dispatch };
         shared.record_work(self.thread, kind, cost, posted, env);
         cost

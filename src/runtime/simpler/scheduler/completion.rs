@@ -54,7 +54,7 @@ impl Completions {
         let mut finishes = 0;
         for task in ended.into_iter().flatten() {
             cost += self.count_finish(task, shared, env);
-            cost += env.meter.pay(env.model.scheduler.complete);
+            cost += env.meter.pay(env.model.scheduler.complete) + env.meter.pay(env.model.profiler.finish);
             finishes += 1;
         }
         // The real thread adds up a pass's completed tasks, and then updates the shared count once.

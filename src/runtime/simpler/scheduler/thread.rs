@@ -21,6 +21,9 @@ const DUMMIES_PER_PASS: u8 = 8;
 /// The number of a dispatch stage that comes after all that there are.
 const AFTER_ALL_STAGES: u8 = u8::MAX;
 
+/// The turn in a sweep that comes after every core's.
+const AFTER_ALL_CORES: u32 = u32::MAX;
+
 /// What a thread does in its next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
@@ -76,6 +79,8 @@ pub(crate) struct SchedulerThread {
     pub pass: Pass,
     /// The version of the queues in which a pass last found nothing, unless a core has changed since.
     fruitless_version: Option<u64>,
+    /// While the profiler's `complete` phase is open: the turn that follows the sweep's latest finish.
+    open_phase: Option<u32>,
     completions: Completions,
     /// The stages for the ready queues, and then as many for early dispatch.
     stages: Vec<DispatchStage>,
@@ -102,6 +107,7 @@ impl SchedulerThread {
             resume: Step::Poll,
             pass: Pass::default(),
             fruitless_version: None,
+            open_phase: None,
             completions: Completions::new(index),
             stages,
             stages_of_queue,
@@ -150,6 +156,9 @@ impl SchedulerThread {
     fn poll(&mut self, shared: &mut Shared, env: &mut Env) -> Time {
         let owned = shared.cores.owned_by(self.index);
         let Some(turn) = owned.polled.iter_from(self.pass.turn).next() else {
+            if self.open_phase.is_some() {
+                return self.close_phase(shared, env);
+            }
             return match shared.queues.is_paused {
                 true => self.end_pass(shared, env),
                 false => self.do_deferred_work(shared, env),
@@ -171,10 +180,32 @@ impl SchedulerThread {
         if ended[0].is_none() {
             return poll.mean;
         }
+        if env.model.profiler.records_phases() {
+            self.record_idle_polls(turn, shared, env);
+            self.open_phase = Some(turn + 1);
+        }
         let is_first_of_pass = !std::mem::replace(&mut self.pass.has_progressed, true);
         let cost = self.completions.handle_finishes(core, ended, is_first_of_pass, shared, env);
         self.resume = Step::Poll;
         self.resume_pass();
+        cost
+    }
+
+    /// The profiler's `complete` phase spans the whole of a sweep that finds a finish. So the polls that
+    /// have found nothing since the last one, up to `turn`, count as work too.
+    fn record_idle_polls(&self, turn: u32, shared: &Shared, env: &mut Env) {
+        let polled = shared.cores.owned_by(self.index).polled.iter_from(self.open_phase.unwrap_or(0));
+        let time = env.model.scheduler.poll.mean * polled.take_while(|&polled| polled < turn).count() as u64;
+        env.recorder.work(shared.rank, self.index, PhaseKind::Complete, env.clock.now - time, time, 0);
+    }
+
+    /// Ends a sweep that has found a finish, and pays for the profiler's record of it.
+    #[cold]
+    fn close_phase(&mut self, shared: &Shared, env: &mut Env) -> Time {
+        self.record_idle_polls(AFTER_ALL_CORES, shared, env);
+        (self.open_phase, self.pass.turn) = (None, AFTER_ALL_CORES);
+        let cost = env.meter.pay(env.model.profiler.phase);
+        shared.record_work(self.index, PhaseKind::Complete, cost, 0, env);
         cost
     }
 
@@ -394,7 +425,7 @@ impl SchedulerThread {
     /// Whether the part of a pass that follows the polls might do anything. It may err towards yes.
     #[inline(always)]
     pub fn may_have_work(&self, shared: &Shared, env: &Env) -> bool {
-        if !shared.holds[self.index].is_empty() {
+        if !shared.holds[self.index].is_empty() || self.open_phase.is_some() {
             return true;
         }
         if shared.queues.is_paused || self.fruitless_version == Some(shared.queues.version()) {
