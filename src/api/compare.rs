@@ -72,7 +72,7 @@ pub struct Comparison {
 impl_result!(Comparison);
 
 impl Comparison {
-    /// One case for each workload, or a single one for two recordings.
+    /// One case for each workload, or a single one for two workloads with no settings.
     pub fn cases(&self) -> &[Case] {
         &self.cases
     }
@@ -105,7 +105,8 @@ impl Comparison {
 
 /// Runs each workload under two sets of settings and judges the difference, as `tickmesh compare` does.
 ///
-/// Two recordings with no settings are instead compared as they were recorded.
+/// With two workloads and no settings, it compares the second with the first: on paired seeds, or as they were
+/// recorded if both are recordings.
 pub fn compare(workloads: &[Workload], options: &CompareOptions) -> Result<Comparison> {
     check_any(workloads)?;
     check_percent("threshold_percent", options.threshold_percent)?;
@@ -199,24 +200,24 @@ fn recorded(workloads: [&Workload; 2], options: &CompareOptions) -> Result<Sides
 fn simulated(workloads: &[Workload], options: &CompareOptions) -> Result<Sides> {
     let picture = options.outputs.iter().find(|path| !is_table_path(path));
     let keeps_traces = options.trace || picture.is_some();
-    if workloads.len() > 1 && keeps_traces {
+    let is_one_pair = workloads.len() == 2 && !options.has_settings();
+    if workloads.len() > 1 && keeps_traces && !is_one_pair {
         let place = picture.map_or("trace".to_owned(), |path| path.display().to_string());
         return Err(Error::new(place, "a picture shows one workload, and several are given"));
     }
-    if workloads.len() > 1 && !options.has_settings() {
-        let cause = "say what differs with -a or -b; or give two traces, which `run -o FILE.trace` writes";
+    if workloads.len() > 2 && !options.has_settings() {
+        let cause = "say what differs with -a or -b; or give only two workloads, to compare the second with the first";
         return Err(Error::new("compare", cause));
     }
     let first = comparison_seeds(options.seed, options.runs)?;
     let seeds = [first, if options.unpaired { first.next() } else { first }];
     // Every workload is checked before any is run.
     let mut pairs = Vec::new();
-    for workload in workloads {
-        let experiment = workload.experiment(&options.setup)?;
-        pairs.push([
-            experiment.with(&options.before)?.prepare()?,
-            experiment.with(&options.after)?.prepare()?,
-        ]);
+    for case in workloads.chunks(if is_one_pair { 2 } else { 1 }) {
+        let before = case[0].experiment(&options.setup)?;
+        let after =
+            case.get(1).map_or_else(|| Ok(before.clone()), |other| other.experiment(&options.setup))?;
+        pairs.push([before.with(&options.before)?.prepare()?, after.with(&options.after)?.prepare()?]);
     }
     options
         .setup
@@ -234,9 +235,12 @@ fn simulated(workloads: &[Workload], options: &CompareOptions) -> Result<Sides> 
             options.criteria().paired(before, after)
         }));
     }
-    let titles = [("before", &options.before), ("after", &options.after)].map(|(side, settings)| {
+    let mut titles = [("before", &options.before), ("after", &options.after)].map(|(side, settings)| {
         if settings.is_empty() { side.to_owned() } else { format!("{side} ({})", Setting::join(settings)) }
     });
+    if is_one_pair {
+        titles = [0, 1].map(|side| workloads[side].given_as().to_owned());
+    }
     Ok(Sides { cases, titles, traces, seeds: Some(first) })
 }
 

@@ -115,13 +115,14 @@ pub fn measure(workload: &Workload, device: Device, options: &MeasureOptions) ->
         return Err(Error::new("timeout", "it must be from 1us to 3600s"));
     }
     check_outputs(&options.outputs)?;
-    let (source, _) = workload.source(setup)?;
+    let mut experiment = workload.experiment(setup)?;
     let device = device.open()?;
-    let model = setup.chosen_model()?.map_or_else(|| device.model(), Ok)?;
-    let model = source.model_with(Some(model), setup.overrides())?;
+    let model = experiment.model.take().map_or_else(|| device.model(), Ok)?;
+    let model = experiment.source.model_with(Some(model), experiment.model_overrides())?;
+    let (program, _) = experiment.edited_program(&model)?;
     let limits = hardware::Options { repeats: options.runs, timeout: options.timeout };
     control.begin("measuring", None)?;
-    let measured = hardware::measure(&source.compile(&model)?, &model, &device, limits, &|| control.check())?;
+    let measured = hardware::measure(&program, &model, &device, limits, &|| control.check())?;
 
     let (trace, makespans) = (Trace(Arc::new(measured.median().clone())), measured.makespans());
     let makespans_ns: Vec<f64> = makespans.iter().map(|time| time.ns()).collect();

@@ -44,7 +44,8 @@ impl Setup {
         self
     }
 
-    /// Changes one model key, as `--set key=value` does.
+    /// Changes one model key, or edits the workload with a key such as `kernels.gemm*.scale`, as
+    /// `--set key=value` does.
     pub fn set(mut self, key: &str, value: &str) -> Setup {
         self.sets.push((key.to_owned(), value.to_owned()));
         self

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::answer::{Answer, check_table_path, impl_result, write_tables};
+use super::gains::{KernelGain, WriteChain};
 use super::setup::{Setup, comparison_seeds};
 use super::workload::{Workload, check_any};
+use crate::analysis::study::priorities::priorities;
 use crate::analysis::study::what_if as study;
 use crate::analysis::study::{Experiment, Seeds, Setting, Verdict};
 use crate::error::Result;
-use crate::report::Page;
+use crate::report::{self, Page};
 
 /// How many seeds judge each change when the ranking is only an appendix to a run.
 const BRIEF_RUNS: u32 = 10;
@@ -55,6 +57,10 @@ pub struct WhatIfCase {
     pub changes: Vec<Trial>,
     /// The best combination of the changes that are mere settings, if any of them helps.
     pub best: Option<Trial>,
+    /// What each kernel would gain if it were 20% faster, the largest gain first.
+    pub kernels: Vec<KernelGain>,
+    /// The inferred edges that cost time by making tasks run one after another, the most costly first.
+    pub write_chains: Vec<WriteChain>,
     /// The caveats that a reader of these figures must be given.
     pub notes: Vec<String>,
 }
@@ -96,14 +102,27 @@ impl WhatIf {
 }
 
 impl WhatIfCase {
-    fn of(name: &str, found: &study::WhatIf) -> WhatIfCase {
-        WhatIfCase {
-            name: name.to_owned(),
+    /// Ranks the workload's kernels too, and describes all that was tried on `page` and as JSON.
+    fn complete(
+        experiment: &Experiment,
+        found: &study::WhatIf,
+        seeds: Seeds,
+        page: &mut Page,
+    ) -> Result<(WhatIfCase, Value)> {
+        let (priorities, mut json) = (priorities(experiment, seeds)?, found.json());
+        page.what_if(found);
+        page.priorities(&priorities);
+        report::priorities::add_json(&mut json, &priorities);
+        let case = WhatIfCase {
+            name: experiment.name().to_owned(),
             latency_ns: found.latency.ns(),
             changes: found.trials.iter().map(Trial::of).collect(),
             best: found.best.as_ref().map(Trial::of),
-            notes: found.notes.clone(),
-        }
+            kernels: priorities.kernels.iter().map(KernelGain::of).collect(),
+            write_chains: priorities.chains.iter().map(WriteChain::of).collect(),
+            notes: [found.notes.clone(), priorities.notes].concat(),
+        };
+        Ok((case, json))
     }
 }
 
@@ -123,14 +142,13 @@ impl Trial {
     }
 }
 
-/// Ranks the policies and settings that would make each workload faster, as `tickmesh what-if` does.
+/// Ranks the policies, settings and kernels that would make each workload faster, as `tickmesh what-if` does.
 pub fn what_if(workloads: &[Workload], options: &WhatIfOptions) -> Result<WhatIf> {
     check_any(workloads)?;
     options.outputs.iter().try_for_each(|path| check_table_path(path))?;
     let seeds = comparison_seeds(options.seed, options.runs)?;
     let experiments =
         workloads.iter().map(|workload| workload.experiment(&options.setup)).collect::<Result<Vec<_>>>()?;
-    options.setup.runner.control.begin("simulating each change", None)?;
     let mut page = Page::default();
     page.heading("What would make it faster");
     page.text(format!(
@@ -140,13 +158,14 @@ pub fn what_if(workloads: &[Workload], options: &WhatIfOptions) -> Result<WhatIf
     ));
     let (mut cases, mut objects, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for experiment in &experiments {
+        options.setup.runner.control.begin("simulating each change", None)?;
         let (name, model) = (experiment.name(), experiment.resolved_model()?);
         match study::what_if(experiment, seeds)? {
             Ok(found) => {
                 page.heading(format!("{name} on {}: {}", model.name(), found.latency));
-                page.what_if(&found);
-                objects.push(json!({ "name": name, "model": model.name(), "what_if": found.json() }));
-                cases.push(WhatIfCase::of(name, &found));
+                let (case, json) = WhatIfCase::complete(experiment, &found, seeds, &mut page)?;
+                objects.push(json!({ "name": name, "model": model.name(), "what_if": json }));
+                cases.push(case);
             }
             Err(diagnostics) => {
                 page.heading(format!("{name} on {} fails as it stands", model.name()));
@@ -173,10 +192,6 @@ pub(super) fn briefly(experiment: &Experiment, seed: Option<u64>) -> Result<Opti
     let seeds = Seeds { first: seed.unwrap_or(0), count: BRIEF_RUNS };
     let Ok(found) = study::what_if(experiment, seeds)? else { return Ok(None) };
     let mut page = Page::default();
-    page.what_if(&found);
-    Ok(Some(Ranking {
-        case: WhatIfCase::of(experiment.name(), &found),
-        text: page.terminal(),
-        json: found.json(),
-    }))
+    let (case, json) = WhatIfCase::complete(experiment, &found, seeds, &mut page)?;
+    Ok(Some(Ranking { case, text: page.terminal(), json }))
 }

@@ -8,19 +8,21 @@ use super::study::{self, Runs};
 use crate::{CompareOptions, Metric, Result, Setting};
 
 const EXAMPLES: &str = "\
-A setting is model=MODEL, policy=POLICY, a model key or a parameter, with its value.
+A setting is model=MODEL, policy=POLICY, a model key, an edit or a parameter, with its value.
 
 Examples:
   tickmesh compare qwen3-decode -p layers=2 -b policy=critical-path -o both.png
   tickmesh compare bgemm layered-dag -a model=a2a3 -b model=a5
   tickmesh compare dfx_outputs/ -b runtime.schedulers=2 -b runtime.pending_slot=false
+  tickmesh compare dfx_outputs/ -b 'kernels.up_proj*.scale=0.8'
+  tickmesh compare old.json new.json
   tickmesh compare before.trace after.trace";
 
 /// Tell whether a change is faster, across paired seeds, or compare two recorded runs
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// Workloads to run on both sides; or two traces or captures, with no settings, to compare as recorded
+    /// Workloads to run on both sides; or, with no settings, the two sides. Two traces or captures are compared as recorded
     #[arg(required = true, value_name = "WORKLOAD")]
     workloads: Vec<String>,
     /// A setting for the first side alone

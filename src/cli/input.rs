@@ -33,7 +33,8 @@ pub(super) struct SetupFlags {
     /// Changes one of the scenario's parameters
     #[arg(short = 'p', long = "param", value_name = "NAME=VALUE", value_parser = assignment)]
     pub params: Vec<(String, String)>,
-    /// Changes one model key; `tickmesh list MODEL` shows them
+    /// Changes one model key, which `tickmesh list MODEL` shows; or edits kernels, as in kernels.GLOB.scale=0.8
+    /// (also .time, .blocks, .bytes, .sync_start, .early, .no_dep, .repeat and .fuse)
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
     pub sets: Vec<(String, String)>,
     /// The scheduling policy; `tickmesh list policies` names them [default: the model's own]

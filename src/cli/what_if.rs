@@ -10,7 +10,7 @@ Examples:
   tickmesh what-if qwen3-decode -p layers=2
   tickmesh what-if captures/*/ -o search.md";
 
-/// Rank the policies and settings that would make a workload faster, and find their best combination
+/// Rank the policies, settings and kernels that would make a workload faster
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {

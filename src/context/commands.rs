@@ -14,6 +14,7 @@ pub(crate) struct Token(pub u64);
 
 pub(crate) enum Command {
     Launch(Launch),
+    Transfer(Transfer),
     Post(Post),
 }
 
@@ -28,6 +29,14 @@ pub(crate) struct Launch {
     pub block: u32,
     pub call: Arc<Call>,
     pub start: Time,
+}
+
+/// Timed work that moves bytes through a rank's HBM. It ends once its time is over and the bytes have moved.
+pub(crate) struct Transfer {
+    pub rank: u32,
+    pub start: Time,
+    pub time: Time,
+    pub bytes: u64,
 }
 
 /// One rank's call of a collective, which needs no kernel and holds no core.

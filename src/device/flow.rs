@@ -3,6 +3,8 @@
 slotmap::new_key_type! {
     /// A kernel's copy that is in flight.
     pub(super) struct CopyId;
+    /// The bytes of a timed block.
+    pub(super) struct TransferId;
     /// A message between ranks.
     pub(super) struct MessageId;
 }
@@ -11,6 +13,7 @@ slotmap::new_key_type! {
 #[derive(Clone, Copy)]
 pub(super) enum Flow {
     Copy(CopyId),
+    Transfer(TransferId),
     /// The L2 of this rank passes earlier stores on to HBM.
     WriteBack(u32),
     Message(MessageId),

@@ -10,10 +10,11 @@ mod flow;
 mod kernels;
 mod memory;
 mod posts;
+mod timed;
 mod uncore;
 
 use crate::context::Env;
-use crate::context::commands::{Launch, Post, Reply, Token};
+use crate::context::commands::{Launch, Post, Reply, Token, Transfer};
 use crate::engine::Time;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
@@ -23,11 +24,13 @@ use fabric::{Fabric, Requester};
 use flow::Flow;
 use kernels::Kernels;
 use posts::Posts;
+use timed::TimedBlocks;
 use uncore::Uncore;
 
 /// The hardware of all ranks.
 pub(crate) struct Device<'p> {
     kernels: Kernels<'p>,
+    timed: TimedBlocks,
     posts: Posts,
     uncore: Uncore,
 }
@@ -46,12 +49,22 @@ impl<'p> Device<'p> {
     /// A body that the chip would refuse halts the run here, before it begins.
     pub fn new(env: &mut Env<'p>) -> Result<Device<'p>, ProgramError> {
         let uncore = Uncore::new(env.model, env.program.ranks);
-        Ok(Device { kernels: Kernels::new(env)?, posts: Posts::default(), uncore })
+        Ok(Device {
+            kernels: Kernels::new(env)?,
+            timed: TimedBlocks::default(),
+            posts: Posts::default(),
+            uncore,
+        })
     }
 
     /// Starts one block of a kernel with a body on one core, now or later.
     pub fn launch(&mut self, kernel: Launch, token: Token) {
         self.kernels.launch(kernel, token);
+    }
+
+    /// Starts timed work that shares HBM, now or later.
+    pub fn transfer(&mut self, transfer: Transfer, token: Token) {
+        self.timed.add(transfer, token);
     }
 
     /// Makes one rank's call of a collective, now. The collective begins once every member has made its call.
@@ -64,16 +77,17 @@ impl<'p> Device<'p> {
 
     /// When [`Device::advance`] is next due, or [`Time::NEVER`].
     pub fn next_time(&mut self) -> Time {
-        self.kernels.next_time().min(self.uncore.flows.next_end()).min(self.uncore.fabric.next_time())
+        let cores = self.kernels.next_time().min(self.timed.next_time());
+        cores.min(self.uncore.flows.next_end()).min(self.uncore.fabric.next_time())
     }
 
     /// Runs what is due now, up to the next reply to a runtime. Call it until there is none.
     ///
     /// What an event has set off is finished before the next event is taken. At equal times the sources of
-    /// events go in this order: the kernels, the flows, and the fabric's timers.
+    /// events go in this order: the kernels with bodies, the timed ones, the flows, and the fabric's timers.
     #[inline]
     pub fn advance(&mut self, env: &mut Env<'p>) -> Result<Option<Reply>, ProgramError> {
-        let (Device { kernels, posts, uncore }, now) = (self, env.clock.now);
+        let (Device { kernels, timed, posts, uncore }, now) = (self, env.clock.now);
         loop {
             let reply = kernels.pop_reply(&mut env.diagnostics);
             if reply.is_some() || env.diagnostics.is_halted() {
@@ -92,7 +106,18 @@ impl<'p> Device<'p> {
             if kernels.run_due_event(uncore, env)? {
                 continue;
             }
+            if timed.next_time() <= now {
+                match timed.run_due_event(uncore, env) {
+                    None => continue,
+                    reply => return Ok(reply),
+                }
+            }
             match uncore.flows.pop(now) {
+                Some(Flow::Transfer(transfer)) => {
+                    if let Some(reply) = timed.end_leg(transfer) {
+                        return Ok(Some(reply));
+                    }
+                }
                 Some(Flow::Copy(copy)) => kernels.advance_copy(copy, uncore, env)?,
                 Some(Flow::WriteBack(rank)) => {
                     uncore.memories[rank as usize].wrote_back(now, &mut uncore.flows)

@@ -228,6 +228,9 @@ impl Model {
     }
 }
 
+/// The start of a key that edits the workload, and is no key of a model.
+pub(crate) const EDIT_PREFIX: &str = "kernels.";
+
 /// A new value for one key, and who asked for it.
 #[derive(Clone, Debug)]
 pub(crate) struct Override {
@@ -245,6 +248,10 @@ impl Override {
             origin: Origin::Flag(format!("--set {key}={value}")),
         }
     }
+
+    pub fn is_edit(&self) -> bool {
+        self.key.starts_with(EDIT_PREFIX)
+    }
 }
 
 fn check_key(key: &str) -> Result<(), String> {
@@ -252,6 +259,15 @@ fn check_key(key: &str) -> Result<(), String> {
         || keys().any(|known| known.name == key)
     {
         return Ok(());
+    }
+    if key.starts_with(EDIT_PREFIX) {
+        return Err("an edit of the kernels has no place here; give it to `run` or to a study with `--set`"
+            .to_owned());
+    } else if key
+        .split_once('.')
+        .is_some_and(|(first, _)| ["kernel", "kernels"].contains(&&*first.to_lowercase()))
+    {
+        return Err(format!("unknown model key `{key}`; an edit starts with `{EDIT_PREFIX}`"));
     }
     // A right name under the wrong section, or under none, is nearer than any spelling.
     let leaf = |name: &'_ str| name.rsplit('.').next().map(str::to_owned);

@@ -17,6 +17,7 @@ mod page;
 mod palette;
 mod perfetto;
 pub(crate) mod prediction;
+pub(crate) mod priorities;
 mod study;
 pub(crate) mod sweep;
 mod swimlane;

@@ -3,7 +3,7 @@
 use crate::analysis::busy::BusyTimes;
 use crate::analysis::study::variation::Variation;
 use crate::engine::Time;
-use crate::model::Model;
+use crate::model::{EDIT_PREFIX, Model};
 use crate::sim::{Runs, Spread};
 use crate::trace::{Summary, Trace};
 
@@ -116,7 +116,9 @@ impl RunFacts<'_> {
     }
 
     fn orchestrator_disagreement(&self) -> Option<String> {
-        let recorded = self.recorded.filter(|trace| !trace.origin.cpu_simulator)?;
+        // An edit may have given the orchestrator other work than was recorded.
+        let is_edited = self.departures.iter().any(|change| change.starts_with(EDIT_PREFIX));
+        let recorded = self.recorded.filter(|trace| !trace.origin.cpu_simulator && !is_edited)?;
         // Waits follow the kernels, so the time at work is the better measure where there is one.
         let (predicted, took) = match self.busy_times().orchestrator {
             Some(busy) => (busy.predicted, busy.measured),

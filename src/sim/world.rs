@@ -172,6 +172,7 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         for (command, token) in commands.drain(..) {
             match command {
                 Command::Launch(launch) => self.device.launch(launch, token),
+                Command::Transfer(transfer) => self.device.transfer(transfer, token),
                 Command::Post(post) => self.device.post(post, token, env)?,
             }
         }

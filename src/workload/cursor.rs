@@ -10,6 +10,8 @@ use super::submit::{Op, Submit};
 pub(crate) struct Cursor<'p> {
     source: Source<'p>,
     kernels: &'p [Kernel],
+    /// The program, if it has edits to make to each task.
+    edited: Option<&'p Program>,
     round: u32,
     rounds: u32,
     /// The task of the latest [`Op::Submit`], or the argument of the latest [`Op::Access`].
@@ -23,6 +25,14 @@ enum Source<'p> {
 
 impl<'p> Cursor<'p> {
     pub fn new(program: &'p Program, rank: u32) -> Cursor<'p> {
+        Cursor {
+            edited: (!program.task_edits.is_empty()).then_some(program),
+            ..Cursor::unedited(program, rank)
+        }
+    }
+
+    /// A cursor that leaves out the program's `task_edits`.
+    pub fn unedited(program: &'p Program, rank: u32) -> Cursor<'p> {
         let source = match &program.operations {
             Operations::Listed(lists) => Source::List(lists[rank as usize].reader()),
             Operations::Scripted { script, lowered } => match lowered.get() {
@@ -33,6 +43,7 @@ impl<'p> Cursor<'p> {
         Cursor {
             source,
             kernels: &program.kernels,
+            edited: None,
             round: 0,
             rounds: program.rounds,
             submit: Submit::default(),
@@ -59,11 +70,15 @@ impl<'p> Cursor<'p> {
     /// The next call, or none at the end of the round.
     #[inline]
     pub fn next(&mut self) -> Result<Option<Op<'p>>, ProgramError> {
-        match &mut self.source {
-            Source::Script(interpreter) => interpreter.next(&mut self.submit),
+        let op = match &mut self.source {
+            Source::Script(interpreter) => interpreter.next(&mut self.submit)?,
             Source::List(reader) => {
-                Ok(reader.next(&mut self.submit, |kernel| self.kernels[kernel as usize].parts))
+                reader.next(&mut self.submit, |kernel| self.kernels[kernel as usize].parts)
             }
+        };
+        if let (Some(program), Some(Op::Submit)) = (self.edited, op) {
+            program.task_edits[self.submit.kernel as usize].apply(&mut self.submit, &program.slice_limits);
         }
+        Ok(op)
     }
 }

@@ -100,6 +100,14 @@ impl<A> Code<A> {
         }
     }
 
+    /// Every action, whether or not a run takes it.
+    pub fn actions(&self) -> impl Iterator<Item = &A> {
+        self.instructions.iter().filter_map(|instruction| match instruction {
+            Instruction::Act(action) => Some(action),
+            _ => None,
+        })
+    }
+
     /// A sum over the actions that every run to the end takes: those in no branch, and in no loop
     /// whose bounds only the run can tell.
     pub fn at_least(&self, weight: impl Fn(&A) -> u64) -> u64 {

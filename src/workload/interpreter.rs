@@ -11,7 +11,9 @@ use super::script::{
     self, Action, Allocation, Base, DepStep, Grid, Ids, NewTensor, Orchestration, Region, Script, SubmitStep,
     Timing, Variable,
 };
-use super::submit::{Arg, Dep, Deps, Durations, MAX_BLOCKS, Op, OwnTime, Role, Submit, TaskCounter, TaskId};
+use super::submit::{
+    Arg, Dep, Deps, Durations, MAX_BLOCKS, MAX_TASK_BYTES, Op, OwnTime, Role, Submit, TaskCounter, TaskId,
+};
 use super::table::{self, Key, Tables};
 use super::view::View;
 use crate::engine::Time;
@@ -305,6 +307,11 @@ fn durations(timing: &Timing, submit: &Submit, variables: &mut [i64]) -> Result<
         Timing::Same(time) => Durations::Same(time.time(variables)?),
         Timing::ByBlock(times) => by_block(times, submit.blocks as usize, variables)?,
         Timing::Body(body) => call(*body, submit, variables),
+        Timing::Moving(moving) => {
+            let (times, bytes) = &**moving;
+            let bytes = bytes.within(variables, "`bytes`", 0..=MAX_TASK_BYTES as i64)? as u64;
+            durations(times, submit, variables)?.moving(bytes, submit.blocks, submit.parts)
+        }
     })
 }
 

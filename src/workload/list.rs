@@ -123,8 +123,8 @@ impl OperationList {
 
     fn task(&mut self, submit: &Submit) -> ListedTask {
         self.deps.extend_from_slice(&submit.deps);
-        self.boxed_bytes += match &submit.durations {
-            Durations::Same(_) => 0,
+        self.boxed_bytes += match submit.durations.times() {
+            Durations::Same(_) | Durations::Moving(_) => 0,
             Durations::ByBlock(times) => size_of_val(&times[..]),
             Durations::Body(call) => size_of::<Call>() + call.args.len() * size_of::<(Symbol, View)>(),
         };

@@ -33,7 +33,7 @@ impl Program {
     ) -> Result<Option<Vec<OperationList>>> {
         let (mut lists, mut operations) = (Vec::new(), 0u32);
         for rank in 0..self.ranks {
-            let (mut cursor, mut list) = (Cursor::new(self, rank), OperationList::default());
+            let (mut cursor, mut list) = (Cursor::unedited(self, rank), OperationList::default());
             loop {
                 match cursor.next() {
                     Ok(Some(op)) => list.push(op, &cursor.submit),

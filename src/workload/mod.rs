@@ -8,6 +8,7 @@ mod builder;
 pub(crate) mod contents;
 mod cursor;
 pub(crate) mod domain;
+pub(crate) mod edit;
 mod error;
 pub(crate) mod expr;
 pub(crate) mod flow;
@@ -20,6 +21,7 @@ pub(crate) mod script;
 mod submit;
 mod symbol;
 mod table;
+mod task_edit;
 mod view;
 
 pub(crate) use builder::signals;

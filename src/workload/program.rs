@@ -10,6 +10,7 @@ use super::flow::MAX_KERNEL_ITERATIONS;
 use super::list::OperationList;
 use super::script::{Action, Script, Timing};
 use super::symbol::Symbol;
+use super::task_edit::{SliceLimits, TaskEdit};
 use super::view::View;
 use crate::engine::units::count;
 use crate::error::Error;
@@ -49,6 +50,10 @@ pub(crate) struct Program {
     pub operations: Operations,
     /// Whether any task gives the orchestrator's time on it.
     pub has_own_times: bool,
+    /// What a cursor does to the tasks of each kernel as it reads them. It is empty if nothing is edited.
+    pub task_edits: Vec<TaskEdit>,
+    /// The most bytes that a replayed task takes from its tensor slices, by its place.
+    pub slice_limits: SliceLimits,
 }
 
 /// Where a program's operations come from.
@@ -88,6 +93,8 @@ impl Program {
             collectives: Vec::new(),
             operations: Operations::scripted(Script::default()),
             has_own_times: false,
+            task_edits: Vec::new(),
+            slice_limits: SliceLimits::default(),
         }
     }
 

@@ -181,4 +181,6 @@ pub(crate) enum Timing {
     ByBlock(Box<[Vec<Expr>; 3]>),
     /// The task runs for as long as the body with this index takes.
     Body(u32),
+    /// Times, and the bytes that all the blocks move together.
+    Moving(Box<(Timing, Expr)>),
 }

@@ -15,7 +15,9 @@ pub(crate) const MAX_BLOCKS: u32 = 1 << 20;
 /// The most tasks that a rank may submit to one ring.
 const MAX_TASKS: u32 = 1_000_000_000;
 /// The most blocks of all of a rank's tasks together.
-const MAX_RUN_BLOCKS: u64 = 2_000_000_000;
+pub(super) const MAX_RUN_BLOCKS: u64 = 2_000_000_000;
+/// The most bytes that a timed task may state.
+pub(super) const MAX_TASK_BYTES: u64 = 1 << 48;
 
 /// One call that a launching thread makes.
 #[derive(Clone, Copy, Debug)]
@@ -147,6 +149,14 @@ pub(crate) struct Submit {
     pub place: SourceSpan,
 }
 
+impl Submit {
+    /// The bytes of its tensor slices. One that is read and written counts twice.
+    pub fn slice_bytes(&self) -> u64 {
+        let bytes = self.args.iter().map(|arg| arg.view.bytes() << u32::from(arg.role == Role::InOut));
+        bytes.fold(0, u64::saturating_add).min(MAX_TASK_BYTES)
+    }
+}
+
 /// The orchestrator's work on one task, without stalls, contention or the profiler.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct OwnTime {
@@ -270,6 +280,26 @@ pub(crate) enum Durations {
     ByBlock(Arc<Vec<[Time; 3]>>),
     /// The times come from running the kernel's body. [`Durations::get`] gives zero for them.
     Body(Arc<Call>),
+    /// The blocks also move bytes, and run longer than their times if HBM is too slow for that.
+    Moving(Arc<Moving>),
+}
+
+/// The times of a task that states its bytes. Its blocks move those in proportion to their times.
+#[derive(Debug)]
+pub(crate) struct Moving {
+    times: Durations,
+    bytes: u64,
+    /// How many times one of its blocks runs on a core, and the sum of those times in picoseconds.
+    executions: u64,
+    work: u128,
+}
+
+impl Moving {
+    /// The bytes of one block on one core, where it runs for `time`.
+    pub fn bytes_in(&self, time: Time) -> u64 {
+        let share = (u128::from(self.bytes) * u128::from(time.ps())).checked_div(self.work);
+        share.map_or(self.bytes / self.executions, |bytes| bytes as u64)
+    }
 }
 
 impl Default for Durations {
@@ -284,6 +314,42 @@ impl Durations {
             Durations::Same(time) => *time,
             Durations::ByBlock(times) => times[(block as usize).min(times.len() - 1)][part],
             Durations::Body(_) => Time::ZERO,
+            Durations::Moving(moving) => moving.times.get(block, part),
+        }
+    }
+
+    /// These times, for a task whose `blocks` on `parts` move `bytes` in all. With none, it needs no events.
+    pub fn moving(self, bytes: u64, blocks: u32, parts: Parts) -> Durations {
+        if bytes == 0 {
+            return self;
+        }
+        let work = parts.iter().map(|part| self.work(blocks, part)).sum();
+        let executions = u64::from(blocks * parts.count()).max(1);
+        Durations::Moving(Arc::new(Moving { times: self, bytes, executions, work }))
+    }
+
+    /// The times alone, without any bytes.
+    pub fn times(&self) -> &Durations {
+        if let Durations::Moving(moving) = self { &moving.times } else { self }
+    }
+
+    /// The bytes that the task states, or zero.
+    pub fn bytes(&self) -> u64 {
+        if let Durations::Moving(moving) = self { moving.bytes } else { 0 }
+    }
+
+    /// Whether the times hold however busy the memory is.
+    pub fn ignores_bandwidth(&self) -> bool {
+        matches!(self, Durations::Same(_) | Durations::ByBlock(_))
+    }
+
+    /// The picoseconds that `blocks` blocks take together, on one core of their clusters.
+    pub fn work(&self, blocks: u32, part: usize) -> u128 {
+        match self.times() {
+            Durations::ByBlock(rows) if rows.len() > 1 => {
+                rows.iter().map(|row| u128::from(row[part].ps())).sum()
+            }
+            same => u128::from(same.get(0, part).ps()) * u128::from(blocks),
         }
     }
 }

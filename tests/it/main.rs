@@ -9,6 +9,7 @@ mod captures;
 mod collectives;
 mod compare;
 mod digests;
+mod edits;
 mod endpoints;
 mod explain;
 mod fabric;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::bandwidth;
 use super::prepared::Prepared;
 use super::setting::Setting;
 use crate::engine::mix;
@@ -13,6 +14,7 @@ use crate::model::{Basis, Model, Origin, Override};
 use crate::sim::Runner;
 use crate::trace::{Source, Trace};
 use crate::workload::Program;
+use crate::workload::edit::Edit;
 
 /// The keys by which a replay keeps the cores and threads that it was recorded with.
 const LAYOUT_KEYS: [&str; 4] = ["cores.clusters", "cores.unit", "runtime.schedulers", "runtime.ownership"];
@@ -60,6 +62,7 @@ pub(crate) struct Experiment {
     pub replay: Option<RecordedGraph>,
     /// Replaces the model that the workload names.
     pub model: Option<Model>,
+    /// Changes to the model, and edits to the workload.
     pub overrides: Vec<Override>,
     pub runner: Runner,
 }
@@ -89,8 +92,26 @@ impl Experiment {
     pub fn prepare(&self) -> Result<Prepared> {
         let model = self.resolved_model()?;
         self.runner.policies.chosen_by(&model)?;
-        let program = Arc::new(self.source.compile(&model)?);
-        Ok(Prepared { notes: self.notes(&model, &program), program, model, runner: self.runner.clone() })
+        let (program, on_edits) = self.edited_program(&model)?;
+        let notes = [self.notes(&model, &program), on_edits].concat();
+        Ok(Prepared { notes, program: Arc::new(program), model, runner: self.runner.clone() })
+    }
+
+    /// Compiles the workload and makes the edits. It also gives the caveats that those bring.
+    pub fn edited_program(&self, model: &Model) -> Result<(Program, Vec<String>)> {
+        let (edits, proceed) = (Edit::among(&self.overrides, model.clock)?, || self.runner.control.check());
+        let mut program = self.source.compile(model)?;
+        let mut notes = program.edit(&edits, &proceed)?;
+        let may_add_cores =
+            self.model.is_some() || self.overrides.iter().any(|set| set.key == "cores.clusters");
+        let usual = may_add_cores.then(|| self.source.model().ok()).flatten();
+        notes.extend(bandwidth::caveat(&program, model, usual.as_ref(), &edits, &proceed)?);
+        Ok((program, notes))
+    }
+
+    /// The overrides that are no edits.
+    pub fn model_overrides(&self) -> impl Iterator<Item = Override> {
+        self.overrides.iter().filter(|set| !set.is_edit()).cloned()
     }
 
     /// A hash of all that its results depend on.
@@ -99,13 +120,15 @@ impl Experiment {
         let entries =
             model.iter().flat_map(Model::entries).map(|(key, entry)| (key, &entry.value, entry.spread));
         let rest = json!([env!("CARGO_PKG_VERSION"), self.source.params(), entries.collect::<Vec<_>>()]);
-        rest.to_string().bytes().map(u64::from).fold(self.source.fingerprint(), mix)
+        let edits = self.overrides.iter().filter(|set| set.is_edit());
+        let text = edits.fold(rest.to_string(), |text, set| text + &setting_text(&set.key, &set.value));
+        text.bytes().map(u64::from).fold(self.source.fingerprint(), mix)
     }
 
     /// Starts from the chosen model, or else the workload's own. It then applies the workload's settings,
     /// and last the overrides.
     pub fn resolved_model(&self) -> Result<Model> {
-        let overrides = self.own_layout().into_iter().chain(self.overrides.iter().cloned());
+        let overrides = self.own_layout().into_iter().chain(self.model_overrides());
         self.source.model_with(self.model.clone(), overrides)
     }
 
@@ -144,8 +167,7 @@ impl Experiment {
             departures.push(format!("the model {}", model.name()));
         }
         let names_chip = departures.is_empty();
-        let stated =
-            self.own_layout().into_iter().filter(|_| names_chip).chain(self.overrides.iter().cloned());
+        let stated = self.own_layout().into_iter().filter(|_| names_chip).chain(self.model_overrides());
         for Override { key, .. } in stated {
             let value = |model: &Model| model.entry(&key).map_or(Value::Null, |entry| entry.value.clone());
             let (before, after) = (value(&unchanged), value(&model));
@@ -167,6 +189,7 @@ impl Experiment {
             }
         }
         departures.extend(self.source.params().iter().map(|(name, value)| format!("{name}={value}")));
+        departures.extend(Edit::among(&self.overrides, model.clock)?.iter().map(Edit::to_string));
         Ok(departures)
     }
 
@@ -178,8 +201,11 @@ impl Experiment {
             model.excesses().into_iter().filter(|excess| !recorded.iter().flatten().any(|own| own == excess));
         let mut notes: Vec<String> = excesses.collect();
         if self.replay.is_some() {
+            let moves_bytes =
+                || program.any_kernel_task(&|| Ok(()), |task| task.durations.bytes() > 0) == Ok(true);
             let unused =
                 self.overrides.iter().filter(|set| UNRECORDED.iter().any(|keys| set.key.starts_with(keys)));
+            let unused = unused.filter(|set| set.key != "memory.hbm" || !moves_bytes());
             notes.extend(unused.map(|set| {
                 format!(
                     "a replay takes kernel times as given, and knows no heap use, kernel body or transfer, so it \

@@ -1,10 +1,14 @@
 //! Questions that take many simulations: is it faster, what would help, how small can it be.
 
+mod bandwidth;
 pub(crate) mod bench;
 mod change;
 pub(crate) mod compare;
 mod experiment;
+pub(crate) mod gain;
+pub(crate) mod kernel_gains;
 mod prepared;
+pub(crate) mod priorities;
 pub(crate) mod rings;
 mod sample;
 mod seeds;
@@ -12,6 +16,7 @@ mod setting;
 pub(crate) mod sweep;
 pub(crate) mod variation;
 pub(crate) mod what_if;
+pub(crate) mod write_chains;
 
 pub use change::Verdict;
 pub(crate) use change::{Change, mean};

@@ -84,18 +84,19 @@ pub(super) fn run<'p>(
     let (was_streaming, is_shared) =
         (std::mem::replace(&mut thread.is_streaming, runs_on), thread.pipe == Pipe::Scalar);
     let end = match job.price {
-        Price::Time(time) => env.clock.now + time,
+        Price::Time(time) => env.clock.now + threads[id].takes(time),
         Price::Cycles { unit, head, busy, tail, key } => {
             env.meter.note(key);
             let (clock, mut start) = (env.model.clock, env.clock.now);
             if is_shared {
+                let busy = threads[id].takes(clock.time(busy));
                 let free = &mut threads.core_of(id).units[usize::from(unit)];
                 start = start.max(*free);
-                *free = start + clock.time(busy);
+                *free = start + busy;
             }
             let ends =
                 u64::from(if was_streaming { 0 } else { head }) + u64::from(if runs_on { 0 } else { tail });
-            start + clock.time(busy.saturating_add(ends))
+            start + threads[id].takes(clock.time(busy.saturating_add(ends)))
         }
     };
     let (step, time) = (issue.step, Interval { start: env.clock.now, end });

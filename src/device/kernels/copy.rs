@@ -172,8 +172,10 @@ impl<'p> Copies<'p> {
     ) {
         let (from, to, bytes) = (job.from.space, job.to.space, job.bytes());
         let path = path(from, to, cx.env);
-        let Service { mut latency, available, shared } = service(&job, cx);
+        let moved = cx.threads[thread].moves(bytes);
+        let Service { latency, available, shared } = service(&job, moved, cx);
         let own = &cx.threads[thread];
+        let (mut latency, on_path) = (own.takes(latency), own.takes(path.time(bytes)));
         let is_hidden = match to {
             Space::Gm => {
                 matches!(own.orders.front(), Some(Order { job: Job::Copy(next), .. }) if next.to.space == Space::Gm)
@@ -185,11 +187,11 @@ impl<'p> Copies<'p> {
         }
         let (head, tail) = if to == Space::Gm { (Time::ZERO, latency) } else { (latency, Time::ZERO) };
 
-        let mut end = available.max(cx.env.clock.now + head) + path.time(bytes);
+        let mut end = available.max(cx.env.clock.now + head) + on_path;
         if cx.threads[thread].pipe == Pipe::Scalar {
             let port = &mut cx.threads.core_of(thread).ports
                 [usize::from(from != Space::Gm) + usize::from(job.global().is_none())];
-            end = end.max(*port + path.time(bytes));
+            end = end.max(*port + on_path);
             *port = end;
         }
         if let Some(form) = job.form {
@@ -212,7 +214,7 @@ impl<'p> Copies<'p> {
         if let Some(resource) = shared {
             memory.enqueue(resource, bytes);
             let route = memory.route(resource, path, &mut cx.uncore.flows);
-            cx.uncore.flows.start(cx.env.clock.now, route, bytes, Flow::Copy(copy));
+            cx.uncore.flows.start(cx.env.clock.now, route, moved, Flow::Copy(copy));
         }
         cx.threads.schedule(end, Event::Copy(copy));
     }
@@ -288,7 +290,7 @@ impl<'p> Copies<'p> {
 }
 
 /// What the memory gives a copy, with the latency of its engine.
-fn service(job: &CopyJob, cx: &mut Context) -> Service {
+fn service(job: &CopyJob, bytes: u64, cx: &mut Context) -> Service {
     let mut pay = |cost: Option<Cost>| cost.map_or(Time::ZERO, |cost| cx.env.meter.pay(cost));
     let Some(global) = job.global() else {
         return Service {
@@ -300,7 +302,7 @@ fn service(job: &CopyJob, cx: &mut Context) -> Service {
     let engine = pay(job.form.and(cx.env.model.memory.tma));
     let is_store = job.to.space == Space::Gm;
     let service = cx.uncore.memories[global.rank as usize].serve(
-        Access { view: &global.view, is_store, is_resident: !global.is_tensor() },
+        Access { view: &global.view, bytes, is_store, is_resident: !global.is_tensor() },
         cx.env.clock.now,
         cx.env.model,
         &mut cx.env.meter,
@@ -317,7 +319,7 @@ pub(super) fn take_time<'p>(
     threads: &mut Threads<'p>,
     env: &mut Env,
 ) {
-    let time = Interval { start: env.clock.now, end: env.clock.now + time };
+    let time = Interval { start: env.clock.now, end: env.clock.now + threads[id].takes(time) };
     threads[id].is_streaming = false;
     record(id, step, Guard::InOrder, None, time, threads, env);
     threads.occupy(id, time.end);

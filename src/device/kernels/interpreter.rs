@@ -78,7 +78,8 @@ impl<'p> Kernels<'p> {
         if let Some(cost) = env.model.local.step {
             lane.has_fetched = !lane.has_fetched;
             if lane.has_fetched {
-                self.threads.occupy(role, env.clock.now + env.meter.pay(cost));
+                let end = env.clock.now + self.threads[role].takes(env.meter.pay(cost));
+                self.threads.occupy(role, end);
                 return Ok(());
             }
         }
@@ -169,8 +170,9 @@ impl<'p> Kernels<'p> {
             Wait::Sync(_) | Wait::Remote => (false, None),
         };
         if passes {
-            let end =
-                now + waking.filter(|_| blocked.since < now).map_or(Time::ZERO, |cost| env.meter.pay(cost));
+            let waking =
+                waking.filter(|_| blocked.since < now).map_or(Time::ZERO, |cost| env.meter.pay(cost));
+            let end = now + self.threads[id].takes(waking);
             self.threads.record_wait(id, blocked, end, now, &mut env.recorder);
             self.threads[id].state = State::Ready;
             if end > now {

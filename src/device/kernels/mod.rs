@@ -229,14 +229,14 @@ impl<'p> Kernels<'p> {
         self.mbarriers.add_core(core, threads);
         // The core counts as active while it starts, so that it ends at once if no role runs on it.
         threads.blocks.core(core).active = 1;
-        let set_up = env.model.local.setup.map(|cost| env.clock.now + env.meter.pay(cost));
+        let set_up = env.model.local.setup.map(|cost| env.meter.pay(cost));
         for (index, role) in body.roles.iter().enumerate().filter(|(_, role)| role.parts.0 >> part & 1 == 1) {
             let earlier_cores = role.parts.iter().take_while(|&other| other < part).count() as u32;
             for number in (0..role.lanes).map(|lane| earlier_cores * role.lanes + lane) {
                 let lane = RoleLane::new(&threads.blocks[core.block], index, number);
                 let thread = threads.spawn(core, Some(Box::new(lane)), Pipe::Scalar);
-                if let Some(end) = set_up {
-                    threads.occupy(thread, end);
+                if let Some(time) = set_up {
+                    threads.occupy(thread, env.clock.now + threads[thread].takes(time));
                 }
             }
         }

@@ -60,7 +60,7 @@ impl SyncBarriers {
         }
         let Arrivals { arrived, known } = self.0.remove(&key).unwrap_or_default();
         let cost = if spans_blocks { env.model.sync.device } else { env.model.sync.block };
-        let end = env.clock.now + cost.map_or(Time::ZERO, |cost| env.meter.pay(cost));
+        let end = env.clock.now + threads[id].takes(cost.map_or(Time::ZERO, |cost| env.meter.pay(cost)));
         for thread in arrived {
             threads[thread].clock.join(&known);
             threads.schedule(end, Event::Wake(thread));

@@ -25,6 +25,22 @@ pub(super) struct KernelThread<'p> {
     pub clock: VectorClock,
     /// Its number in vector clocks. The next number stands for those of its writes that a proxy fence covers.
     pub agent: u32,
+    /// The `scale` of its kernel's body.
+    pub scale: Option<f64>,
+}
+
+impl KernelThread<'_> {
+    /// How long it takes over a step that costs `time`.
+    #[inline]
+    pub fn takes(&self, time: Time) -> Time {
+        self.scale.map_or(time, |scale| time.scaled(scale).min(Time::LIMIT))
+    }
+
+    /// How much shared bandwidth it takes to move `bytes`.
+    #[inline]
+    pub fn moves(&self, bytes: u64) -> u64 {
+        self.scale.map_or(bytes, |scale| (bytes as f64 * scale + 0.5) as u64)
+    }
 }
 
 #[derive(Clone, Copy)]

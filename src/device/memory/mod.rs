@@ -28,6 +28,8 @@ pub(super) struct Memory {
 /// A core's load from global memory, or its store to it.
 pub(super) struct Access<'a> {
     pub view: &'a View,
+    /// The bandwidth that it takes, which is the region's size unless its kernel is scaled.
+    pub bytes: u64,
     pub is_store: bool,
     /// Whether the region never leaves the cache, as the few slots of a FIFO do not.
     pub is_resident: bool,
@@ -64,11 +66,11 @@ impl Memory {
         meter: &mut Meter,
         flows: &mut Flows,
     ) -> Service {
-        let (Access { view, is_store, is_resident }, keys) = (access, &model.memory);
+        let (Access { view, bytes, is_store, is_resident }, keys) = (access, &model.memory);
         let arrival = now + keys.latency.filter(|_| !is_store).map_or(Time::ZERO, |cost| cost.mean);
         let mut hit = if is_resident { Some(now) } else { self.cache.touch(view, arrival) };
         if is_store && !is_resident {
-            hit = self.absorb(view.bytes(), now, flows).then_some(now);
+            hit = self.absorb(bytes, now, flows).then_some(now);
         }
         let (latency, queue, rate, shared) = match hit {
             Some(_) => (keys.l2_latency.or(keys.latency), None, keys.l2_rate, self.l2),

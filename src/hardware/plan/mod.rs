@@ -199,6 +199,9 @@ impl Builder<'_> {
             let why = format!("a rank has {} here", counted(workers.into(), "worker"));
             return Err(refusal(place, &format!("`sync_start` with {blocks} blocks"), &why));
         } else if let Durations::Body(call) = &submit.durations {
+            if self.program.bodies[call.body as usize].scale.is_some() {
+                return Err(refusal(place, "a scaled body", "give the kernel a `time`, and scale that"));
+            }
             for block in 0..blocks {
                 let entry = self.block(rank, call, block, place)?;
                 self.plan.blocks.push(entry);

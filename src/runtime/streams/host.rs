@@ -163,7 +163,10 @@ impl<'a> HostThread<'a> {
                 Work::Collective { call, id: CollectiveId { domain, sequence: *launched - 1 } }
             }
             None if self.cursor.submit.kind == TaskKind::Dummy => Work::Timed(Time::ZERO),
-            None => Work::Timed(self.kernel_time(env)?),
+            None => match (self.kernel_time(env)?, self.cursor.submit.durations.bytes()) {
+                (time, 0) => Work::Timed(time),
+                (time, bytes) => Work::Moving { time, bytes },
+            },
         };
         let cost = env.meter.pay(env.model.orchestrator.submit);
         let call = self.occupy(cost, env);

@@ -86,7 +86,7 @@ impl<'a> Runtime<'a> for StreamRuntime<'a> {
         Ok(())
     }
 
-    /// A token is the number of the stream whose collective is over.
+    /// A token is the number of the stream whose work on the device is over.
     fn on_complete(&mut self, token: Token, completion: Completion, env: &mut Env<'a>) {
         debug_assert_eq!(completion, Completion::Ended);
         let stream = self.streams.iter_mut().find(|stream| u64::from(stream.number()) == token.0);

@@ -36,6 +36,8 @@ pub(super) struct Operation {
 pub(super) enum Work {
     /// A kernel, or a dummy, which takes no time.
     Timed(Time),
+    /// A kernel that states its bytes, and so shares HBM.
+    Moving { time: Time, bytes: u64 },
     /// `call` is an index into the program's collectives.
     Collective { call: u32, id: CollectiveId },
 }

@@ -6,7 +6,7 @@ use super::completions::{Completions, Ended};
 use super::operation::{GlobalTask, Operation, Work};
 use crate::context::Env;
 use crate::context::collective::{Descriptor, Member};
-use crate::context::commands::{Command, Post, Token};
+use crate::context::commands::{Command, Post, Token, Transfer};
 use crate::context::recorder::{OperationRef, TrackRef};
 use crate::engine::Time;
 use crate::io::SourceSpan;
@@ -49,7 +49,7 @@ impl Stream {
         self.running.is_none() && self.queue.is_empty()
     }
 
-    /// When its running kernel ends, or [`Time::NEVER`]. Only the device knows when a collective does.
+    /// When its running kernel ends, or [`Time::NEVER`]. Only the device knows when other work does.
     pub fn next_time(&self) -> Time {
         match &self.running {
             Some(Running { operation: Operation { work: Work::Timed(length), .. }, start, .. }) => {
@@ -84,10 +84,17 @@ impl Stream {
                 env.recorder.edge(ended.record, record, EdgeKind::Event);
             }
         }
-        if let Work::Collective { call, .. } = operation.work {
-            env.command(Command::Post(post(&operation, call, env.program)), Token(self.number.into()));
+        let (token, rank, start) = (Token(self.number.into()), operation.task.rank, env.clock.now);
+        match operation.work {
+            Work::Timed(_) => {}
+            Work::Moving { time, bytes } => {
+                env.command(Command::Transfer(Transfer { rank, start, time, bytes }), token)
+            }
+            Work::Collective { call, .. } => {
+                env.command(Command::Post(post(&operation, call, env.program)), token)
+            }
         }
-        self.running = Some(Running { operation, record, start: env.clock.now });
+        self.running = Some(Running { operation, record, start });
     }
 
     /// Ends the running operation.
@@ -95,7 +102,7 @@ impl Stream {
         let Running { operation, record, start } = self.running.take().expect("only what runs can end");
         let time = Interval { start, end: env.clock.now };
         match operation.work {
-            Work::Timed(_) => env.recorder.executed(record, SpanKind::Compute, time),
+            Work::Timed(_) | Work::Moving { .. } => env.recorder.executed(record, SpanKind::Compute, time),
             Work::Collective { id, .. } => completions.leave_collective(id, record, time, env),
         }
         completions.end(operation.task, Ended { record, stream: Some(self.number) }, env);
@@ -120,7 +127,7 @@ impl Stream {
     pub fn close(&mut self, env: &mut Env) {
         if let Some(Running { operation, record, start }) = self.running.take() {
             let kind = match operation.work {
-                Work::Timed(_) => SpanKind::Compute,
+                Work::Timed(_) | Work::Moving { .. } => SpanKind::Compute,
                 Work::Collective { .. } => SpanKind::Collective,
             };
             env.recorder.cut_short(record, kind, Interval { start, end: env.clock.now });

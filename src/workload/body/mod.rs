@@ -51,6 +51,8 @@ pub(crate) struct Body {
     pub flaws: Vec<Diagnostic>,
     /// How many variables its code uses.
     pub slots: u32,
+    /// The factor by which an edit scales each of its steps.
+    pub scale: Option<f64>,
 }
 
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use crate::engine::units::{count, size};
 use crate::trace::{Parts, Shape, TaskKind};
 use crate::workload::body::fabric::Pattern;
 use crate::workload::script::HEAP_GRAIN;
-use crate::workload::submit::{Durations, MAX_BLOCKS, OwnTime, Submit, TaskId};
+use crate::workload::submit::{Durations, MAX_BLOCKS, MAX_TASK_BYTES, OwnTime, Submit, TaskId};
 
 /// The most bytes that one operation may allocate or exchange.
 const MAX_BYTES: u64 = 1 << 40;
@@ -26,6 +26,7 @@ pub struct Operation {
     sync_start: bool,
     early: bool,
     heap: u64,
+    bytes: u64,
     stream: Option<u32>,
     pub(super) edges: Vec<Edge>,
     own_time: Option<OwnTime>,
@@ -106,6 +107,7 @@ impl Operation {
             sync_start: false,
             early: false,
             heap: 0,
+            bytes: 0,
             stream: None,
             edges,
             own_time: None,
@@ -189,6 +191,12 @@ impl Operation {
         Operation { heap: bytes, ..self }
     }
 
+    /// How many bytes the kernel's blocks move to and from HBM, all together. It then shares that bandwidth
+    /// with other kernels, and runs longer than its times when there is too little.
+    pub fn bytes(self, bytes: u64) -> Operation {
+        Operation { bytes, ..self }
+    }
+
     /// Launches it on this stream of its rank, where it waits for the stream's previous operation.
     pub fn stream(self, stream: u32) -> Operation {
         Operation { stream: Some(stream), ..self }
@@ -230,14 +238,19 @@ impl Operation {
         let task =
             Submit { blocks: 1, early, stream, own_time, heap: self.heap_bytes()?, ..Submit::default() };
         match &self.work {
+            _ if self.bytes > MAX_TASK_BYTES => {
+                Err(format!("a kernel moves at most {}", size(MAX_TASK_BYTES)))
+            }
             Work::Kernel { parts, times } => {
                 let blocks = self.block_count(*parts, times)?;
                 let sync_start = self.sync_start && blocks > 1;
-                Ok(Submit { parts: *parts, blocks, sync_start, durations: durations(times), ..task })
+                let durations = durations(times).moving(self.bytes, blocks, *parts);
+                Ok(Submit { parts: *parts, blocks, sync_start, durations, ..task })
             }
             _ if self.blocks.is_some() || self.sync_start => {
                 Err("only a kernel has `blocks` or `sync_start`".into())
             }
+            _ if self.bytes > 0 => Err("only a kernel states its `bytes`".into()),
             Work::Dummy => Ok(Submit { kind: TaskKind::Dummy, ..task }),
             Work::Allocation if !self.edges.is_empty() || stream.is_some() => Err(
                 "an allocation is complete as soon as it is submitted, so it has no producers and no stream"

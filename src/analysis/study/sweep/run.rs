@@ -32,7 +32,7 @@ impl Plan {
         todo.iter().par_bridge().map(run).collect()
     }
 
-    /// What a reader must know about the set-up of the first point, and of each model that is varied.
+    /// What a reader must know about the set-up of the first and the last point, and of each model that is varied.
     pub fn notes(&self, experiment: &Experiment) -> Vec<String> {
         let first = self.grid.point(0);
         let varied = self.grid.axes().iter().filter(|axis| axis.key == "model").flat_map(|axis| &axis.values);
@@ -40,6 +40,8 @@ impl Plan {
             varied.map(|model| [&first[..], &[Setting::new("model", model)]].concat()).collect();
         let are_models_varied = !setups.is_empty();
         setups.push(first);
+        // The ends of an axis are where it has the most cores, or the fastest kernels.
+        setups.push(self.grid.point(self.grid.len() - 1));
         let mut notes = Vec::new();
         for Prepared { model, notes: own, .. } in
             setups.iter().flat_map(|setup| experiment.with(setup)?.prepare())

@@ -161,6 +161,7 @@ impl<'p> Threads<'p> {
             copied_until: Time::NEVER,
             clock: VectorClock::default(),
             agent,
+            scale: self.blocks[core.block].body.scale,
         });
         self.blocks[core.block].threads.push(id);
         self.activate(id);

@@ -37,6 +37,7 @@ const VERBS: &[(&str, &[&str])] = &[
             "wait",
             "retain",
             "blocks",
+            "bytes",
             "sync_start",
             "early",
             "when",

@@ -105,8 +105,16 @@ impl<'a> Compiler<'a> {
             compiled.scalars = self.scalars(step, place)?.into();
             let parts = compiled.parts;
             compiled.timing = match self.body(step, name, parts, &compiled)? {
+                Some(_) if step.bytes.is_some() => {
+                    let cause = format!("`bytes` goes with a `time`; the body of `{name}` moves its own");
+                    return Err(ProgramError::new(self.key(place, "bytes"), cause));
+                }
                 Some(body) => Timing::Body(body),
-                None => self.timing(step, name, parts, place)?,
+                None => {
+                    let bytes = self.bytes(step, name, place)?;
+                    let timing = self.timing(step, name, parts, place)?;
+                    if let Some(bytes) = bytes { Timing::Moving(Box::new((timing, bytes))) } else { timing }
+                }
             };
             self.names.leave(mark);
         }
@@ -354,6 +362,27 @@ impl<'a> Compiler<'a> {
         let body = body::compile(&signature, &self.params, self.model, &mut self.program.places, place)?;
         self.program.bodies.push(body);
         Ok(Some(self.program.bodies.len() as u32 - 1))
+    }
+
+    /// Compiles the step's `bytes`, or else its kernel's.
+    fn bytes(
+        &mut self,
+        step: &ProgramStep,
+        kernel: &str,
+        place: SourceSpan,
+    ) -> Result<Option<Expr>, ProgramError> {
+        let (bytes, parent) = match (&step.bytes, &self.file.kernels[kernel].bytes) {
+            (None, None) => return Ok(None),
+            (None, of_kernel) => {
+                let kernels = self.key(SourceSpan::ROOT, "kernels");
+                (of_kernel, self.key(kernels, kernel))
+            }
+            (own, _) => (own, place),
+        };
+        if !self.names.is_bound("blocks") {
+            self.names.expose("blocks", flow::BLOCKS as u32, Dimension::Number);
+        }
+        self.number(bytes, 0, parent, "bytes").map(Some)
     }
 
     fn timing(

@@ -111,6 +111,9 @@ pub(crate) struct Kernel {
     /// How long a block runs, unless the submit says.
     #[serde(skip_serializing_if = "is_default")]
     pub time: Option<Times>,
+    /// How many bytes a task with a `time` moves to and from HBM, whose bandwidth it then shares.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes: Option<Formula>,
     /// Says that `time` is a guess. Results name such kernels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub assumed: bool,
@@ -205,6 +208,8 @@ optional_keys! {
         when: Option<Formula>,
         /// How long a block runs. It may use `block` and `blocks`.
         time: Option<Times>,
+        /// How many bytes all its blocks move to and from HBM. It takes the place of the kernel's `bytes`.
+        bytes: Option<Formula>,
         /// How long the orchestrator takes to submit it, in place of the model's costs.
         submit_time: Option<Formula>,
         /// With `submit_time`: how long the orchestrator runs its own code before that.

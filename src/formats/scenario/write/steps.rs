@@ -131,6 +131,7 @@ impl RankSteps<'_> {
                 sync_start: flag(task.sync_start),
                 early: flag(task.early),
                 time: Some(times(task)),
+                bytes: Some(task.durations.bytes()).filter(|&bytes| bytes > 0).as_ref().map(Formula::from),
                 ..linked
             },
         }
@@ -159,7 +160,7 @@ fn new_tensors(bytes: u64) -> BTreeMap<String, Tensor> {
 
 fn times(task: &Submit) -> Times {
     let on_core = |part: usize| {
-        let rows = if let Durations::ByBlock(rows) = &task.durations { rows.len() as u32 } else { 1 };
+        let rows = if let Durations::ByBlock(rows) = task.durations.times() { rows.len() as u32 } else { 1 };
         let mut times: Vec<Time> = (0..rows).map(|block| task.durations.get(block, part)).collect();
         if times.iter().all(|&time| time == times[0]) {
             times.truncate(1);

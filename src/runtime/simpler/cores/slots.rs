@@ -1,7 +1,7 @@
 //! One core's running and pending slots, and what a poll of its `COND` register can see.
 
 use crate::context::Env;
-use crate::context::commands::{Command, Launch};
+use crate::context::commands::{Command, Launch, Transfer};
 use crate::engine::Time;
 use crate::runtime::simpler::task::TaskTable;
 use crate::runtime::simpler::token;
@@ -34,7 +34,7 @@ impl Slot {
         self.gate == Time::NEVER
     }
 
-    /// Whether the block can be taken back: it was not staged, and no body has been launched for it.
+    /// Whether the block can be taken back: it was not staged, and the device has not been given it.
     pub fn is_revocable(&self) -> bool {
         self.gate == Time::ZERO && (self.start == Time::NEVER || self.end != Time::NEVER)
     }
@@ -127,7 +127,7 @@ impl Core {
         self.schedule_both(tasks, env);
     }
 
-    /// Notes that the body which the core runs has ended now.
+    /// Notes that the block which the device runs on this core has ended now.
     pub fn end_body(&mut self, tasks: &TaskTable, env: &mut Env) {
         let slots = [&mut self.running, &mut self.pending];
         if let Some(slot) = slots.into_iter().flatten().find(|slot| slot.end == Time::NEVER) {
@@ -173,6 +173,11 @@ impl Core {
                 let Core { rank, index: core, part, .. } = *self;
                 let launch = Launch { rank, core, part, task, block, call: call.clone(), start };
                 env.command(Command::Launch(launch), token::pack(core, task));
+            }
+            times @ Durations::Moving(moving) => {
+                let time = times.get(block, self.part);
+                let transfer = Transfer { rank: self.rank, start, time, bytes: moving.bytes_in(time) };
+                env.command(Command::Transfer(transfer), token::pack(self.index, task));
             }
             times => {
                 slot.end = (start + times.get(block, self.part)).min(Time::LIMIT + Time(1));

@@ -166,7 +166,8 @@ fn with_noise(submit: &Submit, stream: &mut Stream, spread: f64) -> Durations {
                 let factor = stream.factor(spread);
                 std::array::from_fn(|part| submit.durations.get(block, part).scaled(factor))
             };
-            Durations::ByBlock((0..submit.blocks).map(block).collect::<Vec<_>>().into())
+            let times = Durations::ByBlock((0..submit.blocks).map(block).collect::<Vec<_>>().into());
+            times.moving(submit.durations.bytes(), submit.blocks, submit.parts)
         }
     }
 }

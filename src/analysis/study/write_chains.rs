@@ -1,0 +1,80 @@
+//! Inferred edges that make a kernel's tasks run one at a time, and what each chain of them costs.
+
+use super::gain::{Gain, Reference};
+use super::{Experiment, Setting, Verdict};
+use crate::engine::units::counted;
+use crate::error::{ErrorKind, Result};
+use crate::model::RuntimeKind;
+use crate::workload::edit::{Edit, WriteChain};
+
+/// How many chains are tried. Those whose tasks take longest go first.
+const MOST_TRIED: usize = 8;
+/// Below this many percent of the latency, a chain is not worth a change to the program.
+const THRESHOLD: f64 = 1.0;
+
+pub(crate) struct CostlyChain {
+    pub chain: WriteChain,
+    /// What the workload gains without its edges.
+    pub gain: Gain,
+    /// The edit that was tried.
+    pub setting: Setting,
+}
+
+impl CostlyChain {
+    pub const CAUTION: &str = "The edges may be needed: without them the tasks race, unless each writes a part of \
+                               its own or adds atomically.";
+
+    pub fn remedy(&self) -> String {
+        let WriteChain { kernel, tensor, .. } = &self.chain;
+        format!(
+            "give each task of `{kernel}` only the slice of `{tensor}` that it writes; or pass `{tensor}` as \
+             `no_dep`, and make its next user wait for all those tasks with explicit edges"
+        )
+    }
+}
+
+/// The chains whose removal is surely a gain, the largest first, and what was left untried.
+pub(super) fn try_each(
+    experiment: &Experiment,
+    reference: &Reference,
+) -> Result<(Vec<CostlyChain>, Option<String>)> {
+    let prepared = &reference.prepared;
+    if prepared.model.runtime.kind == RuntimeKind::Streams {
+        return Ok((Vec::new(), None));
+    }
+    let mut chains = match prepared.program.write_chains(&|| prepared.control().check()) {
+        Err(error) if error.kind() == ErrorKind::Limit => {
+            return Ok((
+                Vec::new(),
+                Some("the workload is too long for a search of its inferred edges".to_owned()),
+            ));
+        }
+        chains => chains?,
+    };
+    chains.retain(|chain| chain.serial_ps >= reference.mean().scaled(THRESHOLD / 100.0).ps());
+    let untried = chains.len().saturating_sub(MOST_TRIED) as u64;
+    let mut costly = Vec::new();
+    for chain in chains.into_iter().take(MOST_TRIED) {
+        let setting = Setting::new(&Edit::key(&chain.kernel, "no_dep"), &chain.tensor);
+        let edited = match experiment.with(std::slice::from_ref(&setting))?.prepare() {
+            // The edit is refused where the order surely matters.
+            Err(error) if error.kind() == ErrorKind::BadInput => continue,
+            edited => edited?.with_model(prepared.model.clone()),
+        };
+        let outcomes = edited.trials(reference.seeds)?;
+        let gain = reference.gain(outcomes.iter().map(|outcome| outcome.summary.latency).enumerate());
+        let finishes = outcomes.iter().all(|outcome| !outcome.failed());
+        if let Some(gain) = gain.filter(|gain| finishes && gain.change.verdict(THRESHOLD) == Verdict::Faster)
+        {
+            costly.push(CostlyChain { chain, gain, setting });
+        }
+    }
+    costly.sort_by(|a, b| b.gain.ns.total_cmp(&a.gain.ns));
+    let note = (untried > 0).then(|| {
+        format!(
+            "the {MOST_TRIED} longest chains of inferred edges were tried, and {} not",
+            counted(untried, "shorter one")
+        )
+    });
+    Ok((costly, note))
+}
