@@ -36,11 +36,11 @@ pub(crate) struct Member {
 impl Member {
     /// A rank in its group of a domain, unless the domain leaves it out.
     pub fn of_domain(program: &Program, domain: usize, rank: u32) -> Option<Member> {
-        let seat = program.domains[domain].memberships[rank as usize]?;
+        let membership = program.domains[domain].memberships[rank as usize]?;
         Some(Member {
             rank,
-            communicator: Communicator::Group { domain, group: seat.group },
-            group_rank: seat.member,
+            communicator: Communicator::Group { domain, group: membership.group },
+            group_rank: membership.member,
         })
     }
 

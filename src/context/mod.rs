@@ -7,7 +7,8 @@ mod diagnostics;
 pub(crate) mod meter;
 pub(crate) mod recorder;
 
-use crate::engine::Time;
+use std::ops::Range;
+
 use crate::model::Model;
 use crate::trace::Diagnostic;
 use crate::workload::Program;
@@ -60,10 +61,12 @@ impl Env<'_> {
         self.commands.push((command, token));
     }
 
-    /// Moves the clock on to the running actor's next step, if nothing else can happen first.
+    /// Gives the next turn to one of a runtime's own `actors`, and returns that actor. It is none if the
+    /// event loop has anything to do first.
     #[inline(always)]
-    pub fn run_ahead(&mut self, actor: usize, at: Time) -> bool {
-        self.commands.is_empty() && !self.diagnostics.is_halted() && self.clock.skip_to(actor, at)
+    pub fn next_turn_among(&mut self, actors: Range<usize>) -> Option<usize> {
+        let may_go_on = self.commands.is_empty() && !self.diagnostics.is_halted();
+        if may_go_on { self.clock.advance_among(actors) } else { None }
     }
 
     /// Adds a warning, unless one of its kind is there already.

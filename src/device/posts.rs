@@ -13,7 +13,7 @@ use crate::context::commands::{Completion, Post, Reply, Token};
 use crate::trace::Diagnostic;
 use crate::workload::{Program, ProgramError};
 
-/// More unmatched collectives than this would only repeat the story.
+/// More unmatched collectives than this would only repeat the same diagnosis.
 const MAX_HANGS: usize = 64;
 
 #[derive(Default)]
@@ -40,6 +40,7 @@ impl Posts {
         match uncore.with_fabric(env, |fabric, port| fabric.call(call, port)) {
             Ok(calls) => Ok(calls),
             Err(Refusal::Invalid(cause)) => Err(ProgramError::new(place, cause)),
+            Err(Refusal::Limit(cause)) => Err(ProgramError::limit(place, cause)),
             Err(Refusal::Failure(failure)) => {
                 env.diagnostics.halt(locate(&self.open[id].0, failure));
                 Ok(None)

@@ -162,7 +162,7 @@ section! {
         release: Cost,
         /// Completing one dummy, before its fan-out walk.
         dummy: Cost,
-        /// The threads' meeting at the end of a `sync_start` drain.
+        /// The threads' barrier at the end of a `sync_start` drain.
         drain: Cost,
         /// Ringing one staged core.
         doorbell: Cost,

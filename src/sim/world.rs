@@ -8,7 +8,7 @@ use crate::context::{Clock, Diagnostics, Env, Settings, Trials};
 use crate::device::{Device, Remains};
 use crate::engine::Time;
 use crate::engine::units::count;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::io::SourceSpan;
 use crate::model::Model;
 use crate::runtime::Runtime;
@@ -16,14 +16,11 @@ use crate::runtime::simpler::SimplerRuntime;
 use crate::trace::Diagnostic;
 use crate::workload::{Program, ProgramError};
 
-/// More stuck ranks than this would only repeat the story.
+/// More stuck ranks than this would only repeat the same diagnosis.
 const MAX_STUCK_RANKS: usize = 32;
 
 /// The most cores on all ranks together. Each core takes memory, whether or not it is used.
 const MAX_CORES: u64 = 1 << 21;
-
-/// ProgressHook is reported once in this many turns.
-const TURNS_PER_REPORT: u64 = 1 << 12;
 
 /// The device's number on the agenda. It goes first, so a poll sees an end at the same instant.
 const DEVICE: usize = 0;
@@ -34,8 +31,6 @@ pub(super) struct World<'a, R> {
     device: Device<'a>,
     /// The rank of each of the other actors, and the actor's number within that rank's runtime.
     actors: Vec<(u32, u32)>,
-    /// How many times an actor has been taken from the agenda.
-    turns: u64,
     progress: Option<&'a ProgressHook>,
 }
 
@@ -74,7 +69,7 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         if cores > MAX_CORES {
             let (cores, limit) = (count(cores), count(MAX_CORES));
             let cause = format!("{} ranks would have {cores} cores, and the limit is {limit}", program.ranks);
-            return Err(model.error("cores.clusters", cause));
+            return Err(model.error("cores.clusters", cause).with_kind(ErrorKind::Limit));
         }
         let per_rank = actors_per_rank as u32;
         let actors: Vec<_> =
@@ -92,7 +87,7 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         };
         let ranks = build(DEVICE + 1, &mut env)?;
         let device = Device::new(&mut env).map_err(|error| program.error(error))?;
-        Ok(World { env, ranks, device, actors, turns: 0, progress: options.progress.as_ref() })
+        Ok(World { env, ranks, device, actors, progress: options.progress.as_ref() })
     }
 
     pub fn run(mut self) -> Result<Outcome> {
@@ -106,13 +101,13 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
             rank.close(&mut self.env);
         }
 
-        let Env { recorder, meter, diagnostics, model, .. } = self.env;
+        let Env { clock, recorder, meter, diagnostics, model, .. } = self.env;
         let diagnostics = diagnostics.into_vec();
         let Recording { summary, back_pressure, digest, assumed_kernels, trace } =
             recorder.finish(program, &diagnostics);
         let set_up = u64::from(program.ranks) * u64::from(summary.layout.cores() + program.rounds);
         Ok(Outcome {
-            steps: set_up + self.turns + steps + summary.tasks + summary.rows,
+            steps: set_up + clock.turns + steps + summary.tasks + summary.rows,
             used_costs: meter.used(),
             assumed_costs: meter.assumed(model),
             summary,
@@ -132,21 +127,19 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
             self.env.clock.agenda.first().filter(|_| !self.env.diagnostics.is_halted())
         {
             if at > Time::LIMIT {
-                return Err(program.error(ProgramError::new(
+                return Err(program.error(ProgramError::limit(
                     SourceSpan::ROOT,
                     "the run goes past the limit of 53 days of simulated time",
                 )));
             }
             let env = &mut self.env;
-            self.turns += 1;
-            if self.turns.is_multiple_of(TURNS_PER_REPORT)
+            if env.clock.is_report_due()
                 && let Some(report) = self.progress
             {
                 report(env.recorder.tasks(), at)?;
             }
             env.clock.advance(actor, at);
             if actor != DEVICE {
-                env.clock.agenda.start_first();
                 let (rank, actor) = self.actors[actor - 1];
                 self.ranks[rank as usize].wake(actor as usize, env).map_err(|cause| program.error(cause))?;
             }

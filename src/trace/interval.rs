@@ -19,6 +19,7 @@ impl Interval {
     }
 
     /// The shortest interval that holds both.
+    #[inline]
     pub fn hull(self, other: Interval) -> Interval {
         Interval { start: self.start.min(other.start), end: self.end.max(other.end) }
     }

@@ -130,6 +130,7 @@ pub(crate) struct RingLevel {
 
 impl RingLevel {
     /// The larger amount of each resource.
+    #[inline]
     pub fn max(self, other: RingLevel) -> RingLevel {
         RingLevel {
             tasks: self.tasks.max(other.tasks),

@@ -92,6 +92,7 @@ impl Totals {
         self.summary.edges += count;
     }
 
+    #[inline]
     pub fn add_block(&mut self, kind: CoreKind, time: Interval) {
         self.summary.rows += 1;
         self.summary.core_busy[kind as usize] += time.length();
@@ -114,6 +115,7 @@ impl Totals {
         self.add_completion(time.end);
     }
 
+    #[inline]
     pub fn add_completion(&mut self, at: Time) {
         self.summary.latency = self.summary.latency.max(at);
     }
@@ -127,6 +129,7 @@ impl Totals {
         self.summary.orchestration = self.summary.orchestration.max(Some(length));
     }
 
+    #[inline]
     pub fn add_scheduler_work(&mut self, length: Time) {
         *self.summary.scheduler_busy.get_or_insert_default() += length;
     }
@@ -139,6 +142,7 @@ impl Totals {
         self.summary.rings.push(RingUse { limit, ..RingUse::default() });
     }
 
+    #[inline]
     pub fn add_ring_level(&mut self, ring: usize, level: RingLevel) {
         if let Some(ring) = self.summary.rings.get_mut(ring) {
             ring.peak = ring.peak.max(level);

@@ -34,7 +34,7 @@ impl Domain {
 
     /// Whether its window lets one rank reach a buffer of another.
     pub fn opens(&self, buffer: u64, rank: u32, peer: u32) -> bool {
-        let group = |rank: u32| self.memberships[rank as usize].map(|seat| seat.group);
+        let group = |rank: u32| self.memberships[rank as usize].map(|membership| membership.group);
         self.window.contains(&buffer) && group(rank).is_some() && group(rank) == group(peer)
     }
 }

@@ -22,8 +22,8 @@ impl ProgramError {
 
     /// The workload is well formed, but larger than tickmesh accepts.
     #[cold]
-    pub fn limit(place: SourceSpan, cause: String) -> ProgramError {
-        ProgramError(Box::new(Details { kind: ErrorKind::Limit, place, cause }))
+    pub fn limit(place: SourceSpan, cause: impl ToString) -> ProgramError {
+        ProgramError(Box::new(Details { kind: ErrorKind::Limit, place, cause: cause.to_string() }))
     }
 
     pub fn place(&self) -> SourceSpan {

@@ -78,7 +78,7 @@ impl Expr {
     }
 
     /// Whether the value is not zero.
-    #[inline]
+    #[inline(always)]
     pub fn holds(&self, variables: &[i64]) -> Result<bool, ProgramError> {
         match self.node {
             Node::Equals(slot, value) => Ok(variables[slot as usize] == value),
@@ -86,10 +86,10 @@ impl Expr {
         }
     }
 
-    /// The value as an index into an array. An expression with no value gives -1, which no array has.
+    /// The value, or none on an overflow or a division by zero.
     #[inline(always)]
-    pub fn index(&self, variables: &[i64]) -> i64 {
-        self.node.value(variables).unwrap_or(-1)
+    pub fn checked_value(&self, variables: &[i64]) -> Option<i64> {
+        self.node.value(variables)
     }
 
     #[cold]
@@ -102,7 +102,7 @@ impl Expr {
     }
 
     /// The value of an expression that was compiled as a time.
-    #[inline]
+    #[inline(always)]
     pub fn time(&self, variables: &[i64]) -> Result<Time, ProgramError> {
         match self.value(variables)? {
             ps @ 0.. => Ok(Time(ps as u64)),
@@ -264,6 +264,7 @@ impl Affine {
         })
     }
 
+    #[inline(always)]
     fn value(&self, variables: &[i64]) -> Option<i64> {
         let mut value = variables[self.variable as usize].checked_mul(self.scale.into())?;
         if let Some(&other) = variables.get(self.other as usize) {

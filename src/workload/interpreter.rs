@@ -280,6 +280,7 @@ impl Ranges<'_> {
 }
 
 /// Unlike `Vec::push`, this copies the argument only once.
+#[inline(always)]
 fn push<'a>(args: &'a mut Vec<Arg>, arg: &Arg) -> &'a mut Arg {
     let at = args.len();
     args.extend_from_slice(std::slice::from_ref(arg));

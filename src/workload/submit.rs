@@ -95,6 +95,7 @@ impl TaskCounter {
         Ok(TaskId::new(ring, self.next_local[ring] - 1))
     }
 
+    #[inline]
     pub fn add_blocks(&mut self, blocks: u32, place: SourceSpan) -> Result<(), ProgramError> {
         self.blocks += u64::from(blocks);
         if self.blocks > MAX_RUN_BLOCKS { Err(past_limit(place, MAX_RUN_BLOCKS, "blocks")) } else { Ok(()) }
@@ -231,19 +232,22 @@ impl Deps {
     pub fn add(&mut self, dep: Dep) {
         let mut at = self.0.len();
         if at < Self::SHORT {
-            for known in self.0.iter_mut().rev().take_while(|known| known.producer >= dep.producer) {
-                if known.producer == dep.producer {
-                    return known.merge(dep);
-                }
+            while at > 0 && self.0[at - 1].producer >= dep.producer {
                 at -= 1;
+                if self.0[at].producer == dep.producer {
+                    return self.0[at].merge(dep);
+                }
             }
         }
         // `Vec::insert` would make a call to move an edge or two.
-        let last = self.0[at..].iter_mut().fold(dep, |carried, known| std::mem::replace(known, carried));
-        self.0.push(last);
+        self.0.push(dep);
+        for later in (at + 1..self.0.len()).rev() {
+            self.0.swap(later - 1, later);
+        }
     }
 
     /// Must follow the last [`Deps::add`].
+    #[inline]
     pub fn finish(&mut self) {
         if self.0.len() > Self::SHORT {
             self.0.sort_unstable_by_key(|dep| dep.producer);
@@ -309,6 +313,7 @@ impl Default for Durations {
 }
 
 impl Durations {
+    #[inline]
     pub fn get(&self, block: u32, part: usize) -> Time {
         match self {
             Durations::Same(time) => *time,

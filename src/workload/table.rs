@@ -33,25 +33,18 @@ impl<T: Copy> Table<T> {
         Table { sizes, cells, filled: 0, others: FxHashMap::default() }
     }
 
-    /// Extends a row-major cell number by one axis. It is none if the index lies outside the array.
-    fn descend(&self, cell: usize, axis: usize, index: i64) -> Option<usize> {
-        let size = self.sizes[axis] as usize;
-        ((index as u64) < size as u64).then(|| cell * size + index as usize)
-    }
-
     /// The cell that the indices name. It is none if one of them lies outside the array or has no value.
     #[inline(always)]
     fn cell(&self, indices: &[Expr], variables: &[i64]) -> Option<usize> {
         let mut cell = 0;
-        for axis in 0..MAX_INDICES {
-            let Some(index) = indices.get(axis) else { break };
-            cell = self.descend(cell, axis, index.index(variables))?;
+        for (axis, index) in indices.iter().enumerate() {
+            cell = descend(cell, self.sizes[axis], index.checked_value(variables)?)?;
         }
         Some(cell)
     }
 
     fn cell_of(&self, key: Key) -> Option<usize> {
-        (0..MAX_INDICES).try_fold(0, |cell, axis| self.descend(cell, axis, key[axis].into()))
+        (0..MAX_INDICES).try_fold(0, |cell, axis| descend(cell, self.sizes[axis], key[axis].into()))
     }
 
     fn get(&self, key: Key) -> Option<&T> {
@@ -98,6 +91,11 @@ impl<T: Copy> Table<T> {
             self.put(key, &value);
         }
     }
+}
+
+/// Extends a row-major cell number by an axis of this size. It is none if the index lies outside the axis.
+fn descend(cell: usize, size: u32, index: i64) -> Option<usize> {
+    ((index as u64) < u64::from(size)).then(|| cell * size as usize + index as usize)
 }
 
 /// A table for each name, by its symbol.

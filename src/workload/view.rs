@@ -97,7 +97,7 @@ impl View {
         place: SourceSpan,
     ) -> Result<View, ProgramError> {
         if shape.len() > MAX_AXES {
-            return Err(ProgramError::new(
+            return Err(ProgramError::limit(
                 place,
                 format!("a tensor has at most {MAX_AXES} axes, and this has {}", shape.len()),
             ));
@@ -110,7 +110,7 @@ impl View {
             bytes = bytes.saturating_mul(size.into());
         }
         if bytes > MAX_BYTES {
-            return Err(ProgramError::new(place, "a tensor holds at most 256 TiB"));
+            return Err(ProgramError::limit(place, "a tensor holds at most 256 TiB"));
         }
         Ok(view)
     }
@@ -174,8 +174,8 @@ impl View {
 
     /// Whether the same indices name the same bytes in both views.
     pub fn shares_axes(&self, other: &View) -> bool {
-        let mut inner = self.axes().iter().zip(other.axes()).skip(1);
-        self.dtype == other.dtype && self.count == other.count && inner.all(|(a, b)| a.size == b.size)
+        let has_same_size = |axis: usize| self.axes[axis].size == other.axes[axis].size;
+        self.dtype == other.dtype && self.count == other.count && (1..self.axes().len()).all(has_same_size)
     }
 
     /// The runtime's test of overlap. It is exact for views of one shape, and compares only the extents of
@@ -186,7 +186,7 @@ impl View {
         } else if (self.dtype, self.axes()) == (other.dtype, other.axes()) {
             return Overlap::Covers;
         }
-        let pairs = || self.axes().iter().zip(other.axes());
+        let pairs = || (0..self.axes().len()).map(|axis| (self.axes[axis], other.axes[axis]));
         if !self.shares_axes(other) {
             let (a, b) = (self.extent(), other.extent());
             return if a.start < b.end && b.start < a.end { Overlap::Partial } else { Overlap::None };

@@ -182,7 +182,7 @@ fn groups_match_apart_and_an_absent_member_is_named() {
     let found = &tickmesh("run faults/absent-member --json")
         .exits(1)
         .says(&["rank 6 waits in its all-gather"])
-        .json()["diagnostics"][1];
+        .json()["diagnostics"][0];
     let fields = ["kind", "domain", "group", "absent"].map(|key| found[key].clone());
     assert_eq!(json!(fields), json!(["absent_member", "upper", [4, 5, 6, 7], [6]]));
 }

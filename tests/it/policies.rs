@@ -158,7 +158,7 @@ fn a_policy_is_named_for_its_mistakes() {
     assert_eq!(outcome("none").diagnostics(), []);
     for (mistake, kind, words) in [
         ("shape", "illegal_policy_move", "policy `mine` gave t2 (`vector`)"),
-        ("place", "illegal_policy_move", "policy `mine` chose place 4 of a list of 4"),
+        ("place", "illegal_policy_move", "policy `mine` chose index 4 in a list of 4 free cores"),
         ("hoard", "scheduler_timeout", "policy `mine` holds 3 ready tasks"),
     ] {
         let found = outcome(mistake).diagnostics()[0].clone();

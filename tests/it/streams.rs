@@ -225,3 +225,55 @@ fn what_it_cannot_run_is_refused_at_its_place() {
         .exits(2)
         .says(&["program[0]", "scalar read"]);
 }
+
+/// Two kernels of 10 us, which write and then read one tensor if there are `regions`.
+fn two_kernels(regions: bool) -> Value {
+    let program = match regions {
+        true => json!([{ "submit": "work", "out": ["x"] }, { "submit": "work", "in": ["x"] }]),
+        false => json!([{ "submit": "work" }, { "submit": "work" }]),
+    };
+    json!({
+        "version": 1, "model": "h100", "set": { "runtime.kind": "streams" },
+        "tensors": { "x": { "shape": [4], "dtype": "f32" } },
+        "kernels": { "work": { "on": "core", "time": "10us" } }, "program": program,
+    })
+}
+
+#[test]
+fn commands_that_need_rings_or_scheduler_threads_refuse_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", two_kernels(true).to_string());
+    sandbox.write("m.json", r#"{ "version": 1, "extends": "h100", "runtime": { "kind": "streams" } }"#);
+    sandbox.run("run vector-example --runs 1 -o run.trace").exits(0);
+    for (command, what) in [
+        ("size-rings s.json", "sizing rings"),
+        ("check s.json", "checking regions"),
+        ("calibrate run.trace --model m.json -o fitted.json", "calibration"),
+    ] {
+        sandbox.run(command).exits(2).says(&["kind", what, "the stream runtime has neither"]);
+    }
+    assert!(!sandbox.names().contains("fitted.json"));
+    with_scenario(&two_kernels(false), "check s.json").exits(0);
+}
+
+#[test]
+fn what_if_tries_only_what_a_stream_has() {
+    let text = with_scenario(&two_kernels(false), "what-if s.json").exits(0).stdout;
+    assert!(text.contains("launches twice as fast"), "{text}");
+    for word in ["scheduler", "polling", "dispatch", "rings"] {
+        assert!(!text.contains(word), "{word}\n{text}");
+    }
+}
+
+/// Only one of the two runtimes has time on cores, so that time has no ratio.
+#[test]
+fn a_comparison_with_the_other_runtime_claims_no_change_in_kernel_time() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", two_kernels(false).to_string());
+    sandbox.run("run s.json -o streams.trace").exits(0);
+    sandbox.run("run s.json --set runtime.kind=tmr -o cores.trace").exits(0);
+    for files in ["streams.trace cores.trace", "cores.trace streams.trace"] {
+        let report = sandbox.run(&format!("compare {files} --json")).json();
+        assert_eq!(report["kernel_time_change_percent"], 0.0, "{report}");
+    }
+}

@@ -190,9 +190,9 @@ fn a_full_ring_is_blamed_only_while_cores_lack_work() {
 
 #[test]
 fn transfers_count_when_deferred_and_when_they_hold_the_core() {
-    let poster =
+    let issuer =
         Run::on(1).task(0, &[], &[(0, [0, 0, 5, 6])]).edit(|task| task.completed = Some(Time::from_us(32)));
-    let deferred = poster.transfer(0, 1, 4, 30).task(0, &[0], &[(0, [33, 33, 40, 40])]);
+    let deferred = issuer.transfer(0, 1, 4, 30).task(0, &[0], &[(0, [33, 33, 40, 40])]);
     deferred.splits(&[(Cause::Kernel, 12), (Cause::Scheduler, 3), (Cause::Transfer, 25)]);
     let held = Run::on(1).task(0, &[], &[(0, [0, 0, 40, 40])]).transfer(0, 1, 10, 30);
     held.span(0, SpanKind::Compute, 25, 35).splits(&[(Cause::Kernel, 25), (Cause::Transfer, 15)]);

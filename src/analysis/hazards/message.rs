@@ -85,8 +85,8 @@ impl<'a> Findings<'a> {
         let shared = bytes::shared(self.history.view(earlier), self.history.view(later));
         let message = format!(
             "{} and {}, and nothing orders them: they race on {}{}",
-            self.deed(earlier),
-            self.deed(later),
+            self.describe_access(earlier),
+            self.describe_access(later),
             units::size(shared),
             repeats(count)
         );
@@ -129,10 +129,10 @@ impl<'a> Findings<'a> {
     }
 
     fn describe_stale(&self, &Stale { ref access, creator, outlived }: &Stale, count: u64) -> Diagnostic {
-        let (deed, repeats) = (self.deed(access), repeats(count));
+        let (what, repeats) = (self.describe_access(access), repeats(count));
         let diagnostic = if outlived {
             let message = format!(
-                "{deed} after the scope in which {creator} allocated it has closed, so its memory may be another's{repeats}"
+                "{what} after the scope in which {creator} allocated it has closed, so its memory may be another's{repeats}"
             );
             Diagnostic::error("use_after_scope", message).with(
                 "fix",
@@ -140,7 +140,7 @@ impl<'a> Findings<'a> {
             )
         } else {
             let message = format!(
-                "{deed}, but nothing holds {creator}, which allocated it: once the scope closes, a later allocation may take its memory{repeats}"
+                "{what}, but nothing holds {creator}, which allocated it: once the scope closes, a later allocation may take its memory{repeats}"
             );
             Diagnostic::warning("unheld_tensor", message)
                 .with("fix", format!("give the step that submits {creator} an `id`, and put it in the `retain` of the tensor's last user"))
@@ -168,7 +168,7 @@ impl<'a> Findings<'a> {
         format!("{}{}", self.program.symbol(access.tensor), self.history.view(access))
     }
 
-    fn deed(&self, access: &Access) -> String {
+    fn describe_access(&self, access: &Access) -> String {
         format!("{} {} `{}`", self.name(self.actor(access)), access.mode().verb(), self.region(access))
     }
 

@@ -85,6 +85,7 @@ impl Recorder {
     }
 
     /// Adds to the digest that `task` ran at `place` during `time`.
+    #[inline]
     fn add_to_digest(&mut self, task: u64, place: u64, time: Interval) {
         self.digest = [task, place, time.start.0, time.end.0].into_iter().fold(self.digest, mix);
     }
@@ -95,6 +96,7 @@ impl Recorder {
     }
 
     /// Notes that the result rests on one of the program's kernels, whose time may be a guess.
+    #[inline]
     pub fn use_kernel(&mut self, kernel: u32) {
         self.used_kernels[kernel as usize] = true;
     }

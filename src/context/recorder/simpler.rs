@@ -105,17 +105,20 @@ impl Recorder {
     }
 
     /// A task's index in the trace, if there is one.
+    #[inline]
     pub fn index(&self, rank: u32, task: TaskId) -> Option<u32> {
         self.simpler.indices.get(rank as usize).map(|rings| rings[task.ring()][task.local() as usize])
     }
 
     /// A task's record, if there is a trace.
+    #[inline]
     fn task(&mut self, rank: u32, task: TaskId) -> Option<&mut trace::Task> {
         let index = self.index(rank, task)?;
         self.trace.as_mut().map(|trace| &mut trace.tasks[index as usize])
     }
 
     /// A task has got its slot, in a submit that `began` earlier. It `waits` for that many others.
+    #[inline]
     pub fn admitted(&mut self, rank: u32, submit: &Submit, waits: u32, began: Time) {
         self.totals.add_tasks(1);
         self.totals.add_edges(waits.into());
@@ -149,6 +152,7 @@ impl Recorder {
     }
 
     /// A submit ends at `end`. Since the last, `overhead` went neither on its own work nor on stalls.
+    #[inline]
     pub fn submitted(&mut self, rank: u32, task: TaskId, end: Time, overhead: Time) {
         if let Some(task) = self.task(rank, task) {
             task.submit = task.submit.map(|submit| Interval { end, ..submit });
@@ -156,12 +160,14 @@ impl Recorder {
         }
     }
 
+    #[inline]
     pub fn ready(&mut self, rank: u32, task: TaskId, now: Time) {
         if let Some(task) = self.task(rank, task) {
             task.ready = Some(now);
         }
     }
 
+    #[inline]
     pub fn completed(&mut self, rank: u32, task: TaskId, now: Time) {
         self.totals.add_completion(now);
         if let Some(task) = self.task(rank, task) {

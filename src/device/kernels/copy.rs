@@ -122,7 +122,7 @@ impl<'p> Copies<'p> {
         };
         if self.in_flight.len() >= MAX_IN_FLIGHT {
             let limit = count(MAX_IN_FLIGHT as u64);
-            return Err(ProgramError::new(
+            return Err(ProgramError::limit(
                 step.place,
                 format!("this passes the limit of {limit} copies in flight; wait for earlier ones"),
             ));

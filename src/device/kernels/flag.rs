@@ -62,7 +62,7 @@ impl Flags {
         let Flag { sets, waiters, .. } = &mut self.0[thread.core.block][part][number];
         if sets.len() >= MAX_SETS {
             let limit = count(MAX_SETS as u64);
-            return Err(ProgramError::new(
+            return Err(ProgramError::limit(
                 step.place,
                 format!("this flag has had {limit} signals that no wait has taken"),
             ));

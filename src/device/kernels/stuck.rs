@@ -34,11 +34,11 @@ impl<'p> Kernels<'p> {
             self.threads.blocks.all().map(|block| (block.serial, block.threads.clone())).collect();
         blocks.sort_unstable_by_key(|block| block.0);
         let mut hangs: Vec<(SourceSpan, Blame, Diagnostic, u64)> = Vec::new();
-        // Blocks that are stuck at the same steps have one story, and working it out is not cheap.
-        let mut stories: FxHashMap<Vec<Option<SourceSpan>>, Option<usize>> = FxHashMap::default();
+        // Blocks that are stuck at the same steps have one diagnosis, and working it out is not cheap.
+        let mut diagnoses: FxHashMap<Vec<Option<SourceSpan>>, Option<usize>> = FxHashMap::default();
         for (_, threads) in blocks {
             let steps = threads.iter().map(|&id| self.threads.blocked(id).map(|blocked| blocked.step.place));
-            let story = *stories.entry(steps.collect()).or_insert_with(|| {
+            let diagnosis = *diagnoses.entry(steps.collect()).or_insert_with(|| {
                 let mut waits: Vec<_> = threads.iter().filter_map(|&id| self.explain(id)).collect();
                 waits.sort_by_key(|wait| (wait.blame, wait.blocked.since));
                 let Stuck { id, blocked, blame, why } = waits.first()?;
@@ -48,7 +48,7 @@ impl<'p> Kernels<'p> {
                     Some(hangs.len() - 1)
                 })
             });
-            story.into_iter().for_each(|story| hangs[story].3 += 1);
+            diagnosis.into_iter().for_each(|diagnosis| hangs[diagnosis].3 += 1);
         }
         hangs.sort_by_key(|hang| hang.1);
         let tell = |(.., hang, blocks): (_, _, Diagnostic, u64)| {

@@ -75,26 +75,6 @@ impl Agenda {
         (self.first.0 != Time::NEVER).then_some(self.first)
     }
 
-    /// Says that the first source is running, and will end by setting its next time. A short agenda cancels
-    /// the source's event meanwhile, so that [`Agenda::goes_next`] takes one comparison.
-    #[inline(always)]
-    pub fn start_first(&mut self) {
-        if self.sources <= FEW {
-            self.few[self.first.1] = Time::NEVER;
-            self.scan();
-        }
-    }
-
-    /// Whether the running source can take its event at `at` at once, as no other comes before it.
-    #[inline(always)]
-    pub fn goes_next(&mut self, source: usize, at: Time) -> bool {
-        if self.sources <= FEW {
-            return at < self.first.0;
-        }
-        self.first = self.many.set(source, at);
-        self.first == (at, source)
-    }
-
     #[inline(always)]
     fn scan(&mut self) {
         let earlier = |best: (Time, usize), source| {
@@ -138,18 +118,6 @@ mod tests {
             agenda.set(source, times[source]);
             let least = times.iter().copied().zip(0..).min();
             assert_eq!(agenda.first(), least.filter(|first| first.0 != Time::NEVER));
-        }
-    }
-
-    #[test]
-    fn a_running_source_goes_on_until_another_is_due() {
-        for mut agenda in [5, 50].map(Agenda::new) {
-            agenda.set(3, Time(1));
-            agenda.set(2, Time(10));
-            agenda.start_first();
-            assert_eq!([4, 9, 10].map(|ps| agenda.goes_next(3, Time(ps))), [true, true, false]);
-            agenda.set(3, Time(10));
-            assert_eq!(agenda.first(), Some((Time(10), 2)));
         }
     }
 }

@@ -59,7 +59,7 @@ struct Pool {
     /// The pass that last shared it out.
     shared_in: u64,
     /// The routes that have a load on it, each with its own index for this crossing.
-    users: SmallVec<[(u32, u32); 4]>,
+    users: Vec<(u32, u32)>,
     visited: bool,
     /// While rates are worked out, these hold the capacity not yet given out and the crossings without a rate.
     left: u64,
@@ -331,7 +331,7 @@ impl<T> Flows<T> {
         self.set_rate(index, rate);
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_rate(&mut self, index: u32, rate: u64) {
         let (class, rate) = (&mut self.classes[index as usize], rate.max(1));
         if !std::mem::take(&mut class.changed) && class.rate == rate {

@@ -247,7 +247,10 @@ pub(super) fn parse(text: &str, place: SourceSpan) -> Result<Tree<'_>, ProgramEr
 /// Refuses a `params` or a `let`, at `place`, that has too many names.
 pub(super) fn check_count(names: usize, place: SourceSpan) -> Result<(), ProgramError> {
     if names > MAX_DEFINITIONS {
-        return Err(ProgramError::new(place, format!("one object defines at most {MAX_DEFINITIONS} names")));
+        return Err(ProgramError::limit(
+            place,
+            format!("one object defines at most {MAX_DEFINITIONS} names"),
+        ));
     }
     Ok(())
 }

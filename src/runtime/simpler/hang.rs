@@ -26,7 +26,11 @@ pub(super) fn livelock(shared: &Shared, env: &Env) -> Option<Diagnostic> {
     let gang = &tasks[drain.task];
     let room = drain.room(tasks, cores);
     let cycle = [
-        format!("gang {} needs {} places together and has {room}", tasks.name(gang.id, env), gang.blocks),
+        format!(
+            "gang {} needs room for {} blocks at once and has room for {room}",
+            tasks.name(gang.id, env),
+            gang.blocks
+        ),
         format!("{} are taken", counted(cores.iter().filter(is_staged).count() as u64, "core")),
         format!("gated task {} holds them", tasks.name(gated, env)),
         format!("its doorbell rings when dummy {} completes", tasks.name(dummy, env)),

@@ -38,54 +38,49 @@ impl<'a> SimplerRuntime<'a> {
     }
 
     fn new(rank: Rank<'a>, env: &mut Env) -> SimplerRuntime<'a> {
-        let threads = 0..rank.scheduler.threads.len();
-        let sleeps = threads.clone().map(|thread| Sleep::new(rank.first_actor + thread, env.model)).collect();
-        let mut runtime = SimplerRuntime { known_version: rank.shared.queues.version(), rank, sleeps };
-        for thread in threads {
-            let alarm = runtime.fall_asleep(thread, runtime.rank.shared.schedulers_start, env);
-            env.clock.agenda.set(runtime.rank.first_actor + thread, alarm);
+        let mut sleeps = Vec::new();
+        for thread in 0..rank.scheduler.threads.len() {
+            let mut sleep = Sleep::new(rank.first_actor + thread, env.model);
+            let alarm = fall_asleep(&mut sleep, thread, rank.shared.schedulers_start, &rank, env);
+            env.clock.agenda.set(rank.first_actor + thread, alarm);
+            sleeps.push(sleep);
         }
-        runtime
+        SimplerRuntime { known_version: rank.shared.queues.version(), rank, sleeps }
     }
 
-    /// Takes a thread's steps until one of them ends later than now, and returns when to go on.
-    fn run_thread(&mut self, thread: usize, env: &mut Env) -> Time {
-        loop {
-            if self.sleeps[thread].is_asleep() {
-                self.rank.scheduler.threads[thread].pass = self.sleeps[thread].end();
-            }
-            let mut next = self.rank.step_thread(thread, env);
-            self.renew_invalidated_alarms(env);
-            if self.rank.scheduler.threads[thread].is_polling() {
-                next = self.fall_asleep(thread, next, env);
-            }
-            if next > env.clock.now || env.diagnostics.is_halted() {
-                return next;
-            }
+    /// Takes one step of a thread, and returns when to take the next that can find anything.
+    #[inline(always)]
+    fn step_thread(&mut self, thread: usize, env: &mut Env) -> Time {
+        let (rank, sleep) = (&mut self.rank, &mut self.sleeps[thread]);
+        if sleep.is_asleep() {
+            rank.scheduler.threads[thread].pass = sleep.end();
+        }
+        let next = rank.step_thread(thread, env);
+        if rank.scheduler.threads[thread].is_polling() {
+            fall_asleep(sleep, thread, next, rank, env)
+        } else {
+            next
         }
     }
 
-    /// Puts a thread to sleep whose next poll is due `at`, and returns when it wakes.
+    /// Sets the alarms of the sleeping threads whose cores another actor has changed. An actor that
+    /// has just `run` has seen its own changes.
     #[inline(always)]
-    fn fall_asleep(&mut self, thread: usize, at: Time, env: &Env) -> Time {
-        let shared = &self.rank.shared;
-        let sleeper = &self.rank.scheduler.threads[thread];
-        let has_work = || sleeper.may_have_work(shared, env);
-        self.sleeps[thread].begin(sleeper.pass, at, shared.cores.owned_by(thread), has_work)
-    }
-
-    /// Sets the alarms of the sleeping threads whose cores another actor has changed.
-    #[inline(always)]
-    fn renew_invalidated_alarms(&mut self, env: &mut Env) {
+    fn renew_invalidated_alarms(&mut self, run: Option<usize>, env: &mut Env) {
         while let Some(thread) = self.rank.shared.cores.pop_invalidated() {
-            if self.sleeps[thread].is_asleep() {
-                let shared = &self.rank.shared;
-                let cores = shared.cores.owned_by(thread);
-                let has_work = || self.rank.scheduler.threads[thread].may_have_work(shared, env);
-                let alarm = self.sleeps[thread].invalidate(&cores.polled_before, cores, has_work, env);
-                env.clock.agenda.set(self.rank.first_actor + thread, alarm);
+            if self.sleeps[thread].is_asleep() && run != Some(thread) {
+                self.renew_alarm(thread, env);
             }
         }
+    }
+
+    #[inline(never)]
+    fn renew_alarm(&mut self, thread: usize, env: &mut Env) {
+        let shared = &self.rank.shared;
+        let cores = shared.cores.owned_by(thread);
+        let has_work = || self.rank.scheduler.threads[thread].may_have_work(shared, env);
+        let alarm = self.sleeps[thread].invalidate(&cores.states_before, cores, has_work, env);
+        env.clock.agenda.set(self.rank.first_actor + thread, alarm);
     }
 
     /// Wakes the sleeping threads to which a change in the queues has given work.
@@ -109,24 +104,40 @@ impl<'a> SimplerRuntime<'a> {
     }
 }
 
+/// Puts a thread to sleep whose next poll is due `at`, and returns when it wakes.
+#[inline(always)]
+fn fall_asleep(sleep: &mut Sleep, thread: usize, at: Time, rank: &Rank, env: &Env) -> Time {
+    let (shared, sleeper) = (&rank.shared, &rank.scheduler.threads[thread]);
+    sleep.begin(sleeper.pass, at, shared.cores.owned_by(thread), || sleeper.may_have_work(shared, env))
+}
+
 impl<'a> Runtime<'a> for SimplerRuntime<'a> {
-    /// Runs the actor at the present instant, and on until another's turn comes.
-    fn wake(&mut self, actor: usize, env: &mut Env<'a>) -> Result<(), ProgramError> {
+    /// Runs the actor at the present instant, and then the rank's actors for as long as the turn is theirs.
+    fn wake(&mut self, mut actor: usize, env: &mut Env<'a>) -> Result<(), ProgramError> {
+        let (first, orchestrator) = (self.rank.first_actor, self.sleeps.len());
         loop {
-            let is_thread = actor < self.sleeps.len();
-            let next =
-                if is_thread { self.run_thread(actor, env) } else { self.rank.run_orchestrator(env)? };
+            let next = if actor < orchestrator {
+                self.step_thread(actor, env)
+            } else {
+                self.rank.run_orchestrator(env)?
+            };
+            // An actor takes all its steps of one instant before any other has a turn.
+            if next <= env.clock.now && !env.diagnostics.is_halted() {
+                continue;
+            }
+            self.renew_invalidated_alarms(Some(actor), env);
             self.wake_for_new_work(env);
-            if !env.run_ahead(self.rank.first_actor + actor, next) {
-                env.clock.agenda.set(self.rank.first_actor + actor, next);
-                return Ok(());
+            env.clock.agenda.set(first + actor, next);
+            match env.next_turn_among(first..first + orchestrator + 1) {
+                Some(following) => actor = following - first,
+                None => return Ok(()),
             }
         }
     }
 
     fn on_complete(&mut self, token: Token, completion: Completion, env: &mut Env<'a>) {
         self.rank.on_complete(token, completion, env);
-        self.renew_invalidated_alarms(env);
+        self.renew_invalidated_alarms(None, env);
         self.wake_for_new_work(env);
     }
 

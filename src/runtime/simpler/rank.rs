@@ -89,14 +89,14 @@ impl<'a> Rank<'a> {
     }
 
     /// Takes one step of a scheduler thread, and returns when its next one is due.
+    #[inline(always)]
     pub fn step_thread(&mut self, thread: usize, env: &mut Env) -> Time {
         let cost = self.scheduler.step(thread, &mut self.shared, &*self.build, env);
         env.clock.now + cost
     }
 
     /// Takes the orchestrator's steps of this instant, and returns when its next one is due.
-    // Inlined, its set-up would be paid again at each step of a scheduler thread.
-    #[inline(never)]
+    #[inline(always)]
     pub fn run_orchestrator(&mut self, env: &mut Env<'a>) -> Result<Time, ProgramError> {
         self.orchestrator.run(&mut self.shared, &mut *self.build, env)
     }

@@ -8,7 +8,7 @@
 //! - A change to one of the thread's cores invalidates it. The thread then catches up with the idle
 //!   steps that it would have taken so far, and the alarm is worked out anew from there.
 
-use super::cores::{CoreSet, OwnedCores};
+use super::cores::{CoreStates, OwnedCores};
 use super::scheduler::Pass;
 use crate::context::Env;
 use crate::engine::Time;
@@ -89,15 +89,15 @@ impl Sleep {
         self.alarm.pass
     }
 
-    /// Works out the alarm anew, where the thread has polled the cores `polled` until now.
+    /// Works out the alarm anew, where the cores have been in the states `before` until now.
     pub fn invalidate(
         &mut self,
-        polled: &CoreSet,
+        before: &CoreStates,
         cores: &OwnedCores,
         has_work: impl FnOnce() -> bool,
         env: &Env,
     ) -> Time {
-        self.catch_up(polled, env);
+        self.catch_up(before, env);
         self.set_alarm(cores, has_work)
     }
 
@@ -105,7 +105,7 @@ impl Sleep {
     /// them. Returns when it wakes.
     #[inline]
     pub fn wake_for_queues(&mut self, cores: &OwnedCores, env: &Env) -> Time {
-        let period = self.period(&cores.polled);
+        let period = self.period(&cores.states);
         if let Some(first_look) = self.first_skipped_look.take()
             && period > Time::ZERO
         {
@@ -120,7 +120,7 @@ impl Sleep {
             }
         }
         // Steps that fall on one instant can be told apart only by walking through them.
-        self.invalidate(&cores.polled, cores, || true, env)
+        self.invalidate(&cores.states, cores, || true, env)
     }
 
     /// Finds the first step that will find something, and returns its time.
@@ -140,8 +140,9 @@ impl Sleep {
 
     /// The turn and the time of the first poll from `first_turn` on that finds an event, or else of
     /// the look at the queues.
+    #[inline]
     fn rest_of_pass(&self, first_turn: u32, mut at: Time, cores: &OwnedCores) -> (u32, Time) {
-        for turn in cores.polled.iter_from(first_turn) {
+        for turn in cores.states.polled_from(first_turn) {
             if cores.next_events[turn as usize] <= at {
                 return (turn, at);
             }
@@ -153,13 +154,13 @@ impl Sleep {
     /// The first poll that finds an event, in idle passes of which the first starts at `start`.
     #[inline]
     fn first_fruitful_poll(&self, mut start: Time, cores: &OwnedCores) -> Position {
-        let events = cores.polled.iter_from(0).map(|turn| cores.next_events[turn as usize]);
+        let events = cores.states.polled_from(0).map(|turn| cores.next_events[turn as usize]);
         let earliest = events.fold(Time::NEVER, Time::min);
         if earliest == Time::NEVER {
             return Position::idle(0, Time::NEVER);
         }
         // The passes that end before the earliest event find nothing.
-        let period = self.period(&cores.polled);
+        let period = self.period(&cores.states);
         let wait = earliest - start;
         start += if period == Time::ZERO { wait } else { period * (wait.0 / period.0) };
         loop {
@@ -171,9 +172,9 @@ impl Sleep {
     }
 
     /// Moves past the idle steps that the thread would have taken by now.
-    fn catch_up(&mut self, polled: &CoreSet, env: &Env) {
+    fn catch_up(&mut self, states: &CoreStates, env: &Env) {
         let present = self.present(env);
-        let period = self.period(polled);
+        let period = self.period(states);
         let position = &mut self.skipped_from;
         if period == Time::ZERO {
             if position.at < env.clock.now {
@@ -186,7 +187,7 @@ impl Sleep {
             *position = Position::idle(position.pass.turn, position.at + period * whole_passes);
         }
         while position.at < present {
-            match polled.iter_from(position.pass.turn).next() {
+            match states.polled_from(position.pass.turn).next() {
                 Some(turn) => {
                     position.pass.turn = turn + 1;
                     position.at += self.poll_cost;
@@ -197,12 +198,14 @@ impl Sleep {
     }
 
     /// How long an idle pass takes.
-    fn period(&self, polled: &CoreSet) -> Time {
-        self.poll_cost * polled.len().into() + self.pass_cost
+    #[inline]
+    fn period(&self, states: &CoreStates) -> Time {
+        self.poll_cost * states.polled().into() + self.pass_cost
     }
 
     /// The time of the thread's earliest step that is still to come. At one instant lower actors go
     /// first, so the thread has had its turn at this one if a higher actor has.
+    #[inline]
     fn present(&self, env: &Env) -> Time {
         if self.actor < env.clock.turn { env.clock.now + Time(1) } else { env.clock.now }
     }

@@ -81,6 +81,7 @@ impl OrchestratorWait {
     }
 
     /// Wakes an orchestrator that waits for tasks, since one has completed or been released.
+    #[inline]
     pub fn on_task_progress(&self, env: &mut Env) {
         if self.stall.as_ref().is_some_and(|stall| stall.resource.is_none()) {
             env.clock.agenda.set(self.actor, env.clock.now);

@@ -178,7 +178,17 @@ impl TaskTable {
             durations,
             heap_end,
             place: submit.place,
-            ..Task::default()
+            waiting: 0,
+            unlaunched: 0,
+            state: State::Waiting,
+            may_stage: false,
+            is_candidate: false,
+            is_gated: false,
+            is_launched: false,
+            next_block: 0,
+            consumers: TaskList::new(),
+            producers: TaskList::new(),
+            dep_entries: 0,
         };
         window.live += 1;
         self.submitted = self.submitted.wrapping_add(1);

@@ -71,13 +71,16 @@ impl Bounds {
         Bounds { first, last, first_byte: extent.start, last_byte: extent.end - 1 }
     }
 
+    #[inline]
     fn union(&self, other: &Bounds) -> Bounds {
-        Bounds {
-            first: std::array::from_fn(|axis| self.first[axis].min(other.first[axis])),
-            last: std::array::from_fn(|axis| self.last[axis].max(other.last[axis])),
-            first_byte: self.first_byte.min(other.first_byte),
-            last_byte: self.last_byte.max(other.last_byte),
+        let mut both = *self;
+        for axis in 0..MAX_AXES {
+            both.first[axis] = self.first[axis].min(other.first[axis]);
+            both.last[axis] = self.last[axis].max(other.last[axis]);
         }
+        both.first_byte = self.first_byte.min(other.first_byte);
+        both.last_byte = self.last_byte.max(other.last_byte);
+        both
     }
 
     /// Compares boxes if the two `share_axes`, and otherwise only their stretches of bytes.

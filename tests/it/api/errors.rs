@@ -25,6 +25,20 @@ fn an_error_is_the_object_that_the_command_prints() {
 }
 
 #[test]
+fn too_many_cores_and_too_long_a_run_are_limits() {
+    let sandbox = Sandbox::new();
+    let delays = json!([{ "for": "i", "to": 60, "do": [{ "delay": "86400s" }] }]);
+    sandbox.write("long.json", json!({ "version": 1, "program": delays }).to_string());
+    sandbox.write("wide.json", json!({ "version": 1, "ranks": 1024, "program": [] }).to_string());
+    for (command, cause) in [
+        ("run long.json --json", "53 days"),
+        ("run wide.json --model ideal --set cores.clusters=1024 --json", "3,145,728 cores"),
+    ] {
+        assert_eq!(sandbox.run(command).exits(2).says(&[cause]).json()["error"]["kind"], "limit");
+    }
+}
+
+#[test]
 fn a_limit_a_missing_file_and_a_missing_device_have_their_own_kinds() {
     let (sandbox, mut options) = (Sandbox::new(), tickmesh::SweepOptions::default());
     // The limit is a million points.

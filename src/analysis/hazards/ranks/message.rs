@@ -44,8 +44,8 @@ pub(super) fn describe(program: &Program, earlier: &Use, later: &Use, count: u64
     let shared = bytes::shared(&first.view, &second.view);
     let message = format!(
         "{} and {}, and nothing orders them: they race on {} of rank {}{}",
-        deed(first),
-        deed(second),
+        describe_use(first),
+        describe_use(second),
         units::size(shared),
         first.memory.0,
         repeats(count)
@@ -75,7 +75,7 @@ fn verb(one: &Use) -> &'static str {
     }
 }
 
-fn deed(one: &Use) -> String {
+fn describe_use(one: &Use) -> String {
     let task = one.task.map_or("the orchestrator".to_owned(), |task| task.to_string());
     format!("`{}` ({task} on rank {}) {} `{}{}`", one.label, one.rank, verb(one), one.tensor, one.view)
 }

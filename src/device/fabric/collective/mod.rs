@@ -25,8 +25,10 @@ use tuner::Choice;
 pub(in crate::device) enum Refusal {
     /// The simulated library would fail.
     Failure(Diagnostic),
-    /// The simulator cannot run the call: it passes a limit, or the model has no costs for it.
+    /// The call makes no sense, or the model has no costs for it.
     Invalid(String),
+    /// It is too large to simulate.
+    Limit(String),
 }
 
 #[derive(Default)]
@@ -71,7 +73,7 @@ impl Collectives {
         let refuse = |cause| Refusal::Failure(Diagnostic::error("collective_unsupported", cause));
         let Choice { algorithm, protocol } =
             tuner::choose(model, &library, job, descriptor.algorithm).map_err(refuse)?;
-        let plan = Plan::new(job, algorithm, &protocol).map_err(Refusal::Invalid)?;
+        let plan = Plan::new(job, algorithm, &protocol).map_err(Refusal::Limit)?;
         let meter = &mut port.env.meter;
         let launch = meter.pay(library.launch)
             + match descriptor.pattern.is_pairwise() {

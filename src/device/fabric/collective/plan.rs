@@ -86,6 +86,7 @@ impl Plan {
     }
 
     /// Adds a step's messages to `sends`, and returns the bytes that it copies or reduces.
+    #[inline]
     pub fn step(&self, lane: u32, step: u32, sends: &mut Vec<Send>) -> u64 {
         match self {
             Plan::Rounds(rounds) => rounds.step(lane, step, sends),

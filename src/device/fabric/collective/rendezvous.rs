@@ -96,7 +96,15 @@ pub(in crate::device) struct Unmatched {
     pub absent: Vec<u32>,
     pub why: Diagnostic,
     /// Whether `why` names another call in which one of them waits.
-    pub is_told: bool,
+    pub names_other_call: bool,
+}
+
+impl Unmatched {
+    /// Orders the calls of a hang, with the likeliest cause first. That is a call whose absent members
+    /// wait in no other. Where calls wait for one another, it is the one that the fewest ranks have missed.
+    pub fn precedence(&self) -> usize {
+        if self.names_other_call { self.absent.len() } else { 0 }
+    }
 }
 
 impl Rendezvous {
@@ -125,7 +133,7 @@ impl Rendezvous {
         self.0.keys().copied()
     }
 
-    /// Explains one unmatched call of each communicator that has any.
+    /// Explains one unmatched call of each communicator that has any, in order of precedence.
     pub fn unmatched(&self, program: &Program) -> Vec<Unmatched> {
         let mut waiting = BTreeMap::new();
         for queues in self.0.values() {
@@ -133,7 +141,7 @@ impl Rendezvous {
                 .extend(queues.calls.iter().filter_map(VecDeque::front).map(|call| (call.member.rank, call)));
         }
         let explain = |call: &Call, absent: Vec<u32>, group: Vec<u32>| {
-            // An absent rank is often in another call, which is the other half of the story.
+            // An absent rank is often in another call, which the user must see too.
             let elsewhere = absent.iter().find_map(|rank| waiting.get_key_value(rank));
             let elsewhere = elsewhere.map_or(String::new(), |(rank, call)| {
                 format!("; rank {rank} waits in its {}", call.title(program))
@@ -165,7 +173,7 @@ impl Rendezvous {
                 communicator: call.member.communicator,
                 absent,
                 why,
-                is_told: !elsewhere.is_empty(),
+                names_other_call: !elsewhere.is_empty(),
             }
         };
         let stuck = self.0.iter().filter_map(|(communicator, queues)| {
@@ -174,6 +182,8 @@ impl Rendezvous {
             let absent = group.iter().zip(&queues.calls).filter(|member| member.1.is_empty());
             Some(explain(call, absent.map(|member| *member.0).collect(), group.to_vec()))
         });
-        stuck.collect()
+        let mut stuck: Vec<_> = stuck.collect();
+        stuck.sort_by_key(Unmatched::precedence);
+        stuck
     }
 }

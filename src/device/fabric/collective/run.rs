@@ -1,4 +1,4 @@
-//! One collective under destination: its lanes take their steps as messages leave and land.
+//! One collective under way: its lanes take their steps as messages leave and land.
 
 use std::collections::VecDeque;
 

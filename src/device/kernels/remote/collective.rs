@@ -42,6 +42,7 @@ pub(super) fn call<'p>(
         Ok(None) => {}
         Err(Refusal::Failure(failure)) => cx.fail(role, step, failure),
         Err(Refusal::Invalid(cause)) => return Err(ProgramError::new(step.place, cause)),
+        Err(Refusal::Limit(cause)) => return Err(ProgramError::limit(step.place, cause)),
     }
     Ok(())
 }

@@ -55,7 +55,7 @@ pub(super) struct Debt {
     pub task: TaskId,
     pub cause: Cause,
     /// What its task is doing, with the task's name.
-    pub story: String,
+    pub reason: String,
     pub fix: String,
 }
 
@@ -95,9 +95,9 @@ impl<'p> Remote<'p> {
             let (rank, task, kernel) = (block.rank, block.task, &block.body.kernel);
             search.through(lane.role, lane.walker.clone(), rank, || {
                 let (label, place) = (&blocked.step.label, env.program.places.trail(blocked.step.place));
-                let story = format!("{task} (`{kernel}`) is itself blocked in `{label}`, at {place}");
+                let reason = format!("{task} (`{kernel}`) is itself blocked in `{label}`, at {place}");
                 let fix = "signal before waiting, or mend what the sender waits for".to_owned();
-                Debt { rank, task, cause: Cause::Blocked, story, fix }
+                Debt { rank, task, cause: Cause::Blocked, reason, fix }
             });
         }
         for (rank, backlog) in (0..).zip(ranks) {
@@ -110,8 +110,8 @@ impl<'p> Remote<'p> {
 }
 
 fn lost_signal(&Origin { rank, task, kernel, .. }: &Origin) -> (u32, Debt) {
-    let story = format!("{task} (`{kernel}`) sent it, and it was lost");
-    (rank, Debt { rank, task, cause: Cause::Lost, story, fix: "drop `inject.lost_completion`".to_owned() })
+    let reason = format!("{task} (`{kernel}`) sent it, and it was lost");
+    (rank, Debt { rank, task, cause: Cause::Lost, reason, fix: "drop `inject.lost_completion`".to_owned() })
 }
 
 struct Search<'a, 'p> {
@@ -135,7 +135,7 @@ impl Search<'_, '_> {
                 return Ok(());
             }
             let debt = LazyCell::new(|| {
-                let story = format!("{task} (`{}`) {}", body.kernel, runtime.why_unstarted(task, env));
+                let reason = format!("{task} (`{}`) {}", body.kernel, runtime.why_unstarted(task, env));
                 let (cause, fix) = match runtime.pending_slot_fix(task, env) {
                     Some(fix) => (Cause::PendingSlot, fix),
                     None => (
@@ -143,7 +143,7 @@ impl Search<'_, '_> {
                         "let the sender run first: it may not depend on a task that waits, nor need a core that one holds".to_owned(),
                     ),
                 };
-                Debt { rank, task, cause, story, fix }
+                Debt { rank, task, cause, reason, fix }
             });
             for (block, only_part) in runtime.unstarted(task, step.index, call.blocks) {
                 let only_part = only_part.filter(|_| body.parts.count() > 1);

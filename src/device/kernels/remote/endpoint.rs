@@ -380,7 +380,7 @@ fn resolve(
 ) -> Result<(Vec<Extent>, Vec<Extent>), Misuse> {
     multiple("operation's size", usage.bytes, UNIT)?;
     multiple("operation's offset", usage.offset, UNIT)?;
-    multiple("operation's place in its buffer", local.view.extent().start, UNIT)?;
+    multiple("operation's offset in its buffer", local.view.extent().start, UNIT)?;
     if !local.view.is_contiguous() {
         return Err(misuse(
             "endpoint_alignment",

@@ -34,9 +34,10 @@ impl<'p> Remote<'p> {
             let Requester::Kernel(request) = call.requester else { continue };
             let mut debts = ranked(&debts, Awaited::Call(call.communicator));
             // The message already tells of a rank that is blocked in another call.
-            let is_told = |debt: &Debt| call.is_told && debt.cause == Cause::Blocked;
-            debts.retain(|debt| call.absent.binary_search(&debt.rank).is_ok() && !is_told(debt));
-            hangs.push((request, with_debts(call.why, &debts, "its call")));
+            let is_repeated = |debt: &Debt| call.names_other_call && debt.cause == Cause::Blocked;
+            debts.retain(|debt| call.absent.binary_search(&debt.rank).is_ok() && !is_repeated(debt));
+            let precedence = call.precedence();
+            hangs.push((request, with_debts(call.why, &debts, "its call"), precedence));
         }
         for key in self.requests.open.keys().collect::<Vec<_>>() {
             let request = &self.requests.open[key];
@@ -63,18 +64,19 @@ impl<'p> Remote<'p> {
                 }
                 _ => continue,
             };
-            hangs.push((key, why));
+            // A request that waits for a rank that itself waits is only a consequence.
+            let precedence = if why.kind() == "sender_blocked" { usize::MAX } else { 0 };
+            hangs.push((key, why, precedence));
         }
-        let place = |hang: &(RequestId, _)| {
+        let place = |hang: &(RequestId, _, _)| {
             let origin = self.requests.open[hang.0].origin;
             (origin.rank, origin.step.place)
         };
         hangs.sort_by_key(|hang| (place(hang), self.requests.open[hang.0].since));
         hangs.dedup_by_key(|hang| place(hang));
-        // Requests that wait for a rank that itself waits are only consequences.
-        hangs.sort_by_key(|hang| hang.1.kind() == "sender_blocked");
+        hangs.sort_by_key(|&(.., precedence)| precedence);
         let located =
-            hangs.into_iter().map(|(key, why)| self.requests.open[key].origin.locate(why, env.program));
+            hangs.into_iter().map(|(key, why, _)| self.requests.open[key].origin.locate(why, env.program));
         located.take(MAX_HANGS).collect()
     }
 
@@ -159,17 +161,17 @@ fn ranked(debts: &Debts, awaited: Awaited) -> Vec<&Debt> {
 
 /// Adds to a hang who owes `what`. A task that sits in a pending slot also decides the fix.
 fn with_debts(hang: Diagnostic, debts: &[&Debt], what: &str) -> Diagnostic {
-    let mut stories = String::new();
+    let mut reasons = String::new();
     for debt in debts.iter().take(MAX_NAMED) {
-        stories += &format!("; rank {} owes {what}: {}", debt.rank, debt.story);
+        reasons += &format!("; rank {} owes {what}: {}", debt.rank, debt.reason);
     }
     let mut others: Vec<_> = debts.iter().skip(MAX_NAMED).map(|debt| debt.rank).collect();
     others.sort_unstable();
     if !others.is_empty() {
-        stories += &format!("; so also {}", name_ranks(&others));
+        reasons += &format!("; so also {}", name_ranks(&others));
     }
     let owed = |debt: &&Debt| json!({ "rank": debt.rank, "task": debt.task.to_string(), "cause": debt.cause.name() });
-    let hang = hang.reworded(|message| format!("{message}{stories}"));
+    let hang = hang.reworded(|message| format!("{message}{reasons}"));
     let hang = hang.with("owed", debts.iter().map(owed).collect::<Value>());
     match debts.first() {
         Some(debt) if debt.cause == Cause::PendingSlot => hang.with("fix", debt.fix.as_str()),

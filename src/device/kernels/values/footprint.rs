@@ -23,7 +23,7 @@ pub(super) fn too_many(name: &str, place: SourceSpan) -> ProgramError {
     let cause = format!(
         "with `{name}`, the run keeps more than the limit of {limit} values; make it smaller, or drop `init`, `expect` and `--dump`"
     );
-    ProgramError::new(place, cause)
+    ProgramError::limit(place, cause)
 }
 
 /// Refuses a run whose tensors hold too many values: those that are given, expected or `dumped`,

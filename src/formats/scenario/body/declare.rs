@@ -33,7 +33,7 @@ impl Compiler<'_> {
     pub(super) fn declare(&mut self, place: SourceSpan) -> Result<(), ProgramError> {
         let kernel = self.signature.kernel;
         if kernel.buffers.len() + kernel.fifos.len() > MAX_BUFFERS {
-            return Err(ProgramError::new(
+            return Err(ProgramError::limit(
                 place,
                 format!("a kernel has at most {MAX_BUFFERS} buffers and FIFOs"),
             ));
@@ -63,7 +63,7 @@ impl Compiler<'_> {
         }
         let barriers = self.body.barriers.last().map_or(0, |last| last.row.numbers().end);
         if barriers.max(self.body.flags.last().map_or(0, |last| last.row.numbers().end)) > MAX_MEMBERS {
-            return Err(ProgramError::new(
+            return Err(ProgramError::limit(
                 place,
                 format!("a kernel has at most {MAX_MEMBERS} barriers, and as many flags"),
             ));

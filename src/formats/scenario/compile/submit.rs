@@ -211,7 +211,7 @@ impl<'a> Compiler<'a> {
         };
         match reference.subscripts.get(..count) {
             _ if count > MAX_INDICES => {
-                Err(ProgramError::new(place, format!("a name takes at most {MAX_INDICES} indices")))
+                Err(ProgramError::limit(place, format!("a name takes at most {MAX_INDICES} indices")))
             }
             None => Err(ProgramError::new(
                 place,

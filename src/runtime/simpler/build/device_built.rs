@@ -11,7 +11,7 @@ use crate::runtime::simpler::queues::Unwired;
 use crate::runtime::simpler::rings::{INLINE_EDGES, Ring};
 use crate::runtime::simpler::shared::Shared;
 use crate::runtime::simpler::stall::{Blocked, Resource};
-use crate::runtime::simpler::task::{State, TaskList, TaskTable};
+use crate::runtime::simpler::task::{State, TaskTable};
 use crate::trace::{RINGS, TaskKind};
 use crate::workload::{Submit, TaskId};
 
@@ -94,17 +94,15 @@ impl GraphBuild for DeviceBuilt {
 
     /// The task takes a hold on each producer that it retains.
     fn admit(&mut self, submit: &Submit, tasks: &mut TaskTable) {
-        let mut retained = TaskList::new();
         self.live_edges = 0;
         for dep in submit.deps.iter() {
             let Some(producer) = tasks.unconsumed(dep.producer) else { continue };
             self.live_edges += 1;
             if dep.retain {
                 producer.pins += 1;
-                retained.push(dep.producer);
+                tasks[submit.id].producers.push(dep.producer);
             }
         }
-        tasks[submit.id].producers = retained;
     }
 
     fn store(

@@ -1,19 +1,19 @@
 //! One rank's cores: what each of them holds, and which of them are free for a thread to fill.
 
 mod owned;
-mod set;
 mod slots;
+mod states;
 
 use std::ops::Index;
 
 use super::task::TaskTable;
 use crate::context::Env;
 use crate::engine::Time;
-use crate::trace::{Layout, Parts, Shape};
+use crate::trace::{CoreKind, Layout, Parts, Shape};
 use crate::workload::TaskId;
 pub(super) use owned::OwnedCores;
-pub(super) use set::CoreSet;
 pub(super) use slots::{Core, Slot};
+pub(super) use states::{CoreState, CoreStates};
 
 /// Which slots a block may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,14 +40,9 @@ impl Cores {
     pub fn new(rank: u32, layout: Layout, has_pending_slots: bool) -> Cores {
         let mut cores: Vec<_> =
             (0..layout.cores()).map(|index| Core::new(rank, index, &layout, has_pending_slots)).collect();
-        let mut owned: Vec<_> =
-            (0..layout.threads()).map(|thread| OwnedCores::new(&layout, thread)).collect();
-        for owned in &mut owned {
-            for turn in 0..owned.sweep.len() {
-                let core = &mut cores[owned.sweep[turn] as usize];
-                core.turn = turn as u32;
-                owned.refresh(core);
-            }
+        let owned: Vec<_> = (0..layout.threads()).map(|thread| OwnedCores::new(&layout, thread)).collect();
+        for (turn, &core) in owned.iter().flat_map(|owned| (0..).zip(&owned.sweep)) {
+            cores[core as usize].turn = turn;
         }
         Cores { layout, cores, owned, invalidated: Vec::new(), has_finished: false }
     }
@@ -56,6 +51,7 @@ impl Cores {
         self.cores.iter()
     }
 
+    #[inline]
     pub fn owned_by(&self, thread: usize) -> &OwnedCores {
         &self.owned[thread]
     }
@@ -66,51 +62,47 @@ impl Cores {
     }
 
     /// Gives a block to a core that is idle or open.
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, core: u32, slot: Slot, tasks: &TaskTable, env: &mut Env) {
-        self.change(core, |core| core.post(slot, tasks, env));
+        let core = &mut self.cores[core as usize];
+        core.post(slot, tasks, env);
+        self.owned[core.thread].refresh(core);
     }
 
     /// Polls a core, and returns the tasks of the blocks that it saw end.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, core: u32, env: &mut Env) -> [Option<TaskId>; 2] {
-        self.change(core, |core| core.read(env))
+        let core = &mut self.cores[core as usize];
+        let ended = core.read(env);
+        self.owned[core.thread].refresh(core);
+        ended
     }
 
     /// Opens the gate of `task` on a core, which may be another thread's.
     pub fn ring_doorbell(&mut self, core: u32, task: TaskId, at: Time, tasks: &TaskTable, env: &mut Env) {
-        self.invalidate(core);
-        self.change(core, |core| core.ring_doorbell(task, at, tasks, env));
+        self.invalidate(core, |core| core.ring_doorbell(task, at, tasks, env));
     }
 
     /// Notes that the body which a core runs has ended now.
     pub fn end_body(&mut self, core: u32, tasks: &TaskTable, env: &mut Env) {
-        self.invalidate(core);
-        self.change(core, |core| core.end_body(tasks, env));
+        self.invalidate(core, |core| core.end_body(tasks, env));
     }
 
     /// Empties the pending slot of a core, which may be another thread's.
     pub fn revoke_pending(&mut self, core: u32) {
-        self.invalidate(core);
-        self.change(core, |core| core.pending = None);
+        self.invalidate(core, |core| core.pending = None);
     }
 
-    #[inline(always)]
-    fn change<T>(&mut self, core: u32, change: impl FnOnce(&mut Core) -> T) -> T {
+    /// Makes a change to a core whose owner may be asleep.
+    fn invalidate(&mut self, core: u32, change: impl FnOnce(&mut Core)) {
         let core = &mut self.cores[core as usize];
-        let result = change(core);
-        self.owned[core.thread].refresh(core);
-        result
-    }
-
-    /// Notes that a core is about to change, perhaps while its owner sleeps.
-    fn invalidate(&mut self, core: u32) {
-        let thread = self.cores[core as usize].thread;
-        if !self.invalidated.contains(&thread) {
-            self.invalidated.push(thread);
-            let owned = &mut self.owned[thread];
-            owned.polled_before.copy_from(&owned.polled);
+        let owned = &mut self.owned[core.thread];
+        if !self.invalidated.contains(&core.thread) {
+            self.invalidated.push(core.thread);
+            owned.states_before.copy_from(&owned.states);
         }
+        change(core);
+        owned.refresh(core);
     }
 
     /// Takes a thread whose cores have changed, other than by its own polls and posts, since it was last taken.
@@ -152,10 +144,10 @@ impl Cores {
     }
 
     /// How many of a thread's cores are free for a block of one core.
+    #[inline]
     pub fn free_cores(&self, thread: usize, shape: Shape, slots: Slots) -> u32 {
-        let owned = &self.owned[thread];
-        let idle = owned.idle[shape as usize].len();
-        let open = owned.open[shape as usize].len();
+        let (states, kind) = (&self.owned[thread].states, kind_for(shape));
+        let (idle, open) = (states.count(kind, CoreState::Idle), states.count(kind, CoreState::Open));
         match slots {
             Slots::Idle => idle,
             Slots::Pending => open,
@@ -172,9 +164,15 @@ impl Cores {
     }
 }
 
+/// The kind of core that runs a block of one core.
+pub(super) fn kind_for(shape: Shape) -> CoreKind {
+    if shape == Shape::Aic { CoreKind::Aic } else { CoreKind::Aiv }
+}
+
 impl Index<u32> for Cores {
     type Output = Core;
 
+    #[inline]
     fn index(&self, core: u32) -> &Core {
         &self.cores[core as usize]
     }

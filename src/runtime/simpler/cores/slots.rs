@@ -1,5 +1,6 @@
 //! One core's running and pending slots, and what a poll of its `COND` register can see.
 
+use super::states::CoreState;
 use crate::context::Env;
 use crate::context::commands::{Command, Launch, Transfer};
 use crate::engine::Time;
@@ -51,6 +52,8 @@ pub(crate) struct Core {
     pub thread: usize,
     /// Its position in that thread's sweep.
     pub turn: u32,
+    /// What its slots came to after their latest change.
+    pub state: CoreState,
     has_pending_slot: bool,
     pub running: Option<Slot>,
     pub pending: Option<Slot>,
@@ -73,6 +76,7 @@ impl Core {
             part: layout.part(index),
             thread: layout.owner(index).unwrap_or_default().into(),
             turn: 0,
+            state: CoreState::Idle,
             has_pending_slot,
             running: None,
             pending: None,
@@ -84,37 +88,40 @@ impl Core {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.running.is_none()
+        self.state == CoreState::Idle
     }
 
     /// Whether its pending slot can take a block.
     pub fn is_open(&self) -> bool {
-        self.is_acknowledged && self.pending.is_none()
+        self.state == CoreState::Open
     }
 
     /// Whether it runs a block that is not behind a gate. Only such cores are polled.
     pub fn is_busy(&self) -> bool {
-        self.running.as_ref().is_some_and(|running| !running.is_gated())
+        matches!(self.state, CoreState::Full | CoreState::Open)
     }
 
-    /// The time from which a poll finds something new.
-    pub fn next_event(&self) -> Time {
+    /// The state that its slots put it in, and the time from which a poll finds something new.
+    #[inline(always)]
+    pub fn outlook(&self) -> (CoreState, Time) {
         match (&self.running, &self.pending) {
-            (None, _) => Time::NEVER,
+            (None, _) => (CoreState::Idle, Time::NEVER),
+            (Some(running), _) if running.is_gated() => (CoreState::Gated, Time::NEVER),
             // `COND` holds one value, so the pending block's ACK is what reports the running one.
-            (Some(_), Some(pending)) if !pending.is_gated() => pending.start,
-            (Some(running), None) if self.has_pending_slot && !self.is_acknowledged => running.start,
-            (Some(running), _) => running.fin,
+            (Some(_), Some(pending)) if !pending.is_gated() => (CoreState::Full, pending.start),
+            (Some(running), None) if self.is_acknowledged => (CoreState::Open, running.fin),
+            (Some(running), None) if self.has_pending_slot => (CoreState::Full, running.start),
+            (Some(running), _) => (CoreState::Full, running.fin),
         }
     }
 
     /// Puts a block in the running slot if the core is idle, and otherwise in the pending one.
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, slot: Slot, tasks: &TaskTable, env: &mut Env) {
-        match &self.running {
-            None => self.running = Some(self.schedule(slot, self.last_end, tasks, env)),
-            Some(running) => self.pending = Some(self.schedule(slot, running.end, tasks, env)),
-        }
+        let free_at = self.running.as_ref().map_or(self.last_end, |running| running.end);
+        let slot = self.schedule(slot, free_at, tasks, env);
+        let free = if self.running.is_none() { &mut self.running } else { &mut self.pending };
+        *free = Some(slot);
     }
 
     /// Opens the gate of a task's staged blocks at `at`.
@@ -198,6 +205,7 @@ impl Core {
     }
 
     /// Empties the running slot if a poll can tell that its block has ended.
+    #[inline(always)]
     fn take_ended(&mut self, env: &mut Env) -> Option<TaskId> {
         let now = env.clock.now;
         let running = self.running.as_ref()?;

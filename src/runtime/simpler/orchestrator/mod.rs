@@ -25,6 +25,7 @@ const REQUEST_WATERMARK_AFTER: Time = Time::from_us(10_000);
 
 /// What the orchestrator does next. A step that is blocked is tried again when it wakes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 enum Stage {
     /// Takes the program's next operation.
     Fetch,
@@ -78,7 +79,7 @@ impl<'a> Orchestrator<'a> {
     }
 
     /// Takes steps until one of them ends later than now, and returns when to go on.
-    #[inline]
+    #[inline(always)]
     pub fn run(
         &mut self,
         shared: &mut Shared,
@@ -105,7 +106,8 @@ impl<'a> Orchestrator<'a> {
     }
 
     /// Takes one step, and returns its cost or what blocks it. An error is a mistake in the program.
-    #[inline(always)]
+    // Inlined into a loop, it would have every stage's set-up paid for at each turn.
+    #[inline(never)]
     fn step(
         &mut self,
         shared: &mut Shared,
@@ -186,7 +188,7 @@ impl<'a> Orchestrator<'a> {
         Ok(Time::ZERO)
     }
 
-    #[inline]
+    #[inline(always)]
     fn admit(
         &mut self,
         shared: &mut Shared,
@@ -195,9 +197,11 @@ impl<'a> Orchestrator<'a> {
     ) -> Result<Time, Blocked> {
         self.submitter.admit(&mut self.cursor.submit, &mut self.scopes, shared, build, env)?;
         self.stage = Stage::Record;
-        Ok(Time::ZERO)
+        self.end_stall(shared, env);
+        self.record(shared, build, env)
     }
 
+    #[inline(always)]
     fn record(
         &mut self,
         shared: &mut Shared,

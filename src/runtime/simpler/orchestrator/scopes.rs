@@ -50,11 +50,13 @@ impl Scopes {
         self.open.last().expect("a running program has a scope")
     }
 
+    #[inline]
     pub fn innermost_mut(&mut self) -> &mut OpenScope {
         self.open.last_mut().expect("a running program has a scope")
     }
 
     /// The ring of the innermost scope, or the first ring between rounds.
+    #[inline]
     pub fn ring(&self) -> usize {
         self.open.last().map_or(0, |scope| scope.ring)
     }

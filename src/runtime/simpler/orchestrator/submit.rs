@@ -117,8 +117,9 @@ impl Submitter {
         if !self.held_producers.is_empty() {
             cost += self.release_producers(shared, env);
         }
-        scope.peak = scope.peak.max(shared.rings[scope.ring].level());
-        shared.rings.record_level(scope.ring, env);
+        let level = shared.rings[scope.ring].level();
+        scope.peak = scope.peak.max(level);
+        env.recorder.level(shared.rank, scope.ring, level, env.clock.now);
         let overhead = cost + std::mem::take(&mut self.scope_waits);
         env.recorder.submitted(shared.rank, submit.id, env.clock.now + cost, overhead);
         Ok(cost)

@@ -13,6 +13,7 @@ const MAX_SCALARS: usize = 16;
 const MAX_SCOPE_DEPTH: usize = 64;
 
 /// Fails the run if the runtime would refuse a submit.
+#[inline]
 pub(super) fn submit(
     submit: &Submit,
     shared: &Shared,
@@ -33,7 +34,7 @@ pub(super) fn submit(
         let width = shared.cores.layout.clusters * per_cluster;
         if submit.blocks > width {
             let cause = format!(
-                "`sync_start` needs all {} blocks to start together, and the device has places for {width}",
+                "`sync_start` needs all {} blocks to start together, and the device can run only {width} at once",
                 submit.blocks
             );
             shared.failures.halt("require_sync_start_invalid", &cause, submit.place, env);

@@ -11,6 +11,7 @@ pub(crate) enum ChosenPolicy {
 }
 
 impl ChosenPolicy {
+    #[inline]
     pub fn push(&mut self, task: Ready, context: &mut Context) {
         match self {
             ChosenPolicy::Fifo(fifo) => fifo.push(task, context),
@@ -18,6 +19,7 @@ impl ChosenPolicy {
         }
     }
 
+    #[inline]
     pub fn pop(&mut self, request: &Request, context: &mut Context) -> Option<Ready> {
         match self {
             ChosenPolicy::Fifo(fifo) => fifo.pop(request, context),
@@ -25,6 +27,7 @@ impl ChosenPolicy {
         }
     }
 
+    #[inline]
     pub fn place(&mut self, task: &Ready, free: &[u32], context: &mut Context) -> usize {
         match self {
             ChosenPolicy::Fifo(fifo) => fifo.place(task, free, context),

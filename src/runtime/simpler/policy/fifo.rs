@@ -13,11 +13,13 @@ impl Fifo {
         self.0[queue].len()
     }
 
+    #[inline]
     pub fn push_back(&mut self, task: Ready) {
         self.0[task.queue()].push_back(task);
     }
 
     /// Takes the oldest task of the request's queue, if the request accepts it.
+    #[inline]
     pub fn pop_front(&mut self, request: &Request) -> Option<Ready> {
         let queue = &mut self.0[request.queue()];
         if request.accepts(queue.front()?) { queue.pop_front() } else { None }
@@ -29,10 +31,12 @@ impl Fifo {
 }
 
 impl Policy for Fifo {
+    #[inline]
     fn push(&mut self, task: Ready, _: &mut Context) {
         self.push_back(task);
     }
 
+    #[inline]
     fn pop(&mut self, request: &Request, _: &mut Context) -> Option<Ready> {
         self.pop_front(request)
     }

@@ -39,6 +39,7 @@ impl ReadyQueues {
         }
     }
 
+    #[inline]
     fn caller(&self, thread: Option<usize>) -> usize {
         let without_cores = self.contexts.len() - 1;
         thread.map_or(without_cores, |thread| thread.min(without_cores))
@@ -115,7 +116,7 @@ impl ReadyQueues {
     ) -> Option<usize> {
         let choice = self.policy.place(task, free, context);
         if choice >= free.len() {
-            blame_policy(&format!("chose place {choice} of a list of {}", free.len()), env);
+            blame_policy(&format!("chose index {choice} in a list of {} free cores", free.len()), env);
             return None;
         }
         Some(choice)

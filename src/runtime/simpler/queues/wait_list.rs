@@ -52,6 +52,7 @@ impl WaitList {
         }
     }
 
+    #[inline]
     pub fn has_conditions(&self, task: TaskId) -> bool {
         !self.waits.is_empty() && self.waits.contains_key(&task)
     }

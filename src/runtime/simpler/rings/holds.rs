@@ -17,6 +17,7 @@ pub(crate) struct HoldList {
 
 impl HoldList {
     /// Lists the producers that one completed task retains.
+    #[inline]
     pub fn add(&mut self, producers: &[TaskId]) {
         if !producers.is_empty() {
             self.producers.extend_from_slice(producers);

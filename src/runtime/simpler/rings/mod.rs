@@ -79,8 +79,7 @@ impl Rings {
         }
     }
 
-    #[inline]
-    pub fn record_level(&self, ring: usize, env: &mut Env) {
+    fn record_level(&self, ring: usize, env: &mut Env) {
         env.recorder.level(self.rank, ring, self.rings[ring].level(), env.clock.now);
     }
 }

@@ -94,6 +94,7 @@ impl Ring {
     }
 
     /// Takes a slot and a heap block, and returns the block's end (0 for no block).
+    #[inline]
     pub fn take(&mut self, bytes: u64) -> Option<u64> {
         let end = if bytes == 0 { 0 } else { self.heap.take(bytes)? };
         self.taken.tasks += 1;

@@ -5,7 +5,7 @@ use super::stages::DispatchStage;
 use crate::context::Env;
 use crate::engine::Time;
 use crate::runtime::simpler::contention::Queue;
-use crate::runtime::simpler::cores::{Slot, Slots};
+use crate::runtime::simpler::cores::{Cores, Slot, Slots};
 use crate::runtime::simpler::policy::{Context, Ready, Request};
 use crate::runtime::simpler::queues::ReadyQueues;
 use crate::runtime::simpler::shared::Shared;
@@ -15,6 +15,43 @@ use crate::workload::TaskId;
 
 /// The sets of cores that a MIX task can use.
 const MIX_PARTS: [Parts; 4] = [Parts(0b011), Parts(0b101), Parts(0b110), Parts::ALL];
+
+/// For how many blocks a thread has room in one stage, by the cores of a cluster that they use.
+enum Rooms {
+    OneCore(Parts, usize),
+    /// In the order of [`MIX_PARTS`].
+    Mix([usize; MIX_PARTS.len()]),
+}
+
+impl Rooms {
+    #[inline(always)]
+    fn new(thread: usize, stage: DispatchStage, cores: &Cores) -> Rooms {
+        let parts = match stage.shape {
+            Shape::Aic => Parts::AIC,
+            Shape::Aiv => Parts::AIV,
+            Shape::Mix => {
+                return Rooms::Mix(MIX_PARTS.map(|parts| cores.room(thread, parts, stage.slots) as usize));
+            }
+        };
+        Rooms::OneCore(parts, cores.free_cores(thread, stage.shape, stage.slots) as usize)
+    }
+
+    /// The request for a further task, where each of those `popped` so far counts for one block.
+    #[inline(always)]
+    fn request(&self, stage: DispatchStage, popped: usize) -> Request {
+        let mut request = Request::new(stage.queue, stage.slots == Slots::Pending);
+        let mut offer = |parts, room| {
+            if room > popped {
+                request.allow(parts);
+            }
+        };
+        match *self {
+            Rooms::OneCore(parts, room) => offer(parts, room),
+            Rooms::Mix(rooms) => (0..rooms.len()).for_each(|index| offer(MIX_PARTS[index], rooms[index])),
+        }
+        request
+    }
+}
 
 /// A block that has been given a core, or a cluster if its task is MIX.
 #[derive(Clone, Copy)]
@@ -31,6 +68,8 @@ pub(super) struct Batch {
     /// Adds up what the policy spends on the batch, and the waits for its tasks' lines.
     context: Context,
     popped: Vec<Ready>,
+    /// How many blocks those tasks have left.
+    blocks: usize,
     free: FreeList,
     claims: Vec<Claim>,
     /// Whether the blocks are staged behind a gate.
@@ -49,6 +88,7 @@ impl Batch {
             thread,
             context: shared.queues.ready.new_context(thread),
             popped: Vec::new(),
+            blocks: 0,
             free: FreeList::default(),
             claims: Vec::new(),
             is_early: false,
@@ -113,6 +153,7 @@ impl Batch {
     fn begin(&mut self, is_early: bool, env: &Env) {
         self.context.restart(env.clock.now);
         self.popped.clear();
+        self.blocks = 0;
         self.claims.clear();
         self.is_early = is_early;
     }
@@ -123,23 +164,9 @@ impl Batch {
     }
 
     fn pop(&mut self, stage: DispatchStage, shared: &mut Shared, env: &mut Env) {
-        let all_parts: &[Parts] = match stage.shape {
-            Shape::Aic => &[Parts::AIC],
-            Shape::Aiv => &[Parts::AIV],
-            Shape::Mix => &MIX_PARTS,
-        };
-        let mut rooms = [0; MIX_PARTS.len()];
-        for (index, &parts) in all_parts.iter().enumerate() {
-            rooms[index] = shared.cores.room(self.thread, parts, stage.slots) as usize;
-        }
+        let rooms = Rooms::new(self.thread, stage, &shared.cores);
         while shared.queues.lengths(stage.early).of(stage.queue) > 0 {
-            // Each task that has been popped counts for one block.
-            let mut request = Request::new(stage.queue, stage.slots == Slots::Pending);
-            for (index, &parts) in all_parts.iter().enumerate() {
-                if rooms[index] > self.popped.len() {
-                    request.allow(parts);
-                }
-            }
+            let request = rooms.request(stage, self.popped.len());
             let task = if request.allows_nothing() {
                 None
             } else if stage.early {
@@ -158,6 +185,7 @@ impl Batch {
                 let queue = Queue::Early(stage.queue);
                 self.context.spend(shared.contention.pop(queue, Some(self.thread), env.clock.now));
             }
+            self.blocks += task.blocks as usize;
             self.popped.push(task);
             // An early `sync_start` task is staged on its own.
             if stage.sync_start && stage.early {
@@ -169,10 +197,7 @@ impl Batch {
     /// Claims free cores for the popped tasks in order. Returns the cost of queueing again those that
     /// got room for only some of their blocks.
     fn claim_popped(&mut self, stage: DispatchStage, shared: &mut Shared, env: &mut Env) -> Time {
-        let limit = match shared.queues.ready.takes_lowest() {
-            true => self.popped.iter().map(|task| task.blocks as usize).sum(),
-            false => usize::MAX,
-        };
+        let limit = if shared.queues.ready.takes_lowest() { self.blocks } else { usize::MAX };
         let mut cost = Time::ZERO;
         for index in 0..self.popped.len() {
             let Ready { id, parts, blocks, .. } = self.popped[index];
@@ -296,10 +321,17 @@ impl Batch {
 }
 
 /// Gives a block to its core, or to each of its cores in a cluster.
+#[inline(always)]
 fn post(claim: &Claim, slot: Slot, shared: &mut Shared, env: &mut Env) {
-    if claim.parts.shape() != Shape::Mix {
-        return shared.cores.post(claim.target, slot, &shared.tasks, env);
+    if claim.parts.shape() == Shape::Mix {
+        post_on_cluster(claim, slot, shared, env);
+    } else {
+        shared.cores.post(claim.target, slot, &shared.tasks, env);
     }
+}
+
+#[inline(never)]
+fn post_on_cluster(claim: &Claim, slot: Slot, shared: &mut Shared, env: &mut Env) {
     for part in claim.parts.iter() {
         let core = shared.cores.layout.core(claim.target, part);
         shared.cores.post(core, slot, &shared.tasks, env);

@@ -52,7 +52,7 @@ impl Completions {
     ) -> Time {
         let mut cost = env.model.scheduler.poll.mean + shared.cores.pay_for_cold_finish(core, env);
         let mut finishes = 0;
-        for task in ended.into_iter().flatten() {
+        while let Some(&Some(task)) = ended.get(finishes as usize) {
             cost += self.count_finish(task, shared, env);
             cost += env.meter.pay(env.model.scheduler.complete) + env.meter.pay(env.model.profiler.finish);
             finishes += 1;
@@ -112,7 +112,7 @@ impl Completions {
     }
 
     /// Tells the newest consumer that has not been told. Returns the cost of that and of reaching the next.
-    #[inline]
+    #[inline(always)]
     pub fn tell_next_consumer(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
         let mut cost = Time::ZERO;
         if let Some(consumer) = self.consumers.pop() {
@@ -132,10 +132,12 @@ impl Completions {
         cost + self.pay_for_next_edge(env)
     }
 
+    #[inline]
     pub fn has_told_all(&self) -> bool {
         self.consumers.is_empty()
     }
 
+    #[inline]
     fn pay_for_next_edge(&self, env: &mut Env) -> Time {
         if self.has_told_all() { Time::ZERO } else { env.meter.pay(env.model.scheduler.edge) }
     }

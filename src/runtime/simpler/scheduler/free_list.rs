@@ -1,6 +1,6 @@
 //! The free cores, or the free clusters for MIX tasks, among which a policy places a batch's blocks.
 
-use crate::runtime::simpler::cores::{Cores, Slots};
+use crate::runtime::simpler::cores::{self, CoreState, Cores, OwnedCores, Slots};
 use crate::trace::{Parts, Shape};
 
 /// Idle cores come before pending slots, and lower cores before higher ones.
@@ -13,15 +13,22 @@ pub(super) struct FreeList {
 
 impl FreeList {
     /// Lists a thread's free cores of one shape. It stops at `limit` idle ones and as many open ones.
-    #[inline]
+    #[inline(always)]
     pub fn list_cores(&mut self, thread: usize, shape: Shape, slots: Slots, limit: usize, cores: &Cores) {
         self.clear();
         let owned = cores.owned_by(thread);
         if slots != Slots::Pending {
-            owned.idle[shape as usize].iter_from(0).take(limit).for_each(|core| self.all.push(core));
+            self.add(owned, shape, CoreState::Idle, limit);
         }
         if slots != Slots::Idle {
-            owned.open[shape as usize].iter_from(0).take(limit).for_each(|core| self.all.push(core));
+            self.add(owned, shape, CoreState::Open, limit);
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, owned: &OwnedCores, shape: Shape, state: CoreState, limit: usize) {
+        for turn in owned.states.turns(cores::kind_for(shape), state).take(limit) {
+            self.all.push(owned.sweep[turn as usize]);
         }
     }
 
@@ -49,6 +56,7 @@ impl FreeList {
     }
 
     /// Takes one of those that remain. Only the ones before it move, so taking the first is cheap.
+    #[inline]
     pub fn take(&mut self, index: usize) -> u32 {
         let chosen = self.all[self.taken + index];
         for position in (self.taken..self.taken + index).rev() {

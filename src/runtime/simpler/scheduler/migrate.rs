@@ -17,10 +17,11 @@ struct Stranded {
 }
 
 /// Whether a thread might find a block to take over.
+#[inline]
 pub(super) fn is_possible(thread: usize, shared: &Shared) -> bool {
     shared.queues.ready.migrates
         && shared.queues.drain.is_none()
-        && shared.cores.owned_by(thread).idle.iter().any(|idle| !idle.is_empty())
+        && (shared.cores.has_idle(thread, Shape::Aic) || shared.cores.has_idle(thread, Shape::Aiv))
 }
 
 /// Takes over the block that has been pending longest among those that fit a thread's idle cores.

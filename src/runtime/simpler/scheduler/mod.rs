@@ -27,7 +27,7 @@ impl Scheduler {
     }
 
     /// Takes one step of a thread, and returns how long it is until the next.
-    #[inline]
+    #[inline(always)]
     pub fn step(
         &mut self,
         thread: usize,

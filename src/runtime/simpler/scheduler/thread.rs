@@ -127,7 +127,7 @@ impl SchedulerThread {
     }
 
     /// Takes one step, and returns its cost.
-    #[inline]
+    #[inline(always)]
     pub(super) fn step(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
         match self.step {
             Step::Poll => self.poll(shared, env),
@@ -140,7 +140,8 @@ impl SchedulerThread {
             Step::EndPass => self.end_pass(shared, env),
             Step::Complete => {
                 self.step = Step::WalkFanOut;
-                self.completions.complete_next(shared, build, env)
+                let cost = self.completions.complete_next(shared, build, env);
+                if cost == Time::ZERO { self.walk_fan_out(shared, build, env) } else { cost }
             }
             Step::WalkFanOut => self.walk_fan_out(shared, build, env),
             Step::Release => {
@@ -153,9 +154,10 @@ impl SchedulerThread {
         }
     }
 
+    #[inline(always)]
     fn poll(&mut self, shared: &mut Shared, env: &mut Env) -> Time {
         let owned = shared.cores.owned_by(self.index);
-        let Some(turn) = owned.polled.iter_from(self.pass.turn).next() else {
+        let Some(turn) = owned.states.polled_from(self.pass.turn).next() else {
             if self.open_phase.is_some() {
                 return self.close_phase(shared, env);
             }
@@ -194,7 +196,7 @@ impl SchedulerThread {
     /// The profiler's `complete` phase spans the whole of a sweep that finds a finish. So the polls that
     /// have found nothing since the last one, up to `turn`, count as work too.
     fn record_idle_polls(&self, turn: u32, shared: &Shared, env: &mut Env) {
-        let polled = shared.cores.owned_by(self.index).polled.iter_from(self.open_phase.unwrap_or(0));
+        let polled = shared.cores.owned_by(self.index).states.polled_from(self.open_phase.unwrap_or(0));
         let time = env.model.scheduler.poll.mean * polled.take_while(|&polled| polled < turn).count() as u64;
         env.recorder.work(shared.rank, self.index, PhaseKind::Complete, env.clock.now - time, time, 0);
     }
@@ -209,6 +211,7 @@ impl SchedulerThread {
         cost
     }
 
+    #[inline(always)]
     fn walk_fan_out(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
         let cost = self.completions.tell_next_consumer(shared, build, env);
         if self.completions.has_told_all() {
@@ -237,6 +240,7 @@ impl SchedulerThread {
             && (queues.drain.is_none() || !self.owns_cores || env.model.runtime.control_before_drain)
     }
 
+    #[inline]
     fn has_deferred_work(&self, shared: &Shared, env: &Env) -> bool {
         let has_finished_task = !shared.queues.unresolved.is_empty() || shared.queues.wait_list.has_met();
         self.has_wiring(shared) || (self.completes_tasks && has_finished_task) || self.has_dummy(shared, env)
@@ -318,7 +322,7 @@ impl SchedulerThread {
     }
 
     /// Runs the first stage from `first` on that dispatches anything, or else ends the pass.
-    #[inline]
+    #[inline(always)]
     fn dispatch(&mut self, first: u8, shared: &mut Shared, env: &mut Env) -> Time {
         if self.may_dispatch(shared) {
             if let Some(drain) = &mut shared.queues.drain {
@@ -339,6 +343,7 @@ impl SchedulerThread {
         self.end_pass(shared, env)
     }
 
+    #[inline(never)]
     fn run_stages(&mut self, first: usize, shared: &mut Shared, env: &mut Env) -> Option<Time> {
         let first_early = self.stages.len() / 2;
         // Early dispatch waits until every ready queue is empty.
@@ -377,6 +382,7 @@ impl SchedulerThread {
         self.pass.has_progressed = true;
     }
 
+    #[inline]
     fn follow_up(&mut self, stage: u8, shared: &mut Shared, env: &mut Env) -> Time {
         let cost = self.batch.follow_up(shared, env);
         if cost == Time::ZERO {
@@ -399,6 +405,7 @@ impl SchedulerThread {
         self.batch.fill(drain.task, drain.slots, barrier, shared, env)
     }
 
+    #[inline]
     fn end_pass(&mut self, shared: &mut Shared, env: &mut Env) -> Time {
         if !self.pass.has_progressed {
             if !shared.holds[self.index].is_empty() {

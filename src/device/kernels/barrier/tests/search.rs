@@ -28,7 +28,7 @@ pub enum Op {
     },
     Read(usize),
     Write(usize),
-    /// A meeting of all the consumers.
+    /// A barrier among all the consumers.
     Sync,
 }
 
