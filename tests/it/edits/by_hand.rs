@@ -52,7 +52,7 @@ fn each_edit_of_a_recording_is_that_change_in_its_imported_scenario() {
         // The tasks have 419 us and 400 us of work.
         (
             "gemm.blocks=50",
-            Box::new(|file| {
+            Box::new(move |file| {
                 each_gemm("blocks", [json!(50), json!(50)])(file);
                 each_gemm("time", [json!("8380ns"), json!("8us")])(file);
             }),
