@@ -97,15 +97,18 @@ pub(crate) fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIte
     let mut known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
     known.sort();
     known.dedup();
+    match (nearest(name, &known), known.len()) {
+        (Some(near), _) => format!("unknown {what} `{name}`; did you mean `{near}`?"),
+        (None, 0) => format!("unknown {what} `{name}`; none is defined"),
+        (None, ..=40) => format!("unknown {what} `{name}`; expected one of: {}", known.join(", ")),
+        (None, _) => format!("unknown {what} `{name}`"),
+    }
+}
+
+/// The first of the known names that is most like `name`, if it is near enough to have been meant.
+pub(crate) fn nearest<'a>(name: &str, known: &'a [impl AsRef<str>]) -> Option<&'a str> {
     let typed = name.trim().to_lowercase();
     let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&typed, &other.to_lowercase());
-    let nearest = known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    match nearest {
-        Some(near) if likeness(near) >= 0.5 => format!("unknown {what} `{name}`; did you mean `{near}`?"),
-        Some(_) if known.len() <= 40 => {
-            format!("unknown {what} `{name}`; expected one of: {}", known.join(", "))
-        }
-        Some(_) => format!("unknown {what} `{name}`"),
-        None => format!("unknown {what} `{name}`; none is defined"),
-    }
+    let scored = known.iter().rev().map(|other| (likeness(other.as_ref()), other.as_ref()));
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 >= 0.5).map(|best| best.1)
 }

@@ -72,7 +72,7 @@ pub(super) use {impl_output, impl_result};
 /// Spells out the control characters in a user's text, so that it is safe to print on a terminal.
 /// The text of a result is safe already, but that of an [`Error`] or a [`Diagnostic`] is not.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    report::text::printable(text)
+    crate::io::text::printable(text)
 }
 
 pub(super) fn has_extension(path: &Path, extension: &str) -> bool {

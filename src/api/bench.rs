@@ -134,6 +134,9 @@ fn prepare(entry: &Entry, folder: &Path, loader: &mut Loader, options: &BenchOpt
     let mut setup = options.setup.clone();
     setup.params.splice(..0, entry.params());
     setup.sets.splice(..0, entry.sets());
+    // A suite may mix recorded graphs with scenarios, which state their own times.
+    setup.times.retain(|_| workload.recorded_graph().is_ok());
+    setup.times.splice(..0, entry.times.iter().map(|file| folder.join(file)));
     let mut experiment = workload.experiment(&setup)?;
     if let (None, Some(model)) = (&experiment.model, &entry.model) {
         experiment.model = Some(Model::load_from(model, folder)?);

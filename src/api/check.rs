@@ -5,8 +5,8 @@ use serde_json::json;
 use super::answer::{Answer, impl_result, printable};
 use super::setup::Setup;
 use super::workload::Workload;
-use crate::analysis;
 use crate::analysis::study::Prepared;
+use crate::analysis::{self, Regions};
 use crate::engine::units::counted;
 use crate::error::Result;
 use crate::report::terminal;
@@ -23,6 +23,12 @@ const SCENARIO_LIMITS: [&str; 6] = [
 ];
 /// Without this, a replayed capture would seem to have been found free of races.
 const NO_REGIONS: &str = "races between tasks, since none names a region (a capture records none)";
+const RECORDED_LIMITS: [&str; 4] = [
+    "which bytes of its views a kernel touches, so an overlap that nothing orders is only a warning",
+    "races of tasks in manual scopes, and on tensors that the tensor map does not track",
+    "uses of a tensor after its scope has closed, and reads of memory that nothing has written",
+    "hangs inside kernels, and those that need `sync_start`, other kernel times or other ring sizes",
+];
 const SCHEDULE_LIMITS: [&str; 2] =
     ["loads that overwrite LDS too early", "pack instructions, LRA3 and LRB3, and reordered MFMAs"];
 
@@ -87,14 +93,16 @@ impl Check {
 pub fn check(workload: &Workload, options: &CheckOptions) -> Result<Check> {
     options.setup.runner.control.begin("preparing the workload", None)?;
     let Some(schedule) = workload.schedule() else {
-        return check_program(&workload.experiment(&options.setup)?.prepare()?);
+        let experiment = workload.experiment(&options.setup)?;
+        let regions = if experiment.replay.is_some() { Regions::Recorded } else { Regions::Declared };
+        return check_program(&experiment.prepare()?, regions);
     };
     let checked = format!("{} in the main, NGL and NLL loops", schedule.checked());
     Ok(Check::new(schedule.name(), checked, schedule.check(), SCHEDULE_LIMITS.to_vec()))
 }
 
 /// Searches the graph for hazards, while a simulation looks for hangs and for races within kernels.
-fn check_program(prepared: &Prepared) -> Result<Check> {
+fn check_program(prepared: &Prepared, regions: Regions) -> Result<Check> {
     let (program, control) = (&prepared.program, prepared.control());
     control.begin("simulating", None)?;
     let simulate = || -> Result<sim::Outcome> {
@@ -103,7 +111,8 @@ fn check_program(prepared: &Prepared) -> Result<Check> {
         control.begin("looking for races", None)?;
         Ok(outcome)
     };
-    let (hazards, outcome) = rayon::join(|| analysis::hazards(program, &|| control.check()), simulate);
+    let (hazards, outcome) =
+        rayon::join(|| analysis::hazards(program, regions, &|| control.check()), simulate);
     let (mut hazards, outcome) = (hazards?, outcome?);
     if hazards.accesses > 0 {
         // The search knows nothing of the order that a stream gives.
@@ -118,7 +127,14 @@ fn check_program(prepared: &Prepared) -> Result<Check> {
     let mut diagnostics: Vec<_> = simulated.chain(hazards.diagnostics).collect();
     diagnostics.sort_by_key(|found| !found.is_error());
     let checked = format!("{} with {}", counted(hazards.tasks, "task"), counted(hazards.accesses, "region"));
-    let not_checked =
-        (hazards.accesses == 0).then_some(NO_REGIONS).into_iter().chain(SCENARIO_LIMITS).collect();
-    Ok(Check::new(&program.name, checked, diagnostics, not_checked))
+    let not_checked = match regions {
+        Regions::Recorded if !program.tensors.is_empty() && !program.communicates() => {
+            RECORDED_LIMITS.to_vec()
+        }
+        _ => (hazards.accesses == 0).then_some(NO_REGIONS).into_iter().chain(SCENARIO_LIMITS).collect(),
+    };
+    let mut check = Check::new(&program.name, checked, diagnostics, not_checked);
+    terminal::notes(&mut check.answer.text, &prepared.notes);
+    check.answer.json["notes"] = json!(prepared.notes);
+    Ok(check)
 }

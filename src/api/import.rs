@@ -1,29 +1,34 @@
-//! Turning a recording into a scenario file.
+//! Turning a recording into a scenario file, or into a table of its kernels' times.
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::answer::wrote;
+use super::answer::{has_extension, wrote};
+use super::setup::Setup;
 use super::trace::Trace;
 use super::workload::Workload;
 use crate::engine::units::counted;
 use crate::error::Result;
-use crate::formats::WorkloadSource;
+use crate::formats::{WorkloadSource, times};
 use crate::io::write_whole;
 use crate::report::terminal;
 
-/// Where [`import`] puts its scenario.
+/// What [`import`] makes, and where it puts it.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ImportOptions {
-    /// The scenario file to write.
+    /// The file to write. One whose name ends in `.csv` gets the table of times, and any other the scenario.
     pub output: Option<PathBuf>,
+    /// The kernel times to put in.
+    pub setup: Setup,
 }
 
 /// The scenario that [`import`] made. It prints as that scenario, or as a summary if a file was written.
 #[derive(Clone, Debug)]
 pub struct Import {
     scenario: String,
+    times_table: String,
     summary: Option<String>,
     trace: Trace,
 }
@@ -34,7 +39,12 @@ impl Import {
         &self.scenario
     }
 
-    /// The recorded run that the scenario replays.
+    /// A CSV with a row for each kernel, which [`Setup::times`] reads. A time that is not known is left empty.
+    pub fn times_table(&self) -> &str {
+        &self.times_table
+    }
+
+    /// The recorded run that the scenario replays. Of a graph with no timings it has only the tasks and edges.
     pub fn trace(&self) -> &Trace {
         &self.trace
     }
@@ -46,16 +56,26 @@ impl fmt::Display for Import {
     }
 }
 
-/// Turns one run of a capture or a trace into a scenario that can be edited, as `tickmesh import` does.
+/// Turns one run of a capture or a trace, or a graph with no timings, into a scenario that can be edited,
+/// as `tickmesh import` does.
 pub fn import(recording: &Workload, options: &ImportOptions) -> Result<Import> {
-    let run = recording.recorded_run()?;
-    let scenario = WorkloadSource::replay(&run)?.text()?;
+    let run = recording.recorded_graph()?;
+    let source = WorkloadSource::timed(Arc::clone(&run), options.setup.times.clone())?;
+    let timing = &source.recording().expect("it was made from a recording").timing;
+    let (scenario, times_table) = (source.text()?, times::template(&run, timing));
     let mut summary = None;
     if let Some(path) = &options.output {
-        write_whole(path, |out| out.write_all(scenario.as_bytes()))?;
-        let (tasks, edges) =
-            (counted(run.tasks.len() as u64, "task"), counted(run.edges.len() as u64, "edge"));
-        terminal::notes(summary.insert(format!("{}: {tasks}, {edges}\n", wrote(path))), &run.notes);
+        let (text, contents, notes) = if has_extension(path, "csv") {
+            let contents =
+                "give each kernel the time of one block, as in `12.5us`, and pass the file to `--times`";
+            (&times_table, contents.to_owned(), timing.notes.clone())
+        } else {
+            let (tasks, edges) =
+                (counted(run.tasks.len() as u64, "task"), counted(run.edges.len() as u64, "edge"));
+            (&scenario, format!("{tasks}, {edges}"), [&timing.notes[..], &run.notes].concat())
+        };
+        write_whole(path, |out| out.write_all(text.as_bytes()))?;
+        terminal::notes(summary.insert(format!("{}: {contents}\n", wrote(path))), &notes);
     }
-    Ok(Import { scenario, summary, trace: Trace(run) })
+    Ok(Import { scenario, times_table, summary, trace: Trace(run) })
 }

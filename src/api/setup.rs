@@ -1,6 +1,7 @@
 //! The choices that most calls share: the model, changes to it, the policies and the control.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use crate::analysis::study::Seeds;
 use crate::error::{Error, Result};
@@ -17,6 +18,7 @@ pub struct Setup {
     pub(super) model: Option<ModelChoice>,
     pub(super) params: Vec<(String, String)>,
     pub(super) sets: Vec<(String, String)>,
+    pub(super) times: Vec<PathBuf>,
     policy: Option<String>,
     pub(super) runner: Runner,
 }
@@ -48,6 +50,13 @@ impl Setup {
     /// `--set key=value` does.
     pub fn set(mut self, key: &str, value: &str) -> Setup {
         self.sets.push((key.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Gives a recorded graph's kernels their times by name, as `--times` does: from a CSV with the columns
+    /// `kernel` and `time`, a capture or a trace. A later file wins over an earlier one.
+    pub fn times(mut self, file: impl Into<PathBuf>) -> Setup {
+        self.times.push(file.into());
         self
     }
 
@@ -91,8 +100,11 @@ impl Setup {
         self.sets.iter().map(|(key, value)| Override::flag(key, value)).chain(policy).collect()
     }
 
-    /// Fails if a parameter is changed. `subject` names what has none.
+    /// Fails if a parameter is changed, or kernel times are given. `subject` names what takes neither.
     pub(super) fn refuse_params(&self, subject: &str) -> Result<()> {
+        if let Some(file) = self.times.first() {
+            return Err(Error::new(file.display(), format!("{subject} takes no file of kernel times")));
+        }
         match self.params.first() {
             Some((name, value)) => {
                 Err(Error::new(format!("-p {name}={value}"), format!("{subject} has no parameters")))

@@ -17,9 +17,10 @@ use crate::formats::{WorkloadSource, capture};
 use crate::workload::TaskGraph;
 use crate::{model, trace};
 
-/// A scenario, a built graph, a recording or a wait-count schedule. A clone is cheap.
+/// A scenario, a built graph, a recording, a graph with no timings or a wait-count schedule. A clone is cheap.
 ///
-/// A recording is a capture or a trace. A call that simulates one replays it blind.
+/// A recording is a capture or a trace. A call that simulates one replays it blind. A graph with no
+/// timings is simpler's `deps.json` by itself, and [`Setup::times`] gives its kernels their times.
 #[derive(Clone)]
 pub struct Workload {
     /// The name or path that it was loaded by, or else its own name.
@@ -31,7 +32,7 @@ pub struct Workload {
 #[derive(Clone)]
 enum Contents {
     Program(WorkloadSource),
-    /// Every run that a capture or a trace holds. There is at least one.
+    /// Every run that a capture or a trace holds, or every launch of a graph with no timings. There is at least one.
     Recording(Vec<Arc<trace::Trace>>),
     Schedule(Arc<Schedule>),
 }
@@ -59,7 +60,7 @@ impl Workload {
         names_or_paths.iter().map(|name| loader.load(name)).collect()
     }
 
-    /// Loads a capture or a `.trace` file, and refuses any other kind of workload.
+    /// Loads a capture, a `.trace` file or a graph with no timings, and refuses any other kind of workload.
     pub fn load_recording(path: &Path) -> Result<Workload> {
         let metadata = path.metadata().map_err(|cause| Error::io(path.display(), cause))?;
         let runs = if metadata.is_file() && trace::Trace::is_file_name(path) {
@@ -108,11 +109,21 @@ impl Workload {
     }
 
     pub(super) fn is_recording(&self) -> bool {
-        matches!(self.contents, Contents::Recording(_))
+        self.recorded_runs().is_ok()
     }
 
     /// Every run of a recording. Any other workload is refused.
     pub(super) fn recorded_runs(&self) -> Result<&[Arc<trace::Trace>]> {
+        let runs = self.recorded_graphs()?;
+        if runs[0].origin.is_untimed {
+            let cause = "its deps.json is a task graph with no timing records beside it, so it holds no run. `tickmesh run` \
+                         predicts one, and simpler's `--enable-chip-swimlane` records one";
+            return Err(Error::new(&self.given_as, cause));
+        }
+        Ok(runs)
+    }
+
+    fn recorded_graphs(&self) -> Result<&[Arc<trace::Trace>]> {
         match &self.contents {
             Contents::Recording(runs) => Ok(runs),
             _ => Err(Error::new(&self.given_as, "expected a capture or a trace; `run` makes a trace of it")),
@@ -121,7 +132,13 @@ impl Workload {
 
     /// The chosen run of a recording, with a note if there are others that the user may not know of.
     pub(super) fn recorded_run(&self) -> Result<Arc<trace::Trace>> {
-        let runs = self.recorded_runs()?;
+        self.recorded_runs()?;
+        self.recorded_graph()
+    }
+
+    /// The same, where a graph with no timings will do.
+    pub(super) fn recorded_graph(&self) -> Result<Arc<trace::Trace>> {
+        let runs = self.recorded_graphs()?;
         let count = counted(runs.len() as u64, "run");
         let chosen = self.epoch.unwrap_or(1).checked_sub(1).and_then(|index| runs.get(index as usize));
         let mut run = chosen
@@ -138,10 +155,13 @@ impl Workload {
     /// What is to be simulated, with the set-up's parameters. For a replay it also gives the recorded run.
     pub(super) fn source(&self, setup: &Setup) -> Result<(WorkloadSource, Option<Arc<trace::Trace>>)> {
         let (mut source, recorded) = match &self.contents {
-            Contents::Program(source) => (source.clone(), None),
+            Contents::Program(source) => {
+                (setup.times.iter().try_fold(source.clone(), |source, file| source.with_times(file))?, None)
+            }
             Contents::Recording(_) => {
-                let recorded = self.recorded_run()?;
-                (WorkloadSource::replay(&recorded)?, Some(recorded))
+                let recorded = self.recorded_graph()?;
+                let source = WorkloadSource::timed(Arc::clone(&recorded), setup.times.clone())?;
+                (source, Some(recorded).filter(|run| !run.origin.is_untimed))
             }
             Contents::Schedule(_) => {
                 return Err(Error::new(&self.given_as, "only `run` and `check` take a wait-count schedule"));
@@ -160,8 +180,8 @@ impl Workload {
     ) -> Result<(Experiment, Option<Arc<trace::Trace>>)> {
         let (source, recorded) = self.source(setup)?;
         let experiment = Experiment {
+            replay: source.recording().map(|recording| RecordedGraph::of(&recording.trace)),
             source,
-            replay: recorded.as_deref().map(RecordedGraph::of),
             model: setup.chosen_model()?,
             overrides: setup.overrides(),
             runner: setup.runner.clone(),

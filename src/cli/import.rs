@@ -4,24 +4,34 @@ use std::path::PathBuf;
 
 use super::input::Epoch;
 use super::output::Reply;
-use crate::{ImportOptions, Result, Workload};
+use crate::{ImportOptions, Result, Setup, Workload};
 
-/// Turn a capture into a scenario that you can edit
+const EXAMPLES: &str = "\
+Examples:
+  tickmesh import dfx_outputs/ -o graph.json
+  tickmesh import dfx_outputs/ -o times.csv
+  tickmesh import deps.json --times times.csv -o graph.json";
+
+/// Turn a capture or a deps.json into a scenario that you can edit, or into a table of kernel times
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tickmesh import dfx_outputs/ -o graph.json")]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A capture, or a .trace file
+    /// A capture, a deps.json or its folder, or a .trace file
     capture: PathBuf,
     #[command(flatten)]
     epoch: Epoch,
-    /// The scenario file to write [default: standard output]
-    #[arg(short, long, value_name = "SCENARIO")]
+    /// Kernel times by name: a CSV with the columns kernel,time, a capture or a trace
+    #[arg(long, value_name = "FILE")]
+    times: Vec<PathBuf>,
+    /// The scenario file to write, or a .csv for the table that --times reads [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 impl Args {
     pub fn run(self) -> Result<Reply> {
         let recording = self.epoch.choose(Workload::load_recording(&self.capture)?);
-        Ok(Reply::text(crate::import(&recording, &ImportOptions { output: self.output })?.to_string()))
+        let setup = self.times.into_iter().fold(Setup::default(), Setup::times);
+        Ok(Reply::text(crate::import(&recording, &ImportOptions { output: self.output, setup })?.to_string()))
     }
 }

@@ -37,6 +37,9 @@ pub(super) struct SetupFlags {
     /// (also .time, .blocks, .bytes, .sync_start, .early, .no_dep, .repeat and .fuse)
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
     pub sets: Vec<(String, String)>,
+    /// Kernel times by name, for a deps.json: a CSV with the columns kernel,time, a capture or a trace
+    #[arg(long, value_name = "FILE")]
+    pub times: Vec<PathBuf>,
     /// The scheduling policy; `tickmesh list policies` names them [default: the model's own]
     #[arg(long, value_name = "NAME")]
     pub policy: Option<String>,
@@ -62,6 +65,7 @@ impl SetupFlags {
         for (name, value) in &self.params {
             setup = setup.param(name, value);
         }
+        setup = self.times.iter().fold(setup, Setup::times);
         match &self.policy {
             Some(policy) => setup.policy(policy),
             None => setup,

@@ -3,6 +3,7 @@
 pub(crate) mod capture;
 pub(crate) mod scenario;
 mod source;
+pub(crate) mod times;
 pub(crate) mod waitcnt;
 
 pub(crate) use source::WorkloadSource;

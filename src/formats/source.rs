@@ -1,7 +1,11 @@
 //! A workload as it was given, before it is checked against a model.
 
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
 use super::capture;
 use super::scenario::{Scenario, write};
+use super::times::{KernelTimes, Timing};
 use crate::engine::mix;
 use crate::error::{Error, Result};
 use crate::model::{Model, Override, RuntimeKind};
@@ -17,7 +21,17 @@ pub(crate) enum WorkloadSource {
         /// What its text says that it is.
         description: &'static str,
         params: Vec<(String, String)>,
+        /// What it was built from, if it may be built again with other kernel times.
+        recording: Option<Arc<TimedRecording>>,
     },
+}
+
+/// A recorded run or a graph with no timings, and the kernel times that it has been given.
+#[derive(Debug)]
+pub(crate) struct TimedRecording {
+    pub trace: Arc<Trace>,
+    pub times_files: Vec<PathBuf>,
+    pub timing: Timing,
 }
 
 impl From<Scenario> for WorkloadSource {
@@ -28,13 +42,23 @@ impl From<Scenario> for WorkloadSource {
 
 impl From<TaskGraph> for WorkloadSource {
     fn from(graph: TaskGraph) -> WorkloadSource {
-        WorkloadSource::Graph { graph, description: "", params: Vec::new() }
+        WorkloadSource::Graph { graph, description: "", params: Vec::new(), recording: None }
     }
 }
 
 impl WorkloadSource {
     /// The blind replay of a recorded run.
     pub fn replay(trace: &Trace) -> Result<WorkloadSource> {
+        WorkloadSource::build(trace, None)
+    }
+
+    /// The same for a run or a graph with no timings, with the kernel times that these files give.
+    pub fn timed(trace: Arc<Trace>, times_files: Vec<PathBuf>) -> Result<WorkloadSource> {
+        let timing = KernelTimes::read(&times_files)?.of(&trace);
+        WorkloadSource::build(&Arc::clone(&trace), Some(TimedRecording { trace, times_files, timing }))
+    }
+
+    fn build(trace: &Trace, recording: Option<TimedRecording>) -> Result<WorkloadSource> {
         if let Some(failure) = trace.diagnostics.iter().find(|found| found.is_error()) {
             let cause = format!(
                 "the recorded run ended in `{}`, so it holds only a part of its workload and cannot be replayed; \
@@ -43,8 +67,46 @@ impl WorkloadSource {
             );
             return Err(Error::new(&trace.name, cause));
         }
-        let description = "A recorded run's graph and kernel times, for replay.";
-        Ok(WorkloadSource::Graph { graph: capture::replay(trace)?, description, params: Vec::new() })
+        let description = if trace.origin.is_untimed {
+            "A recorded graph, with kernel times that were given or assumed."
+        } else {
+            "A recorded run's graph and kernel times, for replay."
+        };
+        let graph =
+            capture::replay(trace, recording.as_ref().map_or(&[], |recording| &recording.timing.given))?;
+        Ok(WorkloadSource::Graph {
+            graph,
+            description,
+            params: Vec::new(),
+            recording: recording.map(Arc::new),
+        })
+    }
+
+    pub fn recording(&self) -> Option<&TimedRecording> {
+        match self {
+            WorkloadSource::Scenario(_) => None,
+            WorkloadSource::Graph { recording, .. } => recording.as_deref(),
+        }
+    }
+
+    /// This workload with one more file of kernel times, which wins over those that it has.
+    pub fn with_times(&self, file: &Path) -> Result<WorkloadSource> {
+        let Some(TimedRecording { trace, times_files, .. }) = self.recording() else {
+            let cause = format!(
+                "`{}` states its own kernel times. A file of times goes with a deps.json or a capture",
+                self.name()
+            );
+            return Err(Error::new(file.display(), cause));
+        };
+        let timed = WorkloadSource::timed(Arc::clone(trace), [times_files, &[file.to_owned()][..]].concat())?;
+        Ok(self.params().iter().fold(timed, |source, (name, value)| source.param(name, value)))
+    }
+
+    /// What a reader must know of where its graph and its kernel times came from. A recorded run's own
+    /// notes are not among these, since they are shown with that run.
+    pub fn notes(&self) -> Vec<String> {
+        let Some(TimedRecording { trace, timing, .. }) = self.recording() else { return Vec::new() };
+        timing.notes.iter().chain(trace.notes.iter().filter(|_| trace.origin.is_untimed)).cloned().collect()
     }
 
     pub fn name(&self) -> &str {
@@ -58,9 +120,9 @@ impl WorkloadSource {
     pub fn param(self, name: &str, value: &str) -> WorkloadSource {
         match self {
             WorkloadSource::Scenario(scenario) => WorkloadSource::Scenario(scenario.param(name, value)),
-            WorkloadSource::Graph { graph, description, mut params } => {
+            WorkloadSource::Graph { graph, description, mut params, recording } => {
                 params.push((name.trim().to_owned(), value.to_owned()));
-                WorkloadSource::Graph { graph, description, params }
+                WorkloadSource::Graph { graph, description, params, recording }
             }
         }
     }

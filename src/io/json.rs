@@ -9,9 +9,14 @@ use crate::error::{Error, Result};
 
 /// Parses strict JSON with no tree in between. `text` is what the file at `path` holds.
 pub(crate) fn parse_json<'a, T: Deserialize<'a>>(path: &Path, text: &'a str) -> Result<T> {
+    parse_json_line(path, 1, text)
+}
+
+/// The same for a value that starts on line `first` of its file, as each of a `.jsonl` file does.
+pub(crate) fn parse_json_line<'a, T: Deserialize<'a>>(path: &Path, first: usize, text: &'a str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
         let (line, column) = (error.line(), error.column());
-        let position = format!("{}:{line}:{column}", path.display());
+        let position = format!("{}:{}:{column}", path.display(), line + first - 1);
         if text.trim().is_empty() {
             return Error::new(path.display(), "the file is empty");
         } else if error.is_eof() {

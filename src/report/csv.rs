@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::text::csv_text;
 use crate::engine::Time;
+use crate::io::text::csv_text;
 use crate::trace::{BlockExecution, Interval, Parts, Shape, Trace};
 
 const HEADER: [&str; 16] = [

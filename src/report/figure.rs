@@ -10,7 +10,7 @@ use plotters::style::{Color, RGBAColor, WHITE};
 
 use super::fallback::Fallback;
 use super::font::Font;
-use super::text::printable;
+use crate::io::text::printable;
 
 /// A PNG has this many dots to the pixel, which keeps small text sharp.
 const DOTS: i32 = 2;

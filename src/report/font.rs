@@ -9,7 +9,7 @@ use ab_glyph::{Font as _, FontRef, GlyphId, PxScaleFont, ScaleFont, point};
 use plotters::style::{FontDesc, FontStyle, RGBColor};
 
 use super::fallback::Fallback;
-use super::text::printable;
+use crate::io::text::printable;
 
 /// The embedded font, then what an SVG viewer may use in its place.
 const FAMILY: &str = "DejaVu Sans, Verdana, Helvetica, Arial, sans-serif";

@@ -22,7 +22,6 @@ mod study;
 pub(crate) mod sweep;
 mod swimlane;
 pub(crate) mod terminal;
-pub(crate) mod text;
 mod traffic;
 mod utilisation;
 mod view;

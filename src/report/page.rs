@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, presets};
 
-use super::text::printable;
+use crate::io::text::printable;
 
 #[derive(Clone, Debug)]
 enum Block {

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use super::figure::Figure;
 use super::font::Font;
 use super::palette::{self, ALARM, INK, MUTED, RULE};
-use super::text::csv_text;
 use super::{Format, Page};
 use crate::analysis::study::Setting;
 use crate::analysis::study::sweep::{Leader, Point, Results, Totals};
 use crate::engine::Time;
 use crate::error::{Error, Result};
+use crate::io::text::csv_text;
 use crate::io::write_whole;
 
 const MAX_ROWS: usize = 64;

@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 use super::prediction::{Range, RunFacts};
-use super::text::printable;
 use super::{traffic, utilisation};
 use crate::engine::Time;
 use crate::engine::units::{self, count, counted};
+use crate::io::text::printable;
 use crate::sim::{BackPressure, name_ranks};
 use crate::trace::{Diagnostic, Layout, RingUse, Source, Summary, Trace};
 

@@ -3,18 +3,22 @@
 mod check;
 mod contention;
 mod diagnostic;
+mod dtype;
 mod file;
 mod groups;
 mod index;
 mod interval;
 mod layout;
 mod orchestration;
+mod outline;
 mod simpler;
 mod summary;
 mod task;
 mod track;
 mod traffic;
 mod version1;
+
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -23,6 +27,7 @@ use crate::engine::Time;
 pub(crate) use check::{MAX_BLOCKS, MAX_CLUSTERS};
 pub(crate) use contention::{ContentionWaits, SharedState};
 pub use diagnostic::Diagnostic;
+pub(crate) use dtype::Dtype;
 pub(crate) use file::schema;
 pub(crate) use groups::Groups;
 pub(crate) use index::TraceIndex;
@@ -30,6 +35,9 @@ pub(crate) use interval::{Interval, IntervalSet};
 pub use layout::Shape;
 pub(crate) use layout::{CoreKind, Layout, Parts};
 pub(crate) use orchestration::OrchestratorWork;
+pub(crate) use outline::{
+    HeapBlock, Outline, OutlinedTask, OutlinedTensor, RecordedSizes, Role, ScopeMark, ScopeSite, Slice,
+};
 pub(crate) use simpler::{Phase, PhaseKind, RINGS, RingLevel, RingSample, Round, Scope, SimplerSection};
 pub(crate) use summary::{RingUse, Summary, Totals};
 pub(crate) use task::{BlockExecution, Edge, EdgeKind, Execution, Task, TaskKind, label_parts, task_label};
@@ -71,6 +79,9 @@ pub(crate) struct Trace {
     /// A file holds this beside the trace, with the layout's scheduler threads.
     #[serde(skip)]
     pub simpler: SimplerSection,
+    /// Of a capture: each rank's scopes, heap blocks and tensors, where its files give them.
+    #[serde(skip)]
+    pub outlines: Vec<Option<Arc<Outline>>>,
 }
 
 /// The standard deviations of the logarithms of some runs' times.
@@ -108,6 +119,9 @@ pub(crate) struct Origin {
     /// Whether the chip's hardware schedules blocks, so that it has no rings and no scheduler threads.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fixed_scheduler: bool,
+    /// Whether it is only a graph, with no rows and no layout. No trace file is written of one.
+    #[serde(skip)]
+    pub is_untimed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +144,15 @@ impl Trace {
     /// Its first error.
     pub fn failure(&self) -> Option<&Diagnostic> {
         self.diagnostics.iter().find(|diagnostic| diagnostic.is_error())
+    }
+
+    pub fn outline(&self, rank: u32) -> Option<&Outline> {
+        self.outlines.get(rank as usize)?.as_deref()
+    }
+
+    /// Whether every rank has an outline of which this holds.
+    pub fn is_outlined(&self, holds: impl Fn(&Outline) -> bool) -> bool {
+        (0..self.layout.ranks).all(|rank| self.outline(rank).is_some_and(&holds))
     }
 
     pub fn has_several_rounds(&self) -> bool {

@@ -64,6 +64,7 @@ impl OldFile {
         let old = self.trace;
         let OldLayout { ranks, clusters, unit, schedulers, resolver, owners } = old.layout;
         Trace {
+            outlines: Vec::new(),
             name: old.name,
             origin: old.origin,
             notes: old.notes,

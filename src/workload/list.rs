@@ -56,6 +56,7 @@ struct Extras {
     has_outlived: bool,
     scalars: Box<[(Symbol, i64, Dimension)]>,
     heap: u64,
+    heap_at_most: Option<u64>,
     stream: Option<u32>,
     collective: Option<u32>,
     remote_deps: Box<[RemoteTask]>,
@@ -71,6 +72,7 @@ impl Extras {
             || submit.stream.is_some()
             || submit.collective.is_some()
             || submit.awaited.is_some()
+            || submit.heap_at_most.is_some()
     }
 
     fn of(submit: &Submit) -> Extras {
@@ -81,6 +83,7 @@ impl Extras {
             has_outlived: submit.has_outlived,
             scalars: submit.scalars[..].into(),
             heap: submit.heap,
+            heap_at_most: submit.heap_at_most,
             stream: submit.stream,
             collective: submit.collective,
             remote_deps: submit.remote_deps[..].into(),
@@ -96,6 +99,7 @@ impl Extras {
             (self.mapped, self.recorded, self.has_outlived);
         (submit.heap, submit.stream, submit.collective) = (self.heap, self.stream, self.collective);
         submit.awaited = self.awaited;
+        submit.heap_at_most = self.heap_at_most;
     }
 }
 

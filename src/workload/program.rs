@@ -182,7 +182,7 @@ pub(crate) struct CollectiveCall {
     pub root: Option<u32>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Tensor {
     pub name: Symbol,
     pub view: View,

@@ -9,6 +9,7 @@ use super::view::View;
 use crate::engine::Time;
 use crate::engine::units::{Dimension, count};
 use crate::io::SourceSpan;
+pub(crate) use crate::trace::Role;
 use crate::trace::{Parts, RINGS, TaskKind};
 
 pub(crate) const MAX_BLOCKS: u32 = 1 << 20;
@@ -33,18 +34,6 @@ pub(crate) enum Op<'p> {
     },
     Delay(Time),
     Abort(&'p str, SourceSpan),
-}
-
-/// How a task uses a tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    In,
-    InOut,
-    /// Overwrites part of an existing tensor.
-    Out,
-    /// Creates the tensor.
-    New,
-    NoDep,
 }
 
 /// A task of one rank: its ring, and its number among that ring's tasks.
@@ -137,6 +126,8 @@ pub(crate) struct Submit {
     pub deps: Deps,
     /// What its new tensors take from the heap ring.
     pub heap: u64,
+    /// The most that `heap` can be, where a recording only bounds it.
+    pub heap_at_most: Option<u64>,
     /// The stream that it is launched on. Its `deps` include the stream's previous task.
     pub stream: Option<u32>,
     /// The collective that it calls in place of a kernel, as an index into the program's `collectives`.

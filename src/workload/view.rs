@@ -1,62 +1,18 @@
-//! Element types, and rectangular regions of row-major tensors.
+//! Rectangular regions of row-major tensors.
 
 mod geometry;
 mod rounding;
+mod strided;
 
 use std::ops::Range;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::error::ProgramError;
 use super::expr::{Expr, Subscript};
 use crate::io::SourceSpan;
+pub(crate) use crate::trace::Dtype;
 
 pub(crate) const MAX_AXES: usize = 6;
 const MAX_BYTES: u64 = 1 << 48;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Dtype {
-    #[serde(alias = "fp64", alias = "float64")]
-    F64,
-    #[default]
-    #[serde(alias = "fp32", alias = "float32")]
-    F32,
-    #[serde(alias = "fp16", alias = "float16")]
-    F16,
-    #[serde(alias = "bfloat16")]
-    Bf16,
-    #[serde(alias = "fp8")]
-    F8,
-    #[serde(alias = "int64")]
-    I64,
-    #[serde(alias = "int32")]
-    I32,
-    #[serde(alias = "int16")]
-    I16,
-    #[serde(alias = "int8")]
-    I8,
-    #[serde(alias = "uint64")]
-    U64,
-    #[serde(alias = "uint32")]
-    U32,
-    #[serde(alias = "uint16")]
-    U16,
-    #[serde(alias = "uint8")]
-    U8,
-}
-
-impl Dtype {
-    pub fn bytes(self) -> u64 {
-        match self {
-            Dtype::F64 | Dtype::I64 | Dtype::U64 => 8,
-            Dtype::F32 | Dtype::I32 | Dtype::U32 => 4,
-            Dtype::F16 | Dtype::Bf16 | Dtype::I16 | Dtype::U16 => 2,
-            Dtype::F8 | Dtype::I8 | Dtype::U8 => 1,
-        }
-    }
-}
 
 /// One axis of a view: `start..end` out of `size`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

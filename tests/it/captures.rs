@@ -125,11 +125,6 @@ fn what_is_not_a_capture_is_called_by_its_name() {
         ("reduce.0.et", b"\x07\x0a\x00".to_vec(), ["Chakra", "scenario"]),
         ("step.json", json!({"traceEvents": events}).to_string().into(), ["PyTorch", "scenario"]),
         ("trace_view.json", events.to_string().into(), ["PyTorch", "scenario"]),
-        (
-            "deps.json",
-            sandbox.read("chip/deps.json").into(),
-            ["task graph with no timing", "--enable-chip-swimlane"],
-        ),
     ] {
         let alone = Sandbox::new();
         alone.write(&format!("in/{name}"), contents);

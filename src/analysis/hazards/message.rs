@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::bytes;
 use super::history::{Access, Actor, History, Mode};
 use super::lifetime::Stale;
+use super::{Regions, bytes};
 use crate::engine::units;
 use crate::io::SourceSpan;
 use crate::trace::Diagnostic;
 use crate::workload::{Program, Role};
 
 const MAX_SHOWN: usize = 50;
+
+const RECORDED_FIX: &str =
+    "if both kernels touch the same bytes of these views, make the later task depend on the earlier";
 
 #[derive(Clone, Copy)]
 enum Finding {
@@ -33,17 +36,27 @@ impl Finding {
 pub(super) struct Findings<'a> {
     program: &'a Program,
     history: &'a History,
+    regions: Regions,
+    /// A recorded graph has a place for each task, so there the first place of a kernel stands for all.
+    kernel_places: BTreeMap<Option<u32>, SourceSpan>,
     /// The earliest finding at each pair of places, and how many there are.
     by_place: BTreeMap<(SourceSpan, Option<SourceSpan>), (Finding, u64)>,
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(program: &'a Program, history: &'a History) -> Findings<'a> {
-        Findings { program, history, by_place: BTreeMap::new() }
+    pub fn new(program: &'a Program, history: &'a History, regions: Regions) -> Findings<'a> {
+        Findings { program, history, regions, kernel_places: BTreeMap::new(), by_place: BTreeMap::new() }
     }
 
     pub fn race(&mut self, earlier: Access, later: Access) {
-        self.add((later.place, Some(earlier.place)), Finding::Race(earlier, later));
+        let [first, second] = [earlier, later].map(|access| match self.regions {
+            Regions::Declared => access.place,
+            Regions::Recorded => {
+                let kernel = self.actor(&access).task.map(|(_, kernel)| kernel);
+                *self.kernel_places.entry(kernel).or_insert(access.place)
+            }
+        });
+        self.add((second, Some(first)), Finding::Race(earlier, later));
     }
 
     pub fn stale(&mut self, stale: Stale) {
@@ -84,18 +97,23 @@ impl<'a> Findings<'a> {
         };
         let shared = bytes::shared(self.history.view(earlier), self.history.view(later));
         let message = format!(
-            "{} and {}, and nothing orders them: they race on {}{}",
+            "{} and {}, and nothing orders them: they {} on {}{}",
             self.describe_access(earlier),
             self.describe_access(later),
+            if self.regions == Regions::Recorded { "may race" } else { "race" },
             units::size(shared),
             repeats(count)
         );
-        Diagnostic::error(kind, message)
+        let (diagnostic, fix) = match self.regions {
+            Regions::Declared => (Diagnostic::error(kind, message), self.missing_edge(earlier, later)),
+            Regions::Recorded => (Diagnostic::warning(kind, message), RECORDED_FIX.to_owned()),
+        };
+        diagnostic
             .with("first", self.side(earlier))
             .with("second", self.side(later))
             .with("bytes", shared)
             .with("place", self.program.places.describe(later.place))
-            .with("fix", self.missing_edge(earlier, later))
+            .with("fix", fix)
     }
 
     fn missing_edge(&self, earlier: &Access, later: &Access) -> String {

@@ -33,15 +33,33 @@ pub(crate) struct Hazards {
     pub diagnostics: Vec<Diagnostic>,
 }
 
+/// What a program's regions stand for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Regions {
+    /// The bytes that each task touches, as a scenario states them.
+    Declared,
+    /// The views that each task was passed, of which its kernel may touch any part. An overlap then only
+    /// may be a race, and says nothing where the program's author took the ordering upon themselves.
+    Recorded,
+}
+
 /// Finds conflicting accesses that nothing orders, and uses of tensors that may have been freed.
 /// An error from `proceed` ends the search.
-pub(crate) fn hazards(program: &Program, proceed: &dyn Fn() -> Result<()>) -> Result<Hazards> {
+pub(crate) fn hazards(
+    program: &Program,
+    regions: Regions,
+    proceed: &dyn Fn() -> Result<()>,
+) -> Result<Hazards> {
     let (mut history, lifetimes, tasks) = record(program, proceed)?;
     let order = Order::new(std::mem::take(&mut history.events));
+    if regions == Regions::Recorded {
+        let actors = &history.actors;
+        history.accesses.retain(|access| actors[access.actor as usize].inferred && !access.manual_dep);
+    }
     let accesses = history.accesses.len() as u64;
     history.accesses.retain(|access| order.position(access.event).is_some());
     history.accesses.sort_by_key(|access| (access.memory, order.position(access.event)));
-    let mut findings = Findings::new(program, &history);
+    let mut findings = Findings::new(program, &history, regions);
     lifetimes.stale(&order).into_iter().for_each(|stale| findings.stale(stale));
     let complete = races(&history, &order, proceed, |earlier, later| findings.race(earlier, later))?;
     Ok(Hazards { tasks, accesses, diagnostics: findings.diagnostics(complete) })

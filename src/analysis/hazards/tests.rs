@@ -89,6 +89,6 @@ proptest! {
             tasks[later].after.push(later - earlier);
         }
         prop_assert_eq!(reference(&tasks), BTreeSet::new());
-        prop_assert_eq!(hazards(&program(&tasks), &|| Ok(())).unwrap().diagnostics, []);
+        prop_assert_eq!(hazards(&program(&tasks), super::Regions::Declared, &|| Ok(())).unwrap().diagnostics, []);
     }
 }

@@ -34,10 +34,13 @@ pub(crate) struct Suite {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Entry {
-    /// A built-in scenario, or the path of a scenario or a capture from this file's folder.
+    /// A built-in scenario, or the path of a scenario, a capture or a deps.json from this file's folder.
     pub workload: String,
     /// A built-in model, or a path from this file's folder.
     pub model: Option<String>,
+    /// Files of kernel times for a deps.json or a capture, from this file's folder. `--times` wins over them.
+    #[serde(default)]
+    pub times: Vec<String>,
     #[serde(default)]
     params: BTreeMap<String, Value>,
     /// Model keys. `--set` wins over them.

@@ -1,5 +1,6 @@
 //! A workload with its model, which settings can vary, and what a reader must be told about the two.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -43,6 +44,11 @@ const UNRECORDED: [&str; 16] = [
 #[derive(Clone, Copy)]
 pub(crate) struct RecordedGraph {
     pub has_every_edge: bool,
+    /// Whether a run was timed, and not only its graph recorded.
+    pub is_timed: bool,
+    /// Whether it says where its scopes closed, and what each task took from the heap.
+    pub has_scopes: bool,
+    pub has_heap: bool,
 }
 
 impl RecordedGraph {
@@ -50,7 +56,12 @@ impl RecordedGraph {
         // The simulator, like the runtime, infers no edge from a producer that has already retired.
         let is_incomplete = trace.origin.source == Source::Simulated
             || trace.notes.iter().any(|note| note.contains("graph incomplete"));
-        RecordedGraph { has_every_edge: !is_incomplete }
+        RecordedGraph {
+            has_every_edge: !is_incomplete,
+            is_timed: !trace.origin.is_untimed,
+            has_scopes: trace.is_outlined(|outline| outline.scopes.is_some()),
+            has_heap: trace.is_outlined(|outline| outline.has_heap),
+        }
     }
 }
 
@@ -58,7 +69,7 @@ impl RecordedGraph {
 #[derive(Clone)]
 pub(crate) struct Experiment {
     pub source: WorkloadSource,
-    /// Set if the workload replays a recorded run.
+    /// Set if the workload replays a recorded run, or a recorded graph.
     pub replay: Option<RecordedGraph>,
     /// Replaces the model that the workload names.
     pub model: Option<Model>,
@@ -80,6 +91,9 @@ impl Experiment {
             match key.as_str() {
                 "model" => {
                     experiment.model = Some(Model::load(value).map_err(|cause| cause.within(setting))?)
+                }
+                "times" if experiment.replay.is_some() => {
+                    experiment.source = experiment.source.with_times(Path::new(value))?;
                 }
                 "policy" => experiment.overrides.push(change("runtime.policy")),
                 key if key.contains('.') => experiment.overrides.push(change(key)),
@@ -141,7 +155,10 @@ impl Experiment {
     /// A replay keeps its recorded layout, except where the chosen model has one of its own: it is of
     /// another chip, or its user has written the key.
     fn own_layout(&self) -> Vec<Override> {
-        let Some(chosen) = self.model.as_ref().filter(|_| self.replay.is_some()) else { return Vec::new() };
+        let Some(chosen) = self.model.as_ref().filter(|_| self.replay.is_some_and(|replay| replay.is_timed))
+        else {
+            return Vec::new();
+        };
         let is_other_chip =
             self.displaced_model().is_some_and(|recorded| chosen.is_another_chip_than(&recorded));
         let own = |key: &str| {
@@ -188,6 +205,8 @@ impl Experiment {
                 departures.push(departure);
             }
         }
+        let times_files = self.source.recording().map_or(&[][..], |recording| &recording.times_files);
+        departures.extend(times_files.iter().map(|file| format!("the kernel times of {}", file.display())));
         departures.extend(self.source.params().iter().map(|(name, value)| format!("{name}={value}")));
         departures.extend(Edit::among(&self.overrides, model.clock)?.iter().map(Edit::to_string));
         Ok(departures)
@@ -199,16 +218,18 @@ impl Experiment {
         let recorded = self.replay.and_then(|_| self.source.model().ok()).map(|own| own.excesses());
         let excesses =
             model.excesses().into_iter().filter(|excess| !recorded.iter().flatten().any(|own| own == excess));
-        let mut notes: Vec<String> = excesses.collect();
-        if self.replay.is_some() {
-            let moves_bytes =
-                || program.any_kernel_task(&|| Ok(()), |task| task.durations.bytes() > 0) == Ok(true);
+        let mut notes: Vec<String> = self.source.notes().into_iter().chain(excesses).collect();
+        if let Some(replay) = self.replay {
+            let unknown = if replay.has_heap { "kernel body" } else { "heap use, kernel body" };
             let unused =
                 self.overrides.iter().filter(|set| UNRECORDED.iter().any(|keys| set.key.starts_with(keys)));
+            let unused = unused.filter(|set| set.key != "rings.heap" || !replay.has_heap);
+            let moves_bytes =
+                || program.any_kernel_task(&|| Ok(()), |task| task.durations.bytes() > 0) == Ok(true);
             let unused = unused.filter(|set| set.key != "memory.hbm" || !moves_bytes());
             notes.extend(unused.map(|set| {
                 format!(
-                    "a replay takes kernel times as given, and knows no heap use, kernel body or transfer, so it \
+                    "a replay takes kernel times as given, and knows no {unknown} or transfer, so it \
                      cannot tell what `{}` would change",
                     set.key
                 )

@@ -81,7 +81,11 @@ pub(crate) fn size_rings(
         return Err(Error::new(prepared.model.name(), cause));
     }
     prepared.lower()?;
-    let release = if experiment.replay.is_some() { Release::WithShallowerTask } else { Release::WithScope };
+    let release = if experiment.replay.is_some_and(|replay| !replay.has_scopes) {
+        Release::WithShallowerTask
+    } else {
+        Release::WithScope
+    };
     let needed = sizing::needs(&prepared.program, &prepared.model, release, u64::MAX)?.unwrap_or_default();
     let (sized, mut notes) = what_can_be_sized(experiment, &prepared, &needed);
     let search = Search { prepared: &prepared, sized: &sized };
@@ -135,12 +139,12 @@ fn what_can_be_sized(
     needed: &Sizes,
 ) -> (Vec<Capacity>, Vec<String>) {
     let (mut sized, mut notes) = (vec![Capacity::TaskWindow], Vec::new());
-    if experiment.replay.is_some() {
-        notes.push("A recorded run does not say what it allocated, so no heap is advised.");
-        notes.push(
+    if let Some(replay) = experiment.replay.filter(|replay| !replay.has_heap) {
+        notes.push("The recording does not say what it allocated, so no heap is advised.");
+        notes.extend((!replay.has_scopes).then_some(
             "Nor does it say where its scopes closed. The sizes hold for the longest scopes that its order of \
              tasks allows.",
-        );
+        ));
     } else if needed[Capacity::Heap] == [0; RINGS] {
         notes.push("The workload allocates no tensor, so no heap is advised.");
     } else {

@@ -163,8 +163,8 @@ fn ideas(experiment: &Experiment, prepared: &Prepared) -> Result<Vec<Idea>> {
             switch("the graph built on the host", "runtime.kind", &RuntimeKind::HostBuildGraph),
         ]);
     }
-    // A recorded run does not say how large its rings were.
-    if experiment.replay.is_none() {
+    // Only scope statistics say how large a recorded run's rings were.
+    if experiment.replay.is_none_or(|replay| replay.has_scopes) {
         ideas.push(doubled_rings(prepared)?);
     }
     ideas.extend([

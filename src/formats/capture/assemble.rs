@@ -1,6 +1,7 @@
 //! Joins a run's timings with its graph.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -8,6 +9,7 @@ use super::deps::{Graph, Listed};
 use super::doubts::Oddities;
 use super::names::Names;
 use super::order::{self, Order};
+use super::outline::{self, Outlined, ScopeStats};
 use super::run::{CoreRow, Kernel, PICOSECONDS, Run, Tick};
 use super::{cpu_simulator, layout, waits};
 use crate::engine::{Hertz, Time};
@@ -24,14 +26,24 @@ pub(super) struct ChipRun {
     pub counter: Option<Clock>,
 }
 
-pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Names) -> Result<ChipRun> {
+pub(super) fn trace(
+    path: &Path,
+    mut run: Run,
+    graph: Option<&Graph>,
+    names: &Names,
+    stats: Option<&Result<ScopeStats>>,
+) -> Result<ChipRun> {
     let graph_error = |cause: String| match graph {
         Some(graph) => Error::new(graph.path.display(), cause),
         None => Error::new(path.display(), cause),
     };
     run.runtime = run.runtime.take().or_else(|| graph?.runtime.clone());
     let layout = layout::layout(&mut run).map_err(|cause| Error::new(path.display(), cause))?;
-    let order = order::order(&run, graph).map_err(graph_error)?;
+    let (order, outline) = match graph.zip(stats).and_then(|(graph, stats)| outlined(&mut run, graph, stats))
+    {
+        Some(Outlined { order, outline, .. }) => (order, Some(Arc::new(outline))),
+        None => (order::order(&run, graph, None).map_err(graph_error)?, None),
+    };
     let clock = Clock { zero: run.zero(), rate: run.clock.unwrap_or(PICOSECONDS) };
     let mut builder = Builder {
         trace: Trace { origin: origin(&run, &layout), layout, ..Trace::default() },
@@ -46,6 +58,7 @@ pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Na
     builder.threads(&order);
     let Builder { mut trace, oddities, .. } = builder;
     trace.edges = order.edges;
+    trace.outlines.extend(outline.map(Some));
     oddities.check(&trace).map_err(graph_error)?;
     trace.check().map_err(|(_, cause)| Error::new(path.display(), cause))?;
     trace.notes = oddities.notes(&trace, graph, run.edges_complete);
@@ -61,6 +74,20 @@ pub(super) fn trace(path: &Path, mut run: Run, graph: Option<&Graph>, names: &Na
     cpu_simulator::judge(&mut trace, run.platform.as_deref());
     waits::infer(&mut trace);
     Ok(ChipRun { trace, counter: run.clock.map(|_| clock) })
+}
+
+/// A capture can be replayed without its scope statistics, so a fault in those is only a note.
+fn outlined(run: &mut Run, graph: &Graph, stats: &Result<ScopeStats>) -> Option<Outlined> {
+    let outlined = match stats {
+        Ok(ScopeStats { flaw: Some(flaw), .. }) => Err(flaw.clone()),
+        Ok(stats) => outline::outline(run, graph, Some(stats)).map_err(|error| error.to_string()),
+        Err(error) => Err(error.to_string()),
+    };
+    match &outlined {
+        Ok(outlined) => run.notes.extend_from_slice(&outlined.notes),
+        Err(cause) => run.notes.push(format!("the scope statistics are not used: {cause}")),
+    }
+    outlined.ok()
 }
 
 /// Most files do not name the chip, but a2a3 and a5 differ in their counter frequencies and core counts.
@@ -257,7 +284,7 @@ fn listed_kernels(listed: Option<&Listed>) -> [Option<Kernel>; 3] {
 }
 
 /// `attention` for the kernels `attention_aic` and `attention_aiv`; `a+b` for unrelated ones.
-fn joint_name(mut names: Vec<String>, unnamed: &str) -> String {
+pub(super) fn joint_name(mut names: Vec<String>, unnamed: &str) -> String {
     names.dedup();
     if names.len() > 1 {
         for name in &mut names {

@@ -7,6 +7,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::arguments::Arguments;
 use super::fields::{Id, word};
 use super::folder;
 use crate::engine::units::counted;
@@ -22,6 +23,9 @@ pub(super) struct Graph {
     /// In submit order, without allocations. The first version has none.
     tasks: Option<Vec<Listed>>,
     pub edges: Vec<Link>,
+    /// What it says of tensors, if that was asked for. A capture can do without, so a fault is kept here.
+    #[serde(skip)]
+    pub arguments: Option<Result<Arguments>>,
 }
 
 #[derive(Deserialize)]
@@ -115,9 +119,9 @@ impl<'de> Deserialize<'de> for Link {
 
 impl Graph {
     /// Reads the only one of these files, or the one with upstream's own name.
-    pub fn choose(paths: &[PathBuf]) -> Result<Option<Graph>> {
+    pub fn choose(paths: &[PathBuf], with_arguments: bool) -> Result<Option<Graph>> {
         match (paths.iter().find(|path| folder::stem(path) == "deps"), paths) {
-            (Some(path), _) | (None, [path]) => Graph::read(path).map(Some),
+            (Some(path), _) | (None, [path]) => Graph::read(path, with_arguments).map(Some),
             (None, []) => Ok(None),
             (None, [first, second, ..]) => Err(Error::new(
                 first.display(),
@@ -126,10 +130,12 @@ impl Graph {
         }
     }
 
-    fn read(path: &Path) -> Result<Graph> {
-        let graph: Graph = parse_json(path, &read_text(path)?)?;
+    fn read(path: &Path, with_arguments: bool) -> Result<Graph> {
+        let text = read_text(path)?;
+        let graph: Graph = parse_json(path, &text)?;
+        let arguments = with_arguments.then(|| Arguments::read(path, &text));
         let runtime = graph.runtime.as_deref().map(|name| word(name).into_owned());
-        Ok(Graph { path: path.to_owned(), runtime, ..graph })
+        Ok(Graph { path: path.to_owned(), runtime, arguments, ..graph })
     }
 
     pub fn tasks(&self) -> &[Listed] {

@@ -17,6 +17,22 @@ pub(super) fn word(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// A [`word`] as the file has it, borrowed unless it has escapes.
+#[derive(Deserialize)]
+pub(super) struct Word<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Word<'_> {
+    pub fn is(&self, known: &str) -> bool {
+        word(&self.0) == known
+    }
+
+    /// The value that a table has for this word.
+    pub fn among<T: Copy>(&self, table: &[(&str, T)]) -> Option<T> {
+        let own = word(&self.0);
+        table.iter().find(|(known, _)| own == *known).map(|&(_, value)| value)
+    }
+}
+
 /// 64 bits, from a number or a decimal string. A negative one is two's complement.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Id(pub u64);

@@ -14,6 +14,8 @@ use crate::io::read_text;
 /// The folder in which upstream's tools leave a run's files.
 pub(super) const OUTPUTS: &str = "dfx_outputs";
 
+const SCOPE_STATS: &str = "scope_stats";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
     Records,
@@ -122,14 +124,15 @@ impl<'de> Visitor<'de> for Sniffer<'_> {
 
 /// The files of one chip's capture.
 pub(super) struct Files {
-    /// Records, or else merged swimlanes.
+    /// Records, or else merged swimlanes. A graph that has not been timed has neither.
     pub timings: Vec<PathBuf>,
     pub deps: Vec<PathBuf>,
     pub names: Vec<PathBuf>,
+    pub scope_stats: Option<PathBuf>,
 }
 
 impl Files {
-    /// None if the folder has no timings. Where no file has upstream's name, one is found by its keys.
+    /// None if the folder has no timings and no graph. Where no file has upstream's name, one is found by its keys.
     pub fn inside(folder: &Path) -> Result<Option<Files>> {
         let all = json_files(folder)?;
         let find = |content| {
@@ -142,15 +145,33 @@ impl Files {
         };
         let timings =
             [Content::Records, Content::Merged].into_iter().map(find).find(|found| !found.is_empty());
-        Ok(timings.map(|timings| Files { timings, deps: find(Content::Deps), names: find(Content::Names) }))
+        let (timings, deps) = (timings.unwrap_or_default(), find(Content::Deps));
+        if timings.is_empty() && deps.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Files { timings, deps, names: find(Content::Names), scope_stats: scope_stats(folder)? }))
     }
 
     /// One timing file, with the graph and the names that lie beside it under upstream's names.
     pub fn beside(file: &Path) -> Result<Files> {
         let all = json_files(parent(file))?;
         let find = |content| select(&all, Content::by_name, Some(content));
-        Ok(Files { timings: vec![file.to_owned()], deps: find(Content::Deps), names: find(Content::Names) })
+        let (deps, names) = (find(Content::Deps), find(Content::Names));
+        Ok(Files { timings: vec![file.to_owned()], deps, names, scope_stats: scope_stats(parent(file))? })
     }
+}
+
+/// Upstream puts the scope statistics in a folder of their own, from which a user may have moved them up.
+fn scope_stats(folder: &Path) -> Result<Option<PathBuf>> {
+    let mut paths = entries(folder)?;
+    if let Some(own) = paths.iter().find(|path| lower_name(path) == SCOPE_STATS && path.is_dir()) {
+        paths.splice(..0, entries(own)?);
+    }
+    Ok(paths.into_iter().find(|path| is_scope_stats(path)))
+}
+
+pub(super) fn is_scope_stats(path: &Path) -> bool {
+    lower_name(path).trim_end_matches(".gz").strip_suffix(".jsonl") == Some(SCOPE_STATS) && path.is_file()
 }
 
 fn select(paths: &[PathBuf], judge: fn(&Path) -> Option<Content>, wanted: Option<Content>) -> Vec<PathBuf> {

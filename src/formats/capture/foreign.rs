@@ -26,16 +26,11 @@ pub(super) fn binary(path: &Path) -> Option<String> {
 /// What a text file holds, if that is not enough for a capture.
 pub(super) fn text(content: Content) -> Option<String> {
     match content {
-        Content::Records | Content::Merged => None,
+        Content::Records | Content::Merged | Content::Deps => None,
         Content::PyTorch => Some(format!("a PyTorch profiler trace, which tickmesh does not read. {READABLE}")),
-        Content::Deps => Some(
-            "a task graph with no timing records beside it, so no kernel has a time. Run the program with \
-             simpler's `--enable-chip-swimlane`, and put its chip_swimlane_records.json in the same folder"
-                .into(),
-        ),
         Content::Names => Some(
-            "a map of kernel names with no timing records beside it. Give the folder that has the run's \
-             chip_swimlane_records.json"
+            "a map of kernel names with no graph or timing records beside it. Give the folder that has the \
+             run's deps.json or chip_swimlane_records.json"
                 .into(),
         ),
         Content::Ours => Some(
@@ -46,21 +41,22 @@ pub(super) fn text(content: Content) -> Option<String> {
     }
 }
 
-/// Why a folder with no timings is not a capture, from the most telling file in it.
+/// Why a folder with no timings and no graph is not a capture, from the most telling file in it.
 pub(super) fn refusal(folder: &Path) -> Result<Error> {
     let (entries, json) = (folder::entries(folder)?, folder::json_files(folder)?);
     let holding = |wanted| {
         let path = json.iter().find(|path| Content::of_file(path) == Some(wanted))?;
         Some((path, text(wanted)?))
     };
-    let telling = holding(Content::Deps)
-        .or_else(|| entries.iter().find_map(|path| Some((path, binary(path).filter(|_| path.is_file())?))))
+    let telling = entries
+        .iter()
+        .find_map(|path| Some((path, binary(path).filter(|_| path.is_file())?)))
         .or_else(|| holding(Content::PyTorch));
     let cause = match (telling, entries.iter().find(|path| looks_like_capture(path))) {
         (_, Some(inner)) => format!("it holds one; give that folder, as in {}", inner.display()),
         (Some((path, what)), _) => format!("{} is {what}", folder::file_name(path)),
         (None, None) => {
-            "it has no timing records, such as chip_swimlane_records.json, and no merged swimlane".to_owned()
+            "it has no timing records, such as chip_swimlane_records.json, no merged swimlane and no deps.json".to_owned()
         }
     };
     Ok(Error::new(folder.display(), format!("this folder is not a capture: {cause}")))
@@ -69,7 +65,7 @@ pub(super) fn refusal(folder: &Path) -> Result<Error> {
 /// Only the files' names are looked at, so that a folder of unrelated files is not read through.
 fn looks_like_capture(path: &Path) -> bool {
     let is_sign = |entry: &PathBuf| {
-        Content::by_name(entry).is_some_and(Content::is_timings)
+        Content::by_name(entry).is_some_and(|content| content != Content::Names)
             || folder::lower_name(entry) == folder::OUTPUTS
     };
     folder::entries(path).is_ok_and(|entries| entries.iter().any(is_sign))

@@ -14,6 +14,8 @@ pub(super) struct Order {
     index: Serials,
     /// Distinct, forward, and sorted by consumer.
     pub edges: Vec<Edge>,
+    /// The forward edges that retain their producer and do not wait for it.
+    pub holds: Vec<Edge>,
     /// Whether the capture stated an order at all.
     pub is_stated: bool,
 }
@@ -32,6 +34,12 @@ struct Nodes {
 }
 
 impl Nodes {
+    fn of(ids: impl Iterator<Item = Id>) -> Nodes {
+        let mut nodes = Nodes::default();
+        ids.for_each(|id| _ = nodes.add(id));
+        nodes
+    }
+
     fn add(&mut self, id: Id) -> u32 {
         *self.index.slot((), id.0).get_or_insert_with(|| {
             self.ids.push(id);
@@ -53,9 +61,9 @@ impl Nodes {
     }
 }
 
-/// Fails with the tasks of a cycle, in words.
-pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
-    let mut nodes = stated(run, graph);
+/// `known` is a fuller order than the capture states. Fails with the tasks of a cycle, in words.
+pub(super) fn order(run: &Run, graph: Option<&Graph>, known: Option<&[Id]>) -> Result<Order, String> {
+    let mut nodes = known.map_or_else(|| stated(run, graph), |ids| Nodes::of(ids.iter().copied()));
     let stated = nodes.ids.len() as u32;
     let (mut edges, mut holds) = (Vec::new(), Vec::new());
     let links = graph.iter().flat_map(|graph| &graph.edges).copied();
@@ -87,13 +95,18 @@ pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
     };
     let (awaited, held) = (producers(&edges), producers(&holds));
     edges.clear();
+    holds.clear();
     for to in 0..ids.len() as u32 {
         // The runtime joins the flags of all the edges between two tasks.
         let edge = |&from: &u32| Edge::data(from, to, held.get(to).binary_search(&from).is_ok());
         edges.extend(awaited.get(to).iter().map(edge));
+        let only_held =
+            held.get(to).iter().filter(|&from| *from < to && awaited.get(to).binary_search(from).is_err());
+        holds.extend(only_held.map(|&from| Edge::new(from, to)));
     }
     edges.dedup();
-    Ok(Order { ids, index: nodes.index, edges, is_stated: stated > 0 })
+    holds.dedup();
+    Ok(Order { ids, index: nodes.index, edges, holds, is_stated: stated > 0 })
 }
 
 /// Submit records also order the allocations, so they are preferred to the graph's list unless some are
@@ -101,14 +114,18 @@ pub(super) fn order(run: &Run, graph: Option<&Graph>) -> Result<Order, String> {
 fn stated(run: &Run, graph: Option<&Graph>) -> Nodes {
     let mut submits: Vec<_> = run.submits.iter().collect();
     submits.sort_by_key(|submit| submit.index);
-    let mut nodes = Nodes::default();
-    submits.iter().for_each(|submit| _ = nodes.add(submit.task));
+    let nodes = Nodes::of(submits.iter().map(|submit| submit.task));
     let listed = graph.map_or(&[][..], Graph::tasks);
-    if !listed.iter().all(|task| nodes.index.get((), task.task_id.0).is_some()) {
-        nodes = Nodes::default();
-        listed.iter().for_each(|task| _ = nodes.add(task.task_id));
+    if listed.iter().all(|task| nodes.index.get((), task.task_id.0).is_some()) {
+        nodes
+    } else {
+        Nodes::of(listed.iter().map(|task| task.task_id))
     }
-    nodes
+}
+
+/// The tasks whose order the capture states, in that order.
+pub(super) fn stated_ids(run: &Run, graph: &Graph) -> Vec<Id> {
+    stated(run, Some(graph)).ids
 }
 
 /// Keeps the first `stated` nodes in order. Any other goes just before the first task that needs

@@ -9,7 +9,7 @@ use super::foreign;
 use super::launches::{self, Launch, RankFolder};
 use crate::engine::Time;
 use crate::engine::units::counted;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::trace::{BlockExecution, Edge, Interval, Layout, Phase, Task, Trace};
 
 /// The ranks' counters are treated as one clock only if that adds at most this share to the longest
@@ -27,9 +27,16 @@ type NameMaps = BTreeMap<Option<String>, (u32, Vec<PathBuf>)>;
 
 /// One trace for each run of each launch, with all its ranks.
 pub(super) fn load(folders: &[RankFolder]) -> Result<Vec<Trace>> {
-    let mut name_maps = NameMaps::new();
+    let (mut name_maps, mut are_untimed) = (NameMaps::new(), None);
     for folder in folders {
-        let names = files(folder)?.names;
+        let Files { names, timings, .. } = files(folder)?;
+        let (first, is_untimed) = *are_untimed.get_or_insert((folder, timings.is_empty()));
+        if is_untimed != timings.is_empty() {
+            let (untimed, timed) = if is_untimed { (first, folder) } else { (folder, first) };
+            let cause =
+                format!("it has a graph with no timing records, while {} has them", timed.path.display());
+            return Err(Error::new(untimed.path.display(), cause));
+        }
         if !names.is_empty() {
             name_maps.entry(folder.program()).or_insert((folder.rank, names));
         }
@@ -163,7 +170,9 @@ fn combine(chips: Vec<RankRun>) -> Trace {
         Trace { origin: chips[0].1.trace.origin.clone(), notes: joint_notes(&chips), ..Trace::default() };
     whole.origin.cpu_simulator = traces().any(|trace| trace.origin.cpu_simulator);
     let (offsets, clocks) = align(&chips);
-    if chips.len() > 1 {
+    if chips.len() > 1 && whole.origin.is_untimed {
+        whole.notes.insert(0, REPLAY.to_owned());
+    } else if chips.len() > 1 {
         whole.notes.splice(..0, [clocks, REPLAY.to_owned()]);
     }
     let origin = &whole.origin;
@@ -193,6 +202,7 @@ fn combine(chips: Vec<RankRun>) -> Trace {
 /// Adds one chip's run, with its times moved by `offset`.
 fn append(whole: &mut Trace, rank: u32, chip: Trace, offset: Time) {
     let first = whole.tasks.len() as u32;
+    whole.outlines.push(chip.outlines.first().cloned().flatten());
     let later = |time: Option<Time>| time.map(|time| time + offset);
     let kernels: Vec<u32> = chip.kernels.into_iter().map(|name| position(&mut whole.kernels, name)).collect();
     whole.tasks.extend(chip.tasks.into_iter().map(|task| Task {

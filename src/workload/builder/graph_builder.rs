@@ -18,8 +18,9 @@ use crate::model::{Origin, Override};
 use crate::trace::Parts;
 use crate::workload::error::ProgramError;
 use crate::workload::list::OperationList;
-use crate::workload::program::{Kernel, MAX_RANKS, MAX_ROUNDS, Scope};
+use crate::workload::program::{Kernel, MAX_RANKS, MAX_ROUNDS, Scope, Tensor};
 use crate::workload::submit::{Dep, Op, RemoteTask, Submit, TaskCounter, TaskId};
+use crate::workload::{Symbol, View};
 
 /// More than any runtime takes, and few enough for a scenario file to hold.
 const MAX_SCOPE_DEPTH: usize = 128;
@@ -57,6 +58,8 @@ pub struct GraphBuilder {
     collectives: Collectives,
     /// The numbers of scopes, by the line that opens them.
     scopes: FxHashMap<SourceSpan, u32>,
+    /// The same for recorded scopes, by their name, their depth and whether they are manual.
+    named_scopes: FxHashMap<(String, usize, bool), u32>,
     callers: FxHashMap<&'static Location<'static>, SourceSpan>,
 }
 
@@ -90,6 +93,8 @@ impl GraphBuilder {
             settings: BTreeMap::new(),
             rounds: 1,
             kernels: Vec::new(),
+            tensors: Vec::new(),
+            symbols: Vec::new(),
             scopes: vec![Scope::root(place)],
             groups: Vec::new(),
             collectives: Vec::new(),
@@ -107,6 +112,7 @@ impl GraphBuilder {
             coreless: FxHashMap::default(),
             collectives: Collectives::default(),
             scopes: FxHashMap::default(),
+            named_scopes: FxHashMap::default(),
             callers: FxHashMap::default(),
         }
     }
@@ -223,9 +229,31 @@ impl GraphBuilder {
         Ok(number)
     }
 
+    /// Says that the time of the kernel with this number is a guess.
+    pub(crate) fn assume_time(&mut self, kernel: u32) {
+        self.tables.kernels[kernel as usize].0.assumed = true;
+    }
+
+    /// Declares an external tensor of the shape of `view`, in the buffer `shared` or else in one of its own.
+    /// Returns its name and that buffer.
+    pub(crate) fn tensor(
+        &mut self,
+        name: String,
+        mut view: View,
+        shared: Option<u64>,
+        manual_dep: bool,
+    ) -> (Symbol, u64) {
+        let symbol = self.tables.symbols.len() as Symbol;
+        view.buffer = shared.unwrap_or(self.tables.tensors.len() as u64);
+        self.tables.symbols.push(name);
+        self.tables.tensors.push(Tensor { name: symbol, view, manual_dep });
+        (symbol, view.buffer)
+    }
+
     pub(crate) fn add_at(&mut self, operation: &Operation, place: SourceSpan) -> Result<OperationId> {
         let mut task = operation.task().map_err(|cause| self.error(place, cause))?;
         task.place = place;
+        task.args.iter_mut().for_each(|arg| arg.place = place);
         self.add_edges(&operation.edges, &mut task).map_err(|cause| self.error(place, cause))?;
         if let Work::Collective { group, .. } = &operation.work
             && !group.contains(&self.rank)
@@ -264,6 +292,16 @@ impl GraphBuilder {
 
     pub(crate) fn open_scope_at(&mut self, place: SourceSpan) -> Result<()> {
         let scope = self.new_scope(place);
+        self.enter(scope, place)
+    }
+
+    /// Reports count the scopes of one name as runs of one scope, like those of a loop.
+    pub(crate) fn open_named_scope_at(&mut self, name: &str, manual: bool, place: SourceSpan) -> Result<()> {
+        let (depth, scopes) = (self.ranks[self.rank as usize].scopes.len(), &mut self.tables.scopes);
+        let scope = *self.named_scopes.entry((name.to_owned(), depth, manual)).or_insert_with(|| {
+            scopes.push(Scope { name: (!name.is_empty()).then(|| name.to_owned()), manual, place });
+            scopes.len() as u32 - 1
+        });
         self.enter(scope, place)
     }
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
 use crate::engine::Time;
 use crate::engine::units::{count, size};
-use crate::trace::{Parts, Shape, TaskKind};
+use crate::trace::{HeapBlock, Parts, Shape, TaskKind};
 use crate::workload::body::fabric::Pattern;
 use crate::workload::script::HEAP_GRAIN;
-use crate::workload::submit::{Durations, MAX_BLOCKS, MAX_TASK_BYTES, OwnTime, Submit, TaskId};
+use crate::workload::submit::{Arg, Durations, MAX_BLOCKS, MAX_TASK_BYTES, OwnTime, Role, Submit, TaskId};
 
 /// The most bytes that one operation may allocate or exchange.
 const MAX_BYTES: u64 = 1 << 40;
@@ -27,10 +28,18 @@ pub struct Operation {
     early: bool,
     heap: u64,
     bytes: u64,
+    /// What a reader of recorded runs knows besides.
+    recorded: Option<Box<Recorded>>,
     stream: Option<u32>,
     pub(super) edges: Vec<Edge>,
     own_time: Option<OwnTime>,
     pub(super) awaited: Option<OperationId>,
+}
+
+#[derive(Clone, Debug)]
+struct Recorded {
+    args: Vec<Arg>,
+    heap_at_most: Option<u64>,
 }
 
 /// Names an operation that a builder has taken, so that later ones can depend on it.
@@ -108,6 +117,7 @@ impl Operation {
             early: false,
             heap: 0,
             bytes: 0,
+            recorded: None,
             stream: None,
             edges,
             own_time: None,
@@ -222,6 +232,20 @@ impl Operation {
         Operation { own_time: Some(own_time), awaited, ..self }
     }
 
+    /// Gives it a recorded heap block and tensor arguments. The tensor map makes it wait for the `inferred`
+    /// producers, so it keeps no edge that would only say the same.
+    pub(crate) fn with_tensors(
+        mut self,
+        heap: HeapBlock,
+        args: Vec<Arg>,
+        inferred: &[OperationId],
+    ) -> Operation {
+        let inferred: FxHashSet<&OperationId> = inferred.iter().collect();
+        self.edges.retain(|edge| edge.retain || !inferred.contains(&edge.producer));
+        let recorded = Some(Box::new(Recorded { args, heap_at_most: heap.at_most }));
+        Operation { heap: heap.bytes, recorded, ..self }
+    }
+
     fn with_edges(
         mut self,
         producers: impl IntoIterator<Item = OperationId>,
@@ -235,8 +259,13 @@ impl Operation {
     /// The task, as far as it does not depend on the rest of the graph, or why there can be none.
     pub(super) fn task(&self) -> Result<Submit, String> {
         let (early, stream, own_time) = (self.early, self.stream, self.own_time);
-        let task =
+        let mut task =
             Submit { blocks: 1, early, stream, own_time, heap: self.heap_bytes()?, ..Submit::default() };
+        if let Some(Recorded { args, heap_at_most }) = self.recorded.as_deref() {
+            task.mapped = args.iter().filter(|arg| !arg.manual_dep && arg.role != Role::NoDep).count() as u32;
+            task.recorded = args.iter().filter(|arg| arg.is_recorded()).count() as u32;
+            (task.args, task.heap_at_most) = (args.clone(), *heap_at_most);
+        }
         match &self.work {
             _ if self.bytes > MAX_TASK_BYTES => {
                 Err(format!("a kernel moves at most {}", size(MAX_TASK_BYTES)))
@@ -266,7 +295,7 @@ impl Operation {
 
     fn heap_bytes(&self) -> Result<u64, String> {
         match self.work {
-            Work::Dummy | Work::Collective { .. } if self.heap > 0 => {
+            Work::Dummy | Work::Collective { .. } if self.heap > 0 && self.recorded.is_none() => {
                 Err("only a kernel or an allocation takes bytes from the heap".into())
             }
             _ if self.heap > MAX_BYTES => Err(format!("an operation allocates at most {}", size(MAX_BYTES))),

@@ -12,7 +12,7 @@ use crate::model::{Model, Override};
 use crate::workload::domain::Domain;
 use crate::workload::error::ProgramError;
 use crate::workload::list::OperationList;
-use crate::workload::program::{self, CollectiveCall, Kernel, Operations, Program, Scope};
+use crate::workload::program::{self, CollectiveCall, Kernel, Operations, Program, Scope, Tensor};
 
 /// A workload that a [`GraphBuilder`](crate::GraphBuilder) has made. A clone is cheap.
 #[derive(Clone)]
@@ -30,6 +30,9 @@ pub(super) struct GraphTables {
     pub rounds: u32,
     /// Each kernel with the cores that it was written for, and the place of its first use.
     pub kernels: Vec<(Kernel, SourceSpan)>,
+    /// The external tensors, which only a recorded graph has, and their names.
+    pub tensors: Vec<Tensor>,
+    pub symbols: Vec<String>,
     pub scopes: Vec<Scope>,
     /// The ranks of each group that has a collective.
     pub groups: Vec<Vec<u32>>,
@@ -104,6 +107,8 @@ impl TaskGraph {
             rounds: tables.rounds,
             kernels: tables.kernels.iter().map(|(kernel, _)| kernel.clone()).collect(),
             domains: tables.groups.iter().map(domain).collect(),
+            tensors: tables.tensors.clone(),
+            symbols: tables.symbols.clone(),
             scopes: tables.scopes.clone(),
             collectives: tables.collectives.clone(),
             has_own_times: tables.has_own_times,

@@ -196,8 +196,13 @@ impl<'a> Round<'a> {
     fn merge(&self, group: &Group, fused: &mut Fused) -> Result<Task, String> {
         self.check(group)?;
         let ids: FxHashSet<TaskId> = group.members().map(|at| self.submit(at).id).collect();
-        let mut whole =
-            Submit { args: Vec::new(), scalars: Vec::new(), heap: 0, ..self.submit(group.last()).clone() };
+        let mut whole = Submit {
+            args: Vec::new(),
+            scalars: Vec::new(),
+            heap: 0,
+            heap_at_most: None,
+            ..self.submit(group.last()).clone()
+        };
         let (mut bytes, mut seen) = (0u64, FxHashSet::default());
         for part in group.members().map(|at| self.submit(at)) {
             // A tensor that the group creates is its argument once, as a new one.
@@ -206,6 +211,10 @@ impl<'a> Round<'a> {
             whole.args.extend(outer.filter(|arg| seen.insert((arg.role as u8, arg.view))));
             part.deps.iter().for_each(|&dep| whole.deps.add(dep));
             whole.remote_deps.extend(&part.remote_deps);
+            if whole.heap_at_most.or(part.heap_at_most).is_some() {
+                let most = |task: &Submit| task.heap_at_most.unwrap_or(task.heap);
+                whole.heap_at_most = Some(most(&whole).saturating_add(most(part)));
+            }
             whole.heap = whole.heap.saturating_add(part.heap);
             if let (Some(all), Some(own), true) = (&mut whole.own_time, part.own_time, part.id != whole.id) {
                 all.code += own.code;

@@ -3,6 +3,8 @@
 //! It takes durations of work, a kernel's and the orchestrator's. It takes no instant, and of where a
 //! block ran only which core of its cluster.
 
+mod arguments;
+mod given;
 mod orchestrator;
 mod settings;
 mod tasks;
@@ -10,21 +12,25 @@ mod tasks;
 use crate::error::{Error, Result};
 use crate::io::{SourceSpan, SourceSpans};
 use crate::model::{Model, Origin, Override, builtin_names};
-use crate::trace::Trace;
+use crate::trace::{ScopeMark, Trace};
 use crate::workload::program::DEFAULT_MODEL;
 use crate::workload::{GraphBuilder, TaskGraph};
+use arguments::OutlinedRank;
+use given::GivenTimes;
+pub(crate) use given::{BlockTimes, GivenTask};
 use tasks::{RecordedTasks, SCOPE_TASKS, ring};
 
 /// The graph that submits the trace's tasks, in the trace's order on each rank.
 ///
 /// Its places are the paths that its steps have in the scenario that `import` writes.
-pub(crate) fn replay(trace: &Trace) -> Result<TaskGraph> {
-    if trace.layout.clusters == 0 || trace.tasks.iter().any(|task| task.track.is_some()) {
+pub(crate) fn replay(trace: &Trace, given: &GivenTimes) -> Result<TaskGraph> {
+    let has_cores = trace.layout.clusters > 0 || trace.origin.is_untimed;
+    if !has_cores || trace.tasks.iter().any(|task| task.track.is_some()) {
         let cause =
             "only tasks that ran as blocks on cores can be replayed, not those of streams or host threads";
         return Err(Error::new(&trace.name, cause));
     }
-    let recorded = RecordedTasks::new(trace);
+    let recorded = RecordedTasks::new(trace, given);
     let mut places = SourceSpans::without_text(&trace.name);
     let program = places.key(SourceSpan::ROOT, "program");
     let mut graph = GraphBuilder::with_places(&trace.name, places, program);
@@ -32,12 +38,15 @@ pub(crate) fn replay(trace: &Trace) -> Result<TaskGraph> {
     let own_times = orchestrator::own_times(trace, &chip)?;
 
     let has_rounds = (0..trace.tasks.len() as u32).any(|task| recorded.round_of(task) > 0);
-    let mut ranks = Vec::new();
+    let (mut ranks, mut outlined) = (Vec::new(), Vec::new());
     for rank in 0..trace.layout.ranks {
         graph.on_rank_at(rank, program)?;
         let list = if trace.layout.ranks > 1 { branch(&mut graph, program, rank) } else { program };
         let first_round = if has_rounds { branch(&mut graph, list, 0) } else { list };
-        ranks.push(Position { list, round: 0, tasks: 0, open: vec![(first_round, 0)] });
+        let marks = trace.outline(rank).and_then(|outline| outline.scopes.as_deref());
+        ranks.push(Position { list, round: 0, tasks: 0, open: vec![(first_round, 0)], marks });
+        outlined
+            .push(trace.outline(rank).map(|outline| OutlinedRank::new(outline, rank, &recorded, &mut graph)));
     }
     let mut ids = Vec::with_capacity(trace.tasks.len());
     for (index, task) in (0..).zip(&trace.tasks) {
@@ -49,10 +58,14 @@ pub(crate) fn replay(trace: &Trace) -> Result<TaskGraph> {
         if let Some((time, awaited)) = own_times[index as usize] {
             operation = operation.orchestrated(time, awaited.map(|task| ids[task as usize]));
         }
+        if let Some(rank) = &mut outlined[task.rank as usize] {
+            operation = rank.furnish(operation, &ids);
+        }
         ids.push(graph.add_at(&operation, place)?);
     }
     for (rank, position) in (0..).zip(&mut ranks) {
         graph.on_rank_at(rank, program)?;
+        position.follow_marks(&mut graph)?;
         position.nest(0, &mut graph)?;
     }
     graph.build()
@@ -75,7 +88,10 @@ fn describe_set_up(trace: &Trace, recorded: &RecordedTasks, graph: &mut GraphBui
     }
     for (name, &parts) in &recorded.kernels {
         let place = graph.places().key(kernels_at, name);
-        graph.kernel_at(name, parts, place)?;
+        let kernel = graph.kernel_at(name, parts, place)?;
+        if recorded.assumed.contains(name) {
+            graph.assume_time(kernel);
+        }
     }
     Ok(chip)
 }
@@ -87,7 +103,7 @@ fn branch(graph: &mut GraphBuilder, list: SourceSpan, nth: u32) -> SourceSpan {
 }
 
 /// How far one rank's program has been built.
-struct Position {
+struct Position<'a> {
     /// The place of all of the rank's steps.
     list: SourceSpan,
     round: u32,
@@ -95,9 +111,11 @@ struct Position {
     tasks: usize,
     /// For the round and then each open scope: the place of its steps, and how many it has so far.
     open: Vec<(SourceSpan, usize)>,
+    /// The recorded starts and ends of scopes that are still to come, if there is such a record.
+    marks: Option<&'a [ScopeMark]>,
 }
 
-impl Position {
+impl Position<'_> {
     fn advance_to_round(&mut self, round: u32, graph: &mut GraphBuilder) -> Result<()> {
         while self.round < round {
             self.nest(0, graph)?;
@@ -108,14 +126,35 @@ impl Position {
         Ok(())
     }
 
-    /// Nests the next task as deep as its ring, and returns its place.
+    /// Puts the next task in its recorded scope, or else as deep as its ring, and returns its place.
     fn place_task(&mut self, ring: usize, graph: &mut GraphBuilder) -> Result<SourceSpan> {
-        if self.tasks.is_multiple_of(SCOPE_TASKS) {
-            self.nest(0, graph)?;
+        if self.marks.is_some() {
+            self.follow_marks(graph)?;
+        } else {
+            if self.tasks.is_multiple_of(SCOPE_TASKS) {
+                self.nest(0, graph)?;
+            }
+            self.nest(ring, graph)?;
         }
-        self.nest(ring, graph)?;
         self.tasks += 1;
         Ok(self.next_place(graph))
+    }
+
+    /// Opens and closes the recorded scopes that do so before the next task.
+    fn follow_marks(&mut self, graph: &mut GraphBuilder) -> Result<()> {
+        while let Some([mark, later @ ..]) = self.marks
+            && mark.tasks as usize == self.tasks
+        {
+            self.marks = Some(later);
+            let Some(site) = &mark.opens else {
+                self.nest(self.open.len() - 2, graph)?;
+                continue;
+            };
+            let step = self.next_place(graph);
+            graph.open_named_scope_at(&site.name, site.is_manual, step)?;
+            self.open.push((graph.places().key(step, "scope"), 0));
+        }
+        Ok(())
     }
 
     /// Closes or opens scopes until `depth` of them are open.

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::tasks::{RecordedTasks, SCOPE_TASKS, ring};
 use crate::formats::capture::run::{HOST_BUILD_GRAPH, RUNTIMES};
-use crate::model::Model;
-use crate::trace::{Layout, PhaseKind, RINGS, Trace};
+use crate::model::{Capacity, Model};
+use crate::trace::{Layout, PhaseKind, RINGS, RecordedSizes, Trace};
 
 /// simpler takes any power of two in this range, for a task window and for a pool alike.
 const RING_SIZES: (usize, usize) = (4, 1 << 30);
@@ -28,7 +28,7 @@ pub(super) fn layout_keys(trace: &Trace) -> BTreeMap<String, Value> {
     let wiring =
         if trace.layout.wiring_thread { Some("thread") } else { has_wire_phases.then_some("scheduler") };
     let keys = [
-        ("cores.clusters", Some((*clusters).into())),
+        ("cores.clusters", (*clusters > 0).then(|| (*clusters).into())),
         ("cores.unit", unit.as_deref().map(Value::from)),
         ("runtime.kind", trace.origin.runtime.as_deref().filter(known).map(Value::from)),
         ("runtime.schedulers", (threads > 0).then(|| threads.into())),
@@ -40,8 +40,12 @@ pub(super) fn layout_keys(trace: &Trace) -> BTreeMap<String, Value> {
     keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
 
-/// Enlarges each of `model`'s rings that would deadlock, since those of the recorded run did not.
+/// The recorded sizes that are not `model`'s. Where none are recorded, it enlarges each of `model`'s rings
+/// that would deadlock, since those of the recorded run did not.
 pub(super) fn ring_keys(trace: &Trace, recorded: &RecordedTasks, model: &Model) -> Vec<(String, Value)> {
+    if trace.is_outlined(|outline| outline.ring_sizes.is_some()) {
+        return recorded_ring_keys(trace, model);
+    }
     let (mut tasks, mut edges) = ([0; RINGS], [0; RINGS]);
     // The rings are emptied between rounds.
     for round in (0..trace.layout.ranks).flat_map(|rank| recorded.rounds_of(rank)) {
@@ -67,6 +71,21 @@ pub(super) fn ring_keys(trace: &Trace, recorded: &RecordedTasks, model: &Model) 
     let queue = (is_hosted && tasks[0] > rings.ready_queue as usize)
         .then(|| ("rings.ready_queue".to_owned(), tasks[0].min(RING_SIZES.1).into()));
     grown.chain(queue).collect()
+}
+
+/// A model has one size for all ranks, so it is the largest of theirs.
+fn recorded_ring_keys(trace: &Trace, model: &Model) -> Vec<(String, Value)> {
+    let key = |capacity: Capacity, of: fn(RecordedSizes) -> [u64; RINGS]| {
+        let ranks = trace.outlines.iter().flatten().filter_map(|outline| outline.ring_sizes.map(of));
+        let sizes = ranks.reduce(|a, b| std::array::from_fn(|ring| a[ring].max(b[ring])))?;
+        (sizes != model.sizes(capacity)).then(|| (capacity.key().to_owned(), sizes.to_vec().into()))
+    };
+    let keys = [
+        key(Capacity::TaskWindow, |sizes| sizes.task_window),
+        key(Capacity::Heap, |sizes| sizes.heap),
+        key(Capacity::DepPool, |sizes| sizes.dep_pool),
+    ];
+    keys.into_iter().flatten().collect()
 }
 
 /// `usual` if it will do, and otherwise the least legal size that holds `needed`, or the largest.

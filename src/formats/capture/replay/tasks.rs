@@ -1,10 +1,11 @@
 //! All that a replay takes from a trace's tasks: their order, their edges and their durations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::given::{BlockTimes, GivenTask, GivenTimes};
 use crate::engine::Time;
 use crate::formats::capture::run::HOST_BUILD_GRAPH;
 use crate::trace::{Groups, Parts, RINGS, Shape, Task, TaskKind, Trace};
@@ -22,11 +23,12 @@ pub(super) fn ring(trace: &Trace, task: &Task) -> usize {
 /// A trace's records, gathered by its own indices of tasks.
 pub(super) struct RecordedTasks<'a> {
     trace: &'a Trace,
+    given: &'a GivenTimes,
     /// Each rank's tasks, in order.
     ranks: Groups<u32>,
     /// For each rank, how many tasks all ranks had submitted at the end of each of its rounds.
     round_ends: Groups<u32>,
-    /// The indices of the edges into each task.
+    /// The indices of the edges into each task, by producer.
     edges: Groups<u32>,
     /// The indices of each task's block executions.
     rows: Groups<u32>,
@@ -34,20 +36,25 @@ pub(super) struct RecordedTasks<'a> {
     names: FxHashMap<(u32, Parts), String>,
     /// The cores that each of those kernels is written for.
     pub kernels: BTreeMap<String, Parts>,
+    /// Those of them whose times are a guess.
+    pub assumed: BTreeSet<String>,
 }
 
 impl<'a> RecordedTasks<'a> {
-    pub fn new(trace: &'a Trace) -> RecordedTasks<'a> {
+    pub fn new(trace: &'a Trace, given: &'a GivenTimes) -> RecordedTasks<'a> {
         let (tasks, ranks) = (trace.tasks.len(), trace.layout.ranks as usize);
         let round_ends = trace.simpler.rounds.iter().map(|round| (round.rank, round.submitted));
         let mut recorded = RecordedTasks {
             trace,
+            given,
             ranks: indices_by(ranks, &trace.tasks, |task| task.rank),
             round_ends: Groups::new(ranks, round_ends).sorted_by(|&end| end),
-            edges: indices_by(tasks, &trace.edges, |edge| edge.to),
+            edges: indices_by(tasks, &trace.edges, |edge| edge.to)
+                .sorted_by(|&edge| trace.edges[edge as usize].from),
             rows: indices_by(tasks, &trace.rows, |row| row.task),
             names: FxHashMap::default(),
             kernels: BTreeMap::new(),
+            assumed: BTreeSet::new(),
         };
         recorded.name_kernels();
         recorded
@@ -65,6 +72,9 @@ impl<'a> RecordedTasks<'a> {
                 name = format!("{name} ({})", cores.join(", "));
             }
             let parts = if self.shape(task) == Shape::Aiv { Parts::AIV } else { task.parts };
+            if self.given(index).is_some_and(|given| given.is_assumed) {
+                self.assumed.insert(name.clone());
+            }
             self.kernels.insert(name.clone(), parts);
             self.names.insert((task.kernel, task.parts), name);
         }
@@ -84,6 +94,22 @@ impl<'a> RecordedTasks<'a> {
     /// The tasks of each of a rank's rounds that has any.
     pub fn rounds_of(&self, rank: u32) -> impl Iterator<Item = &[u32]> {
         self.ranks.get(rank).chunk_by(|&a, &b| self.round_of(a) == self.round_of(b))
+    }
+
+    /// A rank's tasks, in order.
+    pub fn of_rank(&self, rank: u32) -> &[u32] {
+        self.ranks.get(rank)
+    }
+
+    pub fn waits_for(&self, task: u32, producer: u32) -> bool {
+        self.edges
+            .get(task)
+            .binary_search_by_key(&producer, |&edge| self.trace.edges[edge as usize].from)
+            .is_ok()
+    }
+
+    fn given(&self, task: u32) -> Option<&'a GivenTask> {
+        self.given.get(task as usize)?.as_ref()
     }
 
     pub fn fan_in(&self, task: u32) -> usize {
@@ -111,12 +137,15 @@ impl<'a> RecordedTasks<'a> {
         let task = &self.trace.tasks[index as usize];
         let name = &self.names[&(task.kernel, task.parts)];
         let mut times: [BlockTimes; 3] = Default::default();
-        task.parts.iter().for_each(|part| times[part] = self.times(index, part));
+        let given = self.given(index);
+        for part in task.parts.iter() {
+            times[part] = given.map_or_else(|| self.times(index, part), |given| given.times[part].clone());
+        }
         let kernel = match self.shape(task) {
             Shape::Mix => Operation::mix(name, &times[0], &times[1], &times[2]),
             shape => Operation::kernel_by_block(name, shape, &times[task.parts.iter().next().unwrap_or(0)]),
         };
-        kernel.blocks(task.blocks)
+        kernel.blocks(given.map_or(task.blocks, |given| given.blocks))
     }
 
     /// A task's times on one core of its cluster. Blocks that have no row take the mean of those that do.
@@ -135,9 +164,6 @@ impl<'a> RecordedTasks<'a> {
         (0..listed).map(|block| recorded.get(block).copied().flatten().unwrap_or(mean)).collect()
     }
 }
-
-/// One time for every block, or one for each.
-type BlockTimes = SmallVec<[Time; 2]>;
 
 /// The indices of `items`, gathered by a number below `count`.
 fn indices_by<T>(count: usize, items: &[T], number: fn(&T) -> u32) -> Groups<u32> {

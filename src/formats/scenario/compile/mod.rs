@@ -54,6 +54,7 @@ const VERBS: &[(&str, &[&str])] = &[
             "in",
             "inout",
             "out",
+            "new",
             "no_dep",
             "after",
             "wait",

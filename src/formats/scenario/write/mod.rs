@@ -12,7 +12,7 @@ use super::file::{self, Formula, Kernel, On, ScenarioFile, Tensor};
 use crate::error::{Error, Result};
 use crate::trace::{Parts, Shape};
 use crate::workload::signals::{COUNTERS, NOTIFY, SCALARS};
-use crate::workload::{Dtype, Program, TaskGraph};
+use crate::workload::{Program, TaskGraph, program};
 use steps::ProgramSteps;
 
 /// The steps are made one at a time as they are written, since each takes about a kilobyte.
@@ -29,11 +29,6 @@ pub(crate) fn text(graph: &TaskGraph, description: &str) -> Result<String> {
         return Err(Error::new(graph.name(), "a graph with collectives cannot be written as a scenario"));
     }
     let count = |count: u32| (count > 1).then(|| Formula::from(&count));
-    // The only tensor that such a program can have is that of the counters.
-    let tensors = program.tensors.iter().map(|counters| {
-        let shape = vec![Formula::from(&counters.view.elements())];
-        (COUNTERS.to_owned(), Tensor { shape, dtype: Dtype::I32, manual_dep: true, view_of: None })
-    });
     let head = ScenarioFile {
         version: file::VERSION,
         description: description.to_owned(),
@@ -41,11 +36,22 @@ pub(crate) fn text(graph: &TaskGraph, description: &str) -> Result<String> {
         set: graph.settings().iter().map(|(key, setting)| (key.clone(), setting.value.clone())).collect(),
         ranks: count(program.ranks),
         rounds: count(program.rounds),
-        tensors: tensors.collect(),
+        tensors: tensors(&program),
         kernels: kernels(&program, graph.settings().contains_key("cores.unit")),
         ..ScenarioFile::default()
     };
     Ok(lines::text(&WrittenFile { head, program: ProgramSteps::new(&program)? }))
+}
+
+fn tensors(program: &Program) -> BTreeMap<String, Tensor> {
+    let name = |index: u64| program.symbol(program.tensors[index as usize].name).to_owned();
+    let written = |(index, tensor): (u64, &program::Tensor)| {
+        let (view, manual_dep) = (tensor.view, tensor.manual_dep);
+        let shape = view.axes().iter().map(|axis| Formula::from(&axis.size)).collect();
+        let view_of = (view.buffer != index).then(|| name(view.buffer));
+        (name(index), Tensor { shape, dtype: view.dtype, manual_dep, view_of })
+    };
+    (0..).zip(&program.tensors).map(written).collect()
 }
 
 fn kernels(program: &Program, has_one_kind_of_core: bool) -> BTreeMap<String, Kernel> {
@@ -59,7 +65,8 @@ fn kernels(program: &Program, has_one_kind_of_core: bool) -> BTreeMap<String, Ke
         };
         let names_cores = on == On::Mix && kernel.parts != Parts::ALL;
         let cores = kernel.parts.iter().filter(|_| names_cores).map(|part| Parts::NAMES[part].to_owned());
-        kernels.insert(kernel.name.clone(), Kernel { on, cores: cores.collect(), ..Kernel::default() });
+        let written = Kernel { on, cores: cores.collect(), assumed: kernel.assumed, ..Kernel::default() };
+        kernels.insert(kernel.name.clone(), written);
     }
     for (index, body) in (0..).zip(&program.bodies) {
         let (counter, peer) = (format!("{COUNTERS}[{}]", SCALARS[0]), SCALARS[1]);

@@ -11,9 +11,10 @@ use crate::engine::units::exact_time;
 use crate::error::Result;
 use crate::formats::scenario::file::{Either, Formula, List, ProgramStep, Tensor, Times};
 use crate::trace::{Parts, Shape, TaskKind};
+use crate::workload::program::Scope;
 use crate::workload::script::HEAP_GRAIN;
 use crate::workload::signals::SCALARS;
-use crate::workload::{Cursor, Dtype, Durations, Op, Program, Submit, TaskId, graph};
+use crate::workload::{Cursor, Dtype, Durations, Op, Program, Role, Submit, TaskId, graph};
 
 /// The one name of ids. Its index counts the tasks of all ranks, one rank after another.
 const ID: &str = "t";
@@ -44,7 +45,13 @@ struct Branch<T> {
 #[serde(untagged)]
 enum Item<'a, 'p> {
     Task(Box<ProgramStep>),
-    Scope { scope: Block<'a, 'p> },
+    Scope {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<&'a str>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        manual: bool,
+        scope: Block<'a, 'p>,
+    },
 }
 
 impl<'a> ProgramSteps<'a> {
@@ -94,7 +101,10 @@ impl Serialize for Block<'_, '_> {
             let mut cursor = self.0.cursor.borrow_mut();
             match cursor.next() {
                 Ok(Some(Op::Submit)) => Some(Item::Task(Box::new(self.0.step(&cursor.submit)))),
-                Ok(Some(Op::Open(_))) => Some(Item::Scope { scope: Block(self.0) }),
+                Ok(Some(Op::Open(index))) => {
+                    let Scope { name, manual, .. } = &self.0.program.scopes[index as usize];
+                    Some(Item::Scope { name: name.as_deref(), manual: *manual, scope: Block(self.0) })
+                }
                 // A built graph has no other calls than these and the ends of scopes and rounds.
                 _ => None,
             }
@@ -108,6 +118,10 @@ impl RankSteps<'_> {
         let flag = |is_set: bool| is_set.then(|| Formula::from(&true));
         let linked = ProgramStep {
             id: self.producers.get(&task.id).map(|index| format!("{ID}[{index}]")),
+            r#in: self.regions(task, Role::In),
+            inout: self.regions(task, Role::InOut),
+            out: self.regions(task, Role::Out),
+            no_dep: self.regions(task, Role::NoDep),
             after: self.ids(task, true, true),
             wait: self.ids(task, true, false),
             retain: self.ids(task, false, true),
@@ -118,7 +132,9 @@ impl RankSteps<'_> {
         };
         match (task.kind, &task.durations) {
             (TaskKind::Allocation, _) => ProgramStep { alloc: Some(new_tensors(task.heap)), ..linked },
-            (TaskKind::Dummy, _) => ProgramStep { dummy: name, early: flag(task.early), ..linked },
+            (TaskKind::Dummy, _) => {
+                ProgramStep { dummy: name, new: new_tensors(task.heap), early: flag(task.early), ..linked }
+            }
             (TaskKind::Kernel, Durations::Body(call)) => {
                 let scalars =
                     SCALARS.map(str::to_owned).into_iter().zip(call.scalars.iter().map(Formula::from));
@@ -135,6 +151,11 @@ impl RankSteps<'_> {
                 ..linked
             },
         }
+    }
+
+    fn regions(&self, task: &Submit, role: Role) -> List {
+        let args = task.args.iter().filter(|arg| arg.role == role);
+        shortest(args.map(|arg| format!("{}{}", self.program.symbol(arg.tensor), arg.view)))
     }
 
     /// The producers whose edges have these flags. Each run of neighbours is one range.

@@ -115,6 +115,8 @@ struct Totals {
 #[derive(Clone, Copy)]
 struct Block {
     bytes: u64,
+    /// The most that `bytes` can be, where a recording only bounds it.
+    at_most: Option<u64>,
     /// The task's number within its ring and round.
     task: usize,
     /// The oldest task that cannot retire while this one waits for room.
@@ -230,8 +232,8 @@ impl Round {
         }
         let kept = *ring.kept.get_or_insert(task);
         ring.first_id.get_or_insert(submit.id.local());
-        if submit.heap > 0 {
-            ring.blocks.push(Block { bytes: submit.heap, task, kept });
+        if submit.heap > 0 || submit.heap_at_most.is_some() {
+            ring.blocks.push(Block { bytes: submit.heap, at_most: submit.heap_at_most, task, kept });
         }
         // One slot of the window always stays free.
         sizes.raise(Capacity::TaskWindow, index, ((task - kept) as u64 + 2).next_power_of_two());
@@ -283,18 +285,11 @@ impl Round {
 /// A larger heap can fail where a smaller one works, since it wraps at other blocks. So the search
 /// starts from a size that is sure to work, and comes down until one fails.
 fn least_safe_heap(blocks: &[Block]) -> u64 {
-    let (mut oldest, mut kept_bytes, mut most_kept) = (0, 0u64, 0);
-    for block in blocks {
-        while blocks[oldest].task < block.kept {
-            kept_bytes = kept_bytes.saturating_sub(blocks[oldest].bytes);
-            oldest += 1;
-        }
-        kept_bytes = kept_bytes.saturating_add(block.bytes);
-        most_kept = most_kept.max(kept_bytes);
+    let mut safe = sure_heap(blocks);
+    // Where blocks are only bounded, a smaller heap might work for these sizes and fail for the true ones.
+    if blocks.iter().any(|block| block.at_most.is_some()) {
+        return safe;
     }
-    // A skipped end is shorter than the block that skipped it.
-    let largest = blocks.iter().map(|block| block.bytes).max().unwrap_or(0);
-    let mut safe = most_kept.saturating_add(largest);
     for _ in 0..=HEAP_SEARCH_BLOCKS / blocks.len().max(1) {
         // Every size from the highest end of a block up to the one tried places the blocks alike.
         match highest_end(blocks, safe.saturating_sub(HEAP_GRAIN)) {
@@ -303,6 +298,21 @@ fn least_safe_heap(blocks: &[Block]) -> u64 {
         }
     }
     safe
+}
+
+/// A size from which every heap has room, however the blocks that are kept together share their bytes.
+fn sure_heap(blocks: &[Block]) -> u64 {
+    let (mut sure, mut total) = (0, 0u64);
+    for together in blocks.chunk_by(|a, b| a.kept == b.kept) {
+        let bytes = together.iter().map(|block| block.bytes).fold(0, u64::saturating_add);
+        total = total.saturating_add(bytes);
+        // A skipped end is shorter than the block that skipped it. A lone block finds an empty heap.
+        let sizes = together.iter().map(|block| block.at_most.unwrap_or(block.bytes));
+        let skipped = sizes.max().filter(|_| together.len() > 1).unwrap_or(0);
+        // Nothing is skipped before the heap first wraps.
+        sure = bytes.saturating_add(skipped).min(total).max(sure);
+    }
+    sure
 }
 
 /// The highest end of any block in a heap of `size`, or `None` if one of them can never be placed.
@@ -329,7 +339,12 @@ mod tests {
         let mut blocks: Vec<Block> = Vec::new();
         for scope in scopes {
             let kept = blocks.len();
-            blocks.extend((kept..).zip(*scope).map(|(task, kib)| Block { bytes: kib * 1024, task, kept }));
+            blocks.extend((kept..).zip(*scope).map(|(task, kib)| Block {
+                bytes: kib * 1024,
+                at_most: None,
+                task,
+                kept,
+            }));
         }
         blocks
     }
