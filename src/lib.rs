@@ -48,7 +48,7 @@ mod trace;
 mod workload;
 
 pub use analysis::study::sweep::{Axis, Shard};
-pub use analysis::study::{Metric, Setting, Verdict};
+pub use analysis::study::{Metric, Setting, VaryCosts, Verdict};
 pub use api::{
     Bench, BenchOptions, BusyTime, CalibrateOptions, Calibration, Case, Check, CheckOptions, CompareOptions,
     Comparison, Component, Device, Dump, Execution, FileFormat, Import, ImportOptions, Interrupts,

@@ -9,8 +9,9 @@ use super::case::{self, Case};
 use super::setup::{Setup, check_percent, comparison_seeds};
 use super::workload::{Loader, is_built_in};
 use crate::analysis::study::bench::{Baseline, Entry, Results, Suite, judge};
-use crate::analysis::study::compare::{self as study, Criteria};
-use crate::analysis::study::{Metric, Prepared, Sample, Seeds};
+use crate::analysis::study::compare::{self as study, Criteria, Finding};
+use crate::analysis::study::uncertainty::{Question, Robustness, SavedCorners, Varied};
+use crate::analysis::study::{Metric, Paid, Prepared, Sample, Seeds, VaryCosts};
 use crate::engine::units::counted;
 use crate::error::Result;
 use crate::io::Document;
@@ -35,6 +36,8 @@ pub struct BenchOptions {
     pub runs: u32,
     /// The first seed.
     pub seed: u64,
+    /// Whether each verdict is tried with other values for the costs that are not exactly known.
+    pub vary_costs: VaryCosts,
     /// The files to write the tables to, as `.md` or `.json`.
     pub outputs: Vec<PathBuf>,
 }
@@ -49,6 +52,7 @@ impl Default for BenchOptions {
             threshold_percent: 2.0,
             runs: 30,
             seed: 0,
+            vary_costs: VaryCosts::Auto,
             outputs: Vec::new(),
         }
     }
@@ -98,23 +102,45 @@ pub fn bench(suite: Option<&Path>, options: &BenchOptions) -> Result<Bench> {
     // Every case is checked before any is run.
     let (mut loader, mut prepared) = (Loader::default(), Vec::new());
     for (name, entry) in &suite.cases {
-        let case = prepare(entry, folder, &mut loader, options);
+        let case = prepare(entry, folder, &mut loader, &options.setup, options.epoch);
         prepared.push((name, case.map_err(|cause| cause.within(document.locate(&["cases", name])))?));
     }
     let control = &options.setup.runner.control;
     control.begin("simulating", Some(prepared.len() as u64 * u64::from(seeds.count)))?;
     let mut results = Results::new();
-    for (name, case) in prepared {
-        results.insert(name.clone(), Sample::explained(&case, seeds)?);
+    for (name, case) in &prepared {
+        results.insert(name.to_string(), Sample::explained(case, seeds)?);
     }
-    control.check()?;
+    control.begin("varying the costs", None)?;
 
     let fresh = Baseline::new(seeds, &results);
     let criteria = Criteria { metric: Metric::Latency, threshold: options.threshold_percent };
-    let mut bench = describe(&judge(results, baseline.as_ref(), criteria), seeds, options);
+    let paid: Vec<Paid> = results
+        .values()
+        .map(|result| result.iter().map(|sample| sample.paid.clone()).next().unwrap_or_default())
+        .collect();
+    let varied: Vec<_> =
+        prepared.iter().zip(&paid).map(|((_, case), paid)| Varied::new(case, paid)).collect();
+    let mut cases = judge(results, baseline.as_ref(), criteria);
+    for ((case, entry), after) in cases.iter_mut().zip(suite.cases.values()).zip(&varied) {
+        let (Finding::Compared(difference), Some(baseline)) = (&mut case.finding, &baseline) else {
+            continue;
+        };
+        let question = criteria.question(difference, seeds, options.vary_costs);
+        let mut unchanged = |setup: &Setup| prepare(entry, folder, &mut loader, setup, options.epoch).ok();
+        let note;
+        (difference.robustness, note) =
+            try_verdict(question, baseline, &case.name, after, &options.setup, &mut unchanged)?;
+        case.notes.extend(note);
+    }
+    let mut bench = describe(&cases, seeds, options);
     options.outputs.iter().try_for_each(|path| write_tables(path, &bench.page, &bench.answer.json))?;
     match (&options.save, fresh.filter(|_| !bench.failed())) {
-        (Some(path), Some(fresh)) => {
+        (Some(path), Some(mut fresh)) => {
+            for (name, case) in suite.cases.keys().zip(&varied) {
+                let corners = SavedCorners::take(case, seeds, options.vary_costs)?;
+                fresh.corners.extend(corners.map(|corners| (name.clone(), corners)));
+            }
             fresh.write(path)?;
             bench.answer.add_paragraph(&wrote(path));
         }
@@ -125,13 +151,19 @@ pub fn bench(suite: Option<&Path>, options: &BenchOptions) -> Result<Bench> {
 }
 
 /// Prepares one case. Its paths start from the suite's `folder`, and the caller's settings win over its own.
-fn prepare(entry: &Entry, folder: &Path, loader: &mut Loader, options: &BenchOptions) -> Result<Prepared> {
+fn prepare(
+    entry: &Entry,
+    folder: &Path,
+    loader: &mut Loader,
+    setup: &Setup,
+    epoch: Option<u64>,
+) -> Result<Prepared> {
     let path = folder.join(&entry.workload).display().to_string();
     let mut workload = loader.load(if is_built_in(&entry.workload) { &entry.workload } else { &path })?;
-    if let Some(epoch) = options.epoch {
+    if let Some(epoch) = epoch {
         workload = workload.epoch(epoch);
     }
-    let mut setup = options.setup.clone();
+    let mut setup = setup.clone();
     setup.params.splice(..0, entry.params());
     setup.sets.splice(..0, entry.sets());
     // A suite may mix recorded graphs with scenarios, which state their own times.
@@ -144,9 +176,45 @@ fn prepare(entry: &Entry, folder: &Path, loader: &mut Loader, options: &BenchOpt
     experiment.prepare()
 }
 
+/// Tries a case's verdict with other costs, and gives the note that goes with the result.
+///
+/// If the case gives the baseline's time without the caller's changes, both sides can be run at any costs,
+/// as in a comparison. Otherwise the change is in the files or the code, and the saved corners must do.
+fn try_verdict(
+    question: Question,
+    baseline: &Baseline,
+    name: &str,
+    after: &Varied,
+    setup: &Setup,
+    prepare: &mut dyn FnMut(&Setup) -> Option<Prepared>,
+) -> Result<(Option<Robustness>, Option<String>)> {
+    if !question.is_wanted(after)? {
+        return Ok((None, Robustness::note(None, question.vary)));
+    }
+    for before in setup.without_changes().iter().filter_map(prepare) {
+        let outcome = before.trial(Some(question.seeds.first))?;
+        if !outcome.failed() && outcome.summary.latency == baseline.cases[name].latency[0] {
+            let found = question.answer([&Varied::new(&before, &Paid::by(&outcome)), after])?;
+            let note = Robustness::note(found.as_ref(), question.vary);
+            return Ok((found, note));
+        }
+    }
+    let Some(corners) = baseline.corners.get(name) else {
+        let note = "the baseline has no runs with other costs, so the verdict may not survive them; `--save` adds some";
+        return Ok((None, Some(note.to_owned())));
+    };
+    let found = corners.answer(question, after)?;
+    let note = "the model's costs are not the baseline's, so the verdict was not tried with others; `tickmesh compare` \
+                does that for two models";
+    let note = found.is_none().then(|| note.to_owned());
+    Ok((found, note))
+}
+
 fn describe(cases: &[study::Case], seeds: Seeds, options: &BenchOptions) -> Bench {
     let threshold = options.threshold_percent;
     let regressions = cases.iter().filter(|case| case.is_slower()).count() as u64;
+    let is_robust = |case: &&study::Case| case.robustness().is_some_and(|found| found.is_robust);
+    let robust = cases.iter().filter(|case| case.is_slower()).filter(is_robust).count();
     let mut page = Page::default();
     page.heading(format!("Mean latency over {} seeds", seeds.count));
     if options.baseline.is_some() {
@@ -154,7 +222,11 @@ fn describe(cases: &[study::Case], seeds: Seeds, options: &BenchOptions) -> Benc
         page.text(format!(
             "\"No change\" is surely within {threshold}%; \"inconclusive\" may lie on either side of that."
         ));
-        page.text(format!("{} of more than {threshold}%", counted(regressions, "regression")));
+        let of_them = match robust {
+            _ if cases.iter().all(|case| !case.is_slower() || case.robustness().is_none()) => String::new(),
+            robust => format!(", {robust} of them robust"),
+        };
+        page.text(format!("{} of more than {threshold}%{of_them}", counted(regressions, "regression")));
     } else {
         page.samples(cases);
     }
@@ -163,6 +235,7 @@ fn describe(cases: &[study::Case], seeds: Seeds, options: &BenchOptions) -> Benc
         "seeds": seeds,
         "threshold_percent": threshold,
         "regressions": regressions,
+        "robust_regressions": robust,
         "cases": cases.iter().map(study::Case::json).collect::<Value>(),
         "diagnostics": diagnostics,
     });

@@ -1,6 +1,7 @@
 //! One workload's line in a comparison or a suite.
 
 use crate::analysis::study::compare::{self, Finding};
+use crate::analysis::study::uncertainty::Robustness;
 use crate::analysis::study::{Verdict, mean};
 use crate::trace::Diagnostic;
 
@@ -20,6 +21,12 @@ pub struct Case {
     pub change_percent: Option<f64>,
     /// The 95% interval of that change, if the runs give one.
     pub interval_percent: Option<[f64; 2]>,
+    /// Whether the verdict survives the uncertainty of the costs. It is none if that was not tried.
+    pub robust: Option<bool>,
+    /// The keys that were found to overturn the verdict, alone or together.
+    pub rests_on: Vec<String>,
+    /// The least and the greatest change that other values of the costs gave.
+    pub varied_percent: Option<[f64; 2]>,
     /// The name of the component that explains most of a verdict of faster or slower.
     pub moved: Option<String>,
     /// The parts of the critical path.
@@ -62,6 +69,9 @@ impl Case {
                 after_ns: Some(comparison.after.ns()),
                 change_percent: Some(comparison.change.percent),
                 interval_percent: comparison.change.interval,
+                robust: case.robustness().map(|found| found.is_robust),
+                rests_on: case.robustness().map(Robustness::rests_on).unwrap_or_default(),
+                varied_percent: case.robustness().map(|found| found.range),
                 moved: comparison.moved().map(|part| part.name),
                 components: comparison.components.iter().map(component).collect(),
                 ..named

@@ -12,10 +12,11 @@ use super::trace::Trace;
 use super::view::{Drawing, View};
 use super::workload::{Workload, check_any};
 use crate::analysis::study::compare::{self as study, Criteria, Finding};
-use crate::analysis::study::{Metric, Prepared, Sample, Seeds, Setting};
+use crate::analysis::study::uncertainty::{Robustness, Varied};
+use crate::analysis::study::{Metric, Prepared, Sample, Seeds, Setting, VaryCosts};
 use crate::error::{Error, Result};
 use crate::report::{self, Page, terminal};
-use crate::trace::{self, Diagnostic, Layout, Source};
+use crate::trace::{self, Diagnostic, Layout, Source, Summary};
 
 /// What [`compare`] compares, and how it judges.
 #[derive(Clone, Debug)]
@@ -37,6 +38,8 @@ pub struct CompareOptions {
     pub metric: Metric,
     /// The smallest change that is called faster or slower. The default is 0.5.
     pub threshold_percent: f64,
+    /// Whether the verdict is tried with other values for the costs that are not exactly known.
+    pub vary_costs: VaryCosts,
     /// Keeps a trace of each side, which needs a single workload. A picture among the outputs implies this.
     pub trace: bool,
     /// The files to write, as [`Comparison::write`] does. Their paths are checked before the runs.
@@ -54,6 +57,7 @@ impl Default for CompareOptions {
             unpaired: false,
             metric: Metric::Latency,
             threshold_percent: 0.5,
+            vary_costs: VaryCosts::Auto,
             trace: false,
             outputs: Vec::new(),
         }
@@ -171,6 +175,15 @@ fn recorded(workloads: [&Workload; 2], options: &CompareOptions) -> Result<Sides
         return Err(Error::new("compare", cause));
     }
     let runs = [workloads[0].recorded_runs()?, workloads[1].recorded_runs()?];
+    let lacks_submits = |run: &&Arc<trace::Trace>| !run.failed() && Summary::of(run).orchestration.is_none();
+    if options.metric == Metric::Orchestration
+        && let Some(run) = runs.iter().flat_map(|runs| runs.iter()).find(lacks_submits)
+    {
+        return Err(Error::new(
+            &run.name,
+            "it records no submits, so it has no orchestration time to compare",
+        ));
+    }
     // A chip's run varies for reasons of its own, so the scatter of a simulation cannot stand in for it.
     let are_simulated = runs.iter().all(|runs| runs[0].origin.source == Source::Simulated);
     let sides = runs.map(|runs| {
@@ -225,8 +238,10 @@ fn simulated(workloads: &[Workload], options: &CompareOptions) -> Result<Sides> 
         .control
         .begin("simulating", Some(2 * pairs.len() as u64 * u64::from(first.count)))?;
     let (mut cases, mut traces) = (Vec::new(), Vec::new());
-    for pair in pairs {
+    let mut paid = Vec::new();
+    for pair in &pairs {
         let sides = [simulate_side(&pair[0], seeds[0])?, simulate_side(&pair[1], seeds[1])?];
+        paid.push(sides.each_ref().map(|side| side.sample.as_ref().map(|sample| sample.paid.clone()).ok()));
         for index in (0..2).filter(|_| keeps_traces) {
             let seed = sides[index].failed_seed().unwrap_or(seeds[index].first);
             traces.extend(pair[index].run(Some(seed), true)?.trace.map(Arc::new));
@@ -234,6 +249,15 @@ fn simulated(workloads: &[Workload], options: &CompareOptions) -> Result<Sides> 
         cases.push(judge(&pair[0].program.name, sides, &|before, after| {
             options.criteria().paired(before, after)
         }));
+    }
+    options.setup.runner.control.begin("varying the costs", None)?;
+    for ((case, pair), paid) in cases.iter_mut().zip(&pairs).zip(&paid) {
+        if let (Finding::Compared(difference), [Some(before), Some(after)]) = (&mut case.finding, paid) {
+            let question = options.criteria().question(difference, first, options.vary_costs);
+            difference.robustness =
+                question.answer([&Varied::new(&pair[0], before), &Varied::new(&pair[1], after)])?;
+            case.notes.extend(Robustness::note(difference.robustness.as_ref(), options.vary_costs));
+        }
     }
     let mut titles = [("before", &options.before), ("after", &options.after)].map(|(side, settings)| {
         if settings.is_empty() { side.to_owned() } else { format!("{side} ({})", Setting::join(settings)) }
@@ -311,7 +335,7 @@ impl Sides {
 
     fn page(&self, options: &CompareOptions) -> Page {
         let [before, after] = &self.titles;
-        let metric = if options.metric == Metric::Latency { "latency" } else { "makespan" };
+        let metric = options.metric.name();
         let pairing = if options.unpaired { "unpaired" } else { "paired" };
         let over = self
             .seeds

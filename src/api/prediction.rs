@@ -28,6 +28,8 @@ pub(super) struct Figures {
     pub makespan: Time,
     /// The low and the high end of the latency's range, and then of the makespan's.
     pub ranges: Option<[[Time; 2]; 2]>,
+    /// The same for their likely ranges.
+    pub likely_ranges: Option<[[Time; 2]; 2]>,
     pub orchestration: Option<Time>,
     pub measured_makespan: Option<Time>,
     pub cycles_per_iteration: Option<f64>,
@@ -83,6 +85,17 @@ impl Prediction {
     /// The range that holds the makespan of 90% of runs with noise, if such runs were made.
     pub fn makespan_range_ns(&self) -> Option<[f64; 2]> {
         self.figures.ranges.map(|[_, makespan]| makespan.map(Time::ns))
+    }
+
+    /// The range that should hold a measured latency nine times in ten, if the costs were varied. It covers
+    /// the model's error as well as its noise.
+    pub fn likely_latency_ns(&self) -> Option<[f64; 2]> {
+        self.figures.likely_ranges.map(|[latency, _]| latency.map(Time::ns))
+    }
+
+    /// The same for the makespan.
+    pub fn likely_makespan_ns(&self) -> Option<[f64; 2]> {
+        self.figures.likely_ranges.map(|[_, makespan]| makespan.map(Time::ns))
     }
 
     /// From the start of orchestration to its end, on the slowest rank.

@@ -13,8 +13,9 @@ use super::trace::Trace;
 use super::view::{Drawing, View, check_outputs};
 use super::workload::Workload;
 use super::{schedule, what_if};
-use crate::analysis::study::Prepared;
-use crate::analysis::study::variation::{FEWEST_RUNS, Variation};
+use crate::analysis::study::uncertainty::{Likely, Varied};
+use crate::analysis::study::variation::{FEWEST_RUNS, STEP_BUDGET, Variation};
+use crate::analysis::study::{Paid, Prepared, VaryCosts};
 use crate::error::{Error, Result};
 use crate::report::{self, explanation, terminal};
 use crate::sim::{self, Runs};
@@ -43,6 +44,8 @@ pub struct RunOptions {
     pub brief: bool,
     /// Also ranks the changes that would make the workload faster, by simulating each.
     pub what_if: bool,
+    /// Whether further runs vary the costs that are not exactly known, for a likely range and for `what_if`.
+    pub vary_costs: VaryCosts,
     /// The tensors whose final values are wanted.
     pub dumps: Vec<Dump>,
     /// The files to write, as [`Prediction::write`] does. Their paths are checked before the run.
@@ -73,7 +76,7 @@ pub fn run(workload: &Workload, options: &RunOptions) -> Result<Prediction> {
     let dumped = dump::write(&options.dumps, &prepared.program, &prediction.figures.tensors)?;
     if options.what_if
         && !prediction.failed()
-        && let Some(ranking) = what_if::briefly(&experiment, options.seed)?
+        && let Some(ranking) = what_if::briefly(&experiment, options.seed, options.vary_costs)?
     {
         prediction.answer.text += &format!("\n{}", ranking.text);
         prediction.answer.json["what_if"] = ranking.json;
@@ -97,6 +100,7 @@ pub(super) fn predict(
     options: &RunOptions,
 ) -> Result<Prediction> {
     let (mut runs, variation) = simulate(prepared, options)?;
+    let likely = likely(prepared, &runs, options)?;
     prepared.control().begin("explaining the run, and writing its files", None)?;
     let recorded = replay.map(|replay| &replay.recorded);
     let facts = report::prediction::RunFacts {
@@ -104,6 +108,7 @@ pub(super) fn predict(
         model: &prepared.model,
         runs: &runs,
         variation: variation.as_ref().filter(|_| runs.count == 1),
+        likely,
         recorded: recorded.map(Arc::as_ref),
         departures: replay.map_or(&[], |replay| &replay.departures),
         setup_notes: &prepared.notes,
@@ -168,6 +173,18 @@ fn simulate(prepared: &Prepared, options: &RunOptions) -> Result<(Runs, Option<V
     Ok((runs, Some(variation)))
 }
 
+/// Makes the further runs that show how far the model's own error can move the times.
+fn likely(prepared: &Prepared, runs: &Runs, options: &RunOptions) -> Result<Likely> {
+    let is_alone = options.brief || options.runs == Some(1);
+    if runs.typical.failed() || is_alone && options.vary_costs != VaryCosts::Always {
+        return Ok(Likely::Missing);
+    }
+    prepared.control().begin("varying the costs", Some(0))?;
+    // Whoever asks for many runs can wait for a third as many more.
+    let budget = (STEP_BUDGET / 2).max(runs.typical.steps.saturating_mul(runs.count / 3));
+    Likely::measure(&Varied::new(prepared, &Paid::by(&runs.typical)), options.vary_costs, budget)
+}
+
 fn figures(facts: &report::prediction::RunFacts) -> Figures {
     let (runs, outcome) = (facts.runs, &facts.runs.typical);
     let ranges = facts.ranges().filter(|_| !outcome.failed());
@@ -178,6 +195,7 @@ fn figures(facts: &report::prediction::RunFacts) -> Figures {
         latency: runs.latency.median,
         makespan: runs.makespan.median,
         ranges: ranges.map(|ranges| ranges.map(|range| [range.low, range.high])),
+        likely_ranges: facts.likely_ranges(),
         orchestration: outcome.summary.orchestration,
         measured_makespan: recorded.map(|recorded| recorded.makespan().unwrap_or_default().length()),
         tasks: outcome.summary.tasks,

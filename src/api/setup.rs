@@ -100,6 +100,15 @@ impl Setup {
         self.sets.iter().map(|(key, value)| Override::flag(key, value)).chain(policy).collect()
     }
 
+    /// This set-up with less and less changed: with only its model and its kernel times, and then without
+    /// that model. It is empty if nothing is changed.
+    pub(super) fn without_changes(&self) -> Vec<Setup> {
+        let plain = Setup { runner: self.runner.clone(), times: self.times.clone(), ..Setup::default() };
+        let has_settings = !self.params.is_empty() || !self.overrides().is_empty();
+        let with_model = has_settings.then(|| Setup { model: self.model.clone(), ..plain.clone() });
+        with_model.into_iter().chain(self.model.is_some().then_some(plain)).collect()
+    }
+
     /// Fails if a parameter is changed, or kernel times are given. `subject` names what takes neither.
     pub(super) fn refuse_params(&self, subject: &str) -> Result<()> {
         if let Some(file) = self.times.first() {

@@ -23,6 +23,7 @@ impl Simulation {
         Ok(Simulation(Prepared {
             program,
             model: model.clone(),
+            set_up: model.set_up(false),
             notes: Vec::new(),
             runner: Runner::default(),
         }))

@@ -9,8 +9,9 @@ use super::gains::{KernelGain, WriteChain};
 use super::setup::{Setup, comparison_seeds};
 use super::workload::{Workload, check_any};
 use crate::analysis::study::priorities::priorities;
+use crate::analysis::study::uncertainty::Robustness;
 use crate::analysis::study::what_if as study;
-use crate::analysis::study::{Experiment, Seeds, Setting, Verdict};
+use crate::analysis::study::{Experiment, Seeds, Setting, VaryCosts, Verdict};
 use crate::error::Result;
 use crate::report::{self, Page};
 
@@ -27,13 +28,21 @@ pub struct WhatIfOptions {
     pub runs: u32,
     /// The first seed.
     pub seed: u64,
+    /// Whether each helpful change is tried with other values for the costs that are not exactly known.
+    pub vary_costs: VaryCosts,
     /// The files to write the tables to, as `.md` or `.json`.
     pub outputs: Vec<PathBuf>,
 }
 
 impl Default for WhatIfOptions {
     fn default() -> WhatIfOptions {
-        WhatIfOptions { setup: Setup::default(), runs: 30, seed: 0, outputs: Vec::new() }
+        WhatIfOptions {
+            setup: Setup::default(),
+            runs: 30,
+            seed: 0,
+            vary_costs: VaryCosts::Auto,
+            outputs: Vec::new(),
+        }
     }
 }
 
@@ -81,6 +90,12 @@ pub struct Trial {
     pub change_percent: Option<f64>,
     /// The 95% interval of that figure.
     pub interval_percent: Option<[f64; 2]>,
+    /// Whether the verdict survives the uncertainty of the costs. It is none if that was not tried.
+    pub robust: Option<bool>,
+    /// The keys that were found to overturn the verdict, alone or together.
+    pub rests_on: Vec<String>,
+    /// The least and the greatest change that other values of the costs gave.
+    pub varied_percent: Option<[f64; 2]>,
     /// The kind of the failure that it leads to, if it does.
     pub failure: Option<String>,
     /// Why the chip does not accept it, if it does not.
@@ -127,7 +142,7 @@ impl WhatIfCase {
 }
 
 impl Trial {
-    fn of(study::Trial { idea, result }: &study::Trial) -> Trial {
+    fn of(trial @ study::Trial { idea, result }: &study::Trial) -> Trial {
         let effect = result.as_ref().ok();
         Trial {
             change: idea.name.clone(),
@@ -136,6 +151,9 @@ impl Trial {
             latency_ns: effect.map(|effect| effect.after.ns()),
             change_percent: effect.map(|effect| effect.change.percent),
             interval_percent: effect.and_then(|effect| effect.change.interval),
+            robust: trial.robustness().map(|found| found.is_robust),
+            rests_on: trial.robustness().map(Robustness::rests_on).unwrap_or_default(),
+            varied_percent: trial.robustness().map(|found| found.range),
             failure: result.as_ref().err().cloned(),
             beyond_chip: idea.beyond_chip.clone(),
         }
@@ -153,14 +171,14 @@ pub fn what_if(workloads: &[Workload], options: &WhatIfOptions) -> Result<WhatIf
     page.heading("What would make it faster");
     page.text(format!(
         "Predictions by tickmesh what-if: each change's effect on latency over {} paired seeds. The interval \
-         covers the noise, not the model's error.",
+         covers the noise. A verdict is robust if it also survives other values of the uncertain costs.",
         seeds.count
     ));
     let (mut cases, mut objects, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for experiment in &experiments {
         options.setup.runner.control.begin("simulating each change", None)?;
         let (name, model) = (experiment.name(), experiment.resolved_model()?);
-        match study::what_if(experiment, seeds)? {
+        match study::what_if(experiment, seeds, options.vary_costs)? {
             Ok(found) => {
                 page.heading(format!("{name} on {}: {}", model.name(), found.latency));
                 let (case, json) = WhatIfCase::complete(experiment, &found, seeds, &mut page)?;
@@ -187,10 +205,14 @@ pub(super) struct Ranking {
 }
 
 /// Ranks the changes over a few seeds. It gives nothing if one of those seeds fails with nothing changed.
-pub(super) fn briefly(experiment: &Experiment, seed: Option<u64>) -> Result<Option<Ranking>> {
+pub(super) fn briefly(
+    experiment: &Experiment,
+    seed: Option<u64>,
+    vary: VaryCosts,
+) -> Result<Option<Ranking>> {
     experiment.runner.control.begin("simulating each change", None)?;
     let seeds = Seeds { first: seed.unwrap_or(0), count: BRIEF_RUNS };
-    let Ok(found) = study::what_if(experiment, seeds)? else { return Ok(None) };
+    let Ok(found) = study::what_if(experiment, seeds, vary)? else { return Ok(None) };
     let mut page = Page::default();
     let (case, json) = WhatIfCase::complete(experiment, &found, seeds, &mut page)?;
     Ok(Some(Ranking { case, text: page.terminal(), json }))

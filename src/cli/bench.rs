@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::input::{Session, SetupFlags};
 use super::output::Reply;
-use super::study::{self, Runs, Tables};
+use super::study::{self, Runs, Tables, Uncertainty};
 use crate::{BenchOptions, Result};
 
 const EXAMPLES: &str = "\
@@ -33,6 +33,8 @@ pub(super) struct Args {
     #[command(flatten)]
     runs: Runs,
     #[command(flatten)]
+    uncertainty: Uncertainty,
+    #[command(flatten)]
     tables: Tables,
 }
 
@@ -46,6 +48,7 @@ impl Args {
             threshold_percent: self.threshold,
             runs: self.runs.runs,
             seed: self.runs.seed,
+            vary_costs: self.uncertainty.vary_costs(),
             outputs: self.tables.outputs,
         };
         let bench = crate::bench(self.suite.as_deref(), &options)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::input::{Session, SetupFlags};
 use super::output::Reply;
-use super::study::{self, Runs};
+use super::study::{self, Runs, Uncertainty};
 use crate::{CompareOptions, Metric, Result, Setting};
 
 const EXAMPLES: &str = "\
@@ -44,6 +44,8 @@ pub(super) struct Args {
     /// The smallest change that is called faster or slower
     #[arg(long, value_name = "PERCENT", default_value = "0.5", value_parser = study::percent)]
     threshold: f64,
+    #[command(flatten)]
+    uncertainty: Uncertainty,
     /// Writes the tables (.md, .json), or one workload's two swimlanes on one axis (.svg, .png, .html)
     #[arg(short, long = "output", value_name = "FILE")]
     outputs: Vec<PathBuf>,
@@ -58,6 +60,8 @@ enum MetricName {
     Latency,
     /// From the first kernel's start to the last one's end.
     Makespan,
+    /// From the start of orchestration to its end.
+    Orchestration,
 }
 
 impl Args {
@@ -72,8 +76,10 @@ impl Args {
             metric: match self.metric {
                 MetricName::Latency => Metric::Latency,
                 MetricName::Makespan => Metric::Makespan,
+                MetricName::Orchestration => Metric::Orchestration,
             },
             threshold_percent: self.threshold,
+            vary_costs: self.uncertainty.vary_costs(),
             trace: false,
             outputs: self.outputs,
         };

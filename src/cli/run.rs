@@ -2,6 +2,7 @@
 
 use super::input::{Session, SetupFlags};
 use super::output::{Files, Reply};
+use super::study::Uncertainty;
 use crate::{Dump, Result, RunOptions};
 
 const EXAMPLES: &str = "\
@@ -26,6 +27,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     runs: Option<u64>,
     #[command(flatten)]
+    uncertainty: Uncertainty,
+    #[command(flatten)]
     files: Files,
     /// Writes a tensor's final values for NumPy, by default to TENSOR.npy
     #[arg(long = "dump", value_name = "TENSOR[=FILE]")]
@@ -49,6 +52,7 @@ impl Args {
             runs: self.runs,
             explain: self.explain,
             what_if: self.what_if,
+            vary_costs: self.uncertainty.vary_costs(),
             dumps: self.dumps.iter().map(|text| dump(text)).collect(),
             view: self.files.view(),
             outputs: self.files.outputs,

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::VaryCosts;
+
 /// The flags that choose seeds for a comparison.
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Runs {
@@ -11,6 +13,34 @@ pub(super) struct Runs {
     /// The first seed
     #[arg(long, value_name = "N", default_value = "0")]
     pub seed: u64,
+}
+
+/// The flag that says whether the model's uncertainty is explored.
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Uncertainty {
+    /// When to repeat the runs with other values for the costs that are not exactly known
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
+    vary_costs: When,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum When {
+    /// Unless the runs are too long.
+    Auto,
+    /// However long it takes.
+    Always,
+    /// Every cost is taken as exact.
+    Never,
+}
+
+impl Uncertainty {
+    pub fn vary_costs(self) -> VaryCosts {
+        match self.vary_costs {
+            When::Auto => VaryCosts::Auto,
+            When::Always => VaryCosts::Always,
+            When::Never => VaryCosts::Never,
+        }
+    }
 }
 
 /// The flags that say where a study's tables go.

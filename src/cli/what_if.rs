@@ -2,7 +2,7 @@
 
 use super::input::{Session, SetupFlags};
 use super::output::Reply;
-use super::study::{Runs, Tables};
+use super::study::{Runs, Tables, Uncertainty};
 use crate::{Result, WhatIfOptions};
 
 const EXAMPLES: &str = "\
@@ -22,6 +22,8 @@ pub(super) struct Args {
     #[command(flatten)]
     runs: Runs,
     #[command(flatten)]
+    uncertainty: Uncertainty,
+    #[command(flatten)]
     tables: Tables,
 }
 
@@ -31,6 +33,7 @@ impl Args {
             setup: self.setup.resolve(session),
             runs: self.runs.runs,
             seed: self.runs.seed,
+            vary_costs: self.uncertainty.vary_costs(),
             outputs: self.tables.outputs,
         };
         let found = crate::what_if(&self.setup.load_all(&self.workloads)?, &options)?;

@@ -33,6 +33,8 @@ pub(crate) struct Settings {
     pub dump: Vec<usize>,
     /// Leaves out the search for sizes that mend a capacity error, which takes further runs.
     pub skip_advice: bool,
+    /// By what factor each kernel's time is longer than the program says. It is empty if none is.
+    pub kernel_scales: Vec<f64>,
 }
 
 /// Runs a program that has failed once more, to learn the cause or to try a fix before advising it.

@@ -47,6 +47,9 @@ pub(crate) struct Entry {
     /// The 95% interval of a measured figure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<[String; 2]>,
+    /// The least and the most that a cost may really be. It replaces the range that the basis would give.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<[Value; 2]>,
     #[serde(skip)]
     pub origin: Origin,
     /// Whether it was written in a built-in model, and not by the user.

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::key::Reader;
-use super::{Cost, Entry, Model, Origin};
+use super::{Cost, Entry, Model, Origin, SetUp};
 use crate::engine::Time;
 use crate::error::Result;
 
@@ -32,6 +32,22 @@ impl Model {
                 Fitted::Base
             }
             Some(_) => Fitted::Yes,
+        }
+    }
+
+    /// Whether `calibrate` wrote one of its files, other than a built-in one.
+    pub(crate) fn is_calibrated_by_user(&self) -> bool {
+        self.entries().any(|(_, entry)| !entry.is_built_in && entry.interval.is_some())
+    }
+
+    /// How a workload stands to the runs that this model was fitted on. A recording tells its set-up.
+    pub(crate) fn set_up(&self, is_recorded: bool) -> SetUp {
+        if !self.entries().any(|(_, entry)| entry.interval.is_some()) {
+            SetUp::Other
+        } else if is_recorded || self.is_calibrated_by_user() {
+            SetUp::Same
+        } else {
+            SetUp::Unknown
         }
     }
 
@@ -65,11 +81,8 @@ pub(crate) fn fitted_file(
         SECTION,
         runs.iter().map(|(fingerprint, name)| (fingerprint.as_str(), json!(name))).collect(),
     );
-    let head = [
-        ("version", json!(super::file::VERSION)),
-        ("extends", json!(base)),
-        ("description", json!(description)),
-    ];
+    let head =
+        [("version", json!(super::VERSION)), ("extends", json!(base)), ("description", json!(description))];
     let sections = sections.iter().map(|(section, entries)| {
         let lines: Vec<String> =
             entries.iter().map(|(name, value)| format!("    {}: {value}", json!(name))).collect();

@@ -106,6 +106,11 @@ impl<'a> Reader<'a> {
         T::read(value, &context).map_err(|cause| Error::new(place(), cause))
     }
 
+    /// Reads a value that is no key's own, such as an end of a range.
+    pub fn parse<T: Setting>(&self, value: &Value) -> Result<T, String> {
+        T::read(value, &Context { key: KeyId(0), spread: 0.0, range: 0..=u64::MAX, clocks: &self.clocks })
+    }
+
     fn missing(&self, key: &str) -> Error {
         match self.entries.get(key) {
             Some(null) => Error::new(null.origin.describe(), "this key needs a value, not null"),

@@ -15,6 +15,7 @@ mod inject;
 mod key;
 mod policy;
 mod profiler;
+mod range;
 mod rate;
 mod runtime;
 mod setting;
@@ -22,6 +23,7 @@ mod wave;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -30,12 +32,14 @@ use crate::engine::Hertz;
 use crate::error::{Error, Result, unknown};
 use crate::trace::Layout;
 pub(crate) use capacity::Capacity;
+use file::VERSION;
 pub(crate) use file::{Basis, Entry, Origin, builtin, builtin_names, schema};
 pub(crate) use fitted::{Fitted, fitted_file};
 use key::Reader;
 pub(crate) use key::{Key, KeyId};
 pub(crate) use policy::PolicyCosts;
 pub(crate) use profiler::PROFILER_COSTS;
+pub(crate) use range::{ASSUMED_TIME, CostRange, Grounds, SetUp};
 pub(crate) use rate::Rate;
 pub(crate) use runtime::{Orchestrator as OrchestratorCosts, Ownership, RuntimeKind, Wiring};
 pub(crate) use setting::Cost;
@@ -54,6 +58,8 @@ macro_rules! sections {
         pub struct Model {
             file: String,
             entries: BTreeMap<String, Entry>,
+            /// The entries before any `set`, if there has been one.
+            filed_entries: Option<Arc<BTreeMap<String, Entry>>>,
             /// The core clock, which plain `cycles` count.
             pub(crate) clock: Hertz,
             /// The orchestrator's costs before any `set`. A recorded submit is taken to include them.
@@ -73,10 +79,12 @@ macro_rules! sections {
                     clock: reader.core_clock()?,
                     $($name: <$section>::read(&reader)?,)*
                     orchestrator_as_filed: OrchestratorCosts::read(&reader)?,
+                    filed_entries: None,
                     file,
                     entries,
                 };
                 model.check()?;
+                model.check_ranges()?;
                 Ok(model)
             }
         }
@@ -142,7 +150,8 @@ impl Model {
 
     fn changed_to(&self, entries: BTreeMap<String, Entry>) -> Result<Model> {
         let orchestrator_as_filed = self.orchestrator_as_filed.clone();
-        Ok(Model { orchestrator_as_filed, ..Model::resolve(self.file.clone(), entries)? })
+        let filed_entries = self.filed_entries.clone().or_else(|| Some(Arc::new(self.entries.clone())));
+        Ok(Model { orchestrator_as_filed, filed_entries, ..Model::resolve(self.file.clone(), entries)? })
     }
 
     /// This model with every cost and kernel time spread by at least [`LEAST_SPREAD`].
@@ -166,6 +175,11 @@ impl Model {
     /// A key's value as it was written, with its source.
     pub(crate) fn entry(&self, key: &str) -> Option<&Entry> {
         self.entries.get(key)
+    }
+
+    /// Whether the key has a value.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.entry(key).is_some_and(|entry| !entry.value.is_null())
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {

@@ -21,6 +21,10 @@ pub(crate) fn prediction(prediction: &RunFacts) -> Value {
         object["makespan_range_ns"] = json!([makespan.low.ns(), makespan.high.ns()]);
         object["range_runs"] = latency.runs.into();
     }
+    if let Some([latency, makespan]) = prediction.likely_ranges() {
+        object["likely_latency_ns"] = json!(latency.map(Time::ns));
+        object["likely_makespan_ns"] = json!(makespan.map(Time::ns));
+    }
     if let Some(trace) = prediction.recorded {
         let makespan = trace.makespan().unwrap_or_default().length();
         object["measured_makespan_ns"] = makespan.ns().into();

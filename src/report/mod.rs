@@ -18,6 +18,7 @@ mod palette;
 mod perfetto;
 pub(crate) mod prediction;
 pub(crate) mod priorities;
+mod robustness;
 mod study;
 pub(crate) mod sweep;
 mod swimlane;

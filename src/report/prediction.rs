@@ -1,6 +1,7 @@
 //! What `run` has to say about a prediction, whether as text or as JSON.
 
 use crate::analysis::busy::BusyTimes;
+use crate::analysis::study::uncertainty::Likely;
 use crate::analysis::study::variation::Variation;
 use crate::engine::Time;
 use crate::model::{EDIT_PREFIX, Model};
@@ -18,6 +19,8 @@ pub(crate) struct RunFacts<'a> {
     pub runs: &'a Runs,
     /// How far a single run's times move under noise, if that was measured.
     pub variation: Option<&'a Variation>,
+    /// How far the model's own error can move them.
+    pub likely: Likely,
     /// The run that this one replays.
     pub recorded: Option<&'a Trace>,
     /// How the replay's set-up was made to differ from that run's.
@@ -50,6 +53,12 @@ impl RunFacts<'_> {
             high: spreads[metric].high.max(own[metric].median),
             runs,
         }))
+    }
+
+    /// The ranges that should hold a measured latency, and a measured makespan, nine times in ten.
+    pub fn likely_ranges(&self) -> Option<[[Time; 2]; 2]> {
+        let own = [self.runs.latency, self.runs.makespan].map(|spread| [spread.median; 2]);
+        self.likely.ranges(self.ranges().map_or(own, |ranges| ranges.map(|range| [range.low, range.high])))
     }
 
     /// The recorded run's totals, if a difference from them is the model's error.

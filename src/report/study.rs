@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Page;
+use super::robustness::{self, RANGE};
 use crate::analysis::study::compare::{Case, Component, Difference, Finding};
 use crate::analysis::study::rings::{self, RingSizes};
 use crate::analysis::study::what_if::{Trial, WhatIf};
@@ -23,29 +24,51 @@ impl Page {
     pub fn cases(&mut self, cases: &[Case]) {
         let row = |Case { name, finding, .. }: &Case| {
             let cells = match finding {
-                Finding::Compared(comparison @ Difference { before, after, change, verdict, .. }) => {
+                Finding::Compared(comparison @ Difference { before, after, change, .. }) => {
                     let moved = comparison.moved().map(|part| format!("{} {}", part.name, signed(&part)));
                     [
                         before.to_string(),
                         after.to_string(),
                         change.to_string(),
-                        verdict.to_string(),
+                        robustness::range(comparison),
+                        robustness::verdict(comparison),
                         moved.unwrap_or_default(),
                     ]
                 }
                 Finding::Alone(sample) => {
-                    ["", &mean(&sample.latency).to_string(), "", "new", ""].map(str::to_owned)
+                    ["", &mean(&sample.latency).to_string(), "", "", "new", ""].map(str::to_owned)
                 }
-                Finding::Dropped => ["", "", "", "not run", ""].map(str::to_owned),
-                Finding::Failed(_) => ["", "", "", "failed", ""].map(str::to_owned),
+                Finding::Dropped => ["", "", "", "", "not run", ""].map(str::to_owned),
+                Finding::Failed(_) => ["", "", "", "", "failed", ""].map(str::to_owned),
             };
             [name.clone()].into_iter().chain(cells).collect()
         };
-        self.table(
-            &["workload", ">before", ">after", CHANGE, "verdict", "moved most"],
-            cases.iter().map(row),
-        );
+        let titles = ["workload", ">before", ">after", CHANGE, RANGE, "verdict", "moved most"];
+        self.verdicts(&titles, cases.iter().map(row).collect());
+        for case in cases {
+            if let Finding::Compared(difference) = &case.finding {
+                self.doubt(&case.name, difference);
+            }
+        }
         self.remarks(cases);
+    }
+
+    /// Adds a table of verdicts. It lacks the column [`RANGE`] if no verdict was tried with other costs.
+    fn verdicts(&mut self, titles: &[&str], mut rows: Vec<Vec<String>>) {
+        let mut titles = titles.to_vec();
+        let column = titles.iter().position(|&title| title == RANGE);
+        if let Some(column) = column.filter(|&column| rows.iter().all(|row| row[column].is_empty())) {
+            titles.remove(column);
+            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        }
+        self.table(&titles, rows);
+    }
+
+    /// Says what a verdict rests on, if it does not survive other costs.
+    fn doubt(&mut self, name: &str, difference: &Difference) {
+        if let Some(doubt) = robustness::doubt(difference) {
+            self.text(format!("Cannot tell for {name}: {doubt}"));
+        }
     }
 
     /// Adds a table with a row for each case that had nothing to be compared with.
@@ -118,23 +141,27 @@ impl Page {
                 Ok(comparison) => vec![
                     idea.name.clone(),
                     comparison.change.to_string(),
-                    comparison.verdict.to_string(),
+                    robustness::range(comparison),
+                    robustness::verdict(comparison),
                     how,
                 ],
-                Err(kind) => vec![idea.name.clone(), String::new(), format!("fails: {kind}"), how],
+                Err(kind) => {
+                    vec![idea.name.clone(), String::new(), String::new(), format!("fails: {kind}"), how]
+                }
             }
         };
         let (legal, beyond): (Vec<_>, Vec<_>) =
             what_if.trials.iter().partition(|trial| trial.idea.beyond_chip.is_none());
-        self.table(&["what if", CHANGE, "verdict", "--set"], legal.into_iter().map(row));
+        self.verdicts(&["what if", CHANGE, RANGE, "verdict", "--set"], legal.into_iter().map(row).collect());
         self.text(match &what_if.best {
             Some(Trial {
                 idea,
-                result: Ok(Difference { before, after, change, verdict: Verdict::Faster, .. }),
+                result: Ok(best @ Difference { before, after, change, verdict: Verdict::Faster, .. }),
             }) => {
                 let flags: Vec<_> = idea.settings.iter().map(|setting| format!("--set {setting}")).collect();
+                let verdict = robustness::verdict(best);
                 format!(
-                    "Best together, on fresh seeds: {before} to {after}, {change}, with {}",
+                    "Best together, on fresh seeds: {before} to {after}, {change}, {verdict}, with {}",
                     flags.join(" ")
                 )
             }
@@ -146,10 +173,19 @@ impl Page {
         if !beyond.is_empty() {
             let with_reason = |trial: &Trial| {
                 let mut cells = row(trial);
-                cells[3] = trial.idea.beyond_chip.clone().unwrap_or_default();
+                cells[4] = trial.idea.beyond_chip.clone().unwrap_or_default();
                 cells
             };
-            self.table(&["not on this chip", CHANGE, "verdict", "why"], beyond.into_iter().map(with_reason));
+            self.verdicts(
+                &["not on this chip", CHANGE, RANGE, "verdict", "why"],
+                beyond.into_iter().map(with_reason).collect(),
+            );
+        }
+        let named = what_if.trials.iter().map(|trial| (format!("\"{}\"", trial.idea.name), trial));
+        for (name, trial) in
+            named.chain(what_if.best.iter().map(|best| ("the best together".to_owned(), best)))
+        {
+            trial.result.iter().for_each(|difference| self.doubt(&name, difference));
         }
         what_if.notes.iter().for_each(|note| self.text(format!("note: {note}")));
     }

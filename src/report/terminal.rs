@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::prediction::{Range, RunFacts};
 use super::{traffic, utilisation};
+use crate::analysis::study::uncertainty::Likely;
 use crate::engine::Time;
 use crate::engine::units::{self, count, counted};
 use crate::io::text::printable;
@@ -85,6 +86,16 @@ fn predicted_times(text: &mut String, prediction: &RunFacts) {
         }
         line(text, label, value);
     }
+    let likely = match (prediction.likely, prediction.likely_ranges()) {
+        (Likely::Drawn(_), Some([[least, most], [low, high]])) => {
+            format!("latency {least} to {most}, makespan {low} to {high} (90%, with the model's error)")
+        }
+        (Likely::TooLong, _) => {
+            "the run is too long to vary its costs at once; `--vary-costs always` does".to_owned()
+        }
+        _ => return,
+    };
+    line(text, "likely range", likely);
 }
 
 fn busy_times(text: &mut String, prediction: &RunFacts) {

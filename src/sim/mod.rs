@@ -59,6 +59,8 @@ pub(crate) struct Options {
     pub dump: Vec<usize>,
     /// Leaves out the search for ring sizes that fix a capacity error, which takes further runs.
     pub skip_advice: bool,
+    /// By what factor each kernel's time is longer than the program says. It is empty if none is.
+    pub kernel_scales: Vec<f64>,
     pub progress: Option<ProgressHook>,
     /// What the model's `runtime.policy` can name.
     pub policies: Policies,
@@ -106,8 +108,8 @@ impl Outcome {
 impl Options {
     fn settings(&self) -> Settings {
         let &Options { seed, trace, partial_trace, check, skip_advice, .. } = self;
-        let dump = self.dump.clone();
-        Settings { seed, trace, partial_trace, check, dump, skip_advice }
+        let (dump, kernel_scales) = (self.dump.clone(), self.kernel_scales.clone());
+        Settings { seed, trace, partial_trace, check, dump, skip_advice, kernel_scales }
     }
 }
 

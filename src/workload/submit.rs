@@ -304,6 +304,18 @@ impl Default for Durations {
 }
 
 impl Durations {
+    /// These times, each `factor` times as long, with no bytes. A body has no times to scale.
+    pub fn scaled(&self, factor: f64) -> Durations {
+        let scaled = |time: Time| time.scaled(factor).min(Time::LIMIT);
+        match self.times() {
+            Durations::Same(time) => Durations::Same(scaled(*time)),
+            Durations::ByBlock(rows) => {
+                Durations::ByBlock(Arc::new(rows.iter().map(|row| row.map(scaled)).collect()))
+            }
+            body => body.clone(),
+        }
+    }
+
     #[inline]
     pub fn get(&self, block: u32, part: usize) -> Time {
         match self {

@@ -66,14 +66,7 @@ impl TaskEdit {
                 Durations::ByBlock(Arc::new(vec![row]))
             }
         };
-        let Some(scale) = self.scale else { return times };
-        let scaled = |time: Time| time.scaled(scale).min(Time::LIMIT);
-        match times {
-            Durations::ByBlock(rows) => {
-                Durations::ByBlock(Arc::new(rows.iter().map(|row| row.map(scaled)).collect()))
-            }
-            same => Durations::Same(scaled(same.get(0, 0))),
-        }
+        if let Some(scale) = self.scale { times.scaled(scale) } else { times }
     }
 
     fn bytes(&self, task: &Submit, limits: &SliceLimits) -> u64 {

@@ -36,7 +36,7 @@ fn a_configuration_equals_itself() {
 fn other_seeds_are_seldom_called_a_change() {
     let sandbox = sandbox();
     let verdict = |trial: u32| {
-        case(&sandbox, &format!("chain.json --unpaired --runs 10 --seed {}", 20 * trial))["verdict"].clone()
+        case(&sandbox, &format!("chain.json --unpaired --vary-costs never --runs 10 --seed {}", 20 * trial))["verdict"].clone()
     };
     let alarms = (0..100).map(verdict).filter(|verdict| verdict == "faster" || verdict == "slower").count();
     assert!(alarms <= 5, "{alarms} of 100");

@@ -29,4 +29,5 @@ mod streams;
 mod support;
 mod sweep;
 mod traces;
+mod uncertainty;
 mod waitcnt;

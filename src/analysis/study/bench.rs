@@ -5,9 +5,10 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::compare::{Case, Criteria, Finding};
+use super::uncertainty::SavedCorners;
 use super::{Sample, Seeds};
 use crate::error::Result;
 use crate::io::{Document, write_whole};
@@ -84,7 +85,10 @@ fn as_flag((key, value): (&String, &Value)) -> (String, String) {
 pub(crate) struct Baseline {
     version: u64,
     pub seeds: Seeds,
-    cases: BTreeMap<String, Sample>,
+    pub cases: BTreeMap<String, Sample>,
+    /// What each case gave with other values for its uncertain costs.
+    #[serde(default)]
+    pub corners: BTreeMap<String, SavedCorners>,
 }
 
 /// Each case's sample, or why it failed.
@@ -94,7 +98,12 @@ impl Baseline {
     /// None if any case failed, since a baseline without it would never notice it again.
     pub fn new(seeds: Seeds, results: &Results) -> Option<Baseline> {
         let cases = results.iter().map(|(name, sample)| Some((name.clone(), sample.clone().ok()?)));
-        Some(Baseline { version: VERSION, seeds, cases: cases.collect::<Option<_>>()? })
+        Some(Baseline {
+            version: VERSION,
+            seeds,
+            cases: cases.collect::<Option<_>>()?,
+            corners: BTreeMap::new(),
+        })
     }
 
     pub fn read(path: &Path, suite: &Suite) -> Result<Baseline> {
@@ -121,17 +130,16 @@ impl Baseline {
 
     /// Writes one case on each line, so that a diff of the file reads well.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let cases = self.cases.iter().map(|(name, sample)| {
-            format!("    {}: {}", Value::from(name.as_str()), serde_json::json!(sample))
-        });
-        let (seeds, cases) = (serde_json::json!(self.seeds), cases.collect::<Vec<_>>().join(",\n"));
-        write_whole(path, |out| {
-            writeln!(
-                out,
-                "{{\n  \"version\": {},\n  \"seeds\": {seeds},\n  \"cases\": {{\n{cases}\n  }}\n}}",
-                self.version
-            )
-        })
+        fn lines(cases: &BTreeMap<String, impl Serialize>) -> String {
+            let lines = cases.iter().map(|(name, case)| format!("    {}: {}", json!(name), json!(case)));
+            format!("{{\n{}\n  }}", lines.collect::<Vec<_>>().join(",\n"))
+        }
+        let mut text = format!("{{\n  \"version\": {},\n  \"seeds\": {}", self.version, json!(self.seeds));
+        text += &format!(",\n  \"cases\": {}", lines(&self.cases));
+        if !self.corners.is_empty() {
+            text += &format!(",\n  \"corners\": {}", lines(&self.corners));
+        }
+        write_whole(path, |out| writeln!(out, "{text}\n}}"))
     }
 }
 

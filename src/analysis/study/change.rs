@@ -87,6 +87,12 @@ impl Change {
         }
     }
 
+    /// The standard deviation of one pair's logarithmic change, if so many pairs gave this interval.
+    pub fn deviation(&self, pairs: u32) -> f64 {
+        let [low, high] = self.interval.unwrap_or_default().map(|percent| libm::log1p(percent / 100.0));
+        (high - low) / 2.0 / student(pairs.max(2) - 1, 0.95) * libm::sqrt(pairs.into())
+    }
+
     /// The verdict is faster or slower only if the change is certain, and beyond `threshold` percent.
     pub fn verdict(&self, threshold: f64) -> Verdict {
         match self.interval {
@@ -126,7 +132,7 @@ pub(super) fn log_deviation(times: &[Time]) -> f64 {
     libm::sqrt(moments.variance.unwrap_or(0.0) * moments.count)
 }
 
-fn log(time: Time) -> f64 {
+pub(super) fn log(time: Time) -> f64 {
     libm::log(time.ps().max(1) as f64)
 }
 

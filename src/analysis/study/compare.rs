@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Change, Metric, Sample, Verdict, mean};
+use super::uncertainty::{Question, Robustness};
+use super::{Change, Metric, Sample, Seeds, VaryCosts, Verdict, mean};
 use crate::analysis::Cause;
 use crate::engine::Time;
 use crate::trace::Diagnostic;
@@ -23,6 +24,8 @@ pub(crate) struct Difference {
     pub components: Vec<Component>,
     /// By what factor the time in kernels grew, over all cores.
     pub kernel_growth: f64,
+    /// Whether the verdict survives other values of the costs, if that was tried.
+    pub robustness: Option<Robustness>,
 }
 
 /// One part of the critical path on both sides.
@@ -61,6 +64,12 @@ impl Criteria {
         self.judge(before, after, Change::unpaired)
     }
 
+    /// Asks whether the verdict that these seeds gave survives other values of the costs.
+    pub fn question(self, difference: &Difference, seeds: Seeds, vary: VaryCosts) -> Question {
+        let (&Difference { verdict, change, .. }, Criteria { metric, threshold }) = (difference, self);
+        Question { verdict, change, metric, threshold, seeds, vary }
+    }
+
     fn judge(self, before: &Sample, after: &Sample, method: fn(&[Time], &[Time]) -> Change) -> Difference {
         let times = [before, after].map(|sample| sample.times(self.metric));
         let change = if before.is_one_schedule() && after.is_one_schedule() && times[0][0] != times[1][0] {
@@ -83,6 +92,7 @@ impl Criteria {
             change,
             verdict: change.verdict(self.threshold),
             components,
+            robustness: None,
             kernel_growth: if before.kernel_time == Time::ZERO || after.kernel_time == Time::ZERO {
                 1.0
             } else {
@@ -187,6 +197,13 @@ impl Case {
         }
     }
 
+    pub fn robustness(&self) -> Option<&Robustness> {
+        match &self.finding {
+            Finding::Compared(difference) => difference.robustness.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn is_slower(&self) -> bool {
         matches!(&self.finding, Finding::Compared(comparison) if comparison.verdict == Verdict::Slower)
     }
@@ -200,6 +217,7 @@ impl Case {
             Finding::Dropped => json!({ "verdict": "dropped" }),
             Finding::Failed(diagnostics) => json!({ "verdict": "failed", "diagnostics": diagnostics }),
         };
+        Robustness::add_json(self.robustness(), &mut object);
         object["name"] = json!(self.name);
         object["notes"] = json!(self.notes);
         object

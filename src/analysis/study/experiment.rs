@@ -108,7 +108,8 @@ impl Experiment {
         self.runner.policies.chosen_by(&model)?;
         let (program, on_edits) = self.edited_program(&model)?;
         let notes = [self.notes(&model, &program), on_edits].concat();
-        Ok(Prepared { notes, program: Arc::new(program), model, runner: self.runner.clone() })
+        let set_up = model.set_up(self.replay.is_some_and(|replay| replay.is_timed));
+        Ok(Prepared { notes, program: Arc::new(program), model, set_up, runner: self.runner.clone() })
     }
 
     /// Compiles the workload and makes the edits. It also gives the caveats that those bring.

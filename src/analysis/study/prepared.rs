@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::seeds::Seeds;
 use crate::error::Result;
-use crate::model::Model;
+use crate::model::{Model, SetUp};
 use crate::sim::control::Control;
 use crate::sim::{self, Options, Outcome, Runner};
 use crate::workload::Program;
@@ -14,6 +14,8 @@ use crate::workload::Program;
 pub(crate) struct Prepared {
     pub program: Arc<Program>,
     pub model: Model,
+    /// Whether this is the set-up that the model's costs were fitted on.
+    pub set_up: SetUp,
     /// What a reader must know about the set-up, such as that the chip lacks one of its settings.
     pub notes: Vec<String>,
     pub runner: Runner,
@@ -31,7 +33,13 @@ impl Prepared {
     /// Shares the program with another model. That model may differ only in ring sizes and noise, which
     /// compiling does not read.
     pub fn with_model(&self, model: Model) -> Prepared {
-        Prepared { program: Arc::clone(&self.program), model, notes: Vec::new(), runner: self.runner.clone() }
+        Prepared {
+            program: Arc::clone(&self.program),
+            model,
+            set_up: self.set_up,
+            notes: Vec::new(),
+            runner: self.runner.clone(),
+        }
     }
 
     /// Interprets the workload once, so that the runs which follow all share its operations.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::prepared::Prepared;
 use super::variation::Variation;
-use super::{Seeds, mean};
+use super::{Paid, Seeds, mean};
 use crate::analysis::{Cause, explain};
 use crate::engine::Time;
 use crate::error::Result;
@@ -30,17 +30,39 @@ pub enum Metric {
     Latency,
     /// From the first kernel's start to the last one's end.
     Makespan,
+    /// From the start of orchestration to its end, on the slowest rank.
+    Orchestration,
 }
 
 impl Metric {
-    /// The standard deviation of this metric's logarithm, and how many runs gave it.
+    pub(crate) const ALL: [Metric; 3] = [Metric::Latency, Metric::Makespan, Metric::Orchestration];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["latency", "makespan", "orchestration"][self as usize]
+    }
+
+    /// This time of one run. It is zero if the run does not record it.
+    pub(crate) fn of(self, summary: &Summary) -> Time {
+        match self {
+            Metric::Latency => summary.latency,
+            Metric::Makespan => summary.makespan,
+            Metric::Orchestration => summary.orchestration.unwrap_or_default(),
+        }
+    }
+
+    /// The standard deviation of this metric's logarithm, and how many runs gave it. A scatter lacks
+    /// the orchestration, so the latency stands in for that.
     pub(crate) fn error(self, scatter: &Scatter) -> (f64, u32) {
-        (if self == Metric::Latency { scatter.latency } else { scatter.makespan }, scatter.runs)
+        (if self == Metric::Makespan { scatter.makespan } else { scatter.latency }, scatter.runs)
     }
 
     /// This metric's time under each of the seeds that gave a scatter.
     pub(crate) fn by_seed(self, scatter: &Scatter) -> &[Time] {
-        if self == Metric::Latency { &scatter.latencies } else { &scatter.makespans }
+        match self {
+            Metric::Latency => &scatter.latencies,
+            Metric::Makespan => &scatter.makespans,
+            Metric::Orchestration => &[],
+        }
     }
 }
 
@@ -52,6 +74,8 @@ pub(crate) struct Sample {
     /// One for each run.
     pub latency: Vec<Time>,
     pub makespan: Vec<Time>,
+    #[serde(skip)]
+    pub orchestration: Vec<Time>,
     /// The mean of the time that all cores spent in kernels.
     pub kernel_time: Time,
     /// The mean of each part of the critical path.
@@ -65,6 +89,8 @@ pub(crate) struct Sample {
     /// A sentence for each other chip whose costs the runs paid.
     #[serde(skip)]
     pub borrowed: Vec<String>,
+    #[serde(skip)]
+    pub paid: Paid,
 }
 
 impl Sample {
@@ -102,6 +128,8 @@ impl Sample {
         }
         let mut sample = Sample::of(&runs.iter().map(|run| run.summary.clone()).collect::<Vec<_>>());
         sample.keep_warnings(runs.iter().flat_map(|run| &run.warnings));
+        sample.paid = Paid::by(&noiseless);
+        runs.iter().for_each(|run| sample.paid.add(&run.paid));
         let borrowed = prepared.model.borrowed(&noiseless.used_costs).into_iter();
         let name = prepared.model.chip_name();
         sample.borrowed = borrowed
@@ -153,6 +181,7 @@ impl Sample {
             tasks: summaries.first().map_or(0, |summary| summary.tasks),
             latency: summaries.iter().map(|summary| summary.latency).collect(),
             makespan: summaries.iter().map(|summary| summary.makespan).collect(),
+            orchestration: summaries.iter().map(|summary| Metric::Orchestration.of(summary)).collect(),
             kernel_time: mean(
                 &summaries.iter().map(|summary| summary.core_busy.into_iter().sum()).collect::<Vec<_>>(),
             ),
@@ -172,6 +201,7 @@ impl Sample {
         match metric {
             Metric::Latency => &self.latency,
             Metric::Makespan => &self.makespan,
+            Metric::Orchestration => &self.orchestration,
         }
     }
 }
@@ -183,18 +213,19 @@ struct Run {
     summary: Summary,
     components: Option<Components>,
     warnings: Vec<Diagnostic>,
+    paid: Paid,
 }
 
 fn run(prepared: &Prepared, seed: u64, is_explained: bool) -> Result<Result<Run, Vec<Diagnostic>>> {
     let outcome = if is_explained { prepared.partly_traced(seed) } else { prepared.run(Some(seed), false) }?;
     prepared.control().advance();
-    let has_failed = outcome.failed();
+    let (has_failed, paid) = (outcome.failed(), Paid::by(&outcome));
     let diagnostics = outcome.diagnostics.into_iter().map(|found| found.with("seed", seed)).collect();
     if has_failed {
         return Ok(Err(diagnostics));
     }
     let components = outcome.trace.as_ref().map(components);
-    Ok(Ok(Run { summary: outcome.summary, components, warnings: diagnostics }))
+    Ok(Ok(Run { summary: outcome.summary, components, warnings: diagnostics, paid }))
 }
 
 fn components(trace: &Trace) -> Components {

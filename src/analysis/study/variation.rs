@@ -16,7 +16,7 @@ pub(crate) const FEWEST_RUNS: u32 = 5;
 
 /// The steps that those runs may take together when nobody has asked for them. It keeps their cost
 /// to a few tenths of a second.
-const STEP_BUDGET: u64 = 2_000_000;
+pub(crate) const STEP_BUDGET: u64 = 2_000_000;
 
 pub(crate) struct Variation {
     pub latency: Spread,

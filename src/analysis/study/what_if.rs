@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::compare::{Criteria, Difference};
-use super::{Experiment, Metric, Prepared, Sample, Seeds, Setting, Verdict, mean};
+use super::uncertainty::{Robustness, Varied};
+use super::{Experiment, Metric, Prepared, Sample, Seeds, Setting, VaryCosts, Verdict, mean};
 use crate::engine::{Time, units};
 use crate::error::Result;
 use crate::model::{self, Capacity, Cost, Model, Ownership, RuntimeKind, Wiring};
@@ -52,6 +53,10 @@ impl WhatIf {
 }
 
 impl Trial {
+    pub fn robustness(&self) -> Option<&Robustness> {
+        self.result.as_ref().ok()?.robustness.as_ref()
+    }
+
     fn helps(&self) -> bool {
         self.result.as_ref().is_ok_and(|comparison| comparison.verdict == Verdict::Faster)
     }
@@ -66,6 +71,7 @@ impl Trial {
             }),
             Err(kind) => json!({ "verdict": "failed", "failure": kind }),
         };
+        Robustness::add_json(self.robustness(), &mut object);
         object["change"] = self.idea.name.clone().into();
         object["set"] = self.idea.settings.iter().map(Setting::to_string).collect();
         object["beyond_chip"] = json!(self.idea.beyond_chip);
@@ -74,16 +80,23 @@ impl Trial {
 }
 
 /// Simulates each idea. A workload that fails with nothing changed gives its diagnostics instead.
-pub(crate) fn what_if(experiment: &Experiment, seeds: Seeds) -> Result<Result<WhatIf, Vec<Diagnostic>>> {
-    let take = |settings: &[Setting], seeds| Sample::take(&experiment.with(settings)?.prepare()?, seeds);
-    let base = match take(&[], seeds)? {
+///
+/// By default only the ideas that are faster are tried with other costs, since only those are advice.
+pub(crate) fn what_if(
+    experiment: &Experiment,
+    seeds: Seeds,
+    vary: VaryCosts,
+) -> Result<Result<WhatIf, Vec<Diagnostic>>> {
+    let prepare = |settings: &[Setting]| experiment.with(settings)?.prepare();
+    let prepared = experiment.prepare()?;
+    let base = match Sample::take(&prepared, seeds)? {
         Ok(base) => base,
         Err(diagnostics) => return Ok(Err(diagnostics)),
     };
     // A wait that outlasts the real runtime's timer is a failure there, unless the workload had one already.
     let times_out = |sample: &Sample| sample.warnings.iter().any(|found| found.kind() == RUNTIME_TIMEOUT);
-    let finish = |settings: &[Setting], seeds| -> Result<Result<Sample, String>> {
-        Ok(match take(settings, seeds)? {
+    let finish = |changed: &Prepared, seeds| -> Result<Result<Sample, String>> {
+        Ok(match Sample::take(changed, seeds)? {
             Ok(sample) if times_out(&sample) && !times_out(&base) => Err(RUNTIME_TIMEOUT.to_owned()),
             Ok(sample) => Ok(sample),
             Err(found) => {
@@ -91,11 +104,20 @@ pub(crate) fn what_if(experiment: &Experiment, seeds: Seeds) -> Result<Result<Wh
             }
         })
     };
+    let unchanged = Varied::new(&prepared, &base.paid);
     let judge = |idea: Idea, base: &Sample, seeds| -> Result<Trial> {
-        let result = finish(&idea.settings, seeds)?.map(|sample| CRITERIA.paired(base, &sample));
-        Ok(Trial { idea, result })
+        let changed = prepare(&idea.settings)?;
+        let sample = match finish(&changed, seeds)? {
+            Ok(sample) => sample,
+            Err(kind) => return Ok(Trial { idea, result: Err(kind) }),
+        };
+        let mut difference = CRITERIA.paired(base, &sample);
+        if difference.verdict == Verdict::Faster || vary == VaryCosts::Always {
+            let sides = [&unchanged, &Varied::new(&changed, &sample.paid)];
+            difference.robustness = CRITERIA.question(&difference, seeds, vary).answer(sides)?;
+        }
+        Ok(Trial { idea, result: Ok(difference) })
     };
-    let prepared = experiment.prepare()?;
     let ideas = ideas(experiment, &prepared)?;
     let mut trials = ideas.into_iter().map(|idea| judge(idea, &base, seeds)).collect::<Result<Vec<_>>>()?;
     trials.sort_by_key(|trial| trial.result.as_ref().map(|comparison| comparison.after).map_err(drop));
@@ -105,7 +127,7 @@ pub(crate) fn what_if(experiment: &Experiment, seeds: Seeds) -> Result<Result<Wh
         let settings = [&chosen[..], &idea.settings].concat();
         if chosen.iter().all(|taken| taken.key != idea.settings[0].key)
             && beyond_chip(experiment, &prepared.model, &settings)?.is_none()
-            && let Ok(sample) = finish(&settings, seeds)?
+            && let Ok(sample) = finish(&prepare(&settings)?, seeds)?
             && mean(&sample.latency) < fastest
         {
             (chosen, fastest) = (settings, mean(&sample.latency));
@@ -113,9 +135,13 @@ pub(crate) fn what_if(experiment: &Experiment, seeds: Seeds) -> Result<Result<Wh
         }
     }
     let idea = Idea::switch(&names.join(", "), chosen);
-    let fresh = if names.is_empty() { None } else { take(&[], seeds.next())?.ok() };
+    let fresh = if names.is_empty() { None } else { Sample::take(&prepared, seeds.next())?.ok() };
     let best = fresh.map(|base| judge(idea, &base, seeds.next())).transpose()?;
-    let notes = prepared.notes.iter().chain(&base.borrowed).cloned().chain(base.notes()).collect();
+    let mut notes: Vec<_> =
+        prepared.notes.iter().chain(&base.borrowed).cloned().chain(base.notes()).collect();
+    if trials.iter().any(|trial| trial.helps() && trial.robustness().is_none()) {
+        notes.extend(Robustness::note(None, vary));
+    }
     Ok(Ok(WhatIf { latency: mean(&base.latency), trials, best, notes }))
 }
 

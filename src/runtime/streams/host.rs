@@ -212,7 +212,8 @@ impl<'a> HostThread<'a> {
             let factor = self.noise.as_mut().map(|noise| noise.factor(env.model.noise.kernel));
             longest = longest.max(factor.map_or(time, |factor| time.scaled(factor)));
         }
-        Ok(longest)
+        let scale = env.settings.kernel_scales.get(submit.kernel as usize);
+        Ok(scale.map_or(longest, |&scale| longest.scaled(scale)))
     }
 
     /// A kernel's blocks all run at once here, which is too fast for one that the chip cannot hold.

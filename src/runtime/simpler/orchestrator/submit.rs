@@ -54,12 +54,15 @@ impl Submitter {
         scopes.add_task(submit.id, submit.heap);
         self.free_retired_entries(&mut shared.rings);
         self.tensor_map.add_producers(submit, !scopes.innermost().is_manual);
-        let durations = match &mut self.noise {
+        let mut durations = match &mut self.noise {
             Some(stream) if submit.kind == TaskKind::Kernel => {
                 with_noise(submit, stream, env.model.noise.kernel)
             }
             _ => submit.durations.clone(),
         };
+        if let Some(&scale) = env.settings.kernel_scales.get(submit.kernel as usize) {
+            durations = durations.scaled(scale).moving(durations.bytes(), submit.blocks, submit.parts);
+        }
         shared.tasks.push(submit, durations, heap_end, shared.contention.new_slot(None));
         build.admit(submit, &mut shared.tasks);
         let waits = submit.deps.iter().filter(|dep| dep.wait).count();
