@@ -28,8 +28,8 @@ pub struct KernelGain {
 pub struct WriteChain {
     /// The kernel's name.
     pub kernel: String,
-    /// The tensor's name.
-    pub tensor: String,
+    /// The names of the tensors that its tasks update in turn.
+    pub tensors: Vec<String>,
     /// How many edges the runtime infers from those updates.
     pub edges: u64,
     /// How much less the mean latency is without them.
@@ -61,7 +61,7 @@ impl WriteChain {
     pub(super) fn of(costly: &write_chains::CostlyChain) -> WriteChain {
         WriteChain {
             kernel: costly.chain.kernel.clone(),
-            tensor: costly.chain.tensor.clone(),
+            tensors: costly.chain.tensors.iter().cloned().collect(),
             edges: costly.chain.edges,
             gain_ns: costly.gain.ns,
             gain_interval_ns: costly.gain.interval_ns,

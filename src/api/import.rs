@@ -2,15 +2,14 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::answer::{has_extension, wrote};
 use super::setup::Setup;
 use super::trace::Trace;
 use super::workload::Workload;
 use crate::engine::units::counted;
-use crate::error::Result;
-use crate::formats::{WorkloadSource, times};
+use crate::error::{Error, Result};
+use crate::formats::times;
 use crate::io::write_whole;
 use crate::report::terminal;
 
@@ -20,7 +19,7 @@ use crate::report::terminal;
 pub struct ImportOptions {
     /// The file to write. One whose name ends in `.csv` gets the table of times, and any other the scenario.
     pub output: Option<PathBuf>,
-    /// The kernel times to put in.
+    /// The kernel times to put in, the edits to make, and any model keys for the scenario's `set`.
     pub setup: Setup,
 }
 
@@ -60,19 +59,28 @@ impl fmt::Display for Import {
 /// as `tickmesh import` does.
 pub fn import(recording: &Workload, options: &ImportOptions) -> Result<Import> {
     let run = recording.recorded_graph()?;
-    let source = WorkloadSource::timed(Arc::clone(&run), options.setup.times.clone())?;
-    let timing = &source.recording().expect("it was made from a recording").timing;
-    let (scenario, times_table) = (source.text()?, times::template(&run, timing));
+    let experiment = recording.experiment(&options.setup)?;
+    let timing = &experiment.source.recording().expect("it was made from a recording").timing;
+    let ((scenario, on_edits), times_table) = (experiment.edited_text()?, times::template(&run, timing));
     let mut summary = None;
     if let Some(path) = &options.output {
         let (text, contents, notes) = if has_extension(path, "csv") {
+            if let Some(setting) = experiment.overrides.first() {
+                let cause = "a table of times takes no settings; write a scenario instead";
+                return Err(Error::new(setting.origin.describe(), cause));
+            }
             let contents =
                 "give each kernel the time of one block, as in `12.5us`, and pass the file to `--times`";
             (&times_table, contents.to_owned(), timing.notes.clone())
         } else {
             let (tasks, edges) =
                 (counted(run.tasks.len() as u64, "task"), counted(run.edges.len() as u64, "edge"));
-            (&scenario, format!("{tasks}, {edges}"), [&timing.notes[..], &run.notes].concat())
+            let before = if on_edits.is_empty() { "" } else { " before the edits" };
+            (
+                &scenario,
+                format!("{tasks}, {edges}{before}"),
+                [&timing.notes[..], &run.notes, &on_edits].concat(),
+            )
         };
         write_whole(path, |out| out.write_all(text.as_bytes()))?;
         terminal::notes(summary.insert(format!("{}: {contents}\n", wrote(path))), &notes);

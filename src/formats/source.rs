@@ -102,6 +102,22 @@ impl WorkloadSource {
         Ok(self.params().iter().fold(timed, |source, (name, value)| source.param(name, value)))
     }
 
+    /// This workload with its tasks' tensors, where a capture has those and its plain replay leaves them out.
+    pub fn with_tensors(&self) -> Result<WorkloadSource> {
+        let has_spare =
+            |recording: &&TimedRecording| recording.trace.spare_outlines.iter().any(Option::is_some);
+        let Some(TimedRecording { trace, times_files, .. }) = self.recording().filter(has_spare) else {
+            return Ok(self.clone());
+        };
+        let outline = |rank: usize| {
+            [&trace.outlines, &trace.spare_outlines].iter().find_map(|all| all.get(rank)?.clone())
+        };
+        let outlines = (0..trace.layout.ranks as usize).map(outline).collect();
+        let outlined = Trace { outlines, spare_outlines: Vec::new(), ..Trace::clone(trace) };
+        let timed = WorkloadSource::timed(Arc::new(outlined), times_files.clone())?;
+        Ok(self.params().iter().fold(timed, |source, (name, value)| source.param(name, value)))
+    }
+
     /// What a reader must know of where its graph and its kernel times came from. A recorded run's own
     /// notes are not among these, since they are shown with that run.
     pub fn notes(&self) -> Vec<String> {
@@ -199,7 +215,21 @@ impl WorkloadSource {
     pub fn text(&self) -> Result<String> {
         match self {
             WorkloadSource::Scenario(scenario) => Ok(scenario.text().to_owned()),
-            WorkloadSource::Graph { graph, description, .. } => write::text(graph, description),
+            WorkloadSource::Graph { graph, description, .. } => {
+                write::text(graph, &graph.with_bodies()?, description, [])
+            }
         }
+    }
+
+    /// The same with more `settings`, after `edit` has changed a graph's program. A scenario's text stays as it is.
+    pub fn edited_text(
+        &self,
+        settings: impl IntoIterator<Item = Override>,
+        edit: impl FnOnce(&mut Program) -> Result<()>,
+    ) -> Result<String> {
+        let WorkloadSource::Graph { graph, description, .. } = self else { return self.text() };
+        let mut program = graph.with_bodies()?;
+        edit(&mut program)?;
+        write::text(graph, &program, description, settings)
     }
 }

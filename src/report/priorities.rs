@@ -18,10 +18,10 @@ impl Page {
         self.kernel_gains(&priorities.kernels);
         for costly @ CostlyChain { chain, gain, setting } in &priorities.chains {
             self.text(format!(
-                "Tasks of `{}` run one after another because each updates `{}`, which gives {}. Without those the \
+                "Tasks of `{}` run one after another because each updates {}, which gives {}. Without those the \
                  latency is {} less, {}, or {:.1} times as fast (tried with --set {setting}). Remedy: {}.",
                 chain.kernel,
-                chain.tensor,
+                costly.tensors(),
                 counted(chain.edges, "inferred edge"),
                 time(gain.ns),
                 gain.change,
@@ -78,7 +78,7 @@ pub(crate) fn add_json(what_if: &mut Value, priorities: &Priorities) {
     let chain = |costly @ CostlyChain { chain, gain, setting }: &CostlyChain| {
         let object = json!({
             "kernel": chain.kernel,
-            "tensor": chain.tensor,
+            "tensors": chain.tensors,
             "edges": chain.edges,
             "set": [setting.to_string()],
             "remedy": costly.remedy(),

@@ -82,6 +82,9 @@ pub(crate) struct Trace {
     /// Of a capture: each rank's scopes, heap blocks and tensors, where its files give them.
     #[serde(skip)]
     pub outlines: Vec<Option<Arc<Outline>>>,
+    /// The tensors of a timed capture with no scope statistics. Only an edit that needs them replays with these.
+    #[serde(skip)]
+    pub spare_outlines: Vec<Option<Arc<Outline>>>,
 }
 
 /// The standard deviations of the logarithms of some runs' times.

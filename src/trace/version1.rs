@@ -65,6 +65,7 @@ impl OldFile {
         let OldLayout { ranks, clusters, unit, schedulers, resolver, owners } = old.layout;
         Trace {
             outlines: Vec::new(),
+            spare_outlines: Vec::new(),
             name: old.name,
             origin: old.origin,
             notes: old.notes,

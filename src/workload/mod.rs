@@ -33,4 +33,5 @@ pub(crate) use lower::POLL_PERIOD;
 pub(crate) use program::{Contents, Program};
 pub(crate) use submit::{Arg, Dep, Deps, Durations, Op, OwnTime, Role, Submit, TaskId};
 pub(crate) use symbol::Symbol;
+pub(crate) use task_edit::SliceLimits;
 pub(crate) use view::{Dtype, MAX_AXES, Overlap, View};

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::bandwidth;
 use super::prepared::Prepared;
 use super::setting::Setting;
 use crate::engine::mix;
@@ -112,18 +111,6 @@ impl Experiment {
         Ok(Prepared { notes, program: Arc::new(program), model, set_up, runner: self.runner.clone() })
     }
 
-    /// Compiles the workload and makes the edits. It also gives the caveats that those bring.
-    pub fn edited_program(&self, model: &Model) -> Result<(Program, Vec<String>)> {
-        let (edits, proceed) = (Edit::among(&self.overrides, model.clock)?, || self.runner.control.check());
-        let mut program = self.source.compile(model)?;
-        let mut notes = program.edit(&edits, &proceed)?;
-        let may_add_cores =
-            self.model.is_some() || self.overrides.iter().any(|set| set.key == "cores.clusters");
-        let usual = may_add_cores.then(|| self.source.model().ok()).flatten();
-        notes.extend(bandwidth::caveat(&program, model, usual.as_ref(), &edits, &proceed)?);
-        Ok((program, notes))
-    }
-
     /// The overrides that are no edits.
     pub fn model_overrides(&self) -> impl Iterator<Item = Override> {
         self.overrides.iter().filter(|set| !set.is_edit()).cloned()
@@ -148,7 +135,7 @@ impl Experiment {
     }
 
     /// The model that the workload names, if the user chose a model in its place.
-    fn displaced_model(&self) -> Option<Model> {
+    pub(super) fn displaced_model(&self) -> Option<Model> {
         self.model.as_ref().and(self.source.model_name())?;
         self.source.model().ok()
     }

@@ -5,7 +5,7 @@ use super::{Experiment, Setting, Verdict};
 use crate::engine::units::counted;
 use crate::error::{ErrorKind, Result};
 use crate::model::RuntimeKind;
-use crate::workload::edit::{Edit, WriteChain};
+use crate::workload::edit::{Edit, WriteChain, listed};
 
 /// How many chains are tried. Those whose tasks take longest go first.
 const MOST_TRIED: usize = 8;
@@ -24,11 +24,16 @@ impl CostlyChain {
     pub const CAUTION: &str = "The edges may be needed: without them the tasks race, unless each writes a part of \
                                its own or adds atomically.";
 
+    /// The first few of its tensors, in words.
+    pub fn tensors(&self) -> String {
+        listed(self.chain.tensors.iter().map(String::as_str))
+    }
+
     pub fn remedy(&self) -> String {
-        let WriteChain { kernel, tensor, .. } = &self.chain;
+        let (kernel, tensors) = (&self.chain.kernel, self.tensors());
         format!(
-            "give each task of `{kernel}` only the slice of `{tensor}` that it writes; or pass `{tensor}` as \
-             `no_dep`, and make its next user wait for all those tasks with explicit edges"
+            "give each task of `{kernel}` only the slice that it writes; or pass {tensors} as \
+             `no_dep`, and make the next user wait for all those tasks with explicit edges"
         )
     }
 }
@@ -42,20 +47,23 @@ pub(super) fn try_each(
     if prepared.model.runtime.kind == RuntimeKind::Streams {
         return Ok((Vec::new(), None));
     }
-    let mut chains = match prepared.program.write_chains(&|| prepared.control().check()) {
-        Err(error) if error.kind() == ErrorKind::Limit => {
-            return Ok((
-                Vec::new(),
-                Some("the workload is too long for a search of its inferred edges".to_owned()),
-            ));
-        }
-        chains => chains?,
-    };
+    let experiment = &Experiment { source: experiment.source.with_tensors()?, ..experiment.clone() };
+    let mut chains =
+        match experiment.edited_program(&prepared.model)?.0.write_chains(&|| prepared.control().check()) {
+            Err(error) if error.kind() == ErrorKind::Limit => {
+                return Ok((
+                    Vec::new(),
+                    Some("the workload is too long for a search of its inferred edges".to_owned()),
+                ));
+            }
+            chains => chains?,
+        };
     chains.retain(|chain| chain.serial_ps >= reference.mean().scaled(THRESHOLD / 100.0).ps());
     let untried = chains.len().saturating_sub(MOST_TRIED) as u64;
     let mut costly = Vec::new();
     for chain in chains.into_iter().take(MOST_TRIED) {
-        let setting = Setting::new(&Edit::key(&chain.kernel, "no_dep"), &chain.tensor);
+        let tensors = chain.tensors.first().filter(|_| chain.tensors.len() == 1).map_or("*", String::as_str);
+        let setting = Setting::new(&Edit::key(&chain.kernel, "no_dep"), tensors);
         let edited = match experiment.with(std::slice::from_ref(&setting))?.prepare() {
             // The edit is refused where the order surely matters.
             Err(error) if error.kind() == ErrorKind::BadInput => continue,

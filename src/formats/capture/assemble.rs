@@ -58,6 +58,10 @@ pub(super) fn trace(
     builder.threads(&order);
     let Builder { mut trace, oddities, .. } = builder;
     trace.edges = order.edges;
+    if let Some(graph) = graph.filter(|graph| outline.is_none() && graph.arguments.is_some()) {
+        let spare = outline::outline(&run, graph, None).ok();
+        trace.spare_outlines.push(spare.map(|spare| Arc::new(spare.outline)));
+    }
     trace.outlines.extend(outline.map(Some));
     oddities.check(&trace).map_err(graph_error)?;
     trace.check().map_err(|(_, cause)| Error::new(path.display(), cause))?;

@@ -133,7 +133,7 @@ impl Graph {
     fn read(path: &Path, with_arguments: bool) -> Result<Graph> {
         let text = read_text(path)?;
         let graph: Graph = parse_json(path, &text)?;
-        let arguments = with_arguments.then(|| Arguments::read(path, &text));
+        let arguments = (with_arguments || text.contains("\"args\"")).then(|| Arguments::read(path, &text));
         let runtime = graph.runtime.as_deref().map(|name| word(name).into_owned());
         Ok(Graph { path: path.to_owned(), runtime, arguments, ..graph })
     }

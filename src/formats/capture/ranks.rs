@@ -203,6 +203,7 @@ fn combine(chips: Vec<RankRun>) -> Trace {
 fn append(whole: &mut Trace, rank: u32, chip: Trace, offset: Time) {
     let first = whole.tasks.len() as u32;
     whole.outlines.push(chip.outlines.first().cloned().flatten());
+    whole.spare_outlines.push(chip.spare_outlines.first().cloned().flatten());
     let later = |time: Option<Time>| time.map(|time| time + offset);
     let kernels: Vec<u32> = chip.kernels.into_iter().map(|name| position(&mut whole.kernels, name)).collect();
     whole.tasks.extend(chip.tasks.into_iter().map(|task| Task {

@@ -10,7 +10,7 @@ use super::setting::listed;
 use crate::engine::Time;
 use crate::trace::{Parts, Shape};
 use crate::workload::program::{Kernel, Program};
-use crate::workload::submit::{Durations, MAX_BLOCKS, MAX_TASK_BYTES, RemoteTask, Role, Submit, TaskId};
+use crate::workload::submit::{Durations, MAX_BLOCKS, MAX_TASK_BYTES, RemoteTask, Submit, TaskId};
 use crate::workload::task_edit::share;
 
 /// What a fusion did.
@@ -370,6 +370,10 @@ impl<'a> Round<'a> {
         let ((old_end, was_manual), (new_end, is_manual)) = (self.scopes[from], self.scopes[to]);
         let task = self.submit(from);
         let is_freed = |creator: TaskId| (from..to).contains(&self.scopes[self.positions[&creator]].0);
+        // A recorded task names no creators, and retains them instead.
+        let retained = task.deps.iter().filter(|dep| dep.retain).map(|dep| dep.producer);
+        let retained = retained.filter(|id| self.submit(self.positions[id]).heap > 0);
+        let mut creators = task.args.iter().filter_map(|arg| arg.creator).chain(retained);
         let cause = if self.is_seen_by_others[from] {
             "another rank may be waiting for it, which could then hang"
         } else if task.awaited.is_some() {
@@ -378,7 +382,7 @@ impl<'a> Round<'a> {
             "only one of the two scopes is manual, so it would have other edges"
         } else if task.heap > 0 && new_end < old_end.min(self.needed_until[from]) {
             "that scope closes while its new tensors are still needed"
-        } else if task.args.iter().any(|arg| arg.role != Role::New && arg.creator.is_some_and(is_freed)) {
+        } else if creators.any(is_freed) {
             "the scope of a tensor that it uses has closed by then"
         } else {
             return Ok(());

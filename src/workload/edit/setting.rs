@@ -66,6 +66,10 @@ impl Edit {
         format!("{EDIT_PREFIX}{kernel}.{change}")
     }
 
+    pub fn takes_slices(&self) -> bool {
+        matches!(self.change, Change::Bytes(Bytes::Slices))
+    }
+
     pub fn error(&self, cause: impl ToString) -> Error {
         Error::new(&self.place, cause)
     }

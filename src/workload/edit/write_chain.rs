@@ -2,7 +2,7 @@
 //!
 //! The tensor map orders them even if they write parts of their own, as it sees only the regions that they name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,11 +16,11 @@ use crate::workload::symbol::Symbol;
 /// The most edges that may take the place of a program's chains.
 const MAX_EDGES: usize = 20_000_000;
 
-/// The edges between the tasks of one kernel that updates of one tensor give.
+/// The edges between the tasks of one kernel that their updates of tensors give.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WriteChain {
     pub kernel: String,
-    pub tensor: String,
+    pub tensors: BTreeSet<String>,
     pub edges: u64,
     /// The picoseconds that their producers take together, which bounds the gain. A body's are unknown.
     pub serial_ps: u64,
@@ -48,28 +48,31 @@ fn link(task: &Task, producer: &Submit, tensor: Option<TensorUse>) -> Option<Ten
 }
 
 fn find(draft: &Draft, program: &Program, is_wanted: impl Fn(u32) -> bool) -> Vec<WriteChain> {
-    let mut chains = BTreeMap::<(u32, Symbol), (u64, u64)>::new();
+    let mut chains = BTreeMap::<u32, WriteChain>::new();
     for round in draft.rounds() {
         let mut tasks = FxHashMap::default();
         for task in round.iter().filter(|step| step.kernel().is_some_and(&is_wanted)).filter_map(Step::task) {
+            let mut linked = FxHashSet::default();
             for edge in &task.inferred {
                 if let Some(&producer) = tasks.get(&edge.producer)
                     && let Some(tensor) = link(task, producer, edge.tensor)
                 {
-                    let (edges, ps) = chains.entry((task.submit.kernel, tensor.name)).or_default();
-                    (*edges, *ps) = (*edges + 1, ps.saturating_add(length(producer)));
+                    let chain = chains.entry(task.submit.kernel).or_default();
+                    chain.tensors.insert(program.symbol(tensor.name).to_owned());
+                    if linked.insert(edge.producer) {
+                        chain.edges += 1;
+                        chain.serial_ps = chain.serial_ps.saturating_add(length(producer));
+                    }
                 }
             }
             tasks.insert(task.submit.id, &task.submit);
         }
     }
-    let chain = |((kernel, tensor), (edges, serial_ps)): ((u32, Symbol), _)| WriteChain {
+    let named = |(kernel, chain): (u32, _)| WriteChain {
         kernel: program.kernels[kernel as usize].name.clone(),
-        tensor: program.symbol(tensor).to_owned(),
-        edges,
-        serial_ps,
+        ..chain
     };
-    chains.into_iter().map(chain).collect()
+    chains.into_iter().map(named).collect()
 }
 
 /// The picoseconds that a task takes at most, once it is ready and has a core.
@@ -91,7 +94,7 @@ pub(super) fn unchain(
     if chains.is_empty() {
         return Err("no task of those kernels waits for another because both update one tensor".to_owned());
     }
-    let known: Vec<&str> = chains.iter().map(|chain| chain.tensor.as_str()).collect();
+    let known: Vec<&str> = chains.iter().flat_map(|chain| &chain.tensors).map(String::as_str).collect();
     tensors.check("tensor that they update in turn", &known)?;
     let chosen = known.iter().zip(tensors.matches(&known)).filter(|(_, is_match)| *is_match);
     let chosen: FxHashSet<&str> = chosen.map(|(name, _)| *name).collect();
@@ -176,7 +179,7 @@ impl Runs {
         if is_task {
             self.positions.insert(id, at);
         }
-        Ok(links.len() as u64)
+        Ok(links.iter().map(|link| link.0).collect::<FxHashSet<_>>().len() as u64)
     }
 
     /// Makes a task a member of a run, which hides its update from the tensor map. `links` are the edges that go.

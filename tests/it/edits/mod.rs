@@ -2,7 +2,9 @@
 
 mod bandwidth;
 mod by_hand;
+mod captures;
 mod commands;
+mod random;
 mod ranking;
 mod refusals;
 

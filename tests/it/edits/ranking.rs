@@ -55,8 +55,8 @@ fn a_write_chain_is_named_with_its_tried_gain_only_where_it_costs_time() {
     let found = what_if(&chain("1us"), arguments);
     let [entry] = &found["write_chains"].as_array().unwrap()[..] else { panic!("{found}") };
     assert_eq!(
-        [&entry["kernel"], &entry["tensor"], &entry["edges"]],
-        [&json!("scatter"), &json!("x"), &json!(15)]
+        [&entry["kernel"], &entry["tensors"], &entry["edges"]],
+        [&json!("scatter"), &json!(["x"]), &json!(15)]
     );
     assert!((gain_us(entry) - 15.0 * 50.0).abs() < 1.0, "{entry}");
     assert_eq!(what_if(&chain("900us"), arguments)["write_chains"], json!([]));

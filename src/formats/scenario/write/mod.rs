@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::file::{self, Formula, Kernel, On, ScenarioFile, Tensor};
 use crate::error::{Error, Result};
+use crate::model::Override;
 use crate::trace::{Parts, Shape};
 use crate::workload::signals::{COUNTERS, NOTIFY, SCALARS};
 use crate::workload::{Program, TaskGraph, program};
@@ -23,8 +24,13 @@ struct WrittenFile<'a> {
     program: ProgramSteps<'a>,
 }
 
-pub(crate) fn text(graph: &TaskGraph, description: &str) -> Result<String> {
-    let program = graph.with_bodies()?;
+/// Writes `program`, which was made from `graph`. `settings` win over the graph's own.
+pub(crate) fn text(
+    graph: &TaskGraph,
+    program: &Program,
+    description: &str,
+    settings: impl IntoIterator<Item = Override>,
+) -> Result<String> {
     if !program.collectives.is_empty() {
         return Err(Error::new(graph.name(), "a graph with collectives cannot be written as a scenario"));
     }
@@ -33,14 +39,20 @@ pub(crate) fn text(graph: &TaskGraph, description: &str) -> Result<String> {
         version: file::VERSION,
         description: description.to_owned(),
         model: graph.model_name().map(str::to_owned),
-        set: graph.settings().iter().map(|(key, setting)| (key.clone(), setting.value.clone())).collect(),
+        set: graph
+            .settings()
+            .values()
+            .cloned()
+            .chain(settings)
+            .map(|setting| (setting.key, setting.value))
+            .collect(),
         ranks: count(program.ranks),
         rounds: count(program.rounds),
-        tensors: tensors(&program),
-        kernels: kernels(&program, graph.settings().contains_key("cores.unit")),
+        tensors: tensors(program),
+        kernels: kernels(program, graph.settings().contains_key("cores.unit")),
         ..ScenarioFile::default()
     };
-    Ok(lines::text(&WrittenFile { head, program: ProgramSteps::new(&program)? }))
+    Ok(lines::text(&WrittenFile { head, program: ProgramSteps::new(program)? }))
 }
 
 fn tensors(program: &Program) -> BTreeMap<String, Tensor> {

@@ -1,0 +1,62 @@
+//! Making an experiment's edits.
+
+use super::{Experiment, bandwidth, slice_limits};
+use crate::engine::units::counted;
+use crate::error::Result;
+use crate::formats::WorkloadSource;
+use crate::model::Model;
+use crate::workload::Program;
+use crate::workload::edit::{Change, Edit};
+
+impl Experiment {
+    /// Compiles the workload and makes the edits. It also gives the caveats that those bring.
+    pub fn edited_program(&self, model: &Model) -> Result<(Program, Vec<String>)> {
+        let edits = Edit::among(&self.overrides, model.clock)?;
+        let source = self.source_for(&edits)?;
+        let mut program = source.compile(model)?;
+        let mut notes = self.edit(&mut program, &source, &edits)?;
+        let may_add_cores =
+            self.model.is_some() || self.overrides.iter().any(|set| set.key == "cores.clusters");
+        let usual = may_add_cores.then(|| self.source.model().ok()).flatten();
+        notes.extend(bandwidth::caveat(&program, model, usual.as_ref(), &edits, &|| {
+            self.runner.control.check()
+        })?);
+        Ok((program, notes))
+    }
+
+    /// A recording as a scenario file with the edits made and the other overrides in its `set`, and the edits' caveats.
+    pub fn edited_text(&self) -> Result<(String, Vec<String>)> {
+        let edits = Edit::among(&self.overrides, self.resolved_model()?.clock)?;
+        let (source, mut notes) = (self.source_for(&edits)?, Vec::new());
+        let text = source.edited_text(self.model_overrides(), |program| {
+            notes = self.edit(program, &source, &edits)?;
+            Ok(())
+        })?;
+        Ok((text, notes))
+    }
+
+    fn source_for(&self, edits: &[Edit]) -> Result<WorkloadSource> {
+        let needs_tensors = |edit: &Edit| edit.takes_slices() || matches!(edit.change, Change::NoDep(_));
+        if edits.iter().any(needs_tensors) { self.source.with_tensors() } else { Ok(self.source.clone()) }
+    }
+
+    /// Edits a program that was made from `source`.
+    fn edit(&self, program: &mut Program, source: &WorkloadSource, edits: &[Edit]) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        if self.replay.is_some() && edits.iter().any(Edit::takes_slices) {
+            let is_same_chip =
+                |model: &Model| self.displaced_model().is_none_or(|own| !model.is_another_chip_than(&own));
+            let recorded = source.model_with(self.model.clone().filter(is_same_chip), [])?;
+            program.slice_limits = slice_limits::of(&source.compile(&recorded)?, &recorded, &self.runner)?;
+            if !program.slice_limits.is_empty() {
+                notes.push(format!(
+                    "the slices of {} hold more than HBM can move in their times, so those take only their share \
+                     of it; the true bytes may be fewer still",
+                    counted(program.slice_limits.len() as u64, "task")
+                ));
+            }
+        }
+        notes.extend(program.edit(edits, &|| self.runner.control.check())?);
+        Ok(notes)
+    }
+}
