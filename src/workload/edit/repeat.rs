@@ -50,7 +50,7 @@ pub(super) fn repeat(
     let copies = Copies { numbers, times, buffers, fresh: &fresh };
     for ((rank, own), layers) in (0..).zip(&mut draft.ranks).zip(layers) {
         for (round, layer) in own.rounds.iter_mut().zip(layers) {
-            let steps = copies.of(&round[layer.clone()], rank, program);
+            let steps = copies.of(&round[layer.clone()], &way_back(round, &layer), rank, program);
             round.splice(layer, steps);
         }
     }
@@ -61,8 +61,8 @@ fn tasks(steps: &[Step]) -> impl Iterator<Item = &Task> {
     steps.iter().filter_map(Step::task)
 }
 
-/// The steps from the first task of `kernels` to the last, widened so as to cut no scope. A scope whose kernels
-/// are all among them is taken whole.
+/// The steps from the first task of `kernels` to the last, with the whole of each scope whose kernels are all
+/// among them. A scope that allocates before the first task is taken from its start, as each copy needs that memory.
 fn layer(round: &[Step], kernels: &[u32]) -> Range<usize> {
     let is_named = |step: &Step| step.kernel().is_some_and(|kernel| kernels.binary_search(&kernel).is_ok());
     let Some((first, last)) = round.iter().position(is_named).zip(round.iter().rposition(is_named)) else {
@@ -80,17 +80,36 @@ fn layer(round: &[Step], kernels: &[u32]) -> Range<usize> {
     let has_kernel = |steps: &[Step]| steps.iter().any(|step| step.kernel().is_some());
     let mut layer = first..last + 1;
     for scope in scopes.into_iter().chain(Some(0..round.len())) {
-        let is_taken = match (scope.contains(&first), scope.contains(&last)) {
-            (true, true) => {
-                !has_kernel(&round[scope.start..layer.start]) && !has_kernel(&round[layer.end..scope.end])
-            }
-            (has_first, has_last) => has_first || has_last,
+        let (before, after) = (|| &round[scope.start..layer.start], || &round[layer.end..scope.end]);
+        let allocates = || tasks(before()).any(|task| task.submit.heap > 0);
+        layer = match (scope.contains(&first), scope.contains(&last)) {
+            (true, true) if !has_kernel(before()) && !has_kernel(after()) => scope,
+            (true, false) if !has_kernel(before()) || allocates() => scope.start..layer.end,
+            (false, true) if !has_kernel(after()) => layer.start..scope.end,
+            _ => layer,
         };
-        if is_taken {
-            layer = layer.start.min(scope.start)..layer.end.max(scope.end);
-        }
     }
     layer
+}
+
+/// The steps that lead from a layer's end back to its start: they close the scopes that it leaves open, and open
+/// again those that it closes.
+fn way_back(round: &[Step], layer: &Range<usize>) -> Vec<Step> {
+    let open_at = |position: usize| {
+        let mut open = Vec::new();
+        for (at, step) in round[..position].iter().enumerate() {
+            match step {
+                Step::Open(_) => open.push(at),
+                Step::Close => drop(open.pop()),
+                _ => {}
+            }
+        }
+        open
+    };
+    let (at_start, at_end) = (open_at(layer.start), open_at(layer.end));
+    let shared = at_start.iter().zip(&at_end).take_while(|(a, b)| a == b).count();
+    let closes = at_end[shared..].iter().map(|_| Step::Close);
+    closes.chain(at_start[shared..].iter().map(|&at| round[at].clone())).collect()
 }
 
 /// A copy of a wait for a counter would find it raised already. A collective keeps its own count.
@@ -131,7 +150,7 @@ impl Copies<'_> {
     }
 
     /// Every copy of one layer. The first tasks of each wait for the last ones of the copy before.
-    fn of(&self, layer: &[Step], rank: u32, program: &mut Program) -> Vec<Step> {
+    fn of(&self, layer: &[Step], way_back: &[Step], rank: u32, program: &mut Program) -> Vec<Step> {
         let timed = || tasks(layer).filter(|task| task.submit.kind != TaskKind::Allocation);
         let own: FxHashSet<TaskId> = timed().map(|task| task.submit.id).collect();
         let awaited: FxHashSet<TaskId> = timed().flat_map(Task::awaited).collect();
@@ -146,6 +165,7 @@ impl Copies<'_> {
 
         let (mut steps, mut before) = (Vec::new(), Vec::new());
         for copy in 0..self.times {
+            steps.extend_from_slice(if copy > 0 { way_back } else { &[] });
             for step in layer {
                 let is_first = step.task().is_some_and(|task| firsts.contains(&task.submit.id));
                 let mut step = step.clone();

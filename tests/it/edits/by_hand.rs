@@ -169,6 +169,21 @@ fn a_layer_between_two_kernels_repeats_with_tensors_of_its_own() {
 }
 
 #[test]
+fn a_layer_that_starts_and_ends_inside_scopes_leaves_their_other_kernels_out() {
+    let kernels =
+        json!({"embed": vector("2us"), "up": vector("4us"), "down": vector("6us"), "head": vector("1us")});
+    let [embed, head] = ["embed", "head"].map(|name| json!({"submit": name, "inout": "x"}));
+    let up = json!({"submit": "up", "inout": "x", "wait": "last?"});
+    let down = json!({"submit": "down", "inout": "x", "id": "last"});
+    let scopes = |lists: Value| {
+        let scopes = lists.as_array().unwrap().iter().map(|steps| json!({"scope": steps}));
+        scenario(kernels.clone(), scopes.collect())
+    };
+    let twice = scopes(json!([[embed, up], [down], [up], [down, head]]));
+    assert_same(&scopes(json!([[embed, up], [down, head]])), "--set kernels.up,down.repeat=2", &twice);
+}
+
+#[test]
 fn a_wide_layer_is_joined_to_its_copy_by_a_dummy() {
     let wide =
         scenario(json!({"k": vector("5us")}), json!([{"for": "i", "to": 40, "do": [{"submit": "k"}]}]));

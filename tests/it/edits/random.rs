@@ -42,6 +42,12 @@ proptest! {
     ) {
         let (workload, ideal) = (workload(&tasks), Setup::default().model("ideal"));
         let whole = work(&workload, ideal.clone()).unwrap();
+        if let Some(first) = tasks.iter().position(|task| task.0 == 0) {
+            let layer = &tasks[first..=tasks.iter().rposition(|task| task.0 == 0).unwrap()];
+            let more: f64 = layer.iter().map(|task| f64::from(1 << task.0)).sum();
+            let found = work(&workload, ideal.clone().set("kernels.a.repeat", "2")).unwrap();
+            assert!((found - whole - more).abs() < 0.001, "{found}");
+        }
         for (key, value, copies) in [("a.fuse", "b", 1.0), ("*.fuse", "c", 1.0), ("*.repeat", "3", 3.0), ("a.no_dep", "x", 1.0)] {
             let mut options = CheckOptions::default();
             options.setup = ideal.clone().set(&format!("kernels.{key}"), value);
