@@ -1,19 +1,19 @@
 //! Paying the model's costs: noise where a seed is given, and a note of each figure used.
 
-use crate::engine::{Stream, Time};
+use crate::engine::{Noise, Stream, Time};
 use crate::model::{self, Basis, Cost, KeyId, Model};
 
 pub(crate) struct Meter {
     seed: Option<u64>,
     used: [bool; 1 << u8::BITS],
     /// A stream for each key, so that paying one cost more often leaves the others' draws alone.
-    streams: Vec<Option<Box<Stream>>>,
+    noise: Vec<Option<Box<Noise>>>,
 }
 
 impl Meter {
     /// With no seed, every cost is its mean.
     pub fn new(seed: Option<u64>) -> Meter {
-        Meter { seed, used: [false; _], streams: vec![None; model::keys().count()] }
+        Meter { seed, used: [false; _], noise: vec![None; model::keys().count()] }
     }
 
     #[inline(always)]
@@ -23,7 +23,11 @@ impl Meter {
             return Time::ZERO;
         }
         self.note(cost.key);
-        if self.seed.is_some() { self.draw(cost.mean, cost.spread, cost.key) } else { cost.mean }
+        if self.seed.is_some() && cost.spread > 0.0 {
+            self.draw(cost.mean, cost.spread, cost.key)
+        } else {
+            cost.mean
+        }
     }
 
     /// Pays a cost `count` times with one draw, as a batch meets one state of the caches.
@@ -42,13 +46,10 @@ impl Meter {
     #[cold]
     #[inline(never)]
     fn draw(&mut self, mean: Time, spread: f32, key: KeyId) -> Time {
-        let Some(seed) = self.seed.filter(|_| spread > 0.0) else { return mean };
-        let stream = self.streams[usize::from(key.0)].get_or_insert_with(|| {
-            // Keyed by name, so that a new model key changes no existing stream.
-            let name = model::keys().nth(key.0.into()).map_or("", |key| key.name);
-            Box::new(Stream::named(seed, name, 0))
-        });
-        mean.scaled(stream.factor(spread.into()))
+        let seed = self.seed.unwrap_or_default();
+        mean.scaled(
+            self.noise[usize::from(key.0)].get_or_insert_with(|| noise_of(key, spread, seed)).factor(),
+        )
     }
 
     /// The keys that the result rests on.
@@ -63,6 +64,13 @@ impl Meter {
         };
         self.used().into_iter().filter(is_guess).collect()
     }
+}
+
+/// A key's stream goes by its name, so that a new model key changes no existing stream.
+#[inline(never)]
+fn noise_of(key: KeyId, spread: f32, seed: u64) -> Box<Noise> {
+    let name = model::keys().nth(key.0.into()).map_or("", |key| key.name);
+    Box::new(Noise::new(Stream::named(seed, name, 0), spread.into()))
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ pub(crate) mod recorder;
 
 use std::ops::Range;
 
+use crate::engine::{Noise, Stream};
 use crate::model::Model;
 use crate::trace::Diagnostic;
 use crate::workload::Program;
@@ -69,6 +70,13 @@ impl Env<'_> {
     pub fn next_turn_among(&mut self, actors: Range<usize>) -> Option<usize> {
         let may_go_on = self.commands.is_empty() && !self.diagnostics.is_halted();
         if may_go_on { self.clock.advance_among(actors) } else { None }
+    }
+
+    /// The noise on a rank's kernel times, in a run that has any.
+    pub fn kernel_noise(&self, rank: u32) -> Option<Noise> {
+        let spread = self.model.noise.kernel;
+        let seed = self.settings.seed.filter(|_| spread > 0.0)?;
+        Some(Noise::new(Stream::named(seed, "kernels", rank.into()), spread))
     }
 
     /// Adds a warning, unless one of its kind is there already.

@@ -8,6 +8,6 @@ mod time;
 pub(crate) mod units;
 
 pub(crate) use agenda::{Agenda, EventQueue};
-pub(crate) use random::{Stream, mix};
+pub(crate) use random::{Noise, Stream, mix};
 pub(crate) use time::Hertz;
 pub use time::Time;

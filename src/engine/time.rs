@@ -55,6 +55,7 @@ impl Time {
         self.0 as f64 / 1e6
     }
 
+    #[inline]
     pub(crate) fn scaled(self, factor: f64) -> Time {
         Time((self.0 as f64 * factor + 0.5) as u64)
     }

@@ -175,7 +175,10 @@ impl Node {
             Node::Constant(value) => Some(*value),
             Node::Variable(slot) => Some(variables[*slot as usize]),
             Node::Affine(affine) => affine.value(variables),
-            _ => self.compound(variables),
+            _ => {
+                std::hint::cold_path();
+                self.compound(variables)
+            }
         }
     }
 

@@ -226,6 +226,7 @@ impl<'p> Interpreter<'p> {
                     None => return Err(no_such_id(self.program, id, table::key(id, variables)?)),
                 },
                 Ids::Ranges(ids) => {
+                    std::hint::cold_path();
                     let ranges = Ranges { program: self.program, known: &self.ids, variables, step, ids };
                     ranges.add(Key::default(), 0, 1, deps)?;
                 }

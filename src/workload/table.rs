@@ -3,6 +3,8 @@
 //! Indices are nearly always small and dense, so each name has an array that grows to fit them.
 //! Those that would leave it mostly empty go to a hash map.
 
+use std::hint::cold_path;
+
 use rustc_hash::FxHashMap;
 
 use super::error::ProgramError;
@@ -113,6 +115,7 @@ impl<T: Copy> Tables<T> {
         {
             return Ok(table.cells[cell].as_ref());
         }
+        cold_path();
         Ok(self.by_key(variable.name, key(variable, variables)?))
     }
 
@@ -125,6 +128,7 @@ impl<T: Copy> Tables<T> {
     pub fn set(&mut self, variable: &Variable, variables: &[i64], value: &T) -> Result<&mut T, ProgramError> {
         let table = self.0.get(variable.name as usize).and_then(Option::as_ref);
         let Some(cell) = table.and_then(|table| table.cell(&variable.indices, variables)) else {
+            cold_path();
             return Ok(self.set_by_key(variable.name, key(variable, variables)?, value));
         };
         let table = self.0[variable.name as usize].as_mut().expect("it has just given a cell");

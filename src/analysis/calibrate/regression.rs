@@ -198,14 +198,14 @@ impl<const N: usize> Normal<N> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Stream;
+    use crate::engine::{Noise, Stream};
 
     #[test]
     fn a_line_is_recovered_through_noise_and_outliers() {
-        let mut stream = Stream::named(1, "test", 0);
+        let mut noise = Noise::new(Stream::named(1, "test", 0), 0.2);
         let observe = |index: u32| {
             let (rows, stall) = (f64::from(index % 8), if index.is_multiple_of(10) { 30.0 } else { 1.0 });
-            Observation { counts: [1.0, rows], time: (700e3 + 500e3 * rows) * stream.factor(0.2) * stall }
+            Observation { counts: [1.0, rows], time: (700e3 + 500e3 * rows) * noise.factor() * stall }
         };
         let [base, each] = fit(&(0..2000).map(observe).collect::<Vec<_>>(), [0.0; 2]).map(Option::unwrap);
         assert!((base.value - 700e3).abs() < base.margin && base.margin < 35e3, "{base:?}");

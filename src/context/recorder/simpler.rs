@@ -118,7 +118,7 @@ impl Recorder {
     }
 
     /// A task has got its slot, in a submit that `began` earlier. It `waits` for that many others.
-    #[inline]
+    #[inline(always)]
     pub fn admitted(&mut self, rank: u32, submit: &Submit, waits: u32, began: Time) {
         self.totals.add_tasks(1);
         self.totals.add_edges(waits.into());

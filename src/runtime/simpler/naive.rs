@@ -39,7 +39,11 @@ impl<'a> NaiveRuntime<'a> {
             {
                 return Time::NEVER;
             }
-            let next = rank.step_thread(thread, env);
+            let mut cost = rank.scheduler.threads[thread].step(&mut rank.shared, &*rank.build, env);
+            if rank.scheduler.threads[thread].is_at_barrier() {
+                cost = rank.scheduler.meet(thread, &mut rank.shared, env);
+            }
+            let next = env.clock.now + cost;
             if next > env.clock.now {
                 return next;
             }

@@ -38,11 +38,13 @@ impl<'a> SimplerRuntime<'a> {
     }
 
     fn new(rank: Rank<'a>, env: &mut Env) -> SimplerRuntime<'a> {
-        let mut sleeps = Vec::new();
-        for thread in 0..rank.scheduler.threads.len() {
-            let mut sleep = Sleep::new(rank.first_actor + thread, env.model);
-            let alarm = fall_asleep(&mut sleep, thread, rank.shared.schedulers_start, &rank, env);
-            env.clock.agenda.set(rank.first_actor + thread, alarm);
+        let (shared, mut sleeps) = (&rank.shared, Vec::new());
+        for (index, thread) in rank.scheduler.threads.iter().enumerate() {
+            let mut sleep = Sleep::new(rank.first_actor + index, env.model);
+            let has_work = || thread.may_have_work(shared, env);
+            let alarm =
+                sleep.begin(thread.pass, shared.schedulers_start, shared.cores.owned_by(index), has_work);
+            env.clock.agenda.set(rank.first_actor + index, alarm);
             sleeps.push(sleep);
         }
         SimplerRuntime { known_version: rank.shared.queues.version(), rank, sleeps }
@@ -50,14 +52,17 @@ impl<'a> SimplerRuntime<'a> {
 
     /// Takes one step of a thread, and returns when to take the next that can find anything.
     #[inline(always)]
-    fn step_thread(&mut self, thread: usize, env: &mut Env) -> Time {
-        let (rank, sleep) = (&mut self.rank, &mut self.sleeps[thread]);
+    fn step_thread(&mut self, index: usize, env: &mut Env) -> Time {
+        let Rank { scheduler, shared, build, .. } = &mut self.rank;
+        let (thread, sleep) = (&mut scheduler.threads[index], &mut self.sleeps[index]);
         if sleep.is_asleep() {
-            rank.scheduler.threads[thread].pass = sleep.end();
+            thread.pass = sleep.end();
         }
-        let next = rank.step_thread(thread, env);
-        if rank.scheduler.threads[thread].is_polling() {
-            fall_asleep(sleep, thread, next, rank, env)
+        let next = env.clock.now + thread.step(shared, &**build, env);
+        if thread.is_polling() {
+            sleep.begin(thread.pass, next, shared.cores.owned_by(index), || thread.may_have_work(shared, env))
+        } else if thread.is_at_barrier() {
+            env.clock.now + scheduler.meet(index, shared, env)
         } else {
             next
         }
@@ -102,13 +107,6 @@ impl<'a> SimplerRuntime<'a> {
             }
         }
     }
-}
-
-/// Puts a thread to sleep whose next poll is due `at`, and returns when it wakes.
-#[inline(always)]
-fn fall_asleep(sleep: &mut Sleep, thread: usize, at: Time, rank: &Rank, env: &Env) -> Time {
-    let (shared, sleeper) = (&rank.shared, &rank.scheduler.threads[thread]);
-    sleep.begin(sleeper.pass, at, shared.cores.owned_by(thread), || sleeper.may_have_work(shared, env))
 }
 
 impl<'a> Runtime<'a> for SimplerRuntime<'a> {

@@ -28,7 +28,7 @@ pub(super) struct Rank<'a> {
     orchestrator: Orchestrator<'a>,
     pub scheduler: Scheduler,
     pub shared: Shared,
-    build: Box<dyn GraphBuild>,
+    pub build: Box<dyn GraphBuild>,
 }
 
 impl<'a> Rank<'a> {
@@ -86,13 +86,6 @@ impl<'a> Rank<'a> {
             });
         }
         Ok(ranks)
-    }
-
-    /// Takes one step of a scheduler thread, and returns when its next one is due.
-    #[inline(always)]
-    pub fn step_thread(&mut self, thread: usize, env: &mut Env) -> Time {
-        let cost = self.scheduler.step(thread, &mut self.shared, &*self.build, env);
-        env.clock.now + cost
     }
 
     /// Takes the orchestrator's steps of this instant, and returns when its next one is due.

@@ -124,6 +124,7 @@ impl Shared {
     }
 
     /// Records that a thread works on `count` things for `cost` from now.
+    #[inline(always)]
     pub fn record_work(&self, thread: usize, kind: PhaseKind, cost: Time, count: u32, env: &mut Env) {
         env.recorder.work(self.rank, thread, kind, env.clock.now, cost, count);
     }

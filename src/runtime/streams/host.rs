@@ -24,7 +24,7 @@ pub(super) struct HostThread<'a> {
     /// By domain, how many collectives the rank has launched.
     collectives: FxHashMap<usize, u64>,
     /// The source of kernel noise, in a run that has any.
-    noise: Option<engine::Stream>,
+    noise: Option<engine::Noise>,
 }
 
 enum State {
@@ -45,7 +45,6 @@ enum Call {
 
 impl<'a> HostThread<'a> {
     pub fn new(rank: u32, env: &mut Env<'a>) -> HostThread<'a> {
-        let seed = env.settings.seed.filter(|_| env.model.noise.kernel > 0.0);
         HostThread {
             rank,
             track: env.recorder.track(rank, TrackKind::HostThread, "host"),
@@ -54,7 +53,7 @@ impl<'a> HostThread<'a> {
             call: None,
             scopes: Vec::new(),
             collectives: FxHashMap::default(),
-            noise: seed.map(|seed| engine::Stream::named(seed, "kernels", rank.into())),
+            noise: env.kernel_noise(rank),
         }
     }
 
@@ -209,7 +208,7 @@ impl<'a> HostThread<'a> {
         for block in 0..submit.blocks {
             let time =
                 submit.parts.iter().map(|part| submit.durations.get(block, part)).max().unwrap_or_default();
-            let factor = self.noise.as_mut().map(|noise| noise.factor(env.model.noise.kernel));
+            let factor = self.noise.as_mut().map(engine::Noise::factor);
             longest = longest.max(factor.map_or(time, |factor| time.scaled(factor)));
         }
         let scale = env.settings.kernel_scales.get(submit.kernel as usize);

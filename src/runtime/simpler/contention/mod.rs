@@ -48,9 +48,21 @@ struct RingLines {
     lock: Line,
 }
 
+struct Cpus {
+    /// By scheduler thread.
+    threads: Vec<Cpu>,
+    orchestrator: Cpu,
+}
+
+impl Cpus {
+    #[inline(always)]
+    fn of(&self, thread: Option<usize>) -> &Cpu {
+        thread.map_or(&self.orchestrator, |thread| &self.threads[thread])
+    }
+}
+
 pub(super) struct Contention {
-    /// By scheduler thread, and then the orchestrator's.
-    cpus: Vec<Cpu>,
+    cpus: Cpus,
     /// How many threads own cores.
     schedulers: usize,
     pollers: Pollers,
@@ -65,8 +77,8 @@ pub(super) struct Contention {
     policy_lines: FxHashMap<usize, Line>,
     /// For each thread, when its latest handling of a finish ends.
     handling_until: Vec<Time>,
-    /// For each of `cpus`, how long it has waited for each kind of state.
-    waits: Vec<[Time; SharedState::ALL.len()]>,
+    /// How long the scheduler threads, and then the orchestrator, have waited for each kind of state.
+    waits: [[Time; SharedState::ALL.len()]; 2],
 }
 
 impl Contention {
@@ -84,7 +96,7 @@ impl Contention {
             env.meter.note(costs.far_transfer.key);
         }
         Contention {
-            cpus: all.clone().map(cpu).collect(),
+            cpus: Cpus { threads: (0..all.end - 1).map(cpu).collect(), orchestrator: cpu(all.end - 1) },
             schedulers: env.model.runtime.schedulers as usize,
             pollers: Pollers {
                 cpus: CpuSet::default(),
@@ -99,7 +111,7 @@ impl Contention {
             policy_queues: FxHashMap::default(),
             policy_lines: FxHashMap::default(),
             handling_until: vec![Time::ZERO; clusters.len()],
-            waits: vec![Default::default(); clusters.len()],
+            waits: Default::default(),
         }
     }
 
@@ -109,42 +121,37 @@ impl Contention {
     }
 
     #[inline(always)]
-    fn cpu_of(&self, thread: Option<usize>) -> usize {
-        thread.unwrap_or(self.cpus.len() - 1)
-    }
-
-    #[inline(always)]
-    fn count(&mut self, cpu: usize, state: SharedState, wait: Time) -> Time {
-        self.waits[cpu][state as usize] += wait;
+    fn count(&mut self, thread: Option<usize>, state: SharedState, wait: Time) -> Time {
+        self.waits[usize::from(thread.is_none())][state as usize] += wait;
         wait
     }
 
     /// The slot of a task that a thread has just written.
     #[inline]
     pub fn new_slot(&self, thread: Option<usize>) -> Line {
-        Line::held_by(&self.cpus[self.cpu_of(thread)])
+        Line::held_by(self.cpus.of(thread))
     }
 
     /// Updates a task's slot, which has its lock, its counters and the head of its fan-out list.
-    #[inline]
+    #[inline(always)]
     pub fn update_slot(&mut self, slot: &mut Line, thread: Option<usize>, now: Time) -> Time {
-        let cpu = self.cpu_of(thread);
-        let wait = slot.write(&self.cpus[cpu], now);
-        self.count(cpu, SharedState::Tasks, wait)
+        let cpu = self.cpus.of(thread);
+        let wait = slot.write(cpu, now);
+        self.count(thread, SharedState::Tasks, wait)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, queue: Queue, thread: Option<usize>, now: Time) -> Time {
-        let cpu = self.cpu_of(thread);
-        let wait = self.queues[queue.index()].push(&self.cpus[cpu], &self.pollers, now);
-        self.count(cpu, SharedState::Queues, wait)
+        let cpu = self.cpus.of(thread);
+        let wait = self.queues[queue.index()].push(cpu, &self.pollers, now);
+        self.count(thread, SharedState::Queues, wait)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, queue: Queue, thread: Option<usize>, now: Time) -> Time {
-        let cpu = self.cpu_of(thread);
-        let wait = self.queues[queue.index()].pop(&self.cpus[cpu], &self.pollers, now);
-        self.count(cpu, SharedState::Queues, wait)
+        let cpu = self.cpus.of(thread);
+        let wait = self.queues[queue.index()].pop(cpu, &self.pollers, now);
+        self.count(thread, SharedState::Queues, wait)
     }
 
     /// Takes the lines of the runtime's queues out of every cache.
@@ -154,51 +161,50 @@ impl Contention {
 
     /// Makes an access that a policy has declared.
     pub fn touch(&mut self, touch: Touch, thread: Option<usize>, now: Time) -> Time {
-        let index = self.cpu_of(thread);
-        let (cpu, pollers) = (&self.cpus[index], &self.pollers);
+        let (cpu, pollers) = (self.cpus.of(thread), &self.pollers);
         let wait = match touch {
             Touch::Push(queue) => self.policy_queues.entry(queue).or_default().push(cpu, pollers, now),
             Touch::Pop(queue) => self.policy_queues.entry(queue).or_default().pop(cpu, pollers, now),
             Touch::Read(line) => self.policy_lines.entry(line).or_default().read(cpu, now),
             Touch::Write(line) => self.policy_lines.entry(line).or_default().write(cpu, now),
         };
-        self.count(index, SharedState::Queues, wait)
+        self.count(thread, SharedState::Queues, wait)
     }
 
     /// The orchestrator takes a slot of a ring: it moves the head, and looks at the watermark.
     #[inline]
     pub fn take_slot(&mut self, ring: usize, env: &mut Env) -> Time {
-        let (cpu, now) = (self.cpu_of(None), env.clock.now);
+        let (cpu, now) = (self.cpus.of(None), env.clock.now);
         let lines = &mut self.rings[ring];
-        lines.head.store(&self.cpus[cpu]);
-        let wait = lines.watermark.read(&self.cpus[cpu], now);
+        lines.head.store(cpu);
+        let wait = lines.watermark.read(cpu, now);
         let polling = if now >= self.pollers.since { self.schedulers as u64 } else { 0 };
         let slowdown = env.meter.pay_each(env.model.contention.polling, polling);
-        self.count(cpu, SharedState::Rings, wait) + self.count(cpu, SharedState::Polling, slowdown)
+        self.count(None, SharedState::Rings, wait) + self.count(None, SharedState::Polling, slowdown)
     }
 
     /// Locks a ring to look for tasks to retire, as far as its head.
     #[inline]
     pub fn lock_ring(&mut self, ring: usize, thread: Option<usize>, now: Time) -> Time {
-        let cpu = self.cpu_of(thread);
+        let cpu = self.cpus.of(thread);
         let lines = &mut self.rings[ring];
-        let wait = lines.lock.write(&self.cpus[cpu], now) + lines.head.read(&self.cpus[cpu], now);
-        self.count(cpu, SharedState::Rings, wait)
+        let wait = lines.lock.write(cpu, now) + lines.head.read(cpu, now);
+        self.count(thread, SharedState::Rings, wait)
     }
 
     /// Writes a ring's watermark. The unlock that follows waits for the write.
     #[inline]
     pub fn publish_watermark(&mut self, ring: usize, thread: Option<usize>, now: Time) -> Time {
-        let cpu = self.cpu_of(thread);
-        let wait = self.rings[ring].watermark.write(&self.cpus[cpu], now);
-        self.count(cpu, SharedState::Rings, wait)
+        let cpu = self.cpus.of(thread);
+        let wait = self.rings[ring].watermark.write(cpu, now);
+        self.count(thread, SharedState::Rings, wait)
     }
 
     /// Adds a pass's tasks to the count of completed ones.
     #[inline]
     pub fn count_completed(&mut self, thread: usize, now: Time) -> Time {
-        let wait = self.completed.write(&self.cpus[thread], now);
-        self.count(thread, SharedState::Completions, wait)
+        let wait = self.completed.write(&self.cpus.threads[thread], now);
+        self.count(Some(thread), SharedState::Completions, wait)
     }
 
     /// Sets the flag of a host-built graph's task, which shares its line with its neighbours'.
@@ -207,20 +213,20 @@ impl Contention {
         if line >= self.completion_flags.len() {
             self.completion_flags.resize(line + 1, Line::default());
         }
-        let wait = self.completion_flags[line].write(&self.cpus[thread], now);
-        self.count(thread, SharedState::Completions, wait)
+        let wait = self.completion_flags[line].write(&self.cpus.threads[thread], now);
+        self.count(Some(thread), SharedState::Completions, wait)
     }
 
     /// Takes the wait list's lock and gives it back. Every pass reads the list's length from the same
     /// line, so the line is lost again between the two.
     pub fn lock_wait_list(&mut self, thread: usize, now: Time) -> Time {
-        let (lock, cpu) = (&mut self.wait_list_lock, &self.cpus[thread]);
+        let (lock, cpu) = (&mut self.wait_list_lock, &self.cpus.threads[thread]);
         let mut wait = lock.read(cpu, now);
         for _ in ["lock", "unlock"] {
             lock.poll(self.pollers.cpus, Time::ZERO, now + wait);
             wait += lock.write(cpu, now + wait);
         }
-        self.count(thread, SharedState::Completions, wait)
+        self.count(Some(thread), SharedState::Completions, wait)
     }
 
     /// Returns what `scheduler.contention` adds to a finish that would take `thread` `cost` on its own.
@@ -233,15 +239,14 @@ impl Contention {
         let others = self.handling_until.iter().filter(|&&until| until > env.clock.now).count();
         let delay = env.meter.pay_each(each, others as u64);
         self.handling_until[thread] = env.clock.now + cost + delay;
-        self.count(thread, SharedState::Completions, delay)
+        self.count(Some(thread), SharedState::Completions, delay)
     }
 
     /// All that the threads have waited so far.
     pub fn waits(&self) -> ContentionWaits {
         let mut total = ContentionWaits::default();
-        for (cpu, waits) in self.waits.iter().enumerate() {
-            let side = if cpu == self.cpu_of(None) { &mut total.orchestrator } else { &mut total.schedulers };
-            for (state, &wait) in SharedState::ALL.into_iter().zip(waits) {
+        for (side, waits) in [&mut total.schedulers, &mut total.orchestrator].into_iter().zip(self.waits) {
+            for (state, wait) in SharedState::ALL.into_iter().zip(waits) {
                 ContentionWaits::add(side, state, wait);
             }
         }

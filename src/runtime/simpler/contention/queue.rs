@@ -32,7 +32,7 @@ impl QueueLines {
 }
 
 /// Reads a position and its entry, claims the entry by compare-and-swap, and stores the entry.
-#[inline]
+#[inline(always)]
 fn advance(position: &mut Line, entries: &mut Line, cpu: &Cpu, pollers: &Pollers, now: Time) -> Time {
     if now >= pollers.since {
         position.poll(pollers.cpus, pollers.period, now);

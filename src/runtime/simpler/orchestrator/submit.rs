@@ -2,7 +2,7 @@
 
 use super::scopes::Scopes;
 use crate::context::Env;
-use crate::engine::{Stream, Time};
+use crate::engine::{Noise, Time};
 use crate::runtime::simpler::build::GraphBuild;
 use crate::runtime::simpler::rings::Rings;
 use crate::runtime::simpler::shared::Shared;
@@ -21,18 +21,17 @@ pub(super) struct Submitter {
     /// The producers that it holds while it waits for a pool or for the tensor map.
     held_producers: TaskList,
     /// Draws kernel times in program order, so that every schedule of one seed sees the same ones.
-    noise: Option<Box<Stream>>,
+    noise: Option<Box<Noise>>,
 }
 
 impl Submitter {
     pub fn new(rank: u32, env: &Env) -> Submitter {
-        let seed = env.settings.seed.filter(|_| env.model.noise.kernel > 0.0);
         Submitter {
             tensor_map: TensorMap::default(),
             began: Time::ZERO,
             scope_waits: Time::ZERO,
             held_producers: TaskList::new(),
-            noise: seed.map(|seed| Box::new(Stream::named(seed, "kernels", rank.into()))),
+            noise: env.kernel_noise(rank).map(Box::new),
         }
     }
 
@@ -55,9 +54,7 @@ impl Submitter {
         self.free_retired_entries(&mut shared.rings);
         self.tensor_map.add_producers(submit, !scopes.innermost().is_manual);
         let mut durations = match &mut self.noise {
-            Some(stream) if submit.kind == TaskKind::Kernel => {
-                with_noise(submit, stream, env.model.noise.kernel)
-            }
+            Some(noise) if submit.kind == TaskKind::Kernel => with_noise(submit, noise),
             _ => submit.durations.clone(),
         };
         if let Some(&scale) = env.settings.kernel_scales.get(submit.kernel as usize) {
@@ -160,15 +157,16 @@ impl Submitter {
 }
 
 /// A task's times with noise. The cores of one block share a draw, as they work in step.
-fn with_noise(submit: &Submit, stream: &mut Stream, spread: f64) -> Durations {
+fn with_noise(submit: &Submit, noise: &mut Noise) -> Durations {
     match submit.durations {
         // A body's noise is that of the costs that it pays.
         Durations::Body(_) => submit.durations.clone(),
-        Durations::Same(time) if submit.blocks == 1 => Durations::Same(time.scaled(stream.factor(spread))),
+        Durations::Same(time) if submit.blocks == 1 => Durations::Same(time.scaled(noise.factor())),
         _ => {
             let block = |block| {
-                let factor = stream.factor(spread);
-                std::array::from_fn(|part| submit.durations.get(block, part).scaled(factor))
+                let factor = noise.factor();
+                let time = |part| submit.durations.get(block, part).scaled(factor);
+                [time(0), time(1), time(2)]
             };
             let times = Durations::ByBlock((0..submit.blocks).map(block).collect::<Vec<_>>().into());
             times.moving(submit.durations.bytes(), submit.blocks, submit.parts)

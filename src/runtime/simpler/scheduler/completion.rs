@@ -15,10 +15,11 @@ pub(super) struct Completions {
     /// The next task to complete, and the one after it. One poll sees at most two tasks end.
     next: Option<TaskId>,
     after_next: Option<TaskId>,
-    /// The consumers of the latest completed task that are still to be told, oldest first.
+    /// The consumers of the latest completed task that had any, oldest first.
     consumers: TaskList,
-    /// How many consumers that task had.
+    /// How many consumers the latest completed task had, and how many of them are still to be told.
     edges: u32,
+    untold: u32,
     /// Whether they had counted the task as launched.
     was_launched: bool,
     completed_at: Time,
@@ -101,8 +102,11 @@ impl Completions {
         self.next = self.after_next.take();
         shared.mark_completed(id, env);
         let task = &mut shared.tasks[id];
-        self.consumers = std::mem::take(&mut task.consumers);
-        self.edges = self.consumers.len() as u32;
+        self.edges = task.consumers.len() as u32;
+        self.untold = self.edges;
+        if self.edges > 0 {
+            self.consumers = std::mem::take(&mut task.consumers);
+        }
         self.was_launched = task.is_launched;
         self.completed_at = env.clock.now;
         let wait = shared.contention.update_slot(&mut task.line, Some(self.thread), env.clock.now);
@@ -115,7 +119,9 @@ impl Completions {
     #[inline(always)]
     pub fn tell_next_consumer(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
         let mut cost = Time::ZERO;
-        if let Some(consumer) = self.consumers.pop() {
+        if !self.has_told_all() {
+            self.untold -= 1;
+            let consumer = self.consumers[self.untold as usize];
             cost += build.resolve_edge(consumer, self.was_launched, self.thread, shared, env);
         }
         if self.has_told_all() {
@@ -134,7 +140,7 @@ impl Completions {
 
     #[inline]
     pub fn has_told_all(&self) -> bool {
-        self.consumers.is_empty()
+        self.untold == 0
     }
 
     #[inline]

@@ -7,7 +7,6 @@ mod migrate;
 mod stages;
 mod thread;
 
-use super::build::GraphBuild;
 use super::shared::Shared;
 use crate::context::Env;
 use crate::engine::Time;
@@ -26,22 +25,9 @@ impl Scheduler {
         Scheduler { first_actor, threads }
     }
 
-    /// Takes one step of a thread, and returns how long it is until the next.
-    #[inline(always)]
-    pub fn step(
-        &mut self,
-        thread: usize,
-        shared: &mut Shared,
-        build: &dyn GraphBuild,
-        env: &mut Env,
-    ) -> Time {
-        let cost = self.threads[thread].step(shared, build, env);
-        if self.threads[thread].is_at_barrier() { self.meet(thread, shared, env) } else { cost }
-    }
-
     /// Ends the drain if `arriving` is the last thread to reach its barrier: each thread then fills its
     /// own cores. Returns how long it is until the next step of `arriving`.
-    fn meet(&mut self, arriving: usize, shared: &mut Shared, env: &mut Env) -> Time {
+    pub fn meet(&mut self, arriving: usize, shared: &mut Shared, env: &mut Env) -> Time {
         let expected = usize::from(shared.cores.layout.schedulers);
         let Some(mut drain) = shared.queues.drain.take_if(|drain| drain.arrivals.len() == expected) else {
             return Time::NEVER;

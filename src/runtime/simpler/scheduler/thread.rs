@@ -121,14 +121,15 @@ impl SchedulerThread {
         self.step == Step::Poll
     }
 
+    /// Whether it has come to the barrier of a drain, where [`super::Scheduler::meet`] must be called.
     #[inline]
-    pub(super) fn is_at_barrier(&self) -> bool {
+    pub fn is_at_barrier(&self) -> bool {
         self.step == Step::AtBarrier
     }
 
     /// Takes one step, and returns its cost.
     #[inline(always)]
-    pub(super) fn step(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
+    pub fn step(&mut self, shared: &mut Shared, build: &dyn GraphBuild, env: &mut Env) -> Time {
         match self.step {
             Step::Poll => self.poll(shared, env),
             Step::DeferredWork => self.do_deferred_work(shared, env),
