@@ -164,7 +164,12 @@ struct Side {
 }
 
 fn machine(model: &str, layout: &Layout) -> String {
-    format!("{model} with {}", terminal::device(layout))
+    // A run on streams uses no cores.
+    if layout.clusters == 0 {
+        format!("{model} on streams")
+    } else {
+        format!("{model} with {}", terminal::device(layout))
+    }
 }
 
 fn recorded(workloads: [&Workload; 2], options: &CompareOptions) -> Result<Sides> {

@@ -50,7 +50,7 @@ impl Line {
             return Time::ZERO;
         }
         let transfer = if holders & cpu.cluster.0 != 0 { cpu.near } else { cpu.far };
-        self.settled_at.max(now) + transfer - now
+        self.settled_at - now + transfer
     }
 
     /// Takes the line from all its holders for an atomic update, and returns the wait. Writers queue.

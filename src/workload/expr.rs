@@ -175,10 +175,7 @@ impl Node {
             Node::Constant(value) => Some(*value),
             Node::Variable(slot) => Some(variables[*slot as usize]),
             Node::Affine(affine) => affine.value(variables),
-            _ => {
-                std::hint::cold_path();
-                self.compound(variables)
-            }
+            _ => self.compound(variables),
         }
     }
 

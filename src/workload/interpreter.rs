@@ -168,8 +168,7 @@ impl<'p> Interpreter<'p> {
                 bytes = script::heap_block(&view);
             }
             submit.heap = submit.heap.saturating_add(bytes);
-            // An argument is large, so it is copied once into its place and then changed there.
-            push(&mut submit.args, &whole.arg).view.buffer = self.next_buffer;
+            submit.args.push_mut(whole.arg).view.buffer = self.next_buffer;
             let kept = self.allocations.set(&new.variable, variables, whole)?;
             (kept.arg.view.buffer, kept.arg.creator, kept.scope) = (self.next_buffer, Some(creator), scope);
             self.next_buffer += 1;
@@ -184,14 +183,14 @@ impl<'p> Interpreter<'p> {
         let variables = &self.walker.variables[..];
         for region in regions {
             let arg = match &region.base {
-                Base::External(whole) => push(&mut submit.args, whole),
+                Base::External(whole) => submit.args.push_mut(**whole),
                 Base::Allocated(variable) => {
                     let Some(Allocation { arg, scope }) = self.allocations.get(variable, variables)? else {
                         let name = describe(self.program, variable, table::key(variable, variables)?);
                         let cause = format!("`{name}` is used before any step has allocated it");
                         return Err(ProgramError::new(region.place, cause));
                     };
-                    let arg = push(&mut submit.args, arg);
+                    let arg = submit.args.push_mut(*arg);
                     (arg.role, arg.place) = (region.role, region.place);
                     if self.scopes.get(scope.0) != Some(&scope.1) {
                         (arg.outlives_scope, submit.has_outlived) = (true, true);
@@ -226,7 +225,6 @@ impl<'p> Interpreter<'p> {
                     None => return Err(no_such_id(self.program, id, table::key(id, variables)?)),
                 },
                 Ids::Ranges(ids) => {
-                    std::hint::cold_path();
                     let ranges = Ranges { program: self.program, known: &self.ids, variables, step, ids };
                     ranges.add(Key::default(), 0, 1, deps)?;
                 }
@@ -278,14 +276,6 @@ impl Ranges<'_> {
             }
         }
     }
-}
-
-/// Unlike `Vec::push`, this copies the argument only once.
-#[inline(always)]
-fn push<'a>(args: &'a mut Vec<Arg>, arg: &Arg) -> &'a mut Arg {
-    let at = args.len();
-    args.extend_from_slice(std::slice::from_ref(arg));
-    &mut args[at]
 }
 
 #[cold]

@@ -108,7 +108,7 @@ impl<T: Copy> Tables<T> {
         Tables(Vec::new())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, variable: &Variable, variables: &[i64]) -> Result<Option<&T>, ProgramError> {
         if let Some(Some(table)) = self.0.get(variable.name as usize)
             && let Some(cell) = table.cell(&variable.indices, variables)

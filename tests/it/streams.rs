@@ -274,6 +274,7 @@ fn a_comparison_with_the_other_runtime_claims_no_change_in_kernel_time() {
     sandbox.run("run s.json --set runtime.kind=tmr -o cores.trace").exits(0);
     for files in ["streams.trace cores.trace", "cores.trace streams.trace"] {
         let report = sandbox.run(&format!("compare {files} --json")).json();
-        assert_eq!(report["kernel_time_change_percent"], 0.0, "{report}");
+        assert_eq!(report["cases"][0]["kernel_time_change_percent"], 0.0, "{report}");
+        assert!(!report.to_string().contains("0 clusters"), "{report}");
     }
 }

@@ -166,32 +166,42 @@ impl Core {
             slot.start += env.meter.pay(costs.cold_start);
         }
         // The core writes the last kernel's record before it looks for the next.
-        let free_at = if free_at == Time::ZERO { free_at } else { free_at + env.meter.pay(profiler.record) };
+        let has_record = profiler.level > 0 && free_at != Time::ZERO;
+        let free_at = if has_record { free_at + env.meter.pay(profiler.record) } else { free_at };
         if slot.dispatch < free_at {
             slot.start = slot.start.max(free_at + env.meter.pay(costs.pickup));
         }
         if slot.gate != Time::ZERO {
             slot.start = slot.start.max(slot.gate + env.meter.pay(costs.gate));
         }
-        slot.start += env.meter.pay(profiler.start);
-        let Slot { task, block, start, .. } = slot;
-        match &tasks[task].durations {
-            Durations::Body(call) => {
-                let Core { rank, index: core, part, .. } = *self;
-                let launch = Launch { rank, core, part, task, block, call: call.clone(), start };
-                env.command(Command::Launch(launch), token::pack(core, task));
-            }
-            times @ Durations::Moving(moving) => {
-                let time = times.get(block, self.part);
-                let transfer = Transfer { rank: self.rank, start, time, bytes: moving.bytes_in(time) };
-                env.command(Command::Transfer(transfer), token::pack(self.index, task));
-            }
-            times => {
-                slot.end = (start + times.get(block, self.part)).min(Time::LIMIT + Time(1));
-                slot.fin = slot.end + env.meter.pay(costs.finish);
-            }
+        if profiler.level > 0 {
+            slot.start += env.meter.pay(profiler.start);
+        }
+        let durations = &tasks[slot.task].durations;
+        if durations.ignores_bandwidth() {
+            slot.end = (slot.start + durations.get(slot.block, self.part)).min(Time::LIMIT + Time(1));
+            slot.fin = slot.end + env.meter.pay(costs.finish);
+        } else {
+            self.hand_to_device(slot.task, slot.block, slot.start, durations, env);
         }
         slot
+    }
+
+    /// Gives the device a block whose end only it can tell.
+    #[inline(never)]
+    fn hand_to_device(&self, task: TaskId, block: u32, start: Time, durations: &Durations, env: &mut Env) {
+        let Core { rank, index: core, part, .. } = *self;
+        let command = match durations {
+            Durations::Body(call) => {
+                Command::Launch(Launch { rank, core, part, task, block, call: call.clone(), start })
+            }
+            Durations::Moving(moving) => {
+                let time = durations.get(block, part);
+                Command::Transfer(Transfer { rank, start, time, bytes: moving.bytes_in(time) })
+            }
+            Durations::Same(_) | Durations::ByBlock(_) => unreachable!("a timed block needs no events"),
+        };
+        env.command(command, token::pack(core, task));
     }
 
     /// Reads `COND`, and returns the tasks of the blocks that have ended, in order.
