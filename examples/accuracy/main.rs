@@ -9,6 +9,7 @@ mod collectives;
 mod command;
 mod devices;
 mod kernels;
+mod likely;
 mod remote_reads;
 
 use std::error::Error;
@@ -43,6 +44,7 @@ fn write(args: &Args) -> Result<(), Box<dyn Error>> {
     let sections: Vec<(&str, Section, &Path)> = vec![
         // One line for each section, in the report's order.
         ("captures", captures::section, &args.captures),
+        ("likely", likely::section, &args.captures),
         ("devices", devices::section, &args.data),
         ("kernels", kernels::section, &args.data),
         ("changes", changes::section, &args.data),

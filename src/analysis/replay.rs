@@ -1,5 +1,8 @@
 //! Replaying a recorded run blind, under one model after another.
 
+use std::sync::Arc;
+
+use super::study::{Footing, Prepared, RecordedSetUp};
 use crate::engine::Time;
 use crate::error::{Error, Result};
 use crate::formats::WorkloadSource;
@@ -10,7 +13,8 @@ use crate::workload::Program;
 
 pub(crate) struct Replay<'a> {
     source: WorkloadSource,
-    program: Program,
+    program: Arc<Program>,
+    recorded: RecordedSetUp,
     runner: &'a Runner,
 }
 
@@ -22,12 +26,18 @@ impl<'a> Replay<'a> {
         }
         let program = source.compile(&source.model_with(Some(model.clone()), [])?)?;
         program.lower(&|| runner.control.check())?;
-        Ok(Replay { source, program, runner })
+        Ok(Replay { source, program: Arc::new(program), recorded: RecordedSetUp::of(trace), runner })
     }
 
     /// Returns `model` with the recorded core layout. Kernel times are known, so they get no noise.
     pub fn model(&self, model: &Model) -> Result<Model> {
         self.source.model_with(Some(model.clone()), [Override::flag("noise.kernel", "0")])
+    }
+
+    /// The replay under a model from [`Replay::model`], as a study takes it.
+    pub fn prepared(&self, model: &Model) -> Prepared {
+        let (program, footing) = (Arc::clone(&self.program), Footing::of(model, Some(self.recorded)));
+        Prepared { program, model: model.clone(), footing, notes: Vec::new(), runner: self.runner.clone() }
     }
 
     /// Whether the recording, and not the model, gives this key its value.

@@ -2,6 +2,7 @@
 
 use super::busy::BusyTimes;
 use super::replay::Replay;
+use super::study::uncertainty::LikelyMakespan;
 use crate::engine::{Time, mix};
 use crate::error::Result;
 use crate::model::{self, Fitted, Model, Override};
@@ -21,6 +22,8 @@ pub(crate) struct Case {
     pub measured: Time,
     /// What the replays gave. It is none if one of them hung or failed.
     pub prediction: Option<PredictedTimes>,
+    /// Where a measured makespan should lie, given the model's error as well as its noise.
+    pub likely: Option<LikelyMakespan>,
     pub fitted: Fitted,
     /// Why the difference, if there is one, is not the model's error.
     pub unlike: Option<Unlike>,
@@ -103,6 +106,7 @@ pub(crate) fn validate(
     let replayed = as_recorded.set_all(overrides.iter().cloned())?;
     let seeded = replay.runs(&replayed, (runs > 1).then_some(0), runs)?;
     let noiseless = replay.runs(&replayed, None, 1)?.typical;
+    let likely = LikelyMakespan::around(&replay.prepared(&replayed), &seeded)?;
     let (prediction, diagnostics) = match seeded.typical {
         typical if typical.failed() => (None, typical.diagnostics),
         _ if noiseless.failed() => (None, noiseless.diagnostics),
@@ -122,6 +126,7 @@ pub(crate) fn validate(
         name: recorded.name.clone(),
         model: model.name().to_owned(),
         measured: recorded.makespan().unwrap_or_default().length(),
+        likely: likely.filter(|_| prediction.is_some()),
         prediction,
         fitted: model.fitted(&fingerprint(recorded)),
         unlike: None,

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::answer::{Answer, impl_output, printable};
+use crate::analysis::study::Footing;
 use crate::error::Result;
 use crate::formats::scenario::file::Either;
 use crate::formats::scenario::{self, Scenario};
@@ -132,6 +133,7 @@ fn catalogue(kinds: &[&str]) -> Result<Listing> {
 
 fn keys(model: &Model) -> Listing {
     let (mut text, mut json, mut entries) = (String::new(), json!({}), Vec::new());
+    let ranges = model.cost_ranges(Footing::of(model, None).set_up).unwrap_or_default();
     for (key, entry) in model.entries() {
         let value = entry.value.as_str().map_or_else(|| entry.value.to_string(), str::to_owned);
         let doc = model::keys().find(|known| known.name == key).map(|known| known.doc);
@@ -144,6 +146,10 @@ fn keys(model: &Model) -> Listing {
             let _ = writeln!(text, "    {}: {}", basis.as_str().unwrap_or_default(), printable(source));
         }
         json[key] = json!(entry);
+        if let Some(range) = ranges.iter().find(|range| range.key == key) {
+            let [fastest, slowest] = [-1.0, 1.0].map(|end| range.text_at(end));
+            let _ = writeln!(text, "    varied from {fastest} to {slowest}");
+        }
         entries.push(ListEntry::new(key, Some(value), doc.unwrap_or_default()));
     }
     Listing::new(text, json!({ "name": model.name(), "keys": json }), entries)

@@ -2,7 +2,7 @@
 
 use super::prediction::Prediction;
 use super::run::{RunOptions, predict};
-use crate::analysis::study::Prepared;
+use crate::analysis::study::{Footing, Prepared};
 use crate::error::Result;
 use crate::formats::scenario::Scenario;
 use crate::model::Model;
@@ -23,7 +23,7 @@ impl Simulation {
         Ok(Simulation(Prepared {
             program,
             model: model.clone(),
-            set_up: model.set_up(false),
+            footing: Footing::of(model, None),
             notes: Vec::new(),
             runner: Runner::default(),
         }))

@@ -46,6 +46,8 @@ pub struct ValidationCase {
     pub predicted_ns: Option<f64>,
     /// The range that holds 90% of their makespans.
     pub predicted_range_ns: Option<[f64; 2]>,
+    /// The range that should hold the measured makespan nine times in ten, given the model's error too.
+    pub likely_range_ns: Option<[f64; 2]>,
     /// The makespan of a replay with no noise.
     pub noiseless_ns: Option<f64>,
     /// The predicted makespan less the measured one, as a share of the measured one.
@@ -109,6 +111,7 @@ impl ValidationCase {
             measured_ns: case.measured.ns(),
             predicted_ns: makespan.map(|makespan| makespan.median.ns()),
             predicted_range_ns: makespan.map(|makespan| [makespan.low.ns(), makespan.high.ns()]),
+            likely_range_ns: case.likely.map(|likely| likely.ends.map(|end| end.ns())),
             noiseless_ns: prediction.map(|prediction| prediction.noiseless.ns()),
             error: case.difference(),
             orchestrator: prediction.and_then(|prediction| prediction.busy.orchestrator).map(BusyTime::of),

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::key::Reader;
-use super::{Cost, Entry, Model, Origin, SetUp};
+use super::{Cost, Entry, Model, Origin};
 use crate::engine::Time;
 use crate::error::Result;
 
@@ -40,15 +40,23 @@ impl Model {
         self.entries().any(|(_, entry)| !entry.is_built_in && entry.interval.is_some())
     }
 
-    /// How a workload stands to the runs that this model was fitted on. A recording tells its set-up.
-    pub(crate) fn set_up(&self, is_recorded: bool) -> SetUp {
-        if !self.entries().any(|(_, entry)| entry.interval.is_some()) {
-            SetUp::Other
-        } else if is_recorded || self.is_calibrated_by_user() {
-            SetUp::Same
-        } else {
-            SetUp::Unknown
-        }
+    /// Whether `calibrate` wrote any of its files.
+    pub(crate) fn is_calibrated(&self) -> bool {
+        self.entries().any(|(_, entry)| entry.interval.is_some())
+    }
+
+    pub(crate) fn fitted_level(&self) -> Option<u32> {
+        self.entry("profiler.fitted_level")?.value.as_u64()?.try_into().ok()
+    }
+
+    /// Whether the profiler is at the level that the costs were fitted at, as far as the model says.
+    pub(crate) fn is_at_fitted_level(&self) -> bool {
+        self.fitted_level().is_none_or(|level| level == self.profiler.level)
+    }
+
+    /// A key's entry as the files have it, before any `set`.
+    pub(crate) fn filed_entry(&self, key: &str) -> Option<&Entry> {
+        self.filed_entries.as_deref().unwrap_or(&self.entries).get(key)
     }
 
     /// A key's time, if it holds one.

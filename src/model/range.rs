@@ -25,19 +25,19 @@ const OTHER_SET_UP: f64 = 1.5;
 const OTHER_CHIP: f64 = 2.0;
 
 /// Whether a run is of the set-up that its model's costs were fitted on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum SetUp {
     /// Nothing that is known of the run differs from the fitted ones.
     Same,
-    /// The model is a built-in one, and the workload does not say where it will run.
+    /// Nothing says that it is, or it has another profiler level.
     Unknown,
-    /// The run is known to differ, or the model was fitted to nothing.
+    /// The runtime behaved otherwise than in the fitted runs, as it does under the PMU.
     Other,
 }
 
 /// Why a cost has the range that it has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Grounds {
     Stated,
     Fitted,

@@ -85,10 +85,13 @@ impl Page {
                 Some(PredictedTimes { makespan, start_error: [median, worst], .. }) => [
                     makespan.median.to_string(),
                     case.error().map_or(NONE.to_owned(), percent),
+                    case.likely.map_or(NONE.to_owned(), |likely| {
+                        format!("{} to {}", likely.ends[0], likely.ends[1])
+                    }),
                     format!("{} to {}", makespan.low, makespan.high),
                     if case.unlike.is_none() { format!("{median} / {worst}") } else { NONE.to_owned() },
                 ],
-                None => [NONE; 4].map(str::to_owned),
+                None => [NONE; 5].map(str::to_owned),
             };
             [&[case.name.clone(), case.measured.to_string()][..], &figures, &[standing(case)]].concat()
         });
@@ -98,6 +101,7 @@ impl Page {
                 ">measured",
                 ">predicted",
                 ">error",
+                "likely range",
                 "90% of seeds",
                 "start error, median / worst",
                 "kind",
@@ -182,6 +186,8 @@ pub(crate) fn json(cases: &[Case]) -> Value {
             "measured_ns": case.measured.ns(),
             "predicted_ns": makespan.map(|makespan| makespan.median.ns()),
             "predicted_range_ns": makespan.map(|makespan| [makespan.low.ns(), makespan.high.ns()]),
+            "likely_range_ns": case.likely.map(|likely| likely.ends.map(Time::ns)),
+            "set_up": case.likely.map(|likely| likely.set_up),
             "noiseless_ns": prediction.map(|prediction| prediction.noiseless.ns()),
             "error": case.difference(),
             "counted": case.error().is_some(),

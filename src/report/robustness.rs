@@ -1,9 +1,10 @@
 //! Whether a verdict survives the uncertainty of the costs, in words.
 
+use super::Page;
 use crate::analysis::study::Verdict;
 use crate::analysis::study::compare::Difference;
 use crate::analysis::study::uncertainty::{Figure, Robustness, Upset};
-use crate::model::{CostRange, Grounds};
+use crate::model::Grounds;
 
 /// More kernels than this are counted, and named only in the JSON.
 const MOST_NAMES: usize = 6;
@@ -28,75 +29,84 @@ pub(super) fn range(difference: &Difference) -> String {
     }
 }
 
-/// Why a verdict does not survive, and what would settle it.
-pub(super) fn doubt(difference: &Difference) -> Option<String> {
-    let found = difference.robustness.as_ref().filter(|found| !found.is_robust)?;
-    if found.upsets.is_empty() {
-        let text = match (found.has_more, difference.verdict) {
-            (true, _) => "other values of several costs overturn it, and a baseline cannot show which",
-            (false, Verdict::Inconclusive) => return None,
-            (false, _) => {
-                "it lies too near the threshold to hold at other costs; more `--runs` may settle it"
-            }
-        };
-        return Some(format!("{text}."));
-    }
-    let upsets: Vec<_> = found.upsets.iter().map(upset).collect();
-    let wanted = wanted(&found.upsets.iter().flat_map(|upset| &upset.figures).collect::<Vec<_>>());
-    let more = if found.has_more { " Other costs can overturn it too." } else { "" };
-    Some(format!("{}. To settle it, measure {}.{more}", upsets.join("; "), listed(&wanted)))
-}
-
-fn upset(upset: &Upset) -> String {
-    let mut settings = Vec::new();
-    for end in [-1.0, 1.0] {
-        let figures: Vec<_> = upset.figures.iter().filter(|figure| figure.1 == end).collect();
-        settings.extend(costs(&figures).map(|range| format!("{}={}", range.key, range.text_at(end))));
-        let scale = Figure::KernelTimes(Vec::new()).text_at(end);
-        settings.extend(kernel_times(&figures).map(|times| format!("{times} scaled by {scale}")));
-    }
-    let others = if upset.is_alone { "" } else { ", among other changed costs," };
-    match upset.percent {
-        Some(percent) => format!("with {}{others} the change is {percent:+.2}%", listed(&settings)),
-        None => format!("with {}{others} a side fails", listed(&settings)),
+impl Page {
+    /// Adds what overturned each of the named verdicts that does not survive, and what would settle it.
+    pub(super) fn doubts<'a>(&mut self, verdicts: impl IntoIterator<Item = (&'a str, &'a Difference)>) {
+        let (mut rows, mut advice) = (Vec::new(), Vec::new());
+        for (name, difference) in verdicts {
+            let Some(found) = difference.robustness.as_ref().filter(|found| !found.is_robust) else {
+                continue;
+            };
+            let first = rows.len();
+            rows.extend(found.upsets.iter().flat_map(upset_rows));
+            rows.iter_mut().skip(first).take(1).for_each(|row| row[0] = name.to_owned());
+            advice.extend(
+                remedy(found, difference.verdict).map(|remedy| format!("Cannot tell for {name}: {remedy}")),
+            );
+        }
+        if !rows.is_empty() {
+            self.table(&["cannot tell", "overturned by", ">now", "known as", ">change then"], rows);
+        }
+        advice.into_iter().for_each(|text| self.text(text));
     }
 }
 
-/// What to measure, each with how it is known now.
-fn wanted(figures: &[&(Figure, f64)]) -> Vec<String> {
-    let cost = |range: &CostRange| {
-        let grounds = match range.grounds {
-            Grounds::Stated => "within a stated range",
-            Grounds::Fitted => "fitted",
-            Grounds::FittedElsewhere => "fitted, perhaps on another set-up",
-            Grounds::Published => "with no interval",
-            Grounds::Borrowed => "from another chip",
-            Grounds::Assumed => "assumed",
-        };
-        format!("{} (now {}, {grounds})", range.key, range.text_at(0.0))
+/// A row for each figure, with the change in the last. Their first cells are empty.
+fn upset_rows(upset: &Upset) -> Vec<Vec<String>> {
+    let row = |(index, (figure, end)): (usize, &(Figure, f64))| {
+        let and = if index == 0 { "" } else { "  and " };
+        let keys = figure.keys();
+        let others = if keys.len() > 1 { format!(", with {} more", keys.len() - 1) } else { String::new() };
+        let setting = format!("{and}{}={}{others}", keys[0], figure.text_at(*end));
+        vec![String::new(), setting, figure.text_at(0.0), grounds(figure).to_owned()]
     };
-    costs(figures).map(cost).chain(kernel_times(figures).map(|times| format!("{times} (assumed)"))).collect()
-}
-
-fn costs<'a>(figures: &[&'a (Figure, f64)]) -> impl Iterator<Item = &'a CostRange> {
-    figures.iter().filter_map(|(figure, _)| match figure {
-        Figure::Cost(range) => Some(range),
-        Figure::KernelTimes(_) => None,
-    })
-}
-
-/// The kernel times among the figures, as one phrase.
-fn kernel_times(figures: &[&(Figure, f64)]) -> Option<String> {
-    let names = figures.iter().flat_map(|(figure, _)| match figure {
-        Figure::Cost(_) => &[][..],
-        Figure::KernelTimes(names) => names,
-    });
-    match &names.map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => None,
-        [name] => Some(format!("the time of {name}")),
-        names if names.len() <= MOST_NAMES => Some(format!("the times of {}", names.join(", "))),
-        names => Some(format!("the times of {} kernels", names.len())),
+    let mut rows: Vec<_> = upset.figures.iter().enumerate().map(row).collect();
+    if !upset.is_alone {
+        rows.push(["", "  among other changed costs", "", ""].map(str::to_owned).into());
     }
+    let change = upset.percent.map_or("a side fails".to_owned(), |percent| format!("{percent:+.2}%"));
+    rows.last_mut().into_iter().for_each(|row| row.push(change.clone()));
+    rows
+}
+
+fn grounds(figure: &Figure) -> &'static str {
+    let Figure::Cost(range) = figure else { return "assumed" };
+    match range.grounds {
+        Grounds::Stated => "within a stated range",
+        Grounds::Fitted => "fitted",
+        Grounds::FittedElsewhere => "fitted elsewhere",
+        Grounds::Published => "one figure, no interval",
+        Grounds::Borrowed => "from another chip",
+        Grounds::Assumed => "assumed",
+    }
+}
+
+/// What would settle a verdict that does not survive. An inconclusive one may need nothing but more seeds.
+fn remedy(found: &Robustness, verdict: Verdict) -> Option<String> {
+    let (mut wanted, mut kernels) = (Vec::new(), Vec::new());
+    for (figure, _) in found.upsets.iter().flat_map(|upset| &upset.figures) {
+        match figure {
+            Figure::Cost(range) => wanted.push(range.key.to_owned()),
+            Figure::KernelTimes { names, .. } => kernels.extend_from_slice(names),
+        }
+    }
+    match kernels.len() {
+        0 => {}
+        1 => wanted.push(format!("the time of {}", kernels[0])),
+        2..=MOST_NAMES => wanted.push(format!("the times of {}", listed(&kernels))),
+        count => wanted.push(format!("the times of {count} kernels")),
+    }
+    Some(match (wanted.is_empty(), found.has_more) {
+        (false, false) => format!("to settle it, measure {}.", listed(&wanted)),
+        (false, true) => format!("measure {} first. Other costs can overturn it too.", listed(&wanted)),
+        (true, true) => {
+            "several costs overturn it, and a baseline cannot show which; `compare` can.".to_owned()
+        }
+        (true, false) if verdict == Verdict::Inconclusive => return None,
+        (true, false) => {
+            "noise hides whether it holds at other costs; more `--runs` may settle it.".to_owned()
+        }
+    })
 }
 
 /// Joins phrases as in `a, b and c`.

@@ -45,11 +45,7 @@ impl Page {
         };
         let titles = ["workload", ">before", ">after", CHANGE, RANGE, "verdict", "moved most"];
         self.verdicts(&titles, cases.iter().map(row).collect());
-        for case in cases {
-            if let Finding::Compared(difference) = &case.finding {
-                self.doubt(&case.name, difference);
-            }
-        }
+        self.doubts(cases.iter().filter_map(|case| Some((case.name.as_str(), case.difference()?))));
         self.remarks(cases);
     }
 
@@ -62,13 +58,6 @@ impl Page {
             rows.iter_mut().for_each(|row| drop(row.remove(column)));
         }
         self.table(&titles, rows);
-    }
-
-    /// Says what a verdict rests on, if it does not survive other costs.
-    fn doubt(&mut self, name: &str, difference: &Difference) {
-        if let Some(doubt) = robustness::doubt(difference) {
-            self.text(format!("Cannot tell for {name}: {doubt}"));
-        }
     }
 
     /// Adds a table with a row for each case that had nothing to be compared with.
@@ -181,12 +170,9 @@ impl Page {
                 beyond.into_iter().map(with_reason).collect(),
             );
         }
-        let named = what_if.trials.iter().map(|trial| (format!("\"{}\"", trial.idea.name), trial));
-        for (name, trial) in
-            named.chain(what_if.best.iter().map(|best| ("the best together".to_owned(), best)))
-        {
-            trial.result.iter().for_each(|difference| self.doubt(&name, difference));
-        }
+        let named = what_if.trials.iter().map(|trial| (trial.idea.name.as_str(), trial));
+        let named = named.chain(what_if.best.iter().map(|best| ("the best together", best)));
+        self.doubts(named.filter_map(|(name, trial)| Some((name, trial.result.as_ref().ok()?))));
         what_if.notes.iter().for_each(|note| self.text(format!("note: {note}")));
     }
 

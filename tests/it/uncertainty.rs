@@ -65,7 +65,7 @@ fn a_sign_that_flips_within_one_assumed_cost_rests_on_it_alone() {
     assert_near(&fused["overturned_by"][0]["change_percent"], 100.0 * (160.0 / 170.0 - 1.0), 1e-6);
     assert_near(&fused["varied_percent"][0], 100.0 * (160.0 / 170.0 - 1.0), 0.1);
     assert_near(&fused["varied_percent"][1], 100.0 * (141.25 / 132.5 - 1.0), 0.1);
-    let words = ["cannot tell", "cores.start=4us", "measure cores.start (now 1us, assumed)"];
+    let words = ["cannot tell", "cores.start=4us", "to settle it, measure cores.start."];
     sandbox.run(&format!("compare chain.json {FUSED} --runs 4")).exits(0).says(&words);
     assert!(words.iter().all(|words| sandbox.read("both.html").contains(words)));
 }
@@ -213,4 +213,29 @@ fn a_likely_range_follows_the_costs_that_matter() {
         assert_eq!(likely(flags)["likely_latency_ns"], Value::Null);
     }
     sandbox.run("run chain.json").says(&["likely range  latency 1"]);
+}
+
+#[test]
+fn validate_gives_a_wider_range_off_the_fitted_set_up() {
+    // With 1 us kernels on 3 cores, the runtime's costs make up most of the time.
+    let busy = json!({
+        "version": 1,
+        "set": { "cores.clusters": 3 },
+        "kernels": { "work": { "on": "aic", "time": "1us" } },
+        "program": [{ "for": "i", "to": 150, "do": [{ "submit": "work" }] }],
+    });
+    let sandbox = Sandbox::new();
+    sandbox.write("busy.json", busy.to_string());
+    let validate = |recorded: &str, model: &str| {
+        sandbox.run(&format!("run busy.json {recorded} --seed 7 --vary-costs never -o busy.trace")).exits(0);
+        let case = sandbox.run(&format!("validate busy.trace -m {model} --runs 10 --json")).exits(0).json();
+        let [low, high] = [0, 1].map(|end| case["cases"][0]["likely_range_ns"][end].as_f64().unwrap());
+        (case["cases"][0].clone(), low..=high, high / low)
+    };
+    let (_, _, ideal) = validate("", "ideal");
+    let (same, range, narrow) = validate("--set profiler.level=2", "a2a3");
+    let (other, _, wide) = validate("--set profiler.level=2 --set runtime.pending_slot=false", "a2a3");
+    assert!(range.contains(&same["measured_ns"].as_f64().unwrap()), "{same}");
+    assert_eq!([&same["set_up"], &other["set_up"]], ["same", "other"]);
+    assert!(ideal == 1.0 && 1.0 < narrow && narrow < wide, "{ideal}, {narrow}, {wide}");
 }

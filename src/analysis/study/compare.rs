@@ -197,11 +197,12 @@ impl Case {
         }
     }
 
+    pub fn difference(&self) -> Option<&Difference> {
+        if let Finding::Compared(difference) = &self.finding { Some(difference) } else { None }
+    }
+
     pub fn robustness(&self) -> Option<&Robustness> {
-        match &self.finding {
-            Finding::Compared(difference) => difference.robustness.as_ref(),
-            _ => None,
-        }
+        self.difference()?.robustness.as_ref()
     }
 
     pub fn is_slower(&self) -> bool {

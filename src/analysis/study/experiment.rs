@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::footing::{Footing, RecordedSetUp};
 use super::prepared::Prepared;
 use super::setting::Setting;
 use crate::engine::mix;
@@ -48,6 +49,7 @@ pub(crate) struct RecordedGraph {
     /// Whether it says where its scopes closed, and what each task took from the heap.
     pub has_scopes: bool,
     pub has_heap: bool,
+    pub set_up: RecordedSetUp,
 }
 
 impl RecordedGraph {
@@ -60,6 +62,7 @@ impl RecordedGraph {
             is_timed: !trace.origin.is_untimed,
             has_scopes: trace.is_outlined(|outline| outline.scopes.is_some()),
             has_heap: trace.is_outlined(|outline| outline.has_heap),
+            set_up: RecordedSetUp::of(trace),
         }
     }
 }
@@ -107,8 +110,12 @@ impl Experiment {
         self.runner.policies.chosen_by(&model)?;
         let (program, on_edits) = self.edited_program(&model)?;
         let notes = [self.notes(&model, &program), on_edits].concat();
-        let set_up = model.set_up(self.replay.is_some_and(|replay| replay.is_timed));
-        Ok(Prepared { notes, program: Arc::new(program), model, set_up, runner: self.runner.clone() })
+        // A recording says nothing of the set-up of another chip.
+        let is_moved = self.displaced_model().is_some_and(|own| model.is_another_chip_than(&own));
+        let recorded =
+            self.replay.map(|replay| if is_moved { RecordedSetUp::default() } else { replay.set_up });
+        let footing = Footing::of(&model, recorded);
+        Ok(Prepared { notes, program: Arc::new(program), model, footing, runner: self.runner.clone() })
     }
 
     /// The overrides that are no edits.

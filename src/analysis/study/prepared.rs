@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::footing::Footing;
 use super::seeds::Seeds;
 use crate::error::Result;
-use crate::model::{Model, SetUp};
+use crate::model::Model;
 use crate::sim::control::Control;
 use crate::sim::{self, Options, Outcome, Runner};
 use crate::workload::Program;
@@ -14,8 +15,7 @@ use crate::workload::Program;
 pub(crate) struct Prepared {
     pub program: Arc<Program>,
     pub model: Model,
-    /// Whether this is the set-up that the model's costs were fitted on.
-    pub set_up: SetUp,
+    pub footing: Footing,
     /// What a reader must know about the set-up, such as that the chip lacks one of its settings.
     pub notes: Vec<String>,
     pub runner: Runner,
@@ -36,7 +36,7 @@ impl Prepared {
         Prepared {
             program: Arc::clone(&self.program),
             model,
-            set_up: self.set_up,
+            footing: self.footing,
             notes: Vec::new(),
             runner: self.runner.clone(),
         }

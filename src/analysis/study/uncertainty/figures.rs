@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::study::{Paid, Prepared};
 use crate::error::Result;
-use crate::model::{ASSUMED_TIME, CostRange};
+use crate::model::{CostRange, PROFILER_COSTS};
 
 /// More figures than this would make the search for those that matter too long.
 const MOST_KERNEL_GROUPS: usize = 6;
@@ -14,7 +14,11 @@ const MOST_KERNEL_GROUPS: usize = 6;
 pub(crate) enum Figure {
     Cost(CostRange),
     /// The assumed times of these kernels, which move together. There is at least one.
-    KernelTimes(Vec<String>),
+    KernelTimes {
+        names: Vec<String>,
+        /// They lie within this factor of their values, either way.
+        factor: f64,
+    },
 }
 
 /// The figures of one experiment, or those that two share.
@@ -26,7 +30,7 @@ pub(super) struct Figures {
 
 impl Figures {
     pub fn of(sides: &[(&Prepared, &Paid)]) -> Result<Figures> {
-        let ranges = sides.iter().map(|(side, _)| side.model.cost_ranges(side.set_up));
+        let ranges = sides.iter().map(|(side, _)| side.model.cost_ranges(side.footing.set_up));
         let ranges = ranges.collect::<Result<Vec<_>>>()?;
         let mut paid = Paid::default();
         sides.iter().for_each(|(_, own)| paid.add(own));
@@ -42,18 +46,23 @@ impl Figures {
             }
         }
         varied.retain(|figure| figure.bears_on(&paid));
-        varied.extend(kernel_groups(&paid.assumed_kernels));
+        // A fitted cost is a measured total less the profiler's share, so at that level their sum is known.
+        let is_as_fitted =
+            sides.iter().all(|(side, _)| side.model.fitted_level() == Some(side.model.profiler.level));
+        varied.retain(|figure| !is_as_fitted || PROFILER_COSTS.iter().all(|(key, _)| *key != figure.name()));
+        let factor = sides.iter().map(|(side, _)| side.footing.kernel_factor).fold(1.0, f64::max);
+        varied.extend(kernel_groups(&paid.assumed_kernels, factor));
         Ok(Figures { varied, differing })
     }
 }
 
 /// A figure for each assumed kernel, or for each of a few groups if there are many.
-fn kernel_groups(kernels: &BTreeSet<String>) -> Vec<Figure> {
+fn kernel_groups(kernels: &BTreeSet<String>, factor: f64) -> Vec<Figure> {
     let mut groups = vec![Vec::new(); kernels.len().min(MOST_KERNEL_GROUPS)];
     for (index, name) in kernels.iter().enumerate() {
         groups[index % MOST_KERNEL_GROUPS].push(name.clone());
     }
-    groups.into_iter().map(Figure::KernelTimes).collect()
+    groups.into_iter().map(|names| Figure::KernelTimes { names, factor }).collect()
 }
 
 impl Figure {
@@ -61,7 +70,9 @@ impl Figure {
     pub fn keys(&self) -> Vec<String> {
         match self {
             Figure::Cost(range) => vec![range.key.to_owned()],
-            Figure::KernelTimes(names) => names.iter().map(|name| format!("kernels.{name}.scale")).collect(),
+            Figure::KernelTimes { names, .. } => {
+                names.iter().map(|name| format!("kernels.{name}.scale")).collect()
+            }
         }
     }
 
@@ -74,7 +85,7 @@ impl Figure {
     pub fn text_at(&self, position: f64) -> String {
         match self {
             Figure::Cost(range) => range.text_at(position),
-            Figure::KernelTimes(_) => kernel_scale(position).to_string(),
+            Figure::KernelTimes { factor, .. } => libm::pow(*factor, position).to_string(),
         }
     }
 
@@ -82,11 +93,7 @@ impl Figure {
     pub(super) fn bears_on(&self, paid: &Paid) -> bool {
         match self {
             Figure::Cost(range) => range.is_free() || paid.costs.contains(range.key),
-            Figure::KernelTimes(names) => names.iter().any(|name| paid.assumed_kernels.contains(name)),
+            Figure::KernelTimes { names, .. } => names.iter().any(|name| paid.assumed_kernels.contains(name)),
         }
     }
-}
-
-pub(super) fn kernel_scale(position: f64) -> f64 {
-    libm::pow(ASSUMED_TIME, position)
 }

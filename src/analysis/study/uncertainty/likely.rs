@@ -2,14 +2,17 @@
 //!
 //! docs/uncertainty.md says what the constants here rest on, and reports/accuracy.md checks the result.
 
+use std::f64::consts::SQRT_2;
+
 use super::VaryCosts;
-use super::figures::Figures;
+use super::figures::{Figure, Figures};
 use super::varied::Varied;
 use crate::analysis::study::change::log;
+use crate::analysis::study::{Paid, Prepared};
 use crate::engine::{Stream, Time};
 use crate::error::Result;
 use crate::model::SetUp;
-use crate::sim::map_in_parallel;
+use crate::sim::{Runs, map_in_parallel};
 
 /// Of a normal distribution, 90% lies within this many standard deviations, and 95% within the second.
 const NINETY: f64 = 1.645;
@@ -57,8 +60,8 @@ impl Likely {
         };
         side.prepared.lower()?;
         side.prepared.control().extend(count as u64);
-        let scores: Vec<_> = figures.iter().map(|figure| normal_scores(&figure.name(), count)).collect();
-        let (shared, spread) = (normal_scores("set-up", count), shared_error(side.prepared.set_up));
+        let scores: Vec<_> = figures.iter().map(|figure| scores(figure, count)).collect();
+        let (shared, spread) = (normal_scores("set-up", count), shared_error(side.prepared.footing.set_up));
         let runs = map_in_parallel(count, &|draw| {
             let positions: Vec<_> = scores.iter().map(|scores| scores[draw] / NINETY_FIVE).collect();
             side.run(&side.values(&figures, &positions, libm::exp(spread * shared[draw])), draw as u64)
@@ -84,6 +87,40 @@ impl Likely {
             }
             Likely::TooLong | Likely::Missing => None,
         }
+    }
+}
+
+/// The likely range of a replay's makespan, which is worked out however long the replay is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LikelyMakespan {
+    pub ends: [Time; 2],
+    pub set_up: SetUp,
+}
+
+impl LikelyMakespan {
+    /// Widens the range that `seeded` runs gave. The result is none if runs fail.
+    pub fn around(prepared: &Prepared, seeded: &Runs) -> Result<Option<LikelyMakespan>> {
+        if seeded.typical.failed() {
+            return Ok(None);
+        }
+        let paid = Paid::by(&seeded.typical);
+        let budget = paid.steps.saturating_mul((2 * seeded.count).max(FEWEST_DRAWS));
+        let likely = Likely::measure(&Varied::new(prepared, &paid), VaryCosts::Auto, budget)?;
+        let noise = [seeded.latency, seeded.makespan].map(|spread| [spread.low, spread.high]);
+        Ok(likely.ranges(noise).map(|[_, ends]| LikelyMakespan { ends, set_up: prepared.footing.set_up }))
+    }
+}
+
+/// A figure's draws. Guesses at kernel times tend to err the same way, so half of their variance is shared.
+fn scores(figure: &Figure, count: usize) -> Vec<f64> {
+    let own = normal_scores(&figure.name(), count);
+    match figure {
+        Figure::Cost(_) => own,
+        Figure::KernelTimes { .. } => own
+            .iter()
+            .zip(normal_scores("kernels", count))
+            .map(|(own, shared)| (own + shared) / SQRT_2)
+            .collect(),
     }
 }
 

@@ -11,7 +11,7 @@ mod varied;
 
 pub(crate) use attribution::Upset;
 pub(crate) use figures::Figure;
-pub(crate) use likely::Likely;
+pub(crate) use likely::{Likely, LikelyMakespan};
 pub(crate) use robustness::{Question, Robustness};
 pub(crate) use saved::SavedCorners;
 pub(crate) use varied::Varied;

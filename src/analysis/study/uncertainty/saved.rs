@@ -83,7 +83,8 @@ impl SavedCorners {
 
     /// Whether every saved figure still has its range. A new one is a cost that the baseline did not pay.
     fn suits(&self, after: &Varied, figures: &[Figure]) -> Result<bool> {
-        let costs = after.prepared.model.cost_ranges(after.prepared.set_up)?.into_iter().map(Figure::Cost);
+        let costs =
+            after.prepared.model.cost_ranges(after.prepared.footing.set_up)?.into_iter().map(Figure::Cost);
         let now = ranges(&costs.chain(figures.iter().cloned()).collect::<Vec<_>>());
         let has_corners = !self.ranges.is_empty() || figures.is_empty();
         Ok(has_corners && self.ranges.iter().all(|(name, ends)| now.get(name) == Some(ends)))

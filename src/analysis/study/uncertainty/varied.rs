@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value;
 
-use super::figures::{Figure, kernel_scale};
+use super::figures::Figure;
 use crate::analysis::study::{Metric, Paid, Prepared};
 use crate::engine::Time;
 use crate::error::Result;
@@ -34,19 +34,19 @@ impl<'a> Varied<'a> {
         Varied { prepared, paid, runs: Mutex::default() }
     }
 
-    /// The values that put each figure at its position, and then make each time `factor` times as long.
+    /// The values that put each figure at its position, and then make each cost `factor` times as long.
     pub(super) fn values(&self, figures: &[Figure], positions: &[f64], factor: f64) -> Values {
         let mut values = Values::default();
         for (figure, &position) in figures.iter().zip(positions) {
             match figure {
                 _ if position == 0.0 && factor == 1.0 || !figure.bears_on(self.paid) => {}
                 Figure::Cost(range) => values.costs.push((range.key, range.at(position, factor))),
-                Figure::KernelTimes(names) => {
+                Figure::KernelTimes { names, factor: widest } => {
                     let kernels = &self.prepared.program.kernels;
                     values.kernel_scales.resize(kernels.len(), 1.0);
                     for (kernel, scale) in kernels.iter().zip(&mut values.kernel_scales) {
                         if kernel.assumed && names.contains(&kernel.name) {
-                            *scale = kernel_scale(position) * factor;
+                            *scale = libm::pow(*widest, position);
                         }
                     }
                 }
