@@ -39,7 +39,7 @@ use key::Reader;
 pub(crate) use key::{Key, KeyId};
 pub(crate) use policy::PolicyCosts;
 pub(crate) use profiler::PROFILER_COSTS;
-pub(crate) use range::{ASSUMED_TIME, CostRange, Grounds, SetUp};
+pub(crate) use range::{ASSUMED_TIME, CostRange, Grounds, SetUp, three_digits};
 pub(crate) use rate::Rate;
 pub(crate) use runtime::{Orchestrator as OrchestratorCosts, Ownership, RuntimeKind, Wiring};
 pub(crate) use setting::Cost;

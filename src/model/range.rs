@@ -90,11 +90,11 @@ impl Form {
         })
     }
 
-    /// The nearest value that a model accepts.
+    /// The nearest value of three digits that a model accepts, so that what is tried is what is printed.
     fn write(self, amount: Amount) -> Value {
         match self {
-            Form::Time => exact_time(Time::from_ps((amount[0] + 0.5) as u64).min(LONGEST_COST)).into(),
-            Form::Bandwidth => format!("{:.0}B/s", (1.0 / amount[0]).clamp(1e3, 1e16)).into(),
+            Form::Time => exact_time(Time::from_ps(three_digits(amount[0]) as u64).min(LONGEST_COST)).into(),
+            Form::Bandwidth => format!("{}GB/s", three_digits((1e-9 / amount[0]).clamp(1e-5, 1e6))).into(),
             Form::Cycles => json!(amount.map(|cycles| (cycles + 0.5) as u16)),
         }
     }
@@ -108,14 +108,9 @@ impl CostRange {
         self.form.write(self.amount_at(position).map(|amount| amount * factor))
     }
 
-    /// The value at `position` for a reader, in a form that `--set` takes.
+    /// The value at `position`, as `--set` takes it.
     pub fn text_at(&self, position: f64) -> String {
-        let amount = self.amount_at(position);
-        match self.form {
-            Form::Time => text(&self.form.write([three_digits(amount[0]), 0.0, 0.0])),
-            Form::Bandwidth => format!("{}GB/s", three_digits(1.0 / amount[0]) / 1e9),
-            Form::Cycles => text(&self.form.write(amount)),
-        }
+        text(&self.at(position, 1.0))
     }
 
     /// A range spans equal ratios in equal steps, unless it reaches zero.
@@ -151,7 +146,7 @@ impl CostRange {
     }
 }
 
-fn three_digits(number: f64) -> f64 {
+pub(crate) fn three_digits(number: f64) -> f64 {
     format!("{number:.2e}").parse().unwrap_or(number)
 }
 

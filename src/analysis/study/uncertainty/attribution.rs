@@ -1,21 +1,23 @@
-//! Finding the figures that a verdict rests on, by trial.
+//! Finding the figures that a verdict rests on, by trial, once a corner has gone against it.
 //!
-//! A corner that overturns the verdict is pared down to the few figures that still do so when all others
-//! have their own values. Those are then held still, as if they had been measured, and the corners are
-//! tried again.
+//! A corner proves little, since many costs are seldom all at their worst. So the suspects are tried alone at
+//! each end. Those that overturn the verdict are held still, as if they had been measured, and the rest are
+//! tried together at nearer corners. One that overturns it is pared down to the few figures that it needs.
 
 use super::corners;
 use super::figures::Figure;
 use super::trials::{Reading, Trials};
 use crate::error::Result;
+use crate::sim::map_in_parallel;
 
-/// The most upsets that are sought, and the most in a brief search.
-const MOST_UPSETS: [usize; 2] = [4, 2];
+/// How many suspects are tried alone, and after how many upsets no further combination is sought.
+const SUSPECTS: usize = 8;
+const ENOUGH_UPSETS: usize = 2;
 
 /// Figures that overturned a verdict.
 #[derive(Clone, Debug)]
 pub(crate) struct Upset {
-    /// Each with the end of its range that it was at.
+    /// Each with its position, from -1 for the fastest end of its range to 1 for the slowest.
     pub figures: Vec<(Figure, f64)>,
     /// The change that they gave, in percent. It is none if a side failed.
     pub percent: Option<f64>,
@@ -23,42 +25,87 @@ pub(crate) struct Upset {
     pub is_alone: bool,
 }
 
-/// How the verdict can be overturned, and whether there are further ways. `readings` are of the corners.
-pub(super) fn upsets(trials: &Trials, readings: &[Reading], is_brief: bool) -> Result<(Vec<Upset>, bool)> {
-    let (figures, judge) = (trials.figures, &trials.judge);
-    let mut against: Vec<_> =
-        (0..readings.len()).filter(|&at| judge.is_overturned_by(&readings[at])).collect();
-    // Unpaired runs can give a verdict by chance, and no figure is to blame for that.
-    if against.is_empty() || judge.is_overturned_by(&trials.read(&vec![0.0; figures.len()])?) {
-        return Ok((Vec::new(), false));
-    }
-    against.sort_by(|&a, &b| judge.excess(&readings[b]).total_cmp(&judge.excess(&readings[a])));
-    let changes: Vec<_> = readings.iter().map(|reading| reading.change.unwrap_or(judge.own)).collect();
-    let effects = corners::effects(figures, &changes);
-    let (mut upsets, mut free) = (Vec::new(), (0..figures.len()).collect::<Vec<_>>());
-    for index in against {
-        let corner = Corner { trials, ends: corners::corner(figures, index) };
-        while corner.overturns(&free)? {
-            if upsets.len() == MOST_UPSETS[usize::from(is_brief)] {
-                return Ok((upsets, true));
-            }
-            let push = |figure: usize| effects[figure] * corner.ends[figure] * (changes[index] - judge.own);
-            let mut suspects = free.clone();
-            suspects.sort_by(|&a, &b| push(b).total_cmp(&push(a)));
-            let needed = corner.pare(suspects)?;
-            free.retain(|figure| !needed.contains(figure));
-            upsets.push(Upset {
-                figures: needed
-                    .iter()
-                    .map(|&figure| (figures[figure].clone(), corner.ends[figure]))
-                    .collect(),
-                percent: corner.read(&needed)?.percent(),
-                is_alone: true,
-            });
+#[derive(Default)]
+pub(super) struct Search {
+    /// The readings that the verdict is judged by.
+    pub readings: Vec<Reading>,
+    pub upsets: Vec<Upset>,
+    /// Whether it can still be overturned when the figures of those are held still.
+    pub has_more: bool,
+}
+
+impl Search {
+    /// `at_corners` has a reading for each corner. A brief search is half as wide.
+    pub fn run(trials: &Trials, at_corners: &[Reading], is_brief: bool) -> Result<Search> {
+        let (figures, judge) = (trials.figures, &trials.judge);
+        // Unpaired runs can give a verdict by chance, and no figure is to blame for that.
+        let own = trials.read(&vec![0.0; figures.len()])?;
+        if judge.is_overturned_by(&own) {
+            return Ok(Search { readings: vec![own], ..Search::default() });
         }
+        let changes: Vec<_> = at_corners.iter().map(|reading| reading.change.unwrap_or(judge.own)).collect();
+        let effects = corners::effects(figures, &changes);
+        let mut free: Vec<_> = (0..figures.len()).collect();
+        free.sort_by(|&a, &b| effects[b].abs().total_cmp(&effects[a].abs()));
+        let (mut search, narrowing) = (Search::default(), 1 + usize::from(is_brief));
+        search.try_alone(trials, &mut free, SUSPECTS / narrowing)?;
+        search.try_together(trials, free, &effects, at_corners.len(), ENOUGH_UPSETS / narrowing)?;
+        Ok(search)
     }
-    upsets.sort_by_key(|upset| upset.figures.len());
-    Ok((upsets, false))
+
+    /// Tries the first `count` of the `free` figures, and takes out those that overturn the verdict.
+    fn try_alone(&mut self, trials: &Trials, free: &mut Vec<usize>, count: usize) -> Result<()> {
+        let (judge, suspects) = (&trials.judge, free[..count.min(free.len())].to_vec());
+        let ends = [-1.0, 1.0].map(|end| Corner { trials, ends: vec![end; trials.figures.len()] });
+        let readings = map_in_parallel(2 * suspects.len(), &|at| ends[at % 2].read(&[suspects[at / 2]]))?;
+        for (&figure, pair) in suspects.iter().zip(readings.chunks(2)) {
+            let against = (0..2).filter(|&end| judge.is_overturned_by(&pair[end]));
+            if let Some(end) =
+                against.max_by(|&a, &b| judge.excess(&pair[a]).total_cmp(&judge.excess(&pair[b])))
+            {
+                self.upsets.push(ends[end].upset(&[figure])?);
+                free.retain(|&other| other != figure);
+            }
+        }
+        self.readings.extend(readings);
+        Ok(())
+    }
+
+    /// Tries the `free` figures at `count` nearer corners.
+    fn try_together(
+        &mut self,
+        trials: &Trials,
+        mut free: Vec<usize>,
+        effects: &[f64],
+        count: usize,
+        enough: usize,
+    ) -> Result<()> {
+        let (judge, reach) = (&trials.judge, corners::near_reach(free.len()));
+        let nearer =
+            |index| corners::corner(trials.figures, index).into_iter().map(|end| end * reach).collect();
+        let corners: Vec<_> = (0..count).map(|index| Corner { trials, ends: nearer(index) }).collect();
+        let readings = map_in_parallel(count, &|index| corners[index].read(&free))?;
+        let mut against: Vec<_> =
+            corners.iter().zip(&readings).filter(|(_, seen)| judge.is_overturned_by(seen)).collect();
+        against.sort_by(|a, b| judge.excess(b.1).total_cmp(&judge.excess(a.1)));
+        for (corner, seen) in against {
+            while !self.has_more && corner.overturns(&free)? {
+                if self.upsets.len() >= enough {
+                    self.has_more = true;
+                    break;
+                }
+                let shift = seen.change.map_or(0.0, |change| change - judge.own);
+                let push = |figure: usize| effects[figure] * corner.ends[figure] * shift;
+                free.sort_by(|&a, &b| push(b).total_cmp(&push(a)));
+                let needed = corner.pare(free.clone())?;
+                free.retain(|figure| !needed.contains(figure));
+                self.upsets.push(corner.upset(&needed)?);
+                self.readings.push(corner.read(&needed)?);
+            }
+        }
+        self.readings.extend(readings);
+        Ok(())
+    }
 }
 
 struct Corner<'a> {
@@ -75,6 +122,11 @@ impl Corner<'_> {
 
     fn overturns(&self, moved: &[usize]) -> Result<bool> {
         Ok(self.trials.judge.is_overturned_by(&self.read(moved)?))
+    }
+
+    fn upset(&self, moved: &[usize]) -> Result<Upset> {
+        let figures = moved.iter().map(|&figure| (self.trials.figures[figure].clone(), self.ends[figure]));
+        Ok(Upset { figures: figures.collect(), percent: self.read(moved)?.percent(), is_alone: true })
     }
 
     /// A few of the suspects that overturn the verdict, given that all together do. The likeliest come first.

@@ -19,22 +19,22 @@ pub(super) fn corner(figures: &[Figure], index: usize) -> Vec<f64> {
     figures.iter().map(|figure| if is_slow(figure) == index.is_multiple_of(2) { 1.0 } else { -1.0 }).collect()
 }
 
+/// How far towards their ends so many figures are moved, when all are moved at once.
+///
+/// One or two go all the way. At three fifths, the worst of 16 corners is about as far out as the end of a
+/// 95% interval of the change, if each range is a 95% interval of its figure.
+pub(super) fn near_reach(figures: usize) -> f64 {
+    libm::sqrt(2.0 / figures.max(2) as f64).max(0.6)
+}
+
 /// How far each figure moves the results at the corners, from the middle of its range to the slow end.
 ///
-/// There are more figures than corners, so this only ranks suspects. The strongest is taken out of the
-/// results before the next is sought, which keeps it from lending its effect to others.
+/// There are more figures than corners, so figures lend their effects to one another. This only ranks suspects.
 pub(super) fn effects(figures: &[Figure], results: &[f64]) -> Vec<f64> {
-    let corners: Vec<_> = (0..results.len()).map(|index| corner(figures, index)).collect();
-    let (mut rest, mut effects) = (results.to_vec(), vec![0.0; figures.len()]);
-    for _ in 0..results.len() / 2 {
-        let effect = |figure: usize| {
-            corners.iter().zip(&rest).map(|(corner, result)| corner[figure] * result).sum::<f64>()
-                / results.len() as f64
-        };
-        let found = (0..figures.len()).map(|figure| (figure, effect(figure)));
-        let Some((figure, effect)) = found.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs())) else { break };
-        effects[figure] += effect;
-        rest.iter_mut().zip(&corners).for_each(|(result, corner)| *result -= corner[figure] * effect);
+    let mut effects = vec![0.0; figures.len()];
+    for (index, result) in results.iter().enumerate() {
+        let ends = corner(figures, index).into_iter();
+        effects.iter_mut().zip(ends).for_each(|(effect, end)| *effect += end * result / results.len() as f64);
     }
     effects
 }

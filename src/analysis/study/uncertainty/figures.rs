@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::study::{Paid, Prepared};
 use crate::error::Result;
-use crate::model::{CostRange, PROFILER_COSTS};
+use crate::model::{CostRange, PROFILER_COSTS, three_digits};
 
 /// More figures than this would make the search for those that matter too long.
 const MOST_KERNEL_GROUPS: usize = 6;
@@ -85,7 +85,7 @@ impl Figure {
     pub fn text_at(&self, position: f64) -> String {
         match self {
             Figure::Cost(range) => range.text_at(position),
-            Figure::KernelTimes { factor, .. } => libm::pow(*factor, position).to_string(),
+            Figure::KernelTimes { factor, .. } => kernel_scale(*factor, position).to_string(),
         }
     }
 
@@ -96,4 +96,9 @@ impl Figure {
             Figure::KernelTimes { names, .. } => names.iter().any(|name| paid.assumed_kernels.contains(name)),
         }
     }
+}
+
+/// The scale at `position` of kernel times that lie within `factor` of their values.
+pub(super) fn kernel_scale(factor: f64, position: f64) -> f64 {
+    three_digits(libm::pow(factor, position))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::attribution::{self, Upset};
+use super::attribution::{Search, Upset};
 use super::figures::{Figure, Figures};
 use super::trials::{Judge, Reading, Trials};
 use super::varied::Varied;
@@ -57,14 +57,13 @@ impl Question {
         let (judge, metric) = (self.judge(), self.metric);
         let trials = Trials { figures: &varied, judge, sides, metric, seeds: Seeds { count, ..self.seeds } };
         let readings = trials.corners(corners::count(self.seeds.count))?;
-        let mut found = Robustness { differing, ..self.summary(&varied, &readings) };
-        if !found.is_robust {
-            (found.upsets, found.has_more) = attribution::upsets(&trials, &readings, is_brief)?;
-            found.upsets.iter().filter_map(|upset| upset.percent).for_each(|percent| {
-                found.range = [found.range[0].min(percent), found.range[1].max(percent)];
-            });
-        }
-        Ok(Some(found))
+        let Search { readings, upsets, has_more } =
+            if readings.iter().all(|reading| trials.judge.excess(reading) <= 0.0) {
+                Search { readings, ..Search::default() }
+            } else {
+                Search::run(&trials, &readings, is_brief)?
+            };
+        Ok(Some(Robustness { upsets, has_more, differing, ..self.summary(&varied, &readings) }))
     }
 
     /// Whether the verdict is to be tried, as far as one side can tell.
@@ -76,7 +75,7 @@ impl Question {
         Judge::new(self.verdict, self.change, self.threshold, self.seeds.count)
     }
 
-    /// What the readings at the corners show, before any figure is named.
+    /// What some readings show, before any figure is named.
     pub(super) fn summary(&self, figures: &[Figure], readings: &[Reading]) -> Robustness {
         let (judge, own) = (self.judge(), self.change.percent);
         let changes = readings.iter().filter_map(|reading| reading.percent());

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde_json::Value;
 
-use super::figures::Figure;
+use super::figures::{Figure, kernel_scale};
 use crate::analysis::study::{Metric, Paid, Prepared};
 use crate::engine::Time;
 use crate::error::Result;
@@ -46,7 +46,7 @@ impl<'a> Varied<'a> {
                     values.kernel_scales.resize(kernels.len(), 1.0);
                     for (kernel, scale) in kernels.iter().zip(&mut values.kernel_scales) {
                         if kernel.assumed && names.contains(&kernel.name) {
-                            *scale = libm::pow(*widest, position);
+                            *scale = kernel_scale(*widest, position);
                         }
                     }
                 }
