@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::study::{Footing, Prepared, RecordedSetUp};
 use crate::engine::Time;
 use crate::error::{Error, Result};
 use crate::formats::WorkloadSource;
@@ -13,9 +12,8 @@ use crate::workload::Program;
 
 pub(crate) struct Replay<'a> {
     source: WorkloadSource,
-    program: Arc<Program>,
-    recorded: RecordedSetUp,
-    runner: &'a Runner,
+    pub program: Arc<Program>,
+    pub runner: &'a Runner,
 }
 
 impl<'a> Replay<'a> {
@@ -26,18 +24,12 @@ impl<'a> Replay<'a> {
         }
         let program = source.compile(&source.model_with(Some(model.clone()), [])?)?;
         program.lower(&|| runner.control.check())?;
-        Ok(Replay { source, program: Arc::new(program), recorded: RecordedSetUp::of(trace), runner })
+        Ok(Replay { source, program: Arc::new(program), runner })
     }
 
     /// Returns `model` with the recorded core layout. Kernel times are known, so they get no noise.
     pub fn model(&self, model: &Model) -> Result<Model> {
         self.source.model_with(Some(model.clone()), [Override::flag("noise.kernel", "0")])
-    }
-
-    /// The replay under a model from [`Replay::model`], as a study takes it.
-    pub fn prepared(&self, model: &Model) -> Prepared {
-        let (program, footing) = (Arc::clone(&self.program), Footing::of(model, Some(self.recorded)));
-        Prepared { program, model: model.clone(), footing, notes: Vec::new(), runner: self.runner.clone() }
     }
 
     /// Whether the recording, and not the model, gives this key its value.

@@ -106,7 +106,7 @@ pub(crate) fn validate(
     let replayed = as_recorded.set_all(overrides.iter().cloned())?;
     let seeded = replay.runs(&replayed, (runs > 1).then_some(0), runs)?;
     let noiseless = replay.runs(&replayed, None, 1)?.typical;
-    let likely = LikelyMakespan::around(&replay.prepared(&replayed), &seeded)?;
+    let likely = LikelyMakespan::around(&seeded, recorded, &replay, &replayed)?;
     let (prediction, diagnostics) = match seeded.typical {
         typical if typical.failed() => (None, typical.diagnostics),
         _ if noiseless.failed() => (None, noiseless.diagnostics),

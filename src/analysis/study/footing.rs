@@ -3,7 +3,7 @@
 //! This only widens ranges. It changes no prediction, so a replay stays blind.
 
 use crate::model::{ASSUMED_TIME, Basis, Model, SetUp};
-use crate::trace::Trace;
+use crate::trace::{BlockExecution, Trace};
 
 /// A kernel of a recorded graph that nobody gave a time lies within this factor of the default.
 const DEFAULT_TIME: f64 = 10.0;
@@ -30,13 +30,12 @@ pub(crate) struct RecordedSetUp {
 
 impl RecordedSetUp {
     pub fn of(trace: &Trace) -> RecordedSetUp {
-        let rows = trace.rows.iter().take(SEARCHED_ROWS);
-        let mut rows: Vec<_> = rows
-            .filter_map(|row| Some(((trace.tasks[row.task as usize].rank, row.core), row.end, row.dispatch?)))
-            .collect();
-        rows.sort_unstable();
-        let followers = || rows.windows(2).filter(|pair| pair[0].0 == pair[1].0);
-        let has_waited = followers().any(|pair| pair[1].2 < pair[0].1);
+        let stamped = |row: &&BlockExecution| row.dispatch.is_some() && row.finish.is_some();
+        let core = |row: &BlockExecution| (trace.tasks[row.task as usize].rank, row.core);
+        let mut rows: Vec<_> = trace.rows.iter().take(SEARCHED_ROWS).filter(stamped).collect();
+        rows.sort_unstable_by_key(|row| (core(row), row.start));
+        let followers = || rows.windows(2).filter(|pair| core(pair[0]) == core(pair[1]));
+        let has_waited = followers().any(|pair| pair[1].dispatch < pair[0].finish);
         RecordedSetUp {
             is_timed: !trace.origin.is_untimed,
             has_pending_slots: (has_waited || followers().count() >= TELLING_ROWS).then_some(has_waited),

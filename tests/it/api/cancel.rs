@@ -116,6 +116,7 @@ fn progress_counts_every_run_that_it_announces() {
     tickmesh::validate(&[trace_of("vector-example").into()], &options).unwrap();
     // There is a run for each seed, and one with no noise.
     let progress = control.progress();
-    assert_eq!((progress.done, progress.total), (5, Some(5)));
-    assert_eq!(progress.to_string(), "replaying, 5 of 5 done");
+    // Eight more runs give the likely range.
+    assert_eq!((progress.done, progress.total), (5 + 8, Some(5 + 8)));
+    assert_eq!(progress.to_string(), "replaying, 13 of 13 done");
 }

@@ -7,12 +7,14 @@ use std::f64::consts::SQRT_2;
 use super::VaryCosts;
 use super::figures::{Figure, Figures};
 use super::varied::Varied;
+use crate::analysis::replay::Replay;
 use crate::analysis::study::change::log;
-use crate::analysis::study::{Paid, Prepared};
+use crate::analysis::study::{Footing, Paid, Prepared, RecordedSetUp};
 use crate::engine::{Stream, Time};
 use crate::error::Result;
-use crate::model::SetUp;
+use crate::model::{Model, SetUp};
 use crate::sim::{Runs, map_in_parallel};
+use crate::trace::Trace;
 
 /// Of a normal distribution, 90% lies within this many standard deviations, and 95% within the second.
 const NINETY: f64 = 1.645;
@@ -98,11 +100,23 @@ pub(crate) struct LikelyMakespan {
 }
 
 impl LikelyMakespan {
-    /// Widens the range that `seeded` runs gave. The result is none if runs fail.
-    pub fn around(prepared: &Prepared, seeded: &Runs) -> Result<Option<LikelyMakespan>> {
+    /// Widens the range that `seeded` runs of a replay gave under `model`. The result is none if runs fail.
+    pub fn around(
+        seeded: &Runs,
+        recorded: &Trace,
+        replay: &Replay,
+        model: &Model,
+    ) -> Result<Option<LikelyMakespan>> {
         if seeded.typical.failed() {
             return Ok(None);
         }
+        let prepared = &Prepared {
+            program: replay.program.clone(),
+            model: model.clone(),
+            footing: Footing::of(model, Some(RecordedSetUp::of(recorded))),
+            notes: Vec::new(),
+            runner: replay.runner.clone(),
+        };
         let paid = Paid::by(&seeded.typical);
         let budget = paid.steps.saturating_mul((2 * seeded.count).max(FEWEST_DRAWS));
         let likely = Likely::measure(&Varied::new(prepared, &paid), VaryCosts::Auto, budget)?;
