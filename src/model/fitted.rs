@@ -13,6 +13,9 @@ use crate::error::Result;
 /// The section that maps each such run's fingerprint to its name.
 pub(super) const SECTION: &str = "fitted_on";
 
+/// A recorded step includes its waits for other threads, so `calibrate` takes the costs of this section out of it.
+const NETTED_SECTION: &str = "contention.";
+
 /// Whether a run was used to fit a model, so that matching it is no prediction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fitted {
@@ -52,6 +55,11 @@ impl Model {
     /// Whether the profiler is at the level that the costs were fitted at, as far as the model says.
     pub(crate) fn is_at_fitted_level(&self) -> bool {
         self.fitted_level().is_none_or(|level| level == self.profiler.level)
+    }
+
+    /// Whether `calibrate` fitted the other costs net of this one, so that they make up for its error.
+    pub(crate) fn is_netted(&self, key: &str) -> bool {
+        key.starts_with(NETTED_SECTION) && self.entry(key).is_some_and(|entry| entry.is_built_in)
     }
 
     /// A key's entry as the files have it, before any `set`.

@@ -36,6 +36,9 @@ fn shared_error(set_up: SetUp) -> f64 {
     }
 }
 
+/// The share of a cost's error that is left in a total, where the fitted costs make up for it.
+const UNCANCELLED: f64 = 0.25;
+
 /// What is known of the likely range of a run's latency, and then of its makespan.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Likely {
@@ -62,7 +65,7 @@ impl Likely {
         };
         side.prepared.lower()?;
         side.prepared.control().extend(count as u64);
-        let scores: Vec<_> = figures.iter().map(|figure| scores(figure, count)).collect();
+        let scores: Vec<_> = figures.iter().map(|figure| scores(figure, side.prepared, count)).collect();
         let (shared, spread) = (normal_scores("set-up", count), shared_error(side.prepared.footing.set_up));
         let runs = map_in_parallel(count, &|draw| {
             let positions: Vec<_> = scores.iter().map(|scores| scores[draw] / NINETY_FIVE).collect();
@@ -126,9 +129,14 @@ impl LikelyMakespan {
 }
 
 /// A figure's draws. Guesses at kernel times tend to err the same way, so half of their variance is shared.
-fn scores(figure: &Figure, count: usize) -> Vec<f64> {
+fn scores(figure: &Figure, prepared: &Prepared, count: usize) -> Vec<f64> {
     let own = normal_scores(&figure.name(), count);
     match figure {
+        Figure::Cost(range)
+            if prepared.footing.set_up == SetUp::Same && prepared.model.is_netted(range.key) =>
+        {
+            own.into_iter().map(|score| score * UNCANCELLED).collect()
+        }
         Figure::Cost(_) => own,
         Figure::KernelTimes { .. } => own
             .iter()
