@@ -24,6 +24,9 @@ use crate::trace;
 /// A run with more records than this is explained only on request, so that its memory stays flat.
 const EXPLAINED_RECORDS: usize = 100_000;
 
+/// The most runs with other costs that a single run gets without asking.
+const LIKELY_RUNS: u64 = 16;
+
 /// How [`run`] runs a workload.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -181,7 +184,9 @@ fn likely(prepared: &Prepared, runs: &Runs, options: &RunOptions) -> Result<Like
     }
     prepared.control().begin("varying the costs", Some(0))?;
     // Whoever asks for many runs can wait for a third as many more.
-    let budget = (STEP_BUDGET / 2).max(runs.typical.steps.saturating_mul(runs.count / 3));
+    let steps = runs.typical.steps;
+    let budget =
+        (STEP_BUDGET / 2).min(steps.saturating_mul(LIKELY_RUNS)).max(steps.saturating_mul(runs.count / 3));
     Likely::measure(&Varied::new(prepared, &Paid::by(&runs.typical)), options.vary_costs, budget)
 }
 

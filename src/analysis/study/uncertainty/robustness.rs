@@ -52,6 +52,7 @@ impl Question {
         if !self.vary.allows(steps, &varied) {
             return Ok(None);
         }
+        sides.iter().try_for_each(|side| side.prepared.lower())?;
         let is_brief = self.vary == VaryCosts::Auto && steps > LONG_RUN;
         let count = (self.seeds.count / if is_brief { 8 } else { 4 }).max(2);
         let (judge, metric) = (self.judge(), self.metric);

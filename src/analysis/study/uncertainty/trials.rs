@@ -72,7 +72,7 @@ impl Judge {
         let change = changes.iter().copied().sum::<Option<f64>>().map(|sum| sum / count);
         let squares = changes.iter().flatten().map(|own| own - change.unwrap_or(*own)).map(|off| off * off);
         let noise = libm::sqrt(squares.sum::<f64>() / (count - 1.0).max(1.0)).max(self.noise);
-        Reading { change, error: noise / libm::sqrt(count) }
+        Reading { change, error: if is_one_schedule(changes) { noise } else { noise / libm::sqrt(count) } }
     }
 
     /// How far a reading lies outside what the verdict says. It is negative within it.
@@ -118,11 +118,17 @@ impl Trials<'_> {
             changes.extend(times.chunks(2).map(|pair| Some(time(pair[1])? - time(pair[0])?)));
             let reading = self.judge.reading(&changes);
             let excess = self.judge.excess(&reading);
-            let is_against = changes.len() > 1 && excess > CLEARLY * reading.error;
-            if is_against || excess <= -PROBABLY * reading.error || changes.len() == self.seeds.count as usize
+            let is_settled =
+                changes.len() > 1 && (excess > CLEARLY * reading.error || is_one_schedule(&changes));
+            if is_settled || excess <= -PROBABLY * reading.error || changes.len() == self.seeds.count as usize
             {
                 return Ok(reading);
             }
         }
     }
+}
+
+/// Whether all seeds gave the same change, so that further ones tell nothing more.
+fn is_one_schedule(changes: &[Option<f64>]) -> bool {
+    changes.windows(2).all(|pair| pair[0] == pair[1])
 }

@@ -64,9 +64,12 @@ impl<'a> Varied<'a> {
         let model = self.prepared.model.with_costs(&values.costs)?;
         let kernel_scales = values.kernel_scales.clone();
         let options = Options { skip_advice: true, kernel_scales, ..self.prepared.options(Some(seed)) };
-        let outcome = sim::run(&self.prepared.program, &model, &options)?;
+        // The workload ran with its own values, so an error here is a limit that only these ones reach.
+        let outcome = sim::run(&self.prepared.program, &model, &options).ok();
+        self.prepared.control().check()?;
         self.prepared.control().advance();
-        let times = (!outcome.failed()).then_some(Metric::ALL.map(|metric| metric.of(&outcome.summary)));
+        let finished = outcome.filter(|outcome| !outcome.failed());
+        let times = finished.map(|outcome| Metric::ALL.map(|metric| metric.of(&outcome.summary)));
         runs().insert(key, times);
         Ok(times)
     }
