@@ -55,7 +55,7 @@ section! {
         schedulers: u32 [1..=64],
         /// How clusters are dealt to threads.
         ownership: Ownership,
-        /// Which ready task goes next: fifo, critical-path, local, stealing, migrate, or one of your own.
+        /// Which ready task goes next: fifo, critical-path, local, stealing, migrate, buffered, or one of your own.
         policy: String,
         /// Who adds a task to its producers' fan-out lists, and pays `orchestrator.edge` for it. A `thread` does only that, and retires tasks.
         wiring: Wiring,

@@ -9,7 +9,7 @@ use tickmesh::{Scenario, Simulation};
 use crate::support::{ROOT, tickmesh};
 
 const RUNTIMES: [&str; 2] = ["tmr", "hbg"];
-const POLICIES: [&str; 5] = ["fifo", "critical-path", "local", "stealing", "migrate"];
+const POLICIES: [&str; 6] = ["fifo", "critical-path", "local", "stealing", "migrate", "buffered"];
 
 /// Parameters that make the long scenarios short.
 const SHORTENED: [(&str, &str); 12] = [

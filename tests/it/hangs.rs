@@ -177,6 +177,9 @@ fn behind_the_waiter(sender: &Value, waiter: &Value, relay: bool, has_edge: bool
     json!({
         "version": 1,
         "ranks": 2,
+        // With no costs, where each task lands does not hang on a race between the threads.
+        "model": "ideal",
+        "set": { "runtime.pending_slot": true, "runtime.serial": true },
         "tensors": { "flag": tensor, "x": tensor, "y": tensor },
         "kernels": {
             "prepare": { "on": "aic", "time": "10us" },

@@ -8,6 +8,7 @@ mod calibrate;
 mod captures;
 mod collectives;
 mod compare;
+mod contention;
 mod digests;
 mod edits;
 mod endpoints;

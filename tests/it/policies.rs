@@ -43,6 +43,19 @@ fn fan_out() -> Scenario {
 }
 
 #[test]
+fn buffered_tasks_are_shared_in_the_same_pass_and_local_ones_never() {
+    // Thread 0 has two cores, and one of them is busy for long when the root makes two tasks ready.
+    let graph = scenario(json!([
+        { "submit": "cube", "id": "root", "time": "1us" },
+        { "submit": "cube", "time": "12us" },
+        { "for": "i", "to": 2, "do": [{ "submit": "cube", "after": "root", "time": "10us" }] },
+    ]));
+    let two_threads = "cores.clusters=4 runtime.schedulers=2 runtime.serial=true";
+    takes(&graph, &format!("{two_threads} runtime.policy=local"), 21_000);
+    takes(&graph, &format!("{two_threads} runtime.policy=buffered"), 12_000);
+}
+
+#[test]
 fn critical_path_starts_the_long_chain_first_and_pays_for_sorting() {
     let graph = scenario(json!([
         { "for": "i", "to": 2, "do": [{ "submit": "cube", "time": "5us" }] },

@@ -101,6 +101,7 @@ impl Task {
             kernel: self.kernel,
             parts: self.parts,
             sync_start: self.sync_start,
+            is_woken: self.dep_entries > 0 && self.next_block == 0,
             blocks: self.blocks_left(),
             time: self.durations.get(self.next_block, first_part),
         }

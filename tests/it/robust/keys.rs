@@ -21,11 +21,20 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
          orchestrator.scalar scheduler.start scheduler.pass scheduler.poll scheduler.complete \
          scheduler.cold_start scheduler.cold_core scheduler.contention scheduler.resolve scheduler.edge \
          scheduler.batch scheduler.dispatch scheduler.release scheduler.dummy scheduler.drain \
-         scheduler.doorbell scheduler.ready",
+         scheduler.doorbell scheduler.ready contention.transfer contention.polling \
+         contention.cluster_size=1 runtime.completion_lock=true",
+    ),
+    (
+        "layered-dag -p tasks=200 --set contention.cluster_size=1",
+        "contention.far_transfer contention.placement=0,0,0,0 runtime.idle_cores_first=false",
+    ),
+    (
+        "runtime.json --set runtime.wiring=thread",
+        "runtime.defer_scope_end=true runtime.defer_tensor_map=true",
     ),
     (
         "layered-dag -p tasks=200 --set runtime.kind=hbg",
-        "runtime.resolver=false rings.ready_queue=1 host.submit host.upload host.boot_scan",
+        "runtime.resolver=false rings.ready_queue=1 host.submit host.upload host.boot_scan host.parallel_boot=false",
     ),
     (
         "vector-example --model a5",
@@ -63,6 +72,7 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
     (
         "cube.json",
         "local.l1=1 local.l0a=1 local.l0b=1 local.l0c=1 local.latency memory.hbm=1MB/s memory.latency \
+         memory.hbm_per_core=1MB/s \
          paths.gm_to_l1=1MB/s paths.l1_to_gm=1MB/s paths.l1_to_l0a=1MB/s paths.l1_to_l0b=1MB/s \
          paths.l0c_to_l1=1MB/s paths.l0c_to_gm=1MB/s compute.matmul=[99,99,99] \
          compute.matmul_wide=[99,99,99] clocks.core=1GHz local.setup local.step",

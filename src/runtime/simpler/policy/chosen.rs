@@ -35,6 +35,13 @@ impl ChosenPolicy {
         }
     }
 
+    pub fn flush(&mut self, context: &mut Context) {
+        match self {
+            ChosenPolicy::Fifo(fifo) => fifo.flush(context),
+            ChosenPolicy::BuiltIn(policy) | ChosenPolicy::Custom(policy) => policy.flush(context),
+        }
+    }
+
     pub fn migrates(&self) -> bool {
         match self {
             ChosenPolicy::Fifo(fifo) => fifo.migrates(),

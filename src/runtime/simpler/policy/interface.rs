@@ -39,6 +39,12 @@ pub trait Policy {
         false
     }
 
+    /// Called after [`Context::request_flush`], once that thread has offered its idle cores and before
+    /// it offers its pending slots. A policy that keeps tasks for a thread can share the rest here.
+    fn flush(&mut self, context: &mut Context) {
+        let _ = context;
+    }
+
     /// Whether the policy reports its use of shared state through [`Context::touch`], and pays for only
     /// that. Otherwise each push and pop also pays as one of the runtime's shared queues. It is asked once.
     fn declares_touches(&self) -> bool {
@@ -71,6 +77,8 @@ pub struct Ready {
     pub(crate) kernel: u32,
     pub(crate) parts: Parts,
     pub(crate) sync_start: bool,
+    /// Whether a producer's completion made it ready. If not, its submit did, or it has come back.
+    pub(crate) is_woken: bool,
     pub(crate) blocks: u32,
     pub(crate) time: Time,
 }
@@ -175,6 +183,8 @@ pub struct Context {
     /// How often each kind of [`Work`] is still to be paid for.
     owed: [u32; 3],
     touches: Vec<Touch>,
+    /// It lasts until the flush, across restarts.
+    pub(crate) awaits_flush: bool,
 }
 
 impl Context {
@@ -193,6 +203,7 @@ impl Context {
             spent: Time::ZERO,
             owed: [0; 3],
             touches: Vec::new(),
+            awaits_flush: false,
         }
     }
 
@@ -247,6 +258,12 @@ impl Context {
         }
         let work = [costs.compare, costs.spill, costs.steal].into_iter().zip(self.owed);
         self.spent + work.map(|(cost, count)| meter.pay_each(cost, count.into())).sum()
+    }
+
+    /// In [`Policy::push`], asks for a call of [`Policy::flush`] in the calling thread's present pass.
+    /// It does nothing for a caller that owns no cores.
+    pub fn request_flush(&mut self) {
+        self.awaits_flush = self.thread.is_some();
     }
 
     pub(crate) fn touches(&self) -> &[Touch] {

@@ -7,7 +7,7 @@ use super::critical_path::CriticalPath;
 use super::fifo::{Fifo, Migrating};
 use super::graph::Graph;
 use super::interface::Policy;
-use super::local::{Local, Stealing};
+use super::local::{Buffered, Local, Stealing};
 use crate::error::{Result, unknown};
 use crate::model::Model;
 
@@ -30,7 +30,8 @@ impl Default for Policies {
             .with("critical-path", CriticalPath::default)
             .with("local", Local::default)
             .with("stealing", Stealing::default)
-            .with("migrate", Migrating::default);
+            .with("migrate", Migrating::default)
+            .with("buffered", Buffered::default);
         Policies { added: Vec::new(), ..built_in }
     }
 }

@@ -70,6 +70,20 @@ impl ReadyQueues {
         ReadyQueues::pay(context, thread, contention, env)
     }
 
+    #[inline]
+    pub fn awaits_flush(&self, thread: usize) -> bool {
+        self.contexts[self.caller(Some(thread))].awaits_flush
+    }
+
+    /// Lets the policy share what it has kept for a thread that awaits that, and returns the cost.
+    pub fn flush(&mut self, thread: usize, contention: &mut Contention, env: &mut Env) -> Time {
+        let context = &mut self.contexts[thread];
+        context.restart(env.clock.now);
+        self.policy.flush(context);
+        context.awaits_flush = false;
+        ReadyQueues::pay(context, Some(thread), contention, env)
+    }
+
     /// Returns all that a policy has spent and waited in a context's calls.
     #[inline(always)]
     pub fn pay(context: &Context, thread: Option<usize>, contention: &mut Contention, env: &mut Env) -> Time {

@@ -335,6 +335,9 @@ impl SchedulerThread {
                 return cost;
             }
         }
+        if shared.queues.ready.awaits_flush(self.index) {
+            return self.flush(first, shared, env);
+        }
         if migrate::is_possible(self.index, shared)
             && let Some(cost) = migrate::take_over(self.index, &mut self.batch, shared, env)
         {
@@ -368,6 +371,9 @@ impl SchedulerThread {
             let number = numbers.trailing_zeros() as usize;
             numbers &= numbers - 1;
             let stage = self.stages[number];
+            if stage.slots == Slots::Pending && shared.queues.ready.awaits_flush(self.index) {
+                return None;
+            }
             if stage.may_run(self.index, shared, env)
                 && let Some(cost) = self.batch.dispatch(stage, shared, env)
             {
@@ -376,6 +382,15 @@ impl SchedulerThread {
             }
         }
         None
+    }
+
+    /// Has the policy share the tasks that it kept for this thread, and then goes on from `stage`.
+    fn flush(&mut self, stage: u8, shared: &mut Shared, env: &mut Env) -> Time {
+        let cost = shared.queues.ready.flush(self.index, &mut shared.contention, env);
+        shared.queues.note_change();
+        self.step = Step::Dispatch { stage };
+        shared.record_work(self.index, PhaseKind::Other, cost, 0, env);
+        cost
     }
 
     fn has_published(&mut self, stage: u8) {
@@ -433,7 +448,10 @@ impl SchedulerThread {
     /// Whether the part of a pass that follows the polls might do anything. It may err towards yes.
     #[inline(always)]
     pub fn may_have_work(&self, shared: &Shared, env: &Env) -> bool {
-        if !shared.holds[self.index].is_empty() || self.open_phase.is_some() {
+        if !shared.holds[self.index].is_empty()
+            || self.open_phase.is_some()
+            || shared.queues.ready.awaits_flush(self.index)
+        {
             return true;
         }
         if shared.queues.is_paused || self.fruitless_version == Some(shared.queues.version()) {
