@@ -1,7 +1,8 @@
 //! Writes reports/accuracy.md: every capture, device and published table against the simulator.
 //!
-//! `cargo run --release --example accuracy -- CAPTURES DATA`, where CAPTURES holds the public
-//! captures that the report names, a folder each, and DATA holds collectives.csv.
+//! `cargo run --release --example accuracy -- CAPTURES DATA GRAPHS`, where CAPTURES holds the public
+//! captures that the report names, a folder each, DATA holds collectives.csv, and GRAPHS holds
+//! graphs with no timings, a folder each with the real runtime's `verdicts.json`.
 
 mod captures;
 mod changes;
@@ -11,6 +12,7 @@ mod devices;
 mod kernels;
 mod likely;
 mod remote_reads;
+mod untimed;
 
 use std::error::Error;
 use std::io::Write;
@@ -22,7 +24,7 @@ use clap::Parser;
 const INTRODUCTION: &str = "\
 # Accuracy
 
-Made by `cargo run --release --example accuracy -- CAPTURES DATA`. An error is predicted over measured,
+Made by `cargo run --release --example accuracy -- CAPTURES DATA GRAPHS`. An error is predicted over measured,
 less one. A **fit** was used to set the model's costs, so it shows only that the mechanisms can express
 the measurement. A **prediction** was not. The `ideal` model is a list schedule with no overheads.
 ";
@@ -33,6 +35,8 @@ struct Args {
     captures: PathBuf,
     /// The folder that holds collectives.csv
     data: PathBuf,
+    /// The folder of graphs with no timings
+    graphs: PathBuf,
     /// Prints the sections whose name has this in it, and leaves the report alone
     #[arg(long)]
     only: Option<String>,
@@ -45,6 +49,8 @@ fn write(args: &Args) -> Result<(), Box<dyn Error>> {
         // One line for each section, in the report's order.
         ("captures", captures::section, &args.captures),
         ("likely", likely::section, &args.captures),
+        ("untimed-rings", untimed::ring_sizes, &args.graphs),
+        ("untimed-predictions", untimed::predictions, &args.captures),
         ("devices", devices::section, &args.data),
         ("kernels", kernels::section, &args.data),
         ("changes", changes::section, &args.data),

@@ -99,10 +99,14 @@ pub fn bench(suite: Option<&Path>, options: &BenchOptions) -> Result<Bench> {
         Some(baseline) => baseline.seeds,
         None => comparison_seeds(options.seed, options.runs)?,
     };
+    let mut setup = options.setup.clone();
+    if let Some(baseline) = baseline.as_ref().filter(|_| setup.times.is_empty()) {
+        setup.times.clone_from(&baseline.times);
+    }
     // Every case is checked before any is run.
     let (mut loader, mut prepared) = (Loader::default(), Vec::new());
     for (name, entry) in &suite.cases {
-        let case = prepare(entry, folder, &mut loader, &options.setup, options.epoch);
+        let case = prepare(entry, folder, &mut loader, &setup, options.epoch);
         prepared.push((name, case.map_err(|cause| cause.within(document.locate(&["cases", name])))?));
     }
     let control = &options.setup.runner.control;
@@ -130,7 +134,7 @@ pub fn bench(suite: Option<&Path>, options: &BenchOptions) -> Result<Bench> {
         let mut unchanged = |setup: &Setup| prepare(entry, folder, &mut loader, setup, options.epoch).ok();
         let note;
         (difference.robustness, note) =
-            try_verdict(question, baseline, &case.name, after, &options.setup, &mut unchanged)?;
+            try_verdict(question, baseline, &case.name, after, &setup, &mut unchanged)?;
         case.notes.extend(note);
     }
     let mut bench = describe(&cases, seeds, options);
@@ -141,6 +145,7 @@ pub fn bench(suite: Option<&Path>, options: &BenchOptions) -> Result<Bench> {
                 let corners = SavedCorners::take(case, seeds, options.vary_costs)?;
                 fresh.corners.extend(corners.map(|corners| (name.clone(), corners)));
             }
+            fresh.times = setup.times;
             fresh.write(path)?;
             bench.answer.add_paragraph(&wrote(path));
         }
@@ -166,8 +171,6 @@ fn prepare(
     let mut setup = setup.clone();
     setup.params.splice(..0, entry.params());
     setup.sets.splice(..0, entry.sets());
-    // A suite may mix recorded graphs with scenarios, which state their own times.
-    setup.times.retain(|_| workload.recorded_graph().is_ok());
     setup.times.splice(..0, entry.times.iter().map(|file| folder.join(file)));
     let mut experiment = workload.experiment(&setup)?;
     if let (None, Some(model)) = (&experiment.model, &entry.model) {

@@ -134,7 +134,7 @@ fn check_program(prepared: &Prepared, regions: Regions) -> Result<Check> {
         _ => (hazards.accesses == 0).then_some(NO_REGIONS).into_iter().chain(SCENARIO_LIMITS).collect(),
     };
     let mut check = Check::new(&program.name, checked, diagnostics, not_checked);
-    terminal::notes(&mut check.answer.text, &prepared.notes);
+    prepared.notes.iter().for_each(|note| check.answer.add_paragraph(&format!("note: {note}")));
     check.answer.json["notes"] = json!(prepared.notes);
     Ok(check)
 }

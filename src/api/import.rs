@@ -71,15 +71,18 @@ pub fn import(recording: &Workload, options: &ImportOptions) -> Result<Import> {
             }
             let contents =
                 "give each kernel the time of one block, as in `12.5us`, and pass the file to `--times`";
-            (&times_table, contents.to_owned(), timing.notes.clone())
+            (&times_table, contents.to_owned(), timing.matches.notes.clone())
         } else {
             let (tasks, edges) =
                 (counted(run.tasks.len() as u64, "task"), counted(run.edges.len() as u64, "edge"));
+            let assumed = timing.given.iter().flatten().any(|task| task.is_assumed).then(|| {
+                format!("kernels with no time take {} a block, and are marked `assumed`", times::ASSUMED)
+            });
             let before = if on_edits.is_empty() { "" } else { " before the edits" };
             (
                 &scenario,
                 format!("{tasks}, {edges}{before}"),
-                [&timing.notes[..], &run.notes, &on_edits].concat(),
+                [&timing.matches.notes[..], assumed.as_slice(), &run.notes, &on_edits].concat(),
             )
         };
         write_whole(path, |out| out.write_all(text.as_bytes()))?;

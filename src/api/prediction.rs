@@ -37,6 +37,9 @@ pub(super) struct Figures {
     pub digest: u64,
     pub seed: Option<u64>,
     pub assumed_costs: Vec<&'static str>,
+    pub assumed_kernels: Vec<String>,
+    pub assumed_share: Option<f64>,
+    pub unmatched_times: Vec<String>,
     pub notes: Vec<String>,
     pub trace: Option<Trace>,
     pub recorded: Option<Trace>,
@@ -131,6 +134,21 @@ impl Prediction {
     /// The model keys that the run used, and whose values are guesses.
     pub fn assumed_costs(&self) -> &[&str] {
         &self.figures.assumed_costs
+    }
+
+    /// The kernels that ran with an assumed time.
+    pub fn assumed_kernels(&self) -> &[String] {
+        &self.figures.assumed_kernels
+    }
+
+    /// Of a graph with no timings: the share of the latency that would go if those kernels took no time.
+    pub fn assumed_share(&self) -> Option<f64> {
+        self.figures.assumed_share
+    }
+
+    /// The names in the files of [`Setup::times`](crate::Setup::times) that match no kernel.
+    pub fn unmatched_times(&self) -> &[String] {
+        &self.figures.unmatched_times
     }
 
     /// The caveats that a reader of these figures must be given.

@@ -13,10 +13,12 @@ use super::trace::Trace;
 use super::view::{Drawing, View, check_outputs};
 use super::workload::Workload;
 use super::{schedule, what_if};
+use crate::analysis::study::assumed::Reliance;
 use crate::analysis::study::uncertainty::{Likely, Varied};
 use crate::analysis::study::variation::{FEWEST_RUNS, STEP_BUDGET, Variation};
 use crate::analysis::study::{Paid, Prepared, VaryCosts};
 use crate::error::{Error, Result};
+use crate::report::prediction::GivenTimes;
 use crate::report::{self, explanation, terminal};
 use crate::sim::{self, Runs};
 use crate::trace;
@@ -74,7 +76,11 @@ pub fn run(workload: &Workload, options: &RunOptions) -> Result<Prediction> {
         Some(recorded) => Some(Replay { recorded, departures: experiment.departures()? }),
         None => None,
     };
-    let mut prediction = predict(&prepared, replay.as_ref(), options)?;
+    let given = GivenTimes {
+        reliance: if options.brief { None } else { Reliance::measure(&experiment, &prepared, options.seed)? },
+        unmatched: experiment.unmatched_times(&prepared.model)?,
+    };
+    let mut prediction = predict(&prepared, replay.as_ref(), &given, options)?;
     prediction.drawing.write_all(&options.outputs, &options.view)?;
     let dumped = dump::write(&options.dumps, &prepared.program, &prediction.figures.tensors)?;
     if options.what_if
@@ -100,6 +106,7 @@ pub(super) struct Replay {
 pub(super) fn predict(
     prepared: &Prepared,
     replay: Option<&Replay>,
+    given: &GivenTimes,
     options: &RunOptions,
 ) -> Result<Prediction> {
     let (mut runs, variation) = simulate(prepared, options)?;
@@ -115,6 +122,7 @@ pub(super) fn predict(
         recorded: recorded.map(Arc::as_ref),
         departures: replay.map_or(&[], |replay| &replay.departures),
         setup_notes: &prepared.notes,
+        given,
     };
     let diagnostics = runs.typical.diagnostics.clone();
     let mut answer = Answer::new(terminal::prediction(&facts), report::json::prediction(&facts), diagnostics);
@@ -207,6 +215,9 @@ fn figures(facts: &report::prediction::RunFacts) -> Figures {
         digest: outcome.digest,
         seed: runs.seed,
         assumed_costs: outcome.assumed_costs.clone(),
+        assumed_kernels: outcome.assumed_kernels.clone(),
+        assumed_share: facts.assumed_share(),
+        unmatched_times: facts.given.unmatched.clone(),
         notes: facts.notes(),
         ..Figures::default()
     }

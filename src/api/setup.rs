@@ -53,7 +53,7 @@ impl Setup {
         self
     }
 
-    /// Gives a recorded graph's kernels their times by name, as `--times` does: from a CSV with the columns
+    /// Gives kernels their times by name, as `--times` does: from a CSV with the columns
     /// `kernel` and `time`, a capture or a trace. A later file wins over an earlier one.
     pub fn times(mut self, file: impl Into<PathBuf>) -> Setup {
         self.times.push(file.into());

@@ -6,6 +6,7 @@ use crate::analysis::study::{Footing, Prepared};
 use crate::error::Result;
 use crate::formats::scenario::Scenario;
 use crate::model::Model;
+use crate::report::prediction::GivenTimes;
 use crate::runtime::simpler::policy::Policies;
 use crate::sim::Runner;
 
@@ -37,11 +38,16 @@ impl Simulation {
 
     /// Runs with every cost at its mean.
     pub fn run(&self) -> Result<Prediction> {
-        predict(&self.0, None, &RunOptions { brief: true, ..RunOptions::default() })
+        predict(&self.0, None, &GivenTimes::default(), &RunOptions { brief: true, ..RunOptions::default() })
     }
 
     /// Runs with noise. The same seed gives the same result on any machine.
     pub fn run_seeded(&self, seed: u64) -> Result<Prediction> {
-        predict(&self.0, None, &RunOptions { brief: true, seed: Some(seed), ..RunOptions::default() })
+        predict(
+            &self.0,
+            None,
+            &GivenTimes::default(),
+            &RunOptions { brief: true, seed: Some(seed), ..RunOptions::default() },
+        )
     }
 }

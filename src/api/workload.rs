@@ -12,6 +12,7 @@ use crate::analysis::study::{Experiment, RecordedGraph};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::formats::scenario::{self, Scenario};
+use crate::formats::times::KernelTimes;
 use crate::formats::waitcnt::Schedule;
 use crate::formats::{WorkloadSource, capture};
 use crate::workload::TaskGraph;
@@ -155,9 +156,7 @@ impl Workload {
     /// What is to be simulated, with the set-up's parameters. For a replay it also gives the recorded run.
     pub(super) fn source(&self, setup: &Setup) -> Result<(WorkloadSource, Option<Arc<trace::Trace>>)> {
         let (mut source, recorded) = match &self.contents {
-            Contents::Program(source) => {
-                (setup.times.iter().try_fold(source.clone(), |source, file| source.with_times(file))?, None)
-            }
+            Contents::Program(source) => (source.clone(), None),
             Contents::Recording(_) => {
                 let recorded = self.recorded_graph()?;
                 let source = WorkloadSource::timed(Arc::clone(&recorded), setup.times.clone())?;
@@ -179,7 +178,10 @@ impl Workload {
         setup: &Setup,
     ) -> Result<(Experiment, Option<Arc<trace::Trace>>)> {
         let (source, recorded) = self.source(setup)?;
+        // A recording has been built with its times already.
+        let times = KernelTimes::read(if source.recording().is_none() { &setup.times } else { &[] })?;
         let experiment = Experiment {
+            times: Arc::new(times),
             replay: source.recording().map(|recording| RecordedGraph::of(&recording.trace)),
             source,
             model: setup.chosen_model()?,

@@ -37,7 +37,7 @@ pub(super) struct SetupFlags {
     /// (also .time, .blocks, .bytes, .sync_start, .early, .no_dep, .repeat and .fuse)
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
     pub sets: Vec<(String, String)>,
-    /// Kernel times by name, for a deps.json: a CSV with the columns kernel,time, a capture or a trace
+    /// Kernel times by name, as a deps.json needs: a CSV with the columns kernel,time, a capture or a trace
     #[arg(long, value_name = "FILE")]
     pub times: Vec<PathBuf>,
     /// The scheduling policy; `tickmesh list policies` names them [default: the model's own]

@@ -54,7 +54,7 @@ impl WorkloadSource {
 
     /// The same for a run or a graph with no timings, with the kernel times that these files give.
     pub fn timed(trace: Arc<Trace>, times_files: Vec<PathBuf>) -> Result<WorkloadSource> {
-        let timing = KernelTimes::read(&times_files)?.of(&trace);
+        let timing = KernelTimes::read(&times_files)?.for_graph(&trace);
         WorkloadSource::build(&Arc::clone(&trace), Some(TimedRecording { trace, times_files, timing }))
     }
 
@@ -89,14 +89,11 @@ impl WorkloadSource {
         }
     }
 
-    /// This workload with one more file of kernel times, which wins over those that it has.
+    /// A recorded graph with one more file of kernel times, which wins over those that it has. Any other
+    /// workload stays as it is.
     pub fn with_times(&self, file: &Path) -> Result<WorkloadSource> {
         let Some(TimedRecording { trace, times_files, .. }) = self.recording() else {
-            let cause = format!(
-                "`{}` states its own kernel times. A file of times goes with a deps.json or a capture",
-                self.name()
-            );
-            return Err(Error::new(file.display(), cause));
+            return Ok(self.clone());
         };
         let timed = WorkloadSource::timed(Arc::clone(trace), [times_files, &[file.to_owned()][..]].concat())?;
         Ok(self.params().iter().fold(timed, |source, (name, value)| source.param(name, value)))
@@ -116,13 +113,6 @@ impl WorkloadSource {
         let outlined = Trace { outlines, spare_outlines: Vec::new(), ..Trace::clone(trace) };
         let timed = WorkloadSource::timed(Arc::new(outlined), times_files.clone())?;
         Ok(self.params().iter().fold(timed, |source, (name, value)| source.param(name, value)))
-    }
-
-    /// What a reader must know of where its graph and its kernel times came from. A recorded run's own
-    /// notes are not among these, since they are shown with that run.
-    pub fn notes(&self) -> Vec<String> {
-        let Some(TimedRecording { trace, timing, .. }) = self.recording() else { return Vec::new() };
-        timing.notes.iter().chain(trace.notes.iter().filter(|_| trace.origin.is_untimed)).cloned().collect()
     }
 
     pub fn name(&self) -> &str {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
@@ -89,6 +89,14 @@ fn decode(bytes: Vec<u8>) -> io::Result<String> {
         }
         (text, ..) => Ok(text.into_owned()),
     }
+}
+
+/// The path by which `file`, which need not exist yet, names `target` from its own folder.
+pub(crate) fn path_from(file: &Path, target: &Path) -> Result<PathBuf> {
+    let real = |path: &Path| fs::canonicalize(path).map_err(|cause| Error::io(path.display(), cause));
+    let (folder, target) = (real(&file.with_file_name("."))?, real(target)?);
+    let shared = folder.iter().zip(&target).take_while(|(a, b)| a == b).count();
+    Ok(folder.iter().skip(shared).map(|_| "..".as_ref()).chain(target.iter().skip(shared)).collect())
 }
 
 /// Writes beside `path` and renames, so that a failure leaves whatever was there before.

@@ -19,6 +19,13 @@ pub(crate) fn csv_text(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// A list of the first `most` items, with a count of the rest.
+pub(crate) fn some_of(items: impl ExactSizeIterator<Item = impl ToString>, most: usize) -> String {
+    let rest = items.len().saturating_sub(most);
+    let shown = items.take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if rest == 0 { shown } else { format!("{shown} and {rest} more") }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -56,6 +56,16 @@ pub(crate) fn prediction(prediction: &RunFacts) -> Value {
     object["tma_copies"] = json!({ "1d": bulk, "tensor_map": mapped });
     object["assumed_costs"] = outcome.assumed_costs.clone().into();
     object["assumed_kernels"] = outcome.assumed_kernels.clone().into();
+    let reliance = prediction.given.reliance.as_ref().map(|reliance| {
+        json!({
+            "latency_share": prediction.assumed_share(),
+            "core_time_share": reliance.core_share,
+            "latency_if_zero_ns": reliance.at_zero.map(Time::ns),
+            "latency_if_doubled_ns": reliance.doubled.map(Time::ns),
+        })
+    });
+    object["assumed_times"] = reliance.into();
+    object["unmatched_times"] = prediction.given.unmatched.clone().into();
     object["borrowed_costs"] = prediction.borrowed_costs().into_iter().collect();
     with_diagnostics(object, &outcome.diagnostics)
 }

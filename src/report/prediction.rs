@@ -1,6 +1,7 @@
 //! What `run` has to say about a prediction, whether as text or as JSON.
 
 use crate::analysis::busy::BusyTimes;
+use crate::analysis::study::assumed::Reliance;
 use crate::analysis::study::uncertainty::Likely;
 use crate::analysis::study::variation::Variation;
 use crate::engine::Time;
@@ -27,6 +28,15 @@ pub(crate) struct RunFacts<'a> {
     pub departures: &'a [String],
     /// What else a reader must know about the set-up.
     pub setup_notes: &'a [String],
+    pub given: &'a GivenTimes,
+}
+
+/// What is known of the kernel times that were given by name, or else assumed.
+#[derive(Default)]
+pub(crate) struct GivenTimes {
+    pub reliance: Option<Reliance>,
+    /// The names that were given a time and match no kernel.
+    pub unmatched: Vec<String>,
 }
 
 /// A range that holds 90% of some runs with noise. It is widened to hold the reported time too.
@@ -72,6 +82,15 @@ impl RunFacts<'_> {
         let outcome = &self.runs.typical;
         let recorded = self.recorded.filter(|_| !outcome.failed());
         recorded.map(|run| BusyTimes::of(run, &outcome.summary, outcome.trace.as_ref())).unwrap_or_default()
+    }
+
+    /// The share of the latency that would go if the kernels with assumed times took none.
+    pub fn assumed_share(&self) -> Option<f64> {
+        self.given
+            .reliance
+            .as_ref()
+            .filter(|_| !self.runs.typical.failed())?
+            .share_of(self.runs.latency.median)
     }
 
     /// The costs that the run paid and that were taken on another chip, by that chip's name.

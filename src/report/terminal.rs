@@ -4,12 +4,16 @@ use std::fmt::Write;
 
 use super::prediction::{Range, RunFacts};
 use super::{traffic, utilisation};
+use crate::analysis::study::assumed::Reliance;
 use crate::analysis::study::uncertainty::Likely;
 use crate::engine::Time;
 use crate::engine::units::{self, count, counted};
-use crate::io::text::printable;
+use crate::io::text::{printable, some_of};
 use crate::sim::{BackPressure, name_ranks};
 use crate::trace::{Diagnostic, Layout, RingUse, Source, Summary, Trace};
+
+/// How many kernels with assumed times are named. The JSON has them all.
+const SHOWN_KERNELS: usize = 16;
 
 const MAKESPAN: &str = "first kernel start to last kernel end";
 
@@ -37,7 +41,17 @@ pub(crate) fn prediction(prediction: &RunFacts) -> String {
         line(&mut text, "back-pressure", back_pressure(pressure));
     }
     if !outcome.assumed_kernels.is_empty() {
-        line(&mut text, "assumed times", outcome.assumed_kernels.join(", "));
+        line(&mut text, "assumed times", some_of(outcome.assumed_kernels.iter(), SHOWN_KERNELS));
+    }
+    if let (Some(share), Some(Reliance { at_zero: Some(at_zero), doubled, .. })) =
+        (prediction.assumed_share(), &prediction.given.reliance)
+    {
+        let doubled = doubled.map_or("the run fails".to_owned(), |latency| latency.to_string());
+        let effect = format!(
+            "{:.0}% of the latency: it is {at_zero} if they are zero, and {doubled} if they double",
+            100.0 * share
+        );
+        line(&mut text, "their weight", effect);
     }
     if !outcome.assumed_costs.is_empty() {
         line(&mut text, "assumed costs", outcome.assumed_costs.join(", "));

@@ -36,7 +36,8 @@ pub use layout::Shape;
 pub(crate) use layout::{CoreKind, Layout, Parts};
 pub(crate) use orchestration::OrchestratorWork;
 pub(crate) use outline::{
-    HeapBlock, Outline, OutlinedTask, OutlinedTensor, RecordedSizes, Role, ScopeMark, ScopeSite, Slice,
+    HeapBlock, HeapBound, Outline, OutlinedTask, OutlinedTensor, RecordedSizes, Role, ScopeMark, ScopeSite,
+    Slice,
 };
 pub(crate) use simpler::{Phase, PhaseKind, RINGS, RingLevel, RingSample, Round, Scope, SimplerSection};
 pub(crate) use summary::{RingUse, Summary, Totals};

@@ -38,8 +38,17 @@ pub(crate) struct HeapBlock {
     /// Where the size is only bounded, this is one that fits the records. A scope's blocks then still
     /// add up to no less than it took.
     pub bytes: u64,
-    /// The most that the size can be, if it is only bounded.
-    pub at_most: Option<u64>,
+    /// There is none if the size is exact.
+    pub bound: Option<HeapBound>,
+}
+
+/// What is known of a block whose size is not. It may start earlier than its `bytes` say, but ends no later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct HeapBound {
+    pub at_most: u64,
+    /// Whether its scope's blocks add up to just what it took. An end of the heap that was skipped may
+    /// otherwise be among them.
+    pub is_total_exact: bool,
 }
 
 /// One tensor. Those that follow one another at an address are told apart as far as the records allow.

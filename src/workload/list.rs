@@ -7,7 +7,7 @@ use super::view::View;
 use crate::engine::Time;
 use crate::engine::units::Dimension;
 use crate::io::SourceSpan;
-use crate::trace::{Parts, TaskKind};
+use crate::trace::{HeapBound, Parts, TaskKind};
 
 /// The calls that one launching thread makes, over all rounds.
 #[derive(Debug, Default)]
@@ -56,7 +56,7 @@ struct Extras {
     has_outlived: bool,
     scalars: Box<[(Symbol, i64, Dimension)]>,
     heap: u64,
-    heap_at_most: Option<u64>,
+    heap_bound: Option<HeapBound>,
     stream: Option<u32>,
     collective: Option<u32>,
     remote_deps: Box<[RemoteTask]>,
@@ -72,7 +72,7 @@ impl Extras {
             || submit.stream.is_some()
             || submit.collective.is_some()
             || submit.awaited.is_some()
-            || submit.heap_at_most.is_some()
+            || submit.heap_bound.is_some()
     }
 
     fn of(submit: &Submit) -> Extras {
@@ -83,7 +83,7 @@ impl Extras {
             has_outlived: submit.has_outlived,
             scalars: submit.scalars[..].into(),
             heap: submit.heap,
-            heap_at_most: submit.heap_at_most,
+            heap_bound: submit.heap_bound,
             stream: submit.stream,
             collective: submit.collective,
             remote_deps: submit.remote_deps[..].into(),
@@ -99,7 +99,7 @@ impl Extras {
             (self.mapped, self.recorded, self.has_outlived);
         (submit.heap, submit.stream, submit.collective) = (self.heap, self.stream, self.collective);
         submit.awaited = self.awaited;
-        submit.heap_at_most = self.heap_at_most;
+        submit.heap_bound = self.heap_bound;
     }
 }
 

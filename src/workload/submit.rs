@@ -10,7 +10,7 @@ use crate::engine::Time;
 use crate::engine::units::{Dimension, count};
 use crate::io::SourceSpan;
 pub(crate) use crate::trace::Role;
-use crate::trace::{Parts, RINGS, TaskKind};
+use crate::trace::{HeapBound, Parts, RINGS, TaskKind};
 
 pub(crate) const MAX_BLOCKS: u32 = 1 << 20;
 /// The most tasks that a rank may submit to one ring.
@@ -126,8 +126,8 @@ pub(crate) struct Submit {
     pub deps: Deps,
     /// What its new tensors take from the heap ring.
     pub heap: u64,
-    /// The most that `heap` can be, where a recording only bounds it.
-    pub heap_at_most: Option<u64>,
+    /// What is known of `heap`, where a recording only bounds it.
+    pub heap_bound: Option<HeapBound>,
     /// The stream that it is launched on. Its `deps` include the stream's previous task.
     pub stream: Option<u32>,
     /// The collective that it calls in place of a kernel, as an index into the program's `collectives`.

@@ -31,4 +31,5 @@ mod support;
 mod sweep;
 mod traces;
 mod uncertainty;
+mod untimed;
 mod waitcnt;

@@ -61,10 +61,14 @@ impl Sandbox {
         entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
     }
 
-    /// One that holds a copy of `tests/saved` and `tests/witnesses`.
+    /// One that holds a copy of `tests/saved`, `tests/witnesses` and the sample graph.
     pub fn with_saved_files() -> Sandbox {
         let sandbox = Sandbox::new();
-        sandbox.shell(&format!("cp -R '{ROOT}/tests/saved/.' '{ROOT}/tests/witnesses/.' .")).exits(0);
+        sandbox
+            .shell(&format!(
+                "cp -R '{ROOT}/tests/saved/.' '{ROOT}/tests/witnesses/.' '{ROOT}/examples/mlp' ."
+            ))
+            .exits(0);
         sandbox
     }
 

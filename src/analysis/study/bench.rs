@@ -1,7 +1,7 @@
 //! A suite of workloads, and a saved baseline to hold them against.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use super::compare::{Case, Criteria, Finding};
 use super::uncertainty::SavedCorners;
 use super::{Sample, Seeds};
 use crate::error::Result;
-use crate::io::{Document, write_whole};
+use crate::io::{Document, path_from, write_whole};
 use crate::trace::Diagnostic;
 
 const VERSION: u64 = 1;
@@ -85,6 +85,10 @@ fn as_flag((key, value): (&String, &Value)) -> (String, String) {
 pub(crate) struct Baseline {
     version: u64,
     pub seeds: Seeds,
+    /// The files of kernel times that every case was given, from this file's folder. A run with no `--times`
+    /// takes these.
+    #[serde(default)]
+    pub times: Vec<PathBuf>,
     pub cases: BTreeMap<String, Sample>,
     /// What each case gave with other values for its uncertain costs.
     #[serde(default)]
@@ -101,6 +105,7 @@ impl Baseline {
         Some(Baseline {
             version: VERSION,
             seeds,
+            times: Vec::new(),
             cases: cases.collect::<Option<_>>()?,
             corners: BTreeMap::new(),
         })
@@ -108,7 +113,8 @@ impl Baseline {
 
     pub fn read(path: &Path, suite: &Suite) -> Result<Baseline> {
         let document = Document::read(path)?;
-        let baseline: Baseline = document.typed(document.versioned("baseline", VERSION)?)?;
+        let mut baseline: Baseline = document.typed(document.versioned("baseline", VERSION)?)?;
+        baseline.times.iter_mut().for_each(|file| *file = path.with_file_name(&file));
         let runs = baseline.seeds.count as usize;
         match baseline
             .cases
@@ -135,6 +141,11 @@ impl Baseline {
             format!("{{\n{}\n  }}", lines.collect::<Vec<_>>().join(",\n"))
         }
         let mut text = format!("{{\n  \"version\": {},\n  \"seeds\": {}", self.version, json!(self.seeds));
+        if !self.times.is_empty() {
+            let times =
+                self.times.iter().map(|file| Ok(path_from(path, file)?.to_string_lossy().into_owned()));
+            text += &format!(",\n  \"times\": {}", json!(times.collect::<Result<Vec<_>>>()?));
+        }
         text += &format!(",\n  \"cases\": {}", lines(&self.cases));
         if !self.corners.is_empty() {
             text += &format!(",\n  \"corners\": {}", lines(&self.corners));

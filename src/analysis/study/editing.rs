@@ -1,10 +1,13 @@
-//! Making an experiment's edits.
+//! Making an experiment's edits, and those that its files of kernel times stand for.
 
+use super::assumed::AssumedTimes;
 use super::{Experiment, bandwidth, slice_limits};
-use crate::engine::units::counted;
+use crate::engine::Time;
+use crate::engine::units::{counted, exact_time};
 use crate::error::Result;
 use crate::formats::WorkloadSource;
-use crate::model::Model;
+use crate::formats::times::Matches;
+use crate::model::{Model, Origin, Override};
 use crate::workload::Program;
 use crate::workload::edit::{Change, Edit};
 
@@ -14,13 +17,20 @@ impl Experiment {
         let edits = Edit::among(&self.overrides, model.clock)?;
         let source = self.source_for(&edits)?;
         let mut program = source.compile(model)?;
-        let mut notes = self.edit(&mut program, &source, &edits)?;
+        let ((timed, Matches { mut notes, .. }), proceed) =
+            (self.given_times(&program), || self.runner.control.check());
+        notes.extend(program.edit(&Edit::among(&timed, model.clock)?, &proceed)?);
+        notes.extend(self.edit(&mut program, &source, &edits)?);
+        if let Some(graph) = source.recording().map(|own| &own.trace).filter(|trace| trace.origin.is_untimed)
+        {
+            notes.extend(AssumedTimes::of(&program, &proceed)?.map(|assumed| assumed.note()));
+            // A timed run's notes are shown with that run.
+            notes.extend_from_slice(&graph.notes);
+        }
         let may_add_cores =
             self.model.is_some() || self.overrides.iter().any(|set| set.key == "cores.clusters");
         let usual = may_add_cores.then(|| self.source.model().ok()).flatten();
-        notes.extend(bandwidth::caveat(&program, model, usual.as_ref(), &edits, &|| {
-            self.runner.control.check()
-        })?);
+        notes.extend(bandwidth::caveat(&program, model, usual.as_ref(), &edits, &proceed)?);
         Ok((program, notes))
     }
 
@@ -33,6 +43,30 @@ impl Experiment {
             Ok(())
         })?;
         Ok((text, notes))
+    }
+
+    /// The edits that give an unedited program the times of `--times`, and how those files met its kernels.
+    fn given_times(&self, program: &Program) -> (Vec<Override>, Matches) {
+        if let Some(recording) = self.source.recording() {
+            return (Vec::new(), recording.timing.matches.clone());
+        }
+        let on_cores = program.kernels.iter().filter(|kernel| kernel.parts.count() > 0);
+        let kernels: Vec<_> = on_cores.map(|kernel| (kernel.name.as_str(), kernel.parts)).collect();
+        let (times, matches) = self.times.means(&kernels);
+        let edit = |(kernel, time): (&(&str, _), Option<Time>)| {
+            let origin = Origin::Flag("--times".to_owned());
+            Some(Override { origin, ..Override::flag(&Edit::key(kernel.0, "time"), &exact_time(time?)) })
+        };
+        (kernels.iter().zip(times).filter_map(edit).collect(), matches)
+    }
+
+    /// The names in the files of `--times` that no kernel has.
+    pub fn unmatched_times(&self, model: &Model) -> Result<Vec<String>> {
+        match self.source.recording() {
+            Some(recording) => Ok(recording.timing.matches.unmatched.clone()),
+            None if self.times.is_empty() => Ok(Vec::new()),
+            None => Ok(self.given_times(&self.source.compile(model)?).1.unmatched),
+        }
     }
 
     fn source_for(&self, edits: &[Edit]) -> Result<WorkloadSource> {

@@ -11,6 +11,7 @@ use super::setting::Setting;
 use crate::engine::mix;
 use crate::error::Result;
 use crate::formats::WorkloadSource;
+use crate::formats::times::KernelTimes;
 use crate::model::{Basis, Model, Origin, Override};
 use crate::sim::Runner;
 use crate::trace::{Source, Trace};
@@ -73,6 +74,8 @@ pub(crate) struct Experiment {
     pub source: WorkloadSource,
     /// Set if the workload replays a recorded run, or a recorded graph.
     pub replay: Option<RecordedGraph>,
+    /// Kernel times for a workload that is no recording. They take the place of its own.
+    pub times: Arc<KernelTimes>,
     /// Replaces the model that the workload names.
     pub model: Option<Model>,
     /// Changes to the model, and edits to the workload.
@@ -130,7 +133,9 @@ impl Experiment {
             model.iter().flat_map(Model::entries).map(|(key, entry)| (key, &entry.value, entry.spread));
         let rest = json!([env!("CARGO_PKG_VERSION"), self.source.params(), entries.collect::<Vec<_>>()]);
         let edits = self.overrides.iter().filter(|set| set.is_edit());
-        let text = edits.fold(rest.to_string(), |text, set| text + &setting_text(&set.key, &set.value));
+        let text = edits.fold(rest.to_string() + &self.times.fingerprint(), |text, set| {
+            text + &setting_text(&set.key, &set.value)
+        });
         text.bytes().map(u64::from).fold(self.source.fingerprint(), mix)
     }
 
@@ -213,7 +218,7 @@ impl Experiment {
         let recorded = self.replay.and_then(|_| self.source.model().ok()).map(|own| own.excesses());
         let excesses =
             model.excesses().into_iter().filter(|excess| !recorded.iter().flatten().any(|own| own == excess));
-        let mut notes: Vec<String> = self.source.notes().into_iter().chain(excesses).collect();
+        let mut notes: Vec<String> = excesses.collect();
         if let Some(replay) = self.replay {
             let unknown = if replay.has_heap { "kernel body" } else { "heap use, kernel body" };
             let unused =

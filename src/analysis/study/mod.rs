@@ -1,5 +1,6 @@
 //! Questions that take many simulations: is it faster, what would help, how small can it be.
 
+pub(crate) mod assumed;
 mod bandwidth;
 pub(crate) mod bench;
 mod change;

@@ -106,7 +106,12 @@ fn rows(header: &Header, lines: &[Line], delimiter: u8) -> Result<Vec<Row>, (u64
     let time_cells = lines.iter().filter_map(|(_, cells)| cells.get(header.time));
     let mark = time_cells.filter_map(|cell| decimal_mark(cell)).next().or((delimiter == b',').then_some('.'));
     let mut rows = Vec::new();
-    for (line, cells) in lines.iter().filter(|(_, cells)| !cells[0].starts_with('#')) {
+    // A remark has no time beside it.
+    let is_remark = |cells: &[String]| {
+        cells[0].starts_with('#')
+            && cells.get(header.time).is_none_or(|time| header.time == 0 || digits(time).0.is_empty())
+    };
+    for (line, cells) in lines.iter().filter(|(_, cells)| !is_remark(cells)) {
         let refuse = |cause: String| (*line, cause);
         let [kernel, time] =
             [header.kernel, header.time].map(|column| cells.get(column).map_or("", String::as_str));

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::engine::Time;
 use crate::engine::units::{count, size};
-use crate::trace::{HeapBlock, Parts, Shape, TaskKind};
+use crate::trace::{HeapBlock, HeapBound, Parts, Shape, TaskKind};
 use crate::workload::body::fabric::Pattern;
 use crate::workload::script::HEAP_GRAIN;
 use crate::workload::submit::{Arg, Durations, MAX_BLOCKS, MAX_TASK_BYTES, OwnTime, Role, Submit, TaskId};
@@ -39,7 +39,7 @@ pub struct Operation {
 #[derive(Clone, Debug)]
 struct Recorded {
     args: Vec<Arg>,
-    heap_at_most: Option<u64>,
+    heap_bound: Option<HeapBound>,
 }
 
 /// Names an operation that a builder has taken, so that later ones can depend on it.
@@ -242,7 +242,7 @@ impl Operation {
     ) -> Operation {
         let inferred: FxHashSet<&OperationId> = inferred.iter().collect();
         self.edges.retain(|edge| edge.retain || !inferred.contains(&edge.producer));
-        let recorded = Some(Box::new(Recorded { args, heap_at_most: heap.at_most }));
+        let recorded = Some(Box::new(Recorded { args, heap_bound: heap.bound }));
         Operation { heap: heap.bytes, recorded, ..self }
     }
 
@@ -261,10 +261,10 @@ impl Operation {
         let (early, stream, own_time) = (self.early, self.stream, self.own_time);
         let mut task =
             Submit { blocks: 1, early, stream, own_time, heap: self.heap_bytes()?, ..Submit::default() };
-        if let Some(Recorded { args, heap_at_most }) = self.recorded.as_deref() {
+        if let Some(Recorded { args, heap_bound }) = self.recorded.as_deref() {
             task.mapped = args.iter().filter(|arg| !arg.manual_dep && arg.role != Role::NoDep).count() as u32;
             task.recorded = args.iter().filter(|arg| arg.is_recorded()).count() as u32;
-            (task.args, task.heap_at_most) = (args.clone(), *heap_at_most);
+            (task.args, task.heap_bound) = (args.clone(), *heap_bound);
         }
         match &self.work {
             _ if self.bytes > MAX_TASK_BYTES => {

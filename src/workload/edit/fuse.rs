@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::draft::{self, Draft, Step, Task};
 use super::setting::listed;
 use crate::engine::Time;
-use crate::trace::{Parts, Shape};
+use crate::trace::{HeapBound, Parts, Shape};
 use crate::workload::program::{Kernel, Program};
 use crate::workload::submit::{Durations, MAX_BLOCKS, MAX_TASK_BYTES, RemoteTask, Submit, TaskId};
 use crate::workload::task_edit::share;
@@ -200,7 +200,7 @@ impl<'a> Round<'a> {
             args: Vec::new(),
             scalars: Vec::new(),
             heap: 0,
-            heap_at_most: None,
+            heap_bound: None,
             ..self.submit(group.last()).clone()
         };
         let (mut bytes, mut seen) = (0u64, FxHashSet::default());
@@ -211,9 +211,10 @@ impl<'a> Round<'a> {
             whole.args.extend(outer.filter(|arg| seen.insert((arg.role as u8, arg.view))));
             part.deps.iter().for_each(|&dep| whole.deps.add(dep));
             whole.remote_deps.extend(&part.remote_deps);
-            if whole.heap_at_most.or(part.heap_at_most).is_some() {
-                let most = |task: &Submit| task.heap_at_most.unwrap_or(task.heap);
-                whole.heap_at_most = Some(most(&whole).saturating_add(most(part)));
+            if whole.heap_bound.or(part.heap_bound).is_some() {
+                let most = |task: &Submit| task.heap_bound.map_or(task.heap, |bound| bound.at_most);
+                let at_most = most(&whole).saturating_add(most(part));
+                whole.heap_bound = Some(HeapBound { at_most, is_total_exact: false });
             }
             whole.heap = whole.heap.saturating_add(part.heap);
             if let (Some(all), Some(own), true) = (&mut whole.own_time, part.own_time, part.id != whole.id) {

@@ -40,6 +40,8 @@ const RECORDING: &[&str] = &[
     "compare {} run.trace --json",
     "import {}",
 ];
+const GRAPH: &[&str] =
+    &["run {} --times mlp/times.csv --json -o x.svg", "check {}", "size-rings {}", "import {}"];
 const SCENARIO: &[&str] = &[
     "run {} --json",
     "check {} --json",
@@ -65,6 +67,7 @@ const SAVED: &[(&str, &str, &[&str])] = &[
     ("captures/arrays/deps.json", "captures/arrays", RECORDING),
     ("captures/objects/perf_swimlane.json", "captures/objects", RECORDING),
     ("captures/merged/merged_swimlane.json", "captures/merged", RECORDING),
+    ("mlp/deps.json", "mlp", GRAPH),
     ("suite.json", "suite.json", &["bench {} --runs 2 --json"]),
     ("baseline.json", "baseline.json", &["bench suite.json --baseline {} --json"]),
     ("sweep.csv.0-of-1.shard", "sweep.csv.0-of-1.shard", &["sweep --merge {} -o x.csv -o x.svg --json"]),

@@ -78,7 +78,7 @@ pub(super) fn outline(run: &Run, graph: &Graph, stats: Option<&ScopeStats>) -> R
 }
 
 fn notes(outline: &Outline) -> Vec<String> {
-    let bounded = outline.tasks.iter().filter(|task| task.heap.at_most.is_some()).count() as u64;
+    let bounded = outline.tasks.iter().filter(|task| task.heap.bound.is_some()).count() as u64;
     let note = if outline.scopes.is_some() && !outline.has_heap {
         Some("the scope statistics do not give the heap's use, so no task takes any".to_owned())
     } else {

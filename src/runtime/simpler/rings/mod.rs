@@ -1,6 +1,7 @@
 //! The rings that give tasks their slots, heap blocks and pool entries, and the sizes that they need.
 
 mod heap;
+mod heap_size;
 mod holds;
 pub(super) mod remedy;
 mod ring;

@@ -7,20 +7,13 @@
 //! Each size holds whatever the others are, and so does any larger one. The argument fails only if a
 //! task waits for a later one, as through a signal, so callers also try the sizes.
 
-use super::heap::Heap;
+use super::heap_size::{Block, least_safe_heap};
 use super::ring::{INLINE_EDGES, POOL_RECLAIM_STEP};
 use crate::error::{Error, Result};
 use crate::model::{Capacity, Model, RuntimeKind};
 use crate::trace::{RINGS, TaskKind};
 use crate::workload::graph::{self, Visit};
 use crate::workload::{Op, Program, TaskId};
-
-/// Heap blocks are whole multiples of this.
-const HEAP_GRAIN: u64 = 1024;
-
-/// The search for a ring's smallest heap places about this many blocks at most. If it stops there,
-/// its answer is safe but may be larger than needed.
-const HEAP_SEARCH_BLOCKS: usize = 20_000_000;
 
 /// When a task stops being kept by the orchestrator.
 #[derive(Clone, Copy, PartialEq)]
@@ -109,18 +102,6 @@ struct Totals {
     deps: u64,
     spills: u64,
     regions: u64,
-}
-
-/// A task's heap block.
-#[derive(Clone, Copy)]
-struct Block {
-    bytes: u64,
-    /// The most that `bytes` can be, where a recording only bounds it.
-    at_most: Option<u64>,
-    /// The task's number within its ring and round.
-    task: usize,
-    /// The oldest task that cannot retire while this one waits for room.
-    kept: usize,
 }
 
 /// One ring's tasks of one round.
@@ -232,8 +213,8 @@ impl Round {
         }
         let kept = *ring.kept.get_or_insert(task);
         ring.first_id.get_or_insert(submit.id.local());
-        if submit.heap > 0 || submit.heap_at_most.is_some() {
-            ring.blocks.push(Block { bytes: submit.heap, at_most: submit.heap_at_most, task, kept });
+        if submit.heap > 0 || submit.heap_bound.is_some() {
+            ring.blocks.push(Block { bytes: submit.heap, bound: submit.heap_bound, kept });
         }
         // One slot of the window always stays free.
         sizes.raise(Capacity::TaskWindow, index, ((task - kept) as u64 + 2).next_power_of_two());
@@ -277,103 +258,5 @@ impl Round {
         if self.kind == RuntimeKind::HostBuildGraph {
             sizes.raise(Capacity::ReadyQueue, 0, (self.rings[0].len() as u64).next_power_of_two());
         }
-    }
-}
-
-/// The least size from which every heap has room for these blocks.
-///
-/// A larger heap can fail where a smaller one works, since it wraps at other blocks. So the search
-/// starts from a size that is sure to work, and comes down until one fails.
-fn least_safe_heap(blocks: &[Block]) -> u64 {
-    let mut safe = sure_heap(blocks);
-    // Where blocks are only bounded, a smaller heap might work for these sizes and fail for the true ones.
-    if blocks.iter().any(|block| block.at_most.is_some()) {
-        return safe;
-    }
-    for _ in 0..=HEAP_SEARCH_BLOCKS / blocks.len().max(1) {
-        // Every size from the highest end of a block up to the one tried places the blocks alike.
-        match highest_end(blocks, safe.saturating_sub(HEAP_GRAIN)) {
-            Some(highest) if highest < safe => safe = highest,
-            _ => break,
-        }
-    }
-    safe
-}
-
-/// A size from which every heap has room, however the blocks that are kept together share their bytes.
-fn sure_heap(blocks: &[Block]) -> u64 {
-    let (mut sure, mut total) = (0, 0u64);
-    for together in blocks.chunk_by(|a, b| a.kept == b.kept) {
-        let bytes = together.iter().map(|block| block.bytes).fold(0, u64::saturating_add);
-        total = total.saturating_add(bytes);
-        // A skipped end is shorter than the block that skipped it. A lone block finds an empty heap.
-        let sizes = together.iter().map(|block| block.at_most.unwrap_or(block.bytes));
-        let skipped = sizes.max().filter(|_| together.len() > 1).unwrap_or(0);
-        // Nothing is skipped before the heap first wraps.
-        sure = bytes.saturating_add(skipped).min(total).max(sure);
-    }
-    sure
-}
-
-/// The highest end of any block in a heap of `size`, or `None` if one of them can never be placed.
-///
-/// A block goes to the same offset whether it waits or not, so one pass covers every schedule.
-fn highest_end(blocks: &[Block], size: u64) -> Option<u64> {
-    let (mut heap, mut ends, mut oldest) = (Heap::new(size), Vec::with_capacity(blocks.len()), 0);
-    for block in blocks {
-        while blocks[oldest].task < block.kept {
-            heap.tail = ends[oldest];
-            oldest += 1;
-        }
-        ends.push(heap.take(block.bytes)?);
-    }
-    Some(ends.into_iter().max().unwrap_or(0))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The blocks of these scopes, whose sizes are in KiB.
-    fn blocks(scopes: &[&[u64]]) -> Vec<Block> {
-        let mut blocks: Vec<Block> = Vec::new();
-        for scope in scopes {
-            let kept = blocks.len();
-            blocks.extend((kept..).zip(*scope).map(|(task, kib)| Block {
-                bytes: kib * 1024,
-                at_most: None,
-                task,
-                kept,
-            }));
-        }
-        blocks
-    }
-
-    /// simpler's own verdict on benchmark_bgemm: 767 KiB deadlocks, and 768 KiB finishes.
-    #[test]
-    fn scopes_of_two_blocks_need_room_for_three() {
-        assert_eq!(least_safe_heap(&blocks(&[&[256_u64, 256][..]; 5])), 768 * 1024);
-    }
-
-    #[test]
-    fn one_scope_needs_only_its_own_bytes() {
-        assert_eq!(least_safe_heap(&blocks(&[&[5, 1, 9]])), 15 * 1024);
-        assert_eq!(least_safe_heap(&[]), 0);
-    }
-
-    #[test]
-    fn the_answer_lies_just_above_the_largest_heap_that_fails() {
-        let mut stream = crate::engine::Stream::named(1, "blocks", 0);
-        let mut draw = |most: u64| 1 + (stream.normal().abs() * 1e6) as u64 % most;
-        let mut work_by_luck = 0;
-        for _ in 0..500 {
-            let scopes: Vec<Vec<u64>> = (0..6).map(|_| (0..draw(3)).map(|_| draw(9)).collect()).collect();
-            let blocks = blocks(&scopes.iter().map(Vec::as_slice).collect::<Vec<_>>());
-            let fails = |kib: &u64| highest_end(&blocks, kib * 1024).is_none();
-            let largest_failure = (0..200).rfind(fails).unwrap();
-            assert_eq!(least_safe_heap(&blocks), (largest_failure + 1) * 1024, "{scopes:?}");
-            work_by_luck += usize::from(!(0..largest_failure).all(|kib| fails(&kib)));
-        }
-        assert!(work_by_luck > 0, "no case had a smaller heap that works");
     }
 }

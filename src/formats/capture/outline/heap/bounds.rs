@@ -6,7 +6,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use crate::trace::HeapBlock;
+use crate::trace::{HeapBlock, HeapBound};
 use crate::workload::script::HEAP_GRAIN;
 
 /// A tensor whose position is known.
@@ -121,6 +121,7 @@ impl Bounds {
         let (earliest, latest) = (low[0].max(lap), high[0].max(lap));
         let is_exact = earliest == latest && low[1] == high[1];
         let at_most = high[1].saturating_sub(earliest).min(size);
-        HeapBlock { bytes: high[1].saturating_sub(latest).min(size), at_most: (!is_exact).then_some(at_most) }
+        let bound = HeapBound { at_most, is_total_exact: high[high.len() - 1] <= size };
+        HeapBlock { bytes: high[1].saturating_sub(latest).min(size), bound: (!is_exact).then_some(bound) }
     }
 }
