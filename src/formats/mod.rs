@@ -6,4 +6,4 @@ mod source;
 pub(crate) mod times;
 pub(crate) mod waitcnt;
 
-pub(crate) use source::{TimedRecording, WorkloadSource};
+pub(crate) use source::WorkloadSource;
