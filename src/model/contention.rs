@@ -11,6 +11,8 @@ section! {
         transfer: Cost = 0,
         /// Moving one cache line between two CPU clusters.
         far_transfer: Cost = 0,
+        /// Added to completing a host-built graph's task if another thread completed the one before.
+        wake_lists: Cost = 0,
         /// Added to a submit for each scheduler thread that is polling cores.
         polling: Cost = 0,
         /// Threads that one CPU cluster holds. The schedulers fill them first, and the orchestrator comes last.

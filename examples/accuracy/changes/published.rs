@@ -69,7 +69,7 @@ pub const CHANGES: &[Change] = &[
     Change {
         name: "Four schedulers become three and a resolver",
         source: "453ff71b9: from 29.5 to 25.4 ms; a chain gets \"a few percent\" slower",
-        fits: Some("contention.transfer"),
+        fits: Some("contention.wake_lists"),
         common: &[HOST_BUILT],
         before: "runtime.schedulers=4 runtime.resolver=false",
         after: "runtime.schedulers=3 runtime.resolver=true",
@@ -175,7 +175,7 @@ pub const CHANGES: &[Change] = &[
     Change {
         name: "Four threads share the boot scan",
         source: "5768aac2a: from 2.26 to 1.58 ms. `host.boot_scan` is the first of those",
-        fits: None,
+        fits: Some("contention.transfer"),
         common: &[HOST_BUILT, "host.upload=0"],
         before: "host.parallel_boot=false",
         after: "host.parallel_boot=true",

@@ -42,6 +42,7 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
          chip.dep_pool=4,8 chip.tensor_map=1,2 chip.ready_queue=1,2 chip.wait_list=1,2",
     ),
     ("vector-example --set runtime.policy=local", "chip.fixed_scheduler=true"),
+    ("layered-dag -p tasks=200 --set runtime.kind=hbg --set runtime.resolver=false", "contention.wake_lists"),
     ("layered-dag -p tasks=200", "runtime.kind=streams"),
     ("runtime.json --model base/a2a3", "profiler.level=1"),
     (

@@ -118,7 +118,7 @@ impl GraphBuild for HostBuilt {
 
     /// The task keeps all that it has, and sets the flag by which its consumers know that it is done.
     fn release_task(&self, task: TaskId, thread: usize, shared: &mut Shared, env: &mut Env) -> Time {
-        shared.contention.flag_completed(task.local(), thread, env.clock.now)
+        shared.contention.flag_completed(task.local(), thread, env)
     }
 
     fn close_scope(&self, _tasks: u32, _: &mut Env) -> Time {

@@ -72,6 +72,8 @@ pub(super) struct Contention {
     completed: Line,
     wait_list_lock: Line,
     completion_flags: Vec<Line>,
+    /// The thread that set the latest of those flags.
+    latest_resolver: Option<usize>,
     /// What a policy has declared, by the policy's own numbers.
     policy_queues: FxHashMap<usize, QueueLines>,
     policy_lines: FxHashMap<usize, Line>,
@@ -108,6 +110,7 @@ impl Contention {
             completed: Line::default(),
             wait_list_lock: Line::default(),
             completion_flags: Vec::new(),
+            latest_resolver: None,
             policy_queues: FxHashMap::default(),
             policy_lines: FxHashMap::default(),
             handling_until: vec![Time::ZERO; clusters.len()],
@@ -150,7 +153,7 @@ impl Contention {
     #[inline(always)]
     pub fn pop(&mut self, queue: Queue, thread: Option<usize>, now: Time) -> Time {
         let cpu = self.cpus.of(thread);
-        let wait = self.queues[queue.index()].pop(cpu, &self.pollers, now);
+        let wait = self.queues[queue.index()].pop(cpu, now);
         self.count(thread, SharedState::Queues, wait)
     }
 
@@ -164,7 +167,7 @@ impl Contention {
         let (cpu, pollers) = (self.cpus.of(thread), &self.pollers);
         let wait = match touch {
             Touch::Push(queue) => self.policy_queues.entry(queue).or_default().push(cpu, pollers, now),
-            Touch::Pop(queue) => self.policy_queues.entry(queue).or_default().pop(cpu, pollers, now),
+            Touch::Pop(queue) => self.policy_queues.entry(queue).or_default().pop(cpu, now),
             Touch::Read(line) => self.policy_lines.entry(line).or_default().read(cpu, now),
             Touch::Write(line) => self.policy_lines.entry(line).or_default().write(cpu, now),
         };
@@ -208,12 +211,15 @@ impl Contention {
     }
 
     /// Sets the flag of a host-built graph's task, which shares its line with its neighbours'.
-    pub fn flag_completed(&mut self, task: u32, thread: usize, now: Time) -> Time {
+    pub fn flag_completed(&mut self, task: u32, thread: usize, env: &mut Env) -> Time {
         let line = task as usize / FLAGS_PER_LINE;
         if line >= self.completion_flags.len() {
             self.completion_flags.resize(line + 1, Line::default());
         }
-        let wait = self.completion_flags[line].write(&self.cpus.threads[thread], now);
+        let mut wait = self.completion_flags[line].write(&self.cpus.threads[thread], env.clock.now);
+        if self.latest_resolver.replace(thread).is_some_and(|latest| latest != thread) {
+            wait += env.meter.pay(env.model.contention.wake_lists);
+        }
         self.count(Some(thread), SharedState::Completions, wait)
     }
 
