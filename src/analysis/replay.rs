@@ -7,8 +7,8 @@ use crate::error::{Error, Result};
 use crate::formats::WorkloadSource;
 use crate::model::{Basis, Model, Override, RuntimeKind};
 use crate::sim::{self, Options, Runner, Runs};
-use crate::trace::Trace;
-use crate::workload::Program;
+use crate::trace::{Task, Trace};
+use crate::workload::{Op, OwnTime, Program, graph};
 
 pub(crate) struct Replay<'a> {
     source: WorkloadSource,
@@ -18,13 +18,42 @@ pub(crate) struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(trace: &Trace, model: &Model, runner: &'a Runner) -> Result<Replay<'a>> {
-        let source = WorkloadSource::replay(trace)?;
-        if trace.rows.is_empty() {
-            return Err(Error::new(&trace.name, "it records no kernel, so there is nothing to compare with"));
-        }
+        Replay::check(trace)?;
+        let source = WorkloadSource::replay_for(trace, model)?;
         let program = source.compile(&source.model_with(Some(model.clone()), [])?)?;
         program.lower(&|| runner.control.check())?;
         Ok(Replay { source, program: Arc::new(program), runner })
+    }
+
+    /// Refuses a run that no replay could be compared with.
+    pub fn check(trace: &Trace) -> Result<()> {
+        WorkloadSource::check_replay(trace)?;
+        if trace.rows.is_empty() {
+            return Err(Error::new(&trace.name, "it records no kernel, so there is nothing to compare with"));
+        }
+        Ok(())
+    }
+
+    /// Whether a replayed task was recorded. The others carry edges between ranks.
+    pub fn is_recorded(&self, task: &Task) -> bool {
+        self.is_recorded_kernel(task.kernel)
+    }
+
+    /// Only those others have bodies, and their kernels come last.
+    fn is_recorded_kernel(&self, kernel: u32) -> bool {
+        (kernel as usize) < self.program.kernels.len() - self.program.bodies.len()
+    }
+
+    /// The orchestrator's own time on each of a rank's recorded tasks, where the replay has it.
+    pub fn own_times(&self, rank: u32) -> Result<Vec<Option<OwnTime>>> {
+        let mut times = Vec::new();
+        graph::walk(&self.program, rank, |step| {
+            if matches!(step.op, Op::Submit) && self.is_recorded_kernel(step.submit.kernel) {
+                times.push(step.submit.own_time);
+            }
+            Ok(())
+        })?;
+        Ok(times)
     }
 
     /// Returns `model` with the recorded core layout. Kernel times are known, so they get no noise.
@@ -57,6 +86,14 @@ pub(crate) fn caveats(model: &Model, program: &Program, overrides: &[Override]) 
             "`profiler.level` has no effect, as the model {} has no costs for the profiler; `tickmesh calibrate` \
              gives a model that has",
             model.name()
+        ));
+    }
+    if let Some(fitted) = model.profiler.fitted_level.filter(|&level| level != model.profiler.level)
+        && is_set("profiler.level")
+        && model.has_profiler_costs()
+    {
+        notes.push(format!(
+            "the model was fitted at profiler level {fitted}, so a result at another rests on the profiler's costs"
         ));
     }
     if !program.has_own_times || model.orchestrator.recorded == Some(false) {

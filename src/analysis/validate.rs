@@ -7,7 +7,7 @@ use crate::engine::{Time, mix};
 use crate::error::Result;
 use crate::model::{self, Fitted, Model, Override};
 use crate::sim::{Runner, Spread};
-use crate::trace::{Diagnostic, Trace};
+use crate::trace::{Diagnostic, Task, Trace};
 
 /// By default a validation runs enough seeds to simulate this many block executions, within [`RUNS`].
 /// A short run is cheap, and needs more seeds for a steady median.
@@ -114,7 +114,7 @@ pub(crate) fn validate(
             let trace = typical.trace.unwrap_or_default();
             let busy = BusyTimes::of(recorded, &typical.summary, Some(&trace));
             (
-                Some(compare(recorded, &trace, seeded.makespan, noiseless.summary.makespan, busy)),
+                Some(compare(recorded, &replay, &trace, seeded.makespan, noiseless.summary.makespan, busy)),
                 typical.diagnostics,
             )
         }
@@ -208,14 +208,15 @@ fn changed_layout(replay: &Replay, as_recorded: &Model, changed: &Model) -> Vec<
 
 fn compare(
     recorded: &Trace,
+    replay: &Replay,
     replayed: &Trace,
     makespan: Spread,
     noiseless: Time,
     busy: BusyTimes,
 ) -> PredictedTimes {
-    let mut pairs: Vec<_> = starts(recorded)
+    let mut pairs: Vec<_> = starts(recorded, &|_| true)
         .into_iter()
-        .zip(starts(replayed))
+        .zip(starts(replayed, &|task| replay.is_recorded(task)))
         .filter_map(|((index, a), (_, b))| Some((a?, b?, index)))
         .collect();
     pairs.sort_unstable();
@@ -245,9 +246,9 @@ fn compare(
 }
 
 /// When each rank's first kernel started. A replay does not know how far apart the ranks were launched.
-pub(super) fn first_starts(trace: &Trace) -> Vec<Time> {
+pub(super) fn first_starts(trace: &Trace, is_recorded: &dyn Fn(&Task) -> bool) -> Vec<Time> {
     let mut starts = vec![Time(u64::MAX); trace.layout.ranks as usize];
-    for row in &trace.rows {
+    for row in trace.rows.iter().filter(|row| is_recorded(&trace.tasks[row.task as usize])) {
         let first = &mut starts[trace.tasks[row.task as usize].rank as usize];
         *first = row.start.min(*first);
     }
@@ -255,11 +256,12 @@ pub(super) fn first_starts(trace: &Trace) -> Vec<Time> {
 }
 
 /// Each task's index and first start, rank by rank, which is the order that a replay keeps.
-fn starts(trace: &Trace) -> Vec<(usize, Option<Time>)> {
-    let zeros = first_starts(trace);
+fn starts(trace: &Trace, is_recorded: &dyn Fn(&Task) -> bool) -> Vec<(usize, Option<Time>)> {
+    let zeros = first_starts(trace, is_recorded);
     let spans = trace.task_spans().into_iter().zip(&trace.tasks);
     let mut starts: Vec<_> =
         spans.map(|(span, task)| Some(span?.start - zeros[task.rank as usize])).enumerate().collect();
+    starts.retain(|&(index, _)| is_recorded(&trace.tasks[index]));
     starts.sort_by_key(|&(index, _)| trace.tasks[index].rank);
     starts
 }

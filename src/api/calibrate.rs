@@ -98,6 +98,7 @@ pub fn calibrate(recordings: &[Workload], output: &Path, options: &CalibrateOpti
         "base": base.name(),
         "keys": calibration.entries,
         "undetermined": calibration.undetermined,
+        "assumed_profiler_costs": calibration.assumed_profiler,
         "cases": accuracy::json(&cases)["cases"],
     });
     let mut page = Page::default();

@@ -159,7 +159,8 @@ impl Workload {
             Contents::Program(source) => (source.clone(), None),
             Contents::Recording(_) => {
                 let recorded = self.recorded_graph()?;
-                let source = WorkloadSource::timed(Arc::clone(&recorded), setup.times.clone())?;
+                let is_serial = setup.chosen_model()?.is_some_and(|model| model.is_measured_as_serial());
+                let source = WorkloadSource::timed(Arc::clone(&recorded), setup.times.clone(), is_serial)?;
                 (source, Some(recorded).filter(|run| !run.origin.is_untimed))
             }
             Contents::Schedule(_) => {

@@ -32,6 +32,8 @@ pub(crate) struct TimedRecording {
     pub trace: Arc<Trace>,
     pub times_files: Vec<PathBuf>,
     pub timing: Timing,
+    /// Whether the schedulers are known to have waited for the recorded orchestrator to end.
+    is_serial: bool,
 }
 
 impl From<Scenario> for WorkloadSource {
@@ -49,16 +51,23 @@ impl From<TaskGraph> for WorkloadSource {
 impl WorkloadSource {
     /// The blind replay of a recorded run.
     pub fn replay(trace: &Trace) -> Result<WorkloadSource> {
-        WorkloadSource::build(trace, None)
+        WorkloadSource::build(trace, None, false)
+    }
+
+    /// The same, where `model` may have been measured on the run's own set-up.
+    pub fn replay_for(trace: &Trace, model: &Model) -> Result<WorkloadSource> {
+        WorkloadSource::build(trace, None, model.is_measured_as_serial())
     }
 
     /// The same for a run or a graph with no timings, with the kernel times that these files give.
-    pub fn timed(trace: Arc<Trace>, times_files: Vec<PathBuf>) -> Result<WorkloadSource> {
+    pub fn timed(trace: Arc<Trace>, times_files: Vec<PathBuf>, is_serial: bool) -> Result<WorkloadSource> {
         let timing = KernelTimes::read(&times_files)?.for_graph(&trace);
-        WorkloadSource::build(&Arc::clone(&trace), Some(TimedRecording { trace, times_files, timing }))
+        let recording = TimedRecording { trace: Arc::clone(&trace), times_files, timing, is_serial };
+        WorkloadSource::build(&trace, Some(recording), is_serial)
     }
 
-    fn build(trace: &Trace, recording: Option<TimedRecording>) -> Result<WorkloadSource> {
+    /// Refuses a run that cannot be replayed.
+    pub fn check_replay(trace: &Trace) -> Result<()> {
         if let Some(failure) = trace.diagnostics.iter().find(|found| found.is_error()) {
             let cause = format!(
                 "the recorded run ended in `{}`, so it holds only a part of its workload and cannot be replayed; \
@@ -67,13 +76,26 @@ impl WorkloadSource {
             );
             return Err(Error::new(&trace.name, cause));
         }
+        let has_cores = trace.layout.clusters > 0 || trace.origin.is_untimed;
+        if !has_cores || trace.tasks.iter().any(|task| task.track.is_some()) {
+            let cause = "only tasks that ran as blocks on cores can be replayed, not those of streams or host threads";
+            return Err(Error::new(&trace.name, cause));
+        }
+        Ok(())
+    }
+
+    fn build(trace: &Trace, recording: Option<TimedRecording>, is_serial: bool) -> Result<WorkloadSource> {
+        WorkloadSource::check_replay(trace)?;
         let description = if trace.origin.is_untimed {
             "A recorded graph, with kernel times that were given or assumed."
         } else {
-            "A recorded run's graph and kernel times, for replay."
+            "A recorded run's graph and its times of work, for replay."
         };
-        let graph =
-            capture::replay(trace, recording.as_ref().map_or(&[], |recording| &recording.timing.given))?;
+        let graph = capture::replay(
+            trace,
+            recording.as_ref().map_or(&[], |recording| &recording.timing.given),
+            is_serial,
+        )?;
         Ok(WorkloadSource::Graph {
             graph,
             description,
@@ -92,10 +114,14 @@ impl WorkloadSource {
     /// A recorded graph with one more file of kernel times, which wins over those that it has. Any other
     /// workload stays as it is.
     pub fn with_times(&self, file: &Path) -> Result<WorkloadSource> {
-        let Some(TimedRecording { trace, times_files, .. }) = self.recording() else {
+        let Some(TimedRecording { trace, times_files, is_serial, .. }) = self.recording() else {
             return Ok(self.clone());
         };
-        let timed = WorkloadSource::timed(Arc::clone(trace), [times_files, &[file.to_owned()][..]].concat())?;
+        let timed = WorkloadSource::timed(
+            Arc::clone(trace),
+            [times_files, &[file.to_owned()][..]].concat(),
+            *is_serial,
+        )?;
         Ok(self.params().iter().fold(timed, |source, (name, value)| source.param(name, value)))
     }
 

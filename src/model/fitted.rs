@@ -67,6 +67,12 @@ impl Model {
         self.filed_entries.as_deref().unwrap_or(&self.entries).get(key)
     }
 
+    /// Whether a calibration saw the schedulers wait for orchestration to end.
+    pub(crate) fn is_measured_as_serial(&self) -> bool {
+        self.runtime.serial
+            && self.entry("runtime.serial").is_some_and(|entry| entry.basis == super::Basis::Measured)
+    }
+
     /// A key's time, if it holds one.
     pub(crate) fn cost(&self, key: &str) -> Option<Time> {
         super::keys().find(|known| known.name == key && known.form == "time")?;

@@ -10,6 +10,8 @@ section! {
     ProfilerKeys "profiler" {
         /// 0 is off, 1 times kernels, 2 adds dispatches and finishes, 3 scheduler phases, and 4 submits.
         level: u32 [0..=4] = 0,
+        /// The level of the runs that `calibrate` fitted the model to. Their profiler's costs were taken out.
+        fitted_level: Option<u32> [0..=4],
         /// From level 1: a core reads the counter and reserves a record before each kernel.
         start: Cost = 0,
         /// From level 1: a core writes that record back after the kernel, before it takes the next.
@@ -36,6 +38,7 @@ pub(crate) const PROFILER_COSTS: [(&str, u32); 5] = [
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Profiler {
     pub level: u32,
+    pub fitted_level: Option<u32>,
     pub start: Cost,
     pub record: Cost,
     pub finish: Cost,
@@ -54,7 +57,7 @@ impl Profiler {
             let is_paid = level >= PROFILER_COSTS[index].1;
             if is_paid { costs[index] } else { Cost { mean: Time::ZERO, ..costs[index] } }
         });
-        Ok(Profiler { level, start, record, finish, phase, submit })
+        Ok(Profiler { level, fitted_level: keys.fitted_level, start, record, finish, phase, submit })
     }
 
     /// Whether the schedulers' phases are recorded, which also decides what counts as their busy time.

@@ -77,6 +77,14 @@ impl Page {
                 calibration.undetermined.join(", ")
             ));
         }
+        if !calibration.assumed_profiler.is_empty() {
+            self.text(format!(
+                "These runs cannot tell the profiler's costs from the runtime's; that takes several runs on each \
+                 side of a level. So {} are assumed, and were taken out of the costs above. Results at the runs' own \
+                 level do not depend on that, and those at another `profiler.level` do.",
+                calibration.assumed_profiler.join(", ")
+            ));
+        }
     }
 
     pub fn validations(&mut self, cases: &[Case]) {

@@ -34,7 +34,6 @@ pub(crate) use index::TraceIndex;
 pub(crate) use interval::{Interval, IntervalSet};
 pub use layout::Shape;
 pub(crate) use layout::{CoreKind, Layout, Parts};
-pub(crate) use orchestration::OrchestratorWork;
 pub(crate) use outline::{
     HeapBlock, HeapBound, Outline, OutlinedTask, OutlinedTensor, RecordedSizes, Role, ScopeMark, ScopeSite,
     Slice,

@@ -158,3 +158,49 @@ fn wiring_on_a_scheduler_is_detected_and_its_costs_stay_apart() {
     let keys = &sandbox.run("calibrate b.trace -m fit.json -o back.json --json").exits(0).json()["keys"];
     assert_eq!(keys["runtime.wiring"]["value"], "orchestrator");
 }
+
+#[test]
+fn the_profilers_costs_are_assumed_at_one_level_and_fitted_from_two() {
+    let sandbox = recorded("--set profiler.level=2");
+    let calibrate = |runs: &str| {
+        sandbox.run(&format!("calibrate {runs} -m base/a2a3 -o fit.json --json")).exits(0).json()
+    };
+    let found = calibrate("a.trace");
+    assert_eq!(
+        found["assumed_profiler_costs"],
+        json!(["profiler.start", "profiler.record", "profiler.finish"])
+    );
+    assert_eq!(nanoseconds(&found["keys"]["cores.pickup"]), 1300.0);
+    assert_eq!(found["keys"]["profiler.fitted_level"]["value"], 2);
+
+    let costs = [("profiler.start", 500.0), ("profiler.record", 900.0), ("profiler.finish", 400.0)];
+    let flags: String = costs.iter().map(|(key, ns)| format!(" --set {key}={ns}ns")).collect();
+    sandbox.run(&format!("run s.json --set profiler.level=2 {flags} -o on.trace")).exits(0);
+    sandbox.run("run s.json -o off.trace").exits(0);
+    let found = calibrate("on.trace off.trace");
+    assert_eq!(found["assumed_profiler_costs"], json!([]));
+    for (key, known) in costs.into_iter().chain([("cores.start", 1100.0), ("scheduler.complete", 700.0)]) {
+        assert!(
+            (nanoseconds(&found["keys"][key]) / known - 1.0).abs() < 0.05,
+            "{key}: {}",
+            found["keys"][key]
+        );
+    }
+}
+
+#[test]
+fn the_tasks_that_carry_an_edge_between_ranks_are_not_paired_with_recorded_ones() {
+    let program = json!([{ "submit": "k", "id": "t" }, { "submit": "k", "after": "t" }]);
+    let chain = json!({ "version": 1, "ranks": 2, "kernels": { "k": { "on": "aic", "time": "500us" } }, "program": program });
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", chain.to_string()).run("run s.json -o a.trace").exits(0);
+    // An edge from rank 0's first task to rank 1's second holds nothing up.
+    let mut file: Value = serde_json::from_str(&sandbox.read("a.trace")).unwrap();
+    let tasks = file["trace"]["tasks"].as_array().unwrap();
+    let from = tasks.iter().position(|task| task["rank"] == 0);
+    let to = tasks.iter().rposition(|task| task["rank"] == 1);
+    file["trace"]["edges"].as_array_mut().unwrap().push(json!({ "from": from, "to": to }));
+    let found =
+        sandbox.write("a.trace", file.to_string()).run("validate a.trace --runs 1 --json").exits(0).json();
+    assert!(found["cases"][0]["worst_start_error_ns"].as_f64() < Some(100_000.0), "{found}");
+}

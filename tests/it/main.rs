@@ -21,6 +21,7 @@ mod honesty;
 mod input;
 mod kernels;
 mod layers;
+mod orchestration;
 mod outputs;
 mod policies;
 mod robust;

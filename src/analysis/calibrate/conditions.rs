@@ -29,7 +29,8 @@ pub(super) fn layout(traces: &[Trace], fit: &mut Fit) {
 
 pub(super) fn detect(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
     // Without dispatch stamps, only a pending row can follow its predecessor this closely.
-    let close = fit.base.cores.pickup.mean * 3;
+    let pickup = ["cores.pickup", "profiler.start", "profiler.record"];
+    let close = pickup.into_iter().filter_map(|key| fit.base.cost(key)).sum::<Time>() * 3;
     let pending = |timeline: &Timeline, stamps: bool| {
         let is_pending = |run: &&CoreTurn| {
             run.previous.is_some_and(|previous| {

@@ -1,44 +1,87 @@
 //! The cores' costs, each from the rows that show it alone.
 
-use super::Fit;
-use super::regression::{self, Estimate};
+use super::regression::{self, Estimate, Observation, Sample};
 use super::timeline::{CoreTurn, Timeline};
+use super::{Finding, Fit, profiler};
 use crate::engine::Time;
 
+/// The profiler's part in a start is also in a pickup, which has its write-back too.
+const KEYS: [&str; 4] = ["cores.start", "cores.pickup", "profiler.start", "profiler.record"];
+
 pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
-    let gather = |time: &dyn Fn(&CoreTurn) -> Option<Time>| {
-        let ungated = timelines.iter().flat_map(|timeline| {
-            timeline.runs.iter().filter(|run| !timeline.is_gated(run.row) && !timeline.came_early(run.row))
-        });
-        regression::mean(&ungated.filter_map(time).map(|time| time.0 as f64).collect::<Vec<_>>())
-    };
     // With no dispatch stamps, the core's own note of when it saw the task is the nearest thing.
     let has_stamps = timelines.iter().any(Timeline::has_stamps);
     let (posted, from) = match has_stamps {
         true => ((|run| run.row.dispatch) as fn(&CoreTurn) -> Option<Time>, "dispatch"),
         false => ((|run| run.row.receive) as fn(&CoreTurn) -> Option<Time>, "receipt"),
     };
-    let warm = gather(&|run| {
-        posted(run)
-            .filter(|&at| run.previous.is_some_and(|previous| previous.end <= at))
-            .map(|at| run.row.start - at)
-    });
-    fit.measured("cores.start", warm, &format!("{from} to start on a warm idle core"));
+    let warm = |run: &CoreTurn| {
+        let posted = posted(run).filter(|&at| run.previous.is_some_and(|previous| previous.end <= at));
+        posted.map(|at| run.row.start - at)
+    };
+    let prior = KEYS.map(|key| fit.cost(key));
+    let starts: Vec<f64> = timelines.iter().flat_map(|timeline| times(timeline, &warm)).collect();
+    let whole_start = if starts.is_empty() { prior[0] + prior[2] } else { regression::median(starts) };
+    // A row posted just before the previous end is delayed by `start`, so it says nothing about `pickup`.
+    let lead = Time((2.0 * whole_start) as u64);
+    let pickup = |run: &CoreTurn| {
+        let previous =
+            run.previous.filter(|previous| run.row.dispatch.is_some_and(|at| at + lead < previous.end));
+        previous.map(|previous| run.row.start - previous.end)
+    };
+    let mut sample = Sample::default();
+    for timeline in timelines {
+        let profiled = profiler::count(timeline, "profiler.start");
+        let starts =
+            times(timeline, &warm).map(|time| Observation { counts: [1.0, 0.0, profiled, 0.0], time });
+        let pickups =
+            times(timeline, &pickup).map(|time| Observation { counts: [0.0, 1.0, profiled, profiled], time });
+        sample.add_run(starts.chain(pickups).collect(), timeline.is_capture);
+    }
+    let estimates = sample.fit(prior, KEYS.map(|key| profiler::can_tell(timelines, key)));
+    let to_start = format!("{from} to start on a warm idle core");
+    let evidence = [&to_start, "end to the start of a pending row", profiler::EVIDENCE, profiler::EVIDENCE];
+    for ((key, estimate), evidence) in KEYS.into_iter().zip(estimates).zip(evidence) {
+        fit.measured(key, estimate, evidence);
+    }
 
-    let start = warm.map_or(fit.base.cores.start.mean.0 as f64, |warm| warm.value);
-    let first = gather(&|run| posted(run).filter(|_| run.previous.is_none()).map(|at| run.row.start - at));
-    let cold = first.map(|first| {
-        let value = (first.value - start).max(0.0);
+    let first = |run: &CoreTurn| posted(run).filter(|_| run.previous.is_none()).map(|at| run.row.start - at);
+    let (mut firsts, profiling) = (Sample::default(), fit.cost("profiler.start"));
+    for timeline in timelines {
+        let profiling = profiling * profiler::count(timeline, "profiler.start");
+        firsts.add_times(times(timeline, &first).map(|time| time - profiling), timeline.is_capture);
+    }
+    let cold = firsts.mean().map(|first| {
+        let value = (first.value - fit.cost("cores.start")).max(0.0);
         Estimate { value, spread: first.spread * (first.value / value.max(first.value / 2.0)), ..first }
     });
     fit.measured("cores.cold_start", cold, &format!("a core's first {from} to start, less `start`"));
+}
 
-    // A row posted just before the previous end is delayed by `start`, so it says nothing about `pickup`.
-    let lead = Time((2.0 * start) as u64);
-    let pickup = gather(&|run| {
-        run.previous
-            .filter(|previous| run.row.dispatch.is_some_and(|at| at + lead < previous.end))
-            .map(|previous| run.row.start - previous.end)
-    });
-    fit.measured("cores.pickup", pickup, "end to the start of a pending row");
+/// A time from each row that was not staged early, in picoseconds.
+fn times(timeline: &Timeline, time: &dyn Fn(&CoreTurn) -> Option<Time>) -> impl Iterator<Item = f64> {
+    let ungated =
+        timeline.runs.iter().filter(|run| !timeline.is_gated(run.row) && !timeline.came_early(run.row));
+    ungated.filter_map(time).map(|time| time.0 as f64)
+}
+
+/// From a staged task's last producer to its first start. That also holds the scheduler's way to the
+/// doorbell, which only a replay can take out.
+pub(super) fn gate(timelines: &[Timeline]) -> Option<Finding> {
+    let mut sample = Sample::default();
+    for timeline in timelines {
+        let mut waits = vec![None::<Time>; timeline.trace.tasks.len()];
+        for run in timeline.runs.iter().filter(|run| timeline.is_gated(run.row)) {
+            let task = run.row.task as usize;
+            let resolved = timeline.resolved[task].unwrap_or_default();
+            let is_direct = !timeline.has_dummy(timeline.index.producers(run.row.task));
+            if is_direct && run.previous.is_some_and(|previous| previous.end <= resolved) {
+                let wait = run.row.start - resolved;
+                waits[task] = Some(waits[task].map_or(wait, |least| least.min(wait)));
+            }
+        }
+        sample.add_times(waits.into_iter().flatten().map(|wait| wait.0 as f64), timeline.is_capture);
+    }
+    let evidence = "a producer's finish stamp to the start of the task staged behind it";
+    Some(Finding { key: "cores.gate", estimate: sample.mean()?, evidence })
 }

@@ -5,6 +5,7 @@
 
 use super::timeline::Timeline;
 use crate::analysis::validate::first_starts;
+use crate::trace::Task;
 
 /// A task's wait or span that is off by this share costs about half a unit, as does such a makespan.
 const TASK_MISS: f64 = 0.3;
@@ -20,12 +21,13 @@ pub(super) struct Profile {
 }
 
 impl Profile {
-    pub fn of(timeline: &Timeline) -> Profile {
+    /// Tasks that `is_recorded` refuses are left out, so that a replay lines up with its run.
+    pub fn of(timeline: &Timeline, is_recorded: &dyn Fn(&Task) -> bool) -> Profile {
         let whole = timeline.trace.makespan().unwrap_or_default();
         let (tasks, spans) = (&timeline.trace.tasks, timeline.trace.task_spans());
-        let began = first_starts(timeline.trace);
+        let began = first_starts(timeline.trace, is_recorded);
         // A simulation lists the tasks of its ranks as they come, so two runs agree only rank by rank.
-        let mut order: Vec<usize> = (0..tasks.len()).collect();
+        let mut order: Vec<usize> = (0..tasks.len()).filter(|&task| is_recorded(&tasks[task])).collect();
         order.sort_by_key(|&task| tasks[task].rank);
         let mut times = Vec::new();
         for task in order {

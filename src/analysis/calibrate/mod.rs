@@ -4,13 +4,15 @@
 mod bodies;
 mod conditions;
 mod cores;
+mod correction;
 mod mismatch;
 mod orchestrator;
+mod phases;
+mod profiler;
 mod regression;
 mod search;
 mod threads;
 mod timeline;
-mod wiring;
 
 use std::collections::BTreeMap;
 
@@ -25,13 +27,15 @@ use regression::Estimate;
 use timeline::Timeline;
 
 /// The sections whose costs a trace of tasks could bear on.
-const SECTIONS: [&str; 3] = ["cores.", "orchestrator.", "scheduler."];
+const SECTIONS: [&str; 4] = ["cores.", "orchestrator.", "scheduler.", "profiler."];
 
 /// The fitted values, as entries that replace those of the base model.
 pub(crate) struct Calibration {
     pub entries: BTreeMap<String, Entry>,
     /// Costs that keep the base model's value.
     pub undetermined: Vec<&'static str>,
+    /// Those of them that are the profiler's and that the runs paid. They were taken out of the others.
+    pub assumed_profiler: Vec<&'static str>,
 }
 
 pub(crate) fn calibrate(traces: &[Trace], base: &Model, runner: &Runner) -> Result<Calibration> {
@@ -41,20 +45,40 @@ pub(crate) fn calibrate(traces: &[Trace], base: &Model, runner: &Runner) -> Resu
         return Err(Error::new(&trace.name, cause));
     }
     let timelines: Vec<Timeline> = traces.iter().map(Timeline::new).collect();
-    let replays = traces.iter().map(|trace| Replay::new(trace, base, runner)).collect::<Result<Vec<_>>>()?;
+    traces.iter().try_for_each(Replay::check)?;
     let mut fit = Fit { base, entries: BTreeMap::new() };
     conditions::layout(traces, &mut fit);
     bodies::fit(traces, &mut fit);
     cores::fit(&timelines, &mut fit);
-    wiring::fit(&timelines, &mut fit);
-    threads::fit(&timelines, &mut fit);
-    orchestrator::fit(&timelines, &mut fit);
+    phases::detect_wiring(&timelines, &mut fit);
+    let findings = correction::findings(&timelines, &fit, None);
+    for finding in &findings {
+        fit.measured(finding.key, Some(finding.estimate), finding.evidence);
+    }
+    orchestrator::start(&timelines, &mut fit);
+    // How much contention a recorded submit holds depends on whether the schedulers ran beside it.
+    let model = fit.model();
+    let replays =
+        traces.iter().map(|trace| Replay::new(trace, &model, runner)).collect::<Result<Vec<_>>>()?;
+    orchestrator::fit(&timelines, &replays, &mut fit)?;
     conditions::detect(&timelines, &replays, &mut fit)?;
+    correction::correct(&findings, &timelines, &replays, &mut fit)?;
     search::fit(&timelines, &replays, &mut fit)?;
+    let assumed_profiler = profiler::conclude(&timelines, &mut fit);
     let costs = model::keys()
         .map(|key| key.name)
         .filter(|key| SECTIONS.iter().any(|section| key.starts_with(section)) && base.cost(key).is_some());
-    Ok(Calibration { undetermined: costs.filter(|key| !fit.has(key)).collect(), entries: fit.entries })
+    // The other models have no profiler.
+    let costs = costs.filter(|key| base.entry(key).is_some());
+    let undetermined = costs.filter(|key| !fit.has(key)).collect();
+    Ok(Calibration { undetermined, assumed_profiler, entries: fit.entries })
+}
+
+/// A cost as some runs show it.
+struct Finding {
+    key: &'static str,
+    estimate: Estimate,
+    evidence: &'static str,
 }
 
 /// A calibration under way.
@@ -70,6 +94,11 @@ impl Fit<'_> {
 
     fn model(&self) -> Model {
         self.base.with_entries(&self.entries).expect("fitted entries have known keys and values in range")
+    }
+
+    /// A cost's present value, in picoseconds.
+    fn cost(&self, key: &str) -> f64 {
+        self.model().cost(key).unwrap_or_default().0 as f64
     }
 
     /// The present values of a section's costs, in picoseconds.

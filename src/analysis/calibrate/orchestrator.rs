@@ -1,9 +1,10 @@
-//! The orchestrator's costs, from the time between the ends of its submits.
+//! The orchestrator's costs, from its own work between the ends of its submits.
 
 use super::Fit;
-use super::regression::{self, Estimate, Observation};
+use super::regression::{self, Estimate, Observation, Sample};
 use super::timeline::Timeline;
-use crate::engine::Time;
+use crate::analysis::replay::Replay;
+use crate::error::Result;
 use crate::model::{RuntimeKind, Wiring};
 use crate::trace::{BlockExecution, Task, TaskKind, Trace};
 
@@ -13,21 +14,24 @@ const COLD: usize = 1;
 
 type Gap = Observation<{ KEYS.len() }>;
 
-pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
-    let (mut gaps, mut openings, mut host) = (Vec::new(), Vec::new(), Vec::new());
+pub(super) fn fit(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
+    let (mut warm, mut cold, mut openings, mut host) =
+        (Sample::default(), Vec::new(), Vec::new(), Vec::new());
     let pays_edges = fit.model().runtime.wiring == Wiring::Orchestrator;
-    for timeline in timelines {
-        let (opening, rest) = submits(timeline, pays_edges);
+    for (timeline, replay) in timelines.iter().zip(replays) {
+        let (opening, rest) = submits(timeline, replay, pays_edges)?;
         if is_hosted(timeline.trace) {
             host.extend(rest.iter().map(|gap| gap.time));
-        } else {
-            openings.extend(opening);
-            gaps.extend(rest);
+            continue;
         }
+        openings.extend(opening);
+        // The first submit runs cold code, whose extra time would be mistaken for a cost of its edges.
+        let (firsts, others): (Vec<Gap>, Vec<Gap>) = rest.into_iter().partition(|gap| gap.counts[COLD] > 0.0);
+        cold.push((firsts, timeline.is_capture));
+        warm.add_run(others, timeline.is_capture);
     }
-    // The first submit runs cold code, whose extra time would be mistaken for a cost of its edges.
-    let (cold, warm): (Vec<Gap>, Vec<Gap>) = gaps.into_iter().partition(|gap| gap.counts[COLD] > 0.0);
-    for (key, estimate) in KEYS.into_iter().zip(regression::fit(&warm, fit.costs("orchestrator", KEYS))) {
+    for (key, estimate) in KEYS.into_iter().zip(warm.fit(fit.costs("orchestrator", KEYS), [true; KEYS.len()]))
+    {
         fit.measured(
             &format!("orchestrator.{key}"),
             estimate,
@@ -36,9 +40,13 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     }
     let mut usual = fit.costs("orchestrator", KEYS);
     usual[COLD] = 0.0;
-    let expected = cold.iter().map(|gap| gap.expected(&usual)).sum::<f64>() / cold.len() as f64;
-    let whole = regression::mean(&cold.iter().map(|gap| gap.time).collect::<Vec<_>>());
-    let excess = whole.map(|whole| Estimate { value: whole.value - expected, ..whole });
+    let mut whole = Sample::default();
+    for (gaps, is_capture) in &cold {
+        whole.add_times(gaps.iter().map(|gap| gap.time), *is_capture);
+    }
+    let expected: Vec<f64> = cold.iter().flat_map(|(gaps, _)| gaps).map(|gap| gap.expected(&usual)).collect();
+    let expected = expected.iter().sum::<f64>() / expected.len() as f64;
+    let excess = whole.mean().map(|whole| Estimate { value: whole.value - expected, ..whole });
     fit.measured(
         "orchestrator.cold_submit",
         excess,
@@ -55,57 +63,50 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
         regression::few(&excess),
         "the first kernel's submit, less the usual costs",
     );
-    start(timelines, fit);
+    Ok(())
 }
 
 fn is_hosted(trace: &Trace) -> bool {
     trace.origin.runtime == Some(RuntimeKind::HostBuildGraph.to_string())
 }
 
-/// All that led up to the end of the first kernel's submit, and the gap before each later end.
-fn submits(timeline: &Timeline, pays_edges: bool) -> (Option<Gap>, Vec<Gap>) {
+/// All the work up to the end of the first kernel's submit, and then that up to each later end.
+fn submits(timeline: &Timeline, replay: &Replay, pays_edges: bool) -> Result<(Option<Gap>, Vec<Gap>)> {
     let trace = timeline.trace;
     // Every rank pays the same costs, so the first is evidence enough.
     let rank = trace.tasks[0].rank;
-    let zero = timeline.zero(rank);
-    let stalls = trace.simpler.phases.iter().filter(|phase| phase.thread.is_none() && phase.rank == rank);
-    let mut stalls: Vec<Time> = stalls.map(|phase| phase.end).collect();
-    stalls.sort_unstable();
-    let (mut opening, mut gaps) = (None, Vec::new());
-    let (mut is_warm, mut counts) = (vec![false; trace.kernels.len()], [0.0; KEYS.len()]);
-    let mut before = Some(zero);
-    for (index, task) in trace.tasks.iter().enumerate().filter(|(_, task)| task.rank == rank) {
+    let tasks = trace.tasks.iter().zip(trace.orchestrator_work()).enumerate();
+    let (mut opening, mut gaps, mut is_opening) = (None, Vec::new(), true);
+    let (mut is_warm, mut gap) =
+        (vec![false; trace.kernels.len()], Gap { counts: [0.0; KEYS.len()], time: 0.0 });
+    for ((index, (task, work)), own) in
+        tasks.filter(|(_, (task, _))| task.rank == rank).zip(replay.own_times(rank)?)
+    {
         let is_cold = !std::mem::replace(&mut is_warm[task.kernel as usize], true);
         let edges = if pays_edges { timeline.index.producers(index as u32).len() } else { 0 };
-        let own = match task.kind {
+        let counts = match task.kind {
             TaskKind::Allocation => [0.0, 0.0, 0.0, 1.0],
             _ => [1.0, f64::from(is_cold), edges as f64, 0.0],
         };
-        counts.iter_mut().zip(own).for_each(|(count, own)| *count += own);
-        let is_opening = before == Some(zero) && opening.is_none();
-        if is_opening && task.kind != TaskKind::Kernel {
+        // The replay's time is less contention and the profiler. A host's submits have neither, and are not replayed.
+        let Some(time) = own.map(|own| own.code + own.submit).or(work.map(|work| work.code + work.submit))
+        else {
+            is_opening = false;
+            continue;
+        };
+        gap.counts.iter_mut().zip(counts).for_each(|(count, own)| *count += own);
+        gap.time += time.0 as f64;
+        if task.submit.is_none() || (is_opening && task.kind != TaskKind::Kernel) {
             continue;
         }
-        let end = task.submit.map(|submit| submit.end);
-        let is_stalled = |&(from, to): &(Time, Time)| {
-            stalls.get(stalls.partition_point(|&end| end <= from)).is_some_and(|&end| end <= to)
-        };
-        let gap = before
-            .zip(end)
-            .filter(|span| !is_stalled(span))
-            .map(|(from, to)| Gap { counts, time: (to - from).0 as f64 });
-        if is_opening {
-            opening = gap
-        } else {
-            gaps.extend(gap)
-        }
-        (before, counts) = (end, [0.0; KEYS.len()]);
+        let whole = std::mem::replace(&mut gap, Gap { counts: [0.0; KEYS.len()], time: 0.0 });
+        if std::mem::take(&mut is_opening) { opening = Some(whole) } else { gaps.push(whole) }
     }
-    (opening, gaps)
+    Ok((opening, gaps))
 }
 
 /// Fits when the schedulers began. A trace shows that only if a task was already waiting for them.
-fn start(timelines: &[Timeline], fit: &mut Fit) {
+pub(super) fn start(timelines: &[Timeline], fit: &mut Fit) {
     let model = fit.model();
     let (mut starts, mut held) = (Vec::new(), 0);
     for timeline in timelines.iter().filter(|timeline| !is_hosted(timeline.trace)) {

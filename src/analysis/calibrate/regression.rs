@@ -3,13 +3,18 @@
 //! Noise grows with the time itself, so residuals are relative. Observations far from the rest are
 //! dropped, and the fit is the mean of what remains, since a long run pays means and not medians.
 
+use std::collections::BTreeMap;
+
 /// Residuals past this many standard deviations are outliers.
 const OUTLIER: f64 = 4.0;
 /// Clock steps and rounding keep even exact data this far from a fit.
 const LEAST_NOISE: f64 = 0.004;
 /// Times below this many picoseconds are compared as if they were this long.
 const FLOOR: f64 = 20e3;
-const ROUNDS: usize = 40;
+const ROUNDS: usize = 24;
+/// Like steps scatter by about 40% within a capture, and their means by about 10% between captures of
+/// one set-up. So however many of them one capture has, they tell no more than this many independent ones.
+const WORTH_OF_A_CAPTURE: f64 = 16.0;
 
 /// One time, in picoseconds, and how many of each cost it holds.
 #[derive(Clone, Copy, Debug)]
@@ -35,10 +40,82 @@ pub(super) struct Estimate {
     pub samples: usize,
 }
 
+/// Observations from one or more runs, each with its weight.
+#[derive(Default)]
+pub(super) struct Sample<const N: usize>(Vec<(Observation<N>, f64)>);
+
+impl<const N: usize> Sample<N> {
+    /// Adds one run's observations. Those of a capture share its state of the chip, so a long capture
+    /// does not outvote a short one.
+    pub fn add_run(&mut self, observations: Vec<Observation<N>>, is_capture: bool) {
+        let kind = |seen: &Observation<N>| seen.counts.map(|count| count != 0.0);
+        let mut alike = BTreeMap::new();
+        for seen in observations.iter().filter(|_| is_capture) {
+            *alike.entry(kind(seen)).or_insert(0.0) += 1.0;
+        }
+        let weight = |seen| 1.0 / (1.0 + alike.get(&kind(seen)).unwrap_or(&0.0) / WORTH_OF_A_CAPTURE);
+        self.0.extend(observations.iter().map(|seen| (*seen, weight(seen))));
+    }
+
+    /// Fits the costs that are `wanted`. One that the data cannot tell from the others keeps its
+    /// `prior`, and is none.
+    pub fn fit(&self, prior: [f64; N], wanted: [bool; N]) -> [Option<Estimate>; N] {
+        let is_seen = |cost: usize| self.0.iter().filter(|(seen, _)| seen.counts[cost] != 0.0).count() >= 3;
+        let mut free: [bool; N] = std::array::from_fn(|cost| wanted[cost] && is_seen(cost));
+        loop {
+            let estimates = self.fit_exactly(prior, free);
+            // An interval as wide as the cost says nothing. Fixing the worst may settle the others.
+            let doubt = |cost: usize| {
+                estimates[cost]
+                    .map_or(0.0, |estimate| estimate.margin / estimate.value.max(prior[cost]).max(FLOOR))
+            };
+            match (0..N).max_by(|&a, &b| doubt(a).total_cmp(&doubt(b))).filter(|&worst| doubt(worst) > 0.8) {
+                Some(worst) => free[worst] = false,
+                None => return estimates,
+            }
+        }
+    }
+
+    /// Fits all the costs that are `free`, however wide their intervals.
+    pub fn fit_exactly(&self, prior: [f64; N], free: [bool; N]) -> [Option<Estimate>; N] {
+        let (observations, weights): (Vec<_>, Vec<_>) = self.0.iter().copied().unzip();
+        fit_free(&observations, &weights, prior, free)
+    }
+}
+
+impl Sample<1> {
+    pub fn add_times(&mut self, times: impl Iterator<Item = f64>, is_capture: bool) {
+        self.add_run(times.map(|time| Observation { counts: [1.0], time }).collect(), is_capture);
+    }
+
+    pub fn mean(&self) -> Option<Estimate> {
+        self.fit([median(self.0.iter().map(|(seen, _)| seen.time).collect())], [true])[0]
+    }
+}
+
 /// The robust mean of times that hold a single cost.
 pub(super) fn mean(times: &[f64]) -> Option<Estimate> {
-    let observations: Vec<_> = times.iter().map(|&time| Observation { counts: [1.0], time }).collect();
-    fit(&observations, [median(times.to_vec())])[0]
+    let mut sample = Sample::default();
+    sample.add_times(times.iter().copied(), false);
+    sample.mean()
+}
+
+/// The ratio of total time to total count, so that a replay has as much of the work as the run had.
+pub(super) fn ratio(samples: &[(f64, f64)]) -> Option<Estimate> {
+    let (time, units) = samples.iter().fold((0.0, 0.0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+    if time == 0.0 || units == 0.0 {
+        return None;
+    }
+    let (value, count) = (time / units, samples.len() as f64);
+    let squares: f64 =
+        samples.iter().map(|(time, units)| (time - value * units) * (time - value * units)).sum();
+    let deviation = libm::sqrt(squares / (count - 1.0).max(1.0));
+    Some(Estimate {
+        value,
+        margin: 1.96 * deviation * libm::sqrt(count) / units,
+        spread: deviation * count / time,
+        samples: samples.len(),
+    })
 }
 
 /// For a cost that a run pays once: the mean of a few times, with their range for an interval.
@@ -50,24 +127,12 @@ pub(super) fn few(times: &[f64]) -> Option<Estimate> {
 
 /// Fits each cost. One that the data cannot tell from the others keeps its `prior`, and is none.
 pub(super) fn fit<const N: usize>(observations: &[Observation<N>], prior: [f64; N]) -> [Option<Estimate>; N] {
-    let mut free: [bool; N] =
-        std::array::from_fn(|cost| observations.iter().filter(|seen| seen.counts[cost] != 0.0).count() >= 3);
-    loop {
-        let estimates = fit_free(observations, prior, free);
-        // An interval as wide as the cost says nothing. Fixing the worst may settle the others.
-        let doubt = |cost: usize| {
-            estimates[cost]
-                .map_or(0.0, |estimate| estimate.margin / estimate.value.max(prior[cost]).max(FLOOR))
-        };
-        match (0..N).max_by(|&a, &b| doubt(a).total_cmp(&doubt(b))).filter(|&worst| doubt(worst) > 0.8) {
-            Some(worst) => free[worst] = false,
-            None => return estimates,
-        }
-    }
+    Sample(observations.iter().map(|&seen| (seen, 1.0)).collect()).fit(prior, [true; N])
 }
 
 fn fit_free<const N: usize>(
     observations: &[Observation<N>],
+    weights: &[f64],
     prior: [f64; N],
     free: [bool; N],
 ) -> [Option<Estimate>; N] {
@@ -84,7 +149,9 @@ fn fit_free<const N: usize>(
                 (1.4826 * median(residuals.iter().map(|residual| residual.abs()).collect())).max(LEAST_NOISE);
         }
         let mut normal = Normal::<N>::new();
-        for ((seen, residual), kept) in observations.iter().zip(residuals).zip(&mut kept) {
+        for (((seen, worth), residual), kept) in
+            observations.iter().zip(weights).zip(residuals).zip(&mut kept)
+        {
             // Least absolute residuals first, which no outlier can drag; then plain least squares.
             *kept = round < ROUNDS / 2 || residual.abs() <= OUTLIER * noise;
             let weight = if round < ROUNDS / 2 {
@@ -92,7 +159,8 @@ fn fit_free<const N: usize>(
             } else {
                 f64::from(u8::from(*kept))
             };
-            normal.add(seen, weight / (noise * predicted(seen) * noise * predicted(seen)));
+            let deviation = noise * predicted(seen);
+            normal.add(seen, worth * weight / (deviation * deviation));
         }
         // A weak pull to the prior keeps costs that always come together from running apart.
         for (cost, &time) in prior.iter().enumerate() {
@@ -145,7 +213,8 @@ impl<const N: usize> Normal<N> {
     }
 
     fn add(&mut self, seen: &Observation<N>, weight: f64) {
-        for ((row, right), count) in self.matrix.iter_mut().zip(&mut self.right).zip(seen.counts) {
+        let rows = self.matrix.iter_mut().zip(&mut self.right).zip(seen.counts);
+        for ((row, right), count) in rows.filter(|&(_, count)| count != 0.0) {
             *right += weight * count * seen.time;
             row.iter_mut().zip(seen.counts).for_each(|(cell, other)| *cell += weight * count * other);
         }

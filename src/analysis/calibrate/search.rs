@@ -54,7 +54,7 @@ struct Search<'a> {
 }
 
 pub(super) fn fit(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
-    let measured: Vec<Profile> = timelines.iter().map(Profile::of).collect();
+    let measured: Vec<Profile> = timelines.iter().map(|timeline| Profile::of(timeline, &|_| true)).collect();
     let model = fit.model();
     let mut search = Search::new(replays, &measured, &model, fit)?;
     let best = search.minimise()?;
@@ -195,8 +195,10 @@ impl<'a> Search<'a> {
         let mut sum = Mismatch::default();
         for ((replay, model), measured) in self.replays.iter().zip(&self.models).zip(self.measured) {
             let model = model.set_all(changes.clone())?;
-            let profile =
-                |seed: u64| replay.run(&model, Some(seed)).map(|trace| Profile::of(&Timeline::new(&trace)));
+            let profile = |seed: u64| {
+                let trace = replay.run(&model, Some(seed))?;
+                Ok(Profile::of(&Timeline::new(&trace), &|task| replay.is_recorded(task)))
+            };
             let profiles = seeds.clone().into_par_iter().map(profile).collect::<Result<Vec<_>>>()?;
             let own = mismatch::between(&profiles, measured, self.cushion);
             sum = Mismatch { tasks: sum.tasks + own.tasks, makespan: sum.makespan + own.makespan };

@@ -5,11 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Fit;
-use super::regression::{self, Observation};
+use super::regression::{self, Observation, Sample};
 use super::timeline::{CoreTurn, Timeline};
+use super::{Finding, profiler};
 use crate::engine::Time;
-use crate::trace::{BlockExecution, Layout};
+use crate::model::Model;
+use crate::trace::{BlockExecution, Layout, Phase, PhaseKind};
 
 const POLL: usize = 0;
 const PASS: usize = 1;
@@ -22,18 +23,22 @@ const COLD_CORE: usize = 7;
 const CONTENTION: usize = 8;
 const READY: usize = 9;
 const DOORBELL: usize = 10;
-const KEYS: [&str; 11] = [
-    "poll",
-    "pass",
-    "complete",
-    "resolve",
-    "edge",
-    "batch",
-    "dispatch",
-    "cold_core",
-    "contention",
-    "ready",
-    "doorbell",
+const PROFILER_FINISH: usize = 11;
+const PROFILER_PHASE: usize = 12;
+const KEYS: [&str; 13] = [
+    "scheduler.poll",
+    "scheduler.pass",
+    "scheduler.complete",
+    "scheduler.resolve",
+    "scheduler.edge",
+    "scheduler.batch",
+    "scheduler.dispatch",
+    "scheduler.cold_core",
+    "scheduler.contention",
+    "scheduler.ready",
+    "scheduler.doorbell",
+    "profiler.finish",
+    "profiler.phase",
 ];
 /// More gaps than this would only slow the fit.
 const MAX_GAPS: usize = 50_000;
@@ -48,33 +53,42 @@ struct Stamp<'t> {
     runs: Vec<CoreTurn<'t>>,
 }
 
-pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
-    let prior = fit.costs("scheduler", KEYS);
+/// Estimates the costs as the runs show them, contention included. With `like`, it estimates just those
+/// that were found before.
+pub(super) fn findings(timelines: &[Timeline], base: &Model, like: Option<&[Finding]>) -> Vec<Finding> {
+    let prior = KEYS.map(|key| base.cost(key).unwrap_or_default().0 as f64);
+    let mut wanted = KEYS.map(|key| profiler::can_tell(timelines, key));
+    // On Ascend the threads' waits for cache lines are simulated, and nothing else stands for them.
+    wanted[CONTENTION] = !timelines.iter().any(|timeline| timeline.is_capture);
+    let free = like.map(|found| KEYS.map(|key| found.iter().any(|finding| finding.key == key)));
     let (mut costs, mut estimates, mut cold) = (prior, [None; KEYS.len()], Vec::new());
     // Which finishes overlapped depends on the costs, so each round starts from the last one's.
-    for _ in 0..3 {
-        let mut gaps = Gaps::default();
-        timelines.iter().for_each(|timeline| gaps.gather(timeline, &costs));
-        let stride = gaps.warm.len().div_ceil(MAX_GAPS).max(1);
-        estimates = regression::fit(&gaps.warm.into_iter().step_by(stride).collect::<Vec<_>>(), prior);
+    for _ in 0..if free.unwrap_or(wanted)[CONTENTION] { 3 } else { 1 } {
+        let mut sample = Sample::default();
+        cold.clear();
+        for timeline in timelines {
+            let mut gaps = Gaps::default();
+            gaps.gather(timeline, &costs);
+            let stride = gaps.warm.len().div_ceil(MAX_GAPS.div_ceil(timelines.len())).max(1);
+            sample.add_run(gaps.warm.into_iter().step_by(stride).collect(), timeline.is_capture);
+            cold.extend(gaps.cold);
+        }
+        estimates = free.map_or_else(|| sample.fit(prior, wanted), |free| sample.fit_exactly(prior, free));
         costs = std::array::from_fn(|cost| estimates[cost].map_or(prior[cost], |estimate| estimate.value));
-        cold = gaps.cold;
     }
     // An idle pass is skipped by arithmetic, so its two costs carry no noise.
     estimates[..=PASS].iter_mut().flatten().for_each(|estimate| estimate.spread = 0.0);
-    for (key, estimate) in KEYS.iter().zip(estimates) {
-        fit.measured(
-            &format!("scheduler.{key}"),
-            estimate,
-            "gaps between a busy thread's finish and dispatch stamps",
-        );
-    }
     let excess: Vec<f64> = cold.iter().map(|gap| gap.time - gap.expected(&costs)).collect();
-    fit.measured(
-        "scheduler.cold_start",
-        regression::few(&excess),
-        "the gap after a run's first finish stamp, less the usual",
-    );
+    let cold_start = ("scheduler.cold_start", regression::few(&excess));
+    let finding = |(key, estimate): (&'static str, Option<_>)| {
+        let evidence = match key {
+            "scheduler.cold_start" => "the gap after a run's first finish stamp, less the usual",
+            _ if key.starts_with("profiler.") => profiler::EVIDENCE,
+            _ => "gaps between a busy thread's stamps, less what a replay adds",
+        };
+        Some(Finding { key, estimate: estimate?, evidence })
+    };
+    KEYS.into_iter().zip(estimates).chain([cold_start]).filter_map(finding).collect()
 }
 
 /// How many of each cost a thread pays to handle the finish of these rows, which are all on one core.
@@ -113,11 +127,13 @@ struct Gaps {
 impl Gaps {
     fn gather(&mut self, timeline: &Timeline, costs: &Counts) {
         let layout = &timeline.trace.layout;
+        let profiled = [PROFILER_FINISH, PROFILER_PHASE].map(|cost| profiler::count(timeline, KEYS[cost]));
         for runs in timeline.runs.chunk_by(|a, b| a.rank == b.rank) {
             let crowds = crowds(runs, layout, costs);
             for thread in 0..layout.schedulers {
                 let turns = layout.sweep(thread).into_iter().zip(0..).collect();
-                SchedulerStamps { timeline, number: thread, turns, busy: BTreeMap::new(), crowds: &crowds }
+                let busy = BTreeMap::new();
+                SchedulerStamps { timeline, number: thread, turns, busy, crowds: &crowds, profiled }
                     .gaps(runs, self);
             }
         }
@@ -131,6 +147,8 @@ struct SchedulerStamps<'a, 't> {
     /// The rows on each of its cores as of the latest stamp, by position in the sweep.
     busy: BTreeMap<usize, Vec<&'t BlockExecution>>,
     crowds: &'a BTreeMap<(Time, u32), f64>,
+    /// 1 or 0, for whether the run paid `profiler.finish` and `profiler.phase`.
+    profiled: [f64; 2],
 }
 
 impl<'t> SchedulerStamps<'_, 't> {
@@ -146,6 +164,7 @@ impl<'t> SchedulerStamps<'_, 't> {
         }
         let stamps: Vec<Stamp> =
             stamps.into_iter().map(|((at, turn), runs)| Stamp { at, turn, runs }).collect();
+        gaps.warm.extend(self.dispatch_phases(runs[0].rank, &stamps));
         for pair in stamps.windows(2) {
             self.note(&pair[0]);
             let is_cold = self.crowds.keys().next() == Some(&(pair[0].at, pair[0].runs[0].row.core));
@@ -155,6 +174,27 @@ impl<'t> SchedulerStamps<'_, 't> {
                     .map(|counts| Observation { counts, time: (pair[1].at - pair[0].at).0 as f64 }),
             );
         }
+    }
+
+    /// The time from the start of a `dispatch` phase to its first batch. A phase that does not follow a
+    /// `complete` may begin with polls, and is left out.
+    fn dispatch_phases(&self, rank: u32, stamps: &[Stamp]) -> Vec<Observation<{ KEYS.len() }>> {
+        let is_own = |phase: &&Phase| (phase.rank, phase.thread) == (rank, Some(self.number));
+        let of_kind = |kind| {
+            self.timeline.trace.simpler.phases.iter().filter(is_own).filter(move |phase| phase.kind == kind)
+        };
+        let sweep_ends: BTreeSet<Time> = of_kind(PhaseKind::Complete).map(|phase| phase.end).collect();
+        let observation = |phase: &Phase| {
+            let stamp = stamps.get(stamps.partition_point(|stamp| stamp.at <= phase.start))?;
+            let mut counts = Counts::default();
+            (counts[BATCH], counts[DISPATCH]) = (1.0, stamp.runs.len() as f64);
+            let time = (stamp.at - phase.start).0 as f64;
+            (stamp.turn.is_none() && stamp.at <= phase.end).then_some(Observation { counts, time })
+        };
+        of_kind(PhaseKind::Dispatch)
+            .filter(|phase| sweep_ends.contains(&phase.start))
+            .filter_map(observation)
+            .collect()
     }
 
     fn note(&mut self, stamp: &Stamp<'t>) {
@@ -200,6 +240,9 @@ impl<'t> SchedulerStamps<'_, 't> {
                 counts[DISPATCH] += second.runs.len() as f64;
             }
         }
+        // A phase's record is written as a sweep or a batch ends.
+        counts[PROFILER_PHASE] = (counts[PASS] + counts[BATCH]) * self.profiled[1];
+        counts[PROFILER_FINISH] = counts[COMPLETE] * self.profiled[0];
         Some(counts)
     }
 
@@ -208,10 +251,10 @@ impl<'t> SchedulerStamps<'_, 't> {
         let timeline = self.timeline;
         let tasks: BTreeSet<usize> = stamp.runs.iter().map(|run| run.row.task as usize).collect();
         if stamp.turn.is_none() {
-            // Telling an `early` task's consumers that it has launched leaves no stamp.
-            return Some(Counts::default()).filter(|_| {
-                !tasks.iter().any(|&task| timeline.trace.tasks[task].early && timeline.has_staged)
-            });
+            // Telling an `early` task's consumers that it has launched leaves no stamp, and a staged batch
+            // is stamped before it is built.
+            let is_launch = tasks.iter().any(|&task| timeline.trace.tasks[task].early && timeline.has_staged);
+            return (!is_launch && !timeline.is_gated(stamp.runs[0].row)).then(Counts::default);
         }
         let mut counts = handling(&stamp.runs, self.crowds[&(stamp.at, stamp.runs[0].row.core)]);
         for task in tasks

@@ -16,6 +16,8 @@ pub(super) struct CoreTurn<'t> {
 
 pub(super) struct Timeline<'t> {
     pub trace: &'t Trace,
+    /// Whether it is a capture, or the replay of one.
+    pub is_capture: bool,
     pub index: TraceIndex<'t>,
     /// By rank, core and start.
     pub runs: Vec<CoreTurn<'t>>,
@@ -62,6 +64,7 @@ impl<'t> Timeline<'t> {
         }
         let mut timeline = Timeline {
             trace,
+            is_capture: trace.origin.source == Source::Captured,
             runs,
             index,
             consumers,

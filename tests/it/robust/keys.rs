@@ -47,7 +47,7 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
     ("runtime.json --model base/a2a3", "profiler.level=1"),
     (
         "runtime.json --model base/a2a3 --set profiler.level=4",
-        "profiler.start profiler.record profiler.finish profiler.phase profiler.submit",
+        "profiler.fitted_level=2 profiler.start profiler.record profiler.finish profiler.phase profiler.submit",
     ),
     ("recorded.json", "orchestrator.recorded=false orchestrator.recorded_wiring=scheduler"),
     ("faults/sync-start-livelock", "runtime.control_before_drain=true"),

@@ -9,7 +9,7 @@ mod orchestrator;
 mod settings;
 mod tasks;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::io::{SourceSpan, SourceSpans};
 use crate::model::{Model, Origin, Override, builtin_names};
 use crate::trace::{ScopeMark, Trace};
@@ -18,24 +18,24 @@ use crate::workload::{GraphBuilder, TaskGraph};
 use arguments::OutlinedRank;
 use given::GivenTimes;
 pub(crate) use given::{BlockTimes, GivenTask};
+use orchestrator::Orchestrated;
 use tasks::{RecordedTasks, SCOPE_TASKS, ring};
 
 /// The graph that submits the trace's tasks, in the trace's order on each rank.
 ///
 /// Its places are the paths that its steps have in the scenario that `import` writes.
-pub(crate) fn replay(trace: &Trace, given: &GivenTimes) -> Result<TaskGraph> {
-    let has_cores = trace.layout.clusters > 0 || trace.origin.is_untimed;
-    if !has_cores || trace.tasks.iter().any(|task| task.track.is_some()) {
-        let cause =
-            "only tasks that ran as blocks on cores can be replayed, not those of streams or host threads";
-        return Err(Error::new(&trace.name, cause));
-    }
+/// `is_serial` says that the schedulers are known to have waited for the recorded orchestrator to end.
+pub(crate) fn replay(trace: &Trace, given: &GivenTimes, is_serial: bool) -> Result<TaskGraph> {
+    let own_times = orchestrator::own_times(trace, is_serial, &|own_times| build(trace, given, own_times))?;
+    build(trace, given, &own_times)
+}
+
+fn build(trace: &Trace, given: &GivenTimes, own_times: &[Option<Orchestrated>]) -> Result<TaskGraph> {
     let recorded = RecordedTasks::new(trace, given);
     let mut places = SourceSpans::without_text(&trace.name);
     let program = places.key(SourceSpan::ROOT, "program");
     let mut graph = GraphBuilder::with_places(&trace.name, places, program);
-    let chip = describe_set_up(trace, &recorded, &mut graph)?;
-    let own_times = orchestrator::own_times(trace, &chip)?;
+    describe_set_up(trace, &recorded, &mut graph)?;
 
     let has_rounds = (0..trace.tasks.len() as u32).any(|task| recorded.round_of(task) > 0);
     let (mut ranks, mut outlined) = (Vec::new(), Vec::new());
@@ -71,16 +71,15 @@ pub(crate) fn replay(trace: &Trace, given: &GivenTimes) -> Result<TaskGraph> {
     graph.build()
 }
 
-/// Gives the graph its model, its settings and its kernels. Returns that model.
-fn describe_set_up(trace: &Trace, recorded: &RecordedTasks, graph: &mut GraphBuilder) -> Result<Model> {
+/// Gives the graph its model, its settings and its kernels.
+fn describe_set_up(trace: &Trace, recorded: &RecordedTasks, graph: &mut GraphBuilder) -> Result<()> {
     let [model_at, set_at, kernels_at] =
         ["model", "set", "kernels"].map(|key| graph.places().key(SourceSpan::ROOT, key));
     let model = builtin_names().into_iter().find(|name| *name == trace.origin.model);
     if let Some(model) = model {
         graph.model_at(model, model_at);
     }
-    let chip = Model::load(model.unwrap_or(DEFAULT_MODEL))?;
-    let rings = settings::ring_keys(trace, recorded, &chip);
+    let rings = settings::ring_keys(trace, recorded, &Model::load(model.unwrap_or(DEFAULT_MODEL))?);
     for (key, value) in settings::layout_keys(trace).into_iter().chain(rings) {
         let place = graph.places().key(set_at, &key);
         let origin = Origin::Flag(graph.places().describe(place));
@@ -93,7 +92,7 @@ fn describe_set_up(trace: &Trace, recorded: &RecordedTasks, graph: &mut GraphBui
             graph.assume_time(kernel);
         }
     }
-    Ok(chip)
+    Ok(())
 }
 
 /// The place of the steps under the nth `if` of a list.
