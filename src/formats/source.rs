@@ -49,12 +49,12 @@ impl From<TaskGraph> for WorkloadSource {
 }
 
 impl WorkloadSource {
-    /// The blind replay of a recorded run.
+    #[cfg(test)]
     pub fn replay(trace: &Trace) -> Result<WorkloadSource> {
         WorkloadSource::build(trace, None, false)
     }
 
-    /// The same, where `model` may have been measured on the run's own set-up.
+    /// The blind replay of a recorded run. `model` may have been measured on the run's own set-up.
     pub fn replay_for(trace: &Trace, model: &Model) -> Result<WorkloadSource> {
         WorkloadSource::build(trace, None, model.is_measured_as_serial())
     }

@@ -161,13 +161,18 @@ pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String
     Ok((file, entries))
 }
 
-/// A calibrated file with no `profiler` section has the profiler's time inside its other costs, so it
-/// must not inherit that time again.
+/// A calibrated file with no `profiler` section has the profiler's time inside its other costs, and
+/// predates three of the scheduler's. It must not inherit those times again.
 fn keep_profiler_included(file: &mut Value) {
     if file.get(super::fitted::SECTION).is_some() && file.get("profiler").is_none() {
         let free = json!({ "value": 0, "source": "the calibrated costs include the profiler's" });
         let names = super::PROFILER_COSTS.iter().filter_map(|(key, _)| key.strip_prefix("profiler."));
         file["profiler"] = names.map(|name| (name, free.clone())).collect();
+        if let Some(Value::Object(scheduler)) = file.get_mut("scheduler") {
+            for name in ["busy_pass", "cold_kernel", "launch"] {
+                scheduler.entry(name).or_insert(0.into());
+            }
+        }
     }
 }
 

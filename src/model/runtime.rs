@@ -134,8 +134,10 @@ section! {
     Scheduler "scheduler" {
         /// From the start of orchestration to the threads' first pass.
         start: Cost,
-        /// One pass of the loop, without its polls and its work.
+        /// One idle pass of the loop, without its polls.
         pass: Cost,
+        /// Added to a pass that has done work, after which the state that it looks at is not in its cache.
+        busy_pass: Cost = 0,
         /// Reading one busy core's state.
         poll: Cost,
         /// Handling one finished block on one core.
@@ -144,6 +146,8 @@ section! {
         cold_start: Cost,
         /// Added to the first `complete` on each core, whose records are in no cache yet.
         cold_core: Cost,
+        /// Added to a thread's first dispatch of each kernel, whose header is not yet in its cache or its TLB.
+        cold_kernel: Cost = 0,
         /// Added to a finish for each other thread that is handling one. It is a cruder stand-in for `contention.*`.
         contention: Cost,
         /// Completing a task after its last block, before the fan-out walk.
@@ -166,6 +170,8 @@ section! {
         drain: Cost,
         /// Ringing one staged core.
         doorbell: Cost,
+        /// After a task's doorbells: the barrier that waits for those writes, and marking it as launched.
+        launch: Cost = 0,
         /// Testing one deferred condition.
         async_poll: Cost,
     }

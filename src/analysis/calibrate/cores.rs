@@ -2,7 +2,7 @@
 
 use super::regression::{self, Estimate, Observation, Sample};
 use super::timeline::{CoreTurn, Timeline};
-use super::{Finding, Fit, profiler};
+use super::{Fit, profiler};
 use crate::engine::Time;
 
 /// The profiler's part in a start is also in a pickup, which has its write-back too.
@@ -63,25 +63,4 @@ fn times(timeline: &Timeline, time: &dyn Fn(&CoreTurn) -> Option<Time>) -> impl 
     let ungated =
         timeline.runs.iter().filter(|run| !timeline.is_gated(run.row) && !timeline.came_early(run.row));
     ungated.filter_map(time).map(|time| time.0 as f64)
-}
-
-/// From a staged task's last producer to its first start. That also holds the scheduler's way to the
-/// doorbell, which only a replay can take out.
-pub(super) fn gate(timelines: &[Timeline]) -> Option<Finding> {
-    let mut sample = Sample::default();
-    for timeline in timelines {
-        let mut waits = vec![None::<Time>; timeline.trace.tasks.len()];
-        for run in timeline.runs.iter().filter(|run| timeline.is_gated(run.row)) {
-            let task = run.row.task as usize;
-            let resolved = timeline.resolved[task].unwrap_or_default();
-            let is_direct = !timeline.has_dummy(timeline.index.producers(run.row.task));
-            if is_direct && run.previous.is_some_and(|previous| previous.end <= resolved) {
-                let wait = run.row.start - resolved;
-                waits[task] = Some(waits[task].map_or(wait, |least| least.min(wait)));
-            }
-        }
-        sample.add_times(waits.into_iter().flatten().map(|wait| wait.0 as f64), timeline.is_capture);
-    }
-    let evidence = "a producer's finish stamp to the start of the task staged behind it";
-    Some(Finding { key: "cores.gate", estimate: sample.mean()?, evidence })
 }

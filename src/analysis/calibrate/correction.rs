@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::regression::Estimate;
 use super::timeline::Timeline;
-use super::{Finding, Fit, cores, phases, threads};
+use super::{Finding, Fit, phases, reactions, threads};
 use crate::analysis::replay::Replay;
 use crate::error::Result;
 use crate::trace::Trace;
@@ -21,7 +21,9 @@ const MOST_SEEDS: usize = 4;
 /// Estimates the costs as the runs show them. With `like`, it estimates just those that were found before.
 pub(super) fn findings(timelines: &[Timeline], fit: &Fit, like: Option<&[Finding]>) -> Vec<Finding> {
     let mut findings = threads::findings(timelines, fit.base, like);
-    findings.extend(phases::findings(timelines).chain(cores::gate(timelines)));
+    findings.extend(
+        phases::findings(timelines).chain(reactions::findings(timelines, fit.base.scheduler.dispatch.mean)),
+    );
     findings
 }
 

@@ -9,6 +9,7 @@ mod mismatch;
 mod orchestrator;
 mod phases;
 mod profiler;
+mod reactions;
 mod regression;
 mod search;
 mod threads;

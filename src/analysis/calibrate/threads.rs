@@ -25,7 +25,9 @@ const READY: usize = 9;
 const DOORBELL: usize = 10;
 const PROFILER_FINISH: usize = 11;
 const PROFILER_PHASE: usize = 12;
-const KEYS: [&str; 13] = [
+const BUSY_PASS: usize = 13;
+const LAUNCH: usize = 14;
+const KEYS: [&str; 15] = [
     "scheduler.poll",
     "scheduler.pass",
     "scheduler.complete",
@@ -39,6 +41,8 @@ const KEYS: [&str; 13] = [
     "scheduler.doorbell",
     "profiler.finish",
     "profiler.phase",
+    "scheduler.busy_pass",
+    "scheduler.launch",
 ];
 /// More gaps than this would only slow the fit.
 const MAX_GAPS: usize = 50_000;
@@ -59,7 +63,12 @@ pub(super) fn findings(timelines: &[Timeline], base: &Model, like: Option<&[Find
     let prior = KEYS.map(|key| base.cost(key).unwrap_or_default().0 as f64);
     let mut wanted = KEYS.map(|key| profiler::can_tell(timelines, key));
     // On Ascend the threads' waits for cache lines are simulated, and nothing else stands for them.
-    wanted[CONTENTION] = !timelines.iter().any(|timeline| timeline.is_capture);
+    let is_ascend = timelines.iter().any(|timeline| timeline.is_capture);
+    wanted[CONTENTION] = !is_ascend;
+    // Every pass that a gap shows has done work. Ascend's idle pass is known from a count of iterations.
+    (wanted[PASS], wanted[BUSY_PASS]) = (!is_ascend, is_ascend);
+    // The rows that they start show the doorbells better.
+    wanted[DOORBELL] = false;
     let free = like.map(|found| KEYS.map(|key| found.iter().any(|finding| finding.key == key)));
     let (mut costs, mut estimates, mut cold) = (prior, [None; KEYS.len()], Vec::new());
     // Which finishes overlapped depends on the costs, so each round starts from the last one's.
@@ -189,7 +198,8 @@ impl<'t> SchedulerStamps<'_, 't> {
             let mut counts = Counts::default();
             (counts[BATCH], counts[DISPATCH]) = (1.0, stamp.runs.len() as f64);
             let time = (stamp.at - phase.start).0 as f64;
-            (stamp.turn.is_none() && stamp.at <= phase.end).then_some(Observation { counts, time })
+            (stamp.turn.is_none() && stamp.at <= phase.end && !self.is_cold(stamp))
+                .then_some(Observation { counts, time })
         };
         of_kind(PhaseKind::Dispatch)
             .filter(|phase| sweep_ends.contains(&phase.start))
@@ -233,13 +243,14 @@ impl<'t> SchedulerStamps<'_, 't> {
                 counts[POLL] += self.polled(from..usize::MAX, first.at) + self.polled(0..turn, first.at);
                 counts[PASS] += 1.0;
             }
-            None if !self.was_due(second, first.at) => return None,
+            None if !self.was_due(second, first.at) || self.is_cold(second) => return None,
             None => {
                 counts[POLL] += self.polled(from..usize::MAX, first.at);
                 counts[BATCH] += 1.0;
                 counts[DISPATCH] += second.runs.len() as f64;
             }
         }
+        counts[BUSY_PASS] = counts[PASS];
         // A phase's record is written as a sweep or a batch ends.
         counts[PROFILER_PHASE] = (counts[PASS] + counts[BATCH]) * self.profiled[1];
         counts[PROFILER_FINISH] = counts[COMPLETE] * self.profiled[0];
@@ -274,6 +285,7 @@ impl<'t> SchedulerStamps<'_, 't> {
                 let (staged, own) = (timeline.staged[consumer], &timeline.trace.tasks[consumer]);
                 counts[READY] += 1.0;
                 counts[DOORBELL] += f64::from(staged);
+                counts[LAUNCH] += f64::from(staged > 0);
                 // Once all of an `early` task is under way, its own consumers are told.
                 if own.early && staged == own.blocks * own.parts.count() {
                     counts[EDGE] += self.wired(consumer, stamp.at).count() as f64;
@@ -294,6 +306,11 @@ impl<'t> SchedulerStamps<'_, 't> {
         let pending = run.next.filter(|next| next.dispatch < run.row.finish);
         pending
             .map_or(run.row.end, |next| if self.timeline.is_gated(next) { run.row.end } else { next.start })
+    }
+
+    /// Whether a batch holds the first dispatch of a kernel.
+    fn is_cold(&self, batch: &Stamp) -> bool {
+        batch.runs.iter().any(|run| self.timeline.is_first_of_kernel(run.row))
     }
 
     /// Whether a batch had a ready task and an idle core for it by `now`.

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashMap;
+
 use crate::engine::Time;
 use crate::trace::{BlockExecution, Groups, Phase, PhaseKind, Source, TaskKind, Trace, TraceIndex};
 
@@ -35,6 +37,8 @@ pub(super) struct Timeline<'t> {
     pub wirings: Vec<(&'t Phase, Vec<u32>)>,
     /// The time by which each task was on its producers' fan-out lists, where that is recorded.
     pub joined: Vec<Option<Time>>,
+    /// By rank, thread and kernel, the earliest dispatch stamp.
+    pub first_dispatches: FxHashMap<(u32, Option<u16>, u32), Time>,
 }
 
 impl<'t> Timeline<'t> {
@@ -75,13 +79,23 @@ impl<'t> Timeline<'t> {
             has_staged: false,
             wirings,
             joined,
+            first_dispatches: FxHashMap::default(),
         };
         for row in &trace.rows {
             let is_gated = timeline.is_gated(row);
             timeline.staged[row.task as usize] += u32::from(is_gated);
             timeline.has_staged |= is_gated;
+            if let Some(at) = row.dispatch {
+                let first = timeline.first_dispatches.entry(kernel_on_thread(trace, row)).or_insert(at);
+                *first = at.min(*first);
+            }
         }
         timeline
+    }
+
+    /// Whether the row is in its thread's first batch that had its kernel.
+    pub fn is_first_of_kernel(&self, row: &BlockExecution) -> bool {
+        row.dispatch.is_some_and(|at| self.first_dispatches[&kernel_on_thread(self.trace, row)] == at)
     }
 
     /// Whether the row was staged before its producers were known to be done.
@@ -127,6 +141,11 @@ impl<'t> Timeline<'t> {
     pub fn has_stamps(&self) -> bool {
         self.trace.rows.iter().any(|row| row.dispatch.is_some() && row.finish.is_some())
     }
+}
+
+fn kernel_on_thread(trace: &Trace, row: &BlockExecution) -> (u32, Option<u16>, u32) {
+    let task = &trace.tasks[row.task as usize];
+    (task.rank, trace.layout.owner(row.core), task.kernel)
 }
 
 /// For each task, the latest stamp of its own rows, and the latest of its producers'. A task with no

@@ -21,7 +21,8 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
          orchestrator.scalar scheduler.start scheduler.pass scheduler.poll scheduler.complete \
          scheduler.cold_start scheduler.cold_core scheduler.contention scheduler.resolve scheduler.edge \
          scheduler.batch scheduler.dispatch scheduler.release scheduler.dummy scheduler.drain \
-         scheduler.doorbell scheduler.ready contention.transfer contention.polling \
+         scheduler.doorbell scheduler.ready scheduler.busy_pass scheduler.cold_kernel scheduler.launch \
+         contention.transfer contention.polling \
          contention.cluster_size=1 runtime.completion_lock=true",
     ),
     (

@@ -91,6 +91,7 @@ impl EarlyDispatch {
                 cores.ring_doorbell(core, id, env.clock.now + cost, tasks, env);
             }
         }
+        cost += env.meter.pay(env.model.scheduler.launch);
         tasks[id].is_gated = false;
         if tasks[id].blocks_left() == 0 {
             cost += self.launch(id, tasks, env);

@@ -74,6 +74,10 @@ pub(super) struct Batch {
     claims: Vec<Claim>,
     /// Whether the blocks are staged behind a gate.
     is_early: bool,
+    /// How many of their kernels are new to the thread.
+    cold_kernels: u64,
+    /// For each kernel up to the highest that the thread has dispatched, whether it has.
+    is_warm: Vec<bool>,
     /// The popped tasks that found no free core, which go back when the batch is paid for.
     left_over: Vec<TaskId>,
     /// Whether the first of those is a `sync_start` task, which then starts a drain.
@@ -92,6 +96,8 @@ impl Batch {
             free: FreeList::default(),
             claims: Vec::new(),
             is_early: false,
+            cold_kernels: 0,
+            is_warm: Vec::new(),
             left_over: Vec::new(),
             needs_drain: false,
             to_launch: Vec::new(),
@@ -231,6 +237,12 @@ impl Batch {
     fn claim_blocks(&mut self, popped: usize, shared: &mut Shared, env: &mut Env) -> bool {
         let entry = &self.popped[popped];
         let task = &mut shared.tasks[entry.id];
+        let kernel = task.kernel as usize;
+        if self.is_warm.get(kernel) != Some(&true) {
+            self.is_warm.resize(self.is_warm.len().max(kernel + 1), false);
+            self.is_warm[kernel] = true;
+            self.cold_kernels += 1;
+        }
         self.context.spend(shared.contention.update_slot(&mut task.line, Some(self.thread), env.clock.now));
         while task.blocks_left() > 0 {
             let free = self.free.remaining();
@@ -257,6 +269,7 @@ impl Batch {
     fn publish(&mut self, delay: Time, together: bool, shared: &mut Shared, env: &mut Env) -> Time {
         let costs = &env.model.scheduler;
         let mut cost = delay + self.pay_policy(shared, env);
+        cost += env.meter.pay_each(costs.cold_kernel, std::mem::take(&mut self.cold_kernels));
         let mut posted = 0;
         for group in self.claims.chunk_by(|one, next| together || one.task == next.task) {
             let posts: u32 = group.iter().map(|claim| claim.parts.count()).sum();

@@ -431,9 +431,11 @@ impl SchedulerThread {
             }
             self.fruitless_version = Some(shared.queues.version());
         }
+        let busy =
+            if self.pass.has_progressed { env.meter.pay(env.model.scheduler.busy_pass) } else { Time::ZERO };
         self.step = Step::Poll;
         self.pass = Pass::default();
-        env.model.scheduler.pass.mean
+        env.model.scheduler.pass.mean + busy
     }
 
     /// Starts to drop the listed holds after `delay`, and returns how long that takes.
@@ -452,6 +454,10 @@ impl SchedulerThread {
             || self.open_phase.is_some()
             || shared.queues.ready.awaits_flush(self.index)
         {
+            return true;
+        }
+        // A pass that has done work ends with a cost of its own, so it is not skipped like an idle one.
+        if self.pass.has_progressed && env.model.scheduler.busy_pass.mean > Time::ZERO {
             return true;
         }
         if shared.queues.is_paused || self.fruitless_version == Some(shared.queues.version()) {
