@@ -142,7 +142,7 @@ section! {
         poll: Cost,
         /// Handling one finished block on one core.
         complete: Cost,
-        /// Added to a run's first `complete`, whose code runs for the first time.
+        /// Added to a run's first `complete`, whose code is paged in. Other threads that need it wait too.
         cold_start: Cost,
         /// Added to the first `complete` on each core, whose records are in no cache yet.
         cold_core: Cost,

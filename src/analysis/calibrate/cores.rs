@@ -20,7 +20,8 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
         posted.map(|at| run.row.start - at)
     };
     let prior = KEYS.map(|key| fit.cost(key));
-    let starts: Vec<f64> = timelines.iter().flat_map(|timeline| times(timeline, &warm)).collect();
+    let starts: Vec<f64> =
+        timelines.iter().flat_map(|timeline| times(timeline, &warm)).map(|(_, time)| time).collect();
     let whole_start = if starts.is_empty() { prior[0] + prior[2] } else { regression::median(starts) };
     // A row posted just before the previous end is delayed by `start`, so it says nothing about `pickup`.
     let lead = Time((2.0 * whole_start) as u64);
@@ -32,10 +33,10 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     let mut sample = Sample::default();
     for timeline in timelines {
         let profiled = profiler::count(timeline, "profiler.start");
-        let starts =
-            times(timeline, &warm).map(|time| Observation { counts: [1.0, 0.0, profiled, 0.0], time });
-        let pickups =
-            times(timeline, &pickup).map(|time| Observation { counts: [0.0, 1.0, profiled, profiled], time });
+        let starts = times(timeline, &warm)
+            .map(|(kernel, time)| (kernel, Observation { counts: [1.0, 0.0, profiled, 0.0], time }));
+        let pickups = times(timeline, &pickup)
+            .map(|(kernel, time)| (kernel, Observation { counts: [0.0, 1.0, profiled, profiled], time }));
         sample.add_run(starts.chain(pickups).collect(), timeline.is_capture);
     }
     let estimates = sample.fit(prior, KEYS.map(|key| profiler::can_tell(timelines, key)));
@@ -46,21 +47,21 @@ pub(super) fn fit(timelines: &[Timeline], fit: &mut Fit) {
     }
 
     let first = |run: &CoreTurn| posted(run).filter(|_| run.previous.is_none()).map(|at| run.row.start - at);
-    let (mut firsts, profiling) = (Sample::default(), fit.cost("profiler.start"));
+    let (mut firsts, profiling) = (Vec::new(), fit.cost("profiler.start"));
     for timeline in timelines {
         let profiling = profiling * profiler::count(timeline, "profiler.start");
-        firsts.add_times(times(timeline, &first).map(|time| time - profiling), timeline.is_capture);
+        firsts.extend(times(timeline, &first).map(|(_, time)| time - profiling));
     }
-    let cold = firsts.mean().map(|first| {
+    let cold = regression::mean(&firsts).map(|first| {
         let value = (first.value - fit.cost("cores.start")).max(0.0);
         Estimate { value, spread: first.spread * (first.value / value.max(first.value / 2.0)), ..first }
     });
     fit.measured("cores.cold_start", cold, &format!("a core's first {from} to start, less `start`"));
 }
 
-/// A time from each row that was not staged early, in picoseconds.
-fn times(timeline: &Timeline, time: &dyn Fn(&CoreTurn) -> Option<Time>) -> impl Iterator<Item = f64> {
+/// A time from each row that was not staged early, in picoseconds, with the row's kernel.
+fn times(timeline: &Timeline, time: &dyn Fn(&CoreTurn) -> Option<Time>) -> impl Iterator<Item = (u32, f64)> {
     let ungated =
         timeline.runs.iter().filter(|run| !timeline.is_gated(run.row) && !timeline.came_early(run.row));
-    ungated.filter_map(time).map(|time| time.0 as f64)
+    ungated.filter_map(move |run| Some((timeline.kernel_of(run.row), time(run)?.0 as f64)))
 }

@@ -29,6 +29,8 @@ use timeline::Timeline;
 
 /// The sections whose costs a trace of tasks could bear on.
 const SECTIONS: [&str; 4] = ["cores.", "orchestrator.", "scheduler.", "profiler."];
+/// The standard deviation of a step's mean cost among the captures of one set-up, as a share of it.
+const BETWEEN_CAPTURES: f64 = 0.1;
 
 /// The fitted values, as entries that replace those of the base model.
 pub(crate) struct Calibration {
@@ -47,7 +49,9 @@ pub(crate) fn calibrate(traces: &[Trace], base: &Model, runner: &Runner) -> Resu
     }
     let timelines: Vec<Timeline> = traces.iter().map(Timeline::new).collect();
     traces.iter().try_for_each(Replay::check)?;
-    let mut fit = Fit { base, entries: BTreeMap::new() };
+    let captures = timelines.iter().filter(|timeline| timeline.is_capture).count() as f64;
+    let between_runs = if captures > 0.0 { 1.96 * BETWEEN_CAPTURES / libm::sqrt(captures) } else { 0.0 };
+    let mut fit = Fit { base, entries: BTreeMap::new(), between_runs };
     conditions::layout(traces, &mut fit);
     bodies::fit(traces, &mut fit);
     cores::fit(&timelines, &mut fit);
@@ -86,6 +90,8 @@ struct Finding {
 struct Fit<'a> {
     base: &'a Model,
     entries: BTreeMap<String, Entry>,
+    /// The share of a cost that its interval gains each way, since these runs are only some of their set-up's.
+    between_runs: f64,
 }
 
 impl Fit<'_> {
@@ -110,6 +116,7 @@ impl Fit<'_> {
 
     fn measured(&mut self, key: &str, estimate: Option<Estimate>, evidence: &str) {
         let Some(Estimate { value, margin, spread, samples }) = estimate else { return };
+        let margin = libm::hypot(margin, value * self.between_runs);
         let time = |ps: f64| exact_time(rounded(ps));
         let entry = Entry {
             value: time(value).into(),

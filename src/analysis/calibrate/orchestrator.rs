@@ -1,7 +1,7 @@
 //! The orchestrator's costs, from its own work between the ends of its submits.
 
 use super::Fit;
-use super::regression::{self, Estimate, Observation, Sample};
+use super::regression::{self, Estimate, Observation};
 use super::timeline::Timeline;
 use crate::analysis::replay::Replay;
 use crate::error::Result;
@@ -15,8 +15,7 @@ const COLD: usize = 1;
 type Gap = Observation<{ KEYS.len() }>;
 
 pub(super) fn fit(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
-    let (mut warm, mut cold, mut openings, mut host) =
-        (Sample::default(), Vec::new(), Vec::new(), Vec::new());
+    let (mut warm, mut cold, mut openings, mut host) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let pays_edges = fit.model().runtime.wiring == Wiring::Orchestrator;
     for (timeline, replay) in timelines.iter().zip(replays) {
         let (opening, rest) = submits(timeline, replay, pays_edges)?;
@@ -27,11 +26,10 @@ pub(super) fn fit(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> 
         openings.extend(opening);
         // The first submit runs cold code, whose extra time would be mistaken for a cost of its edges.
         let (firsts, others): (Vec<Gap>, Vec<Gap>) = rest.into_iter().partition(|gap| gap.counts[COLD] > 0.0);
-        cold.push((firsts, timeline.is_capture));
-        warm.add_run(others, timeline.is_capture);
+        cold.extend(firsts);
+        warm.extend(others);
     }
-    for (key, estimate) in KEYS.into_iter().zip(warm.fit(fit.costs("orchestrator", KEYS), [true; KEYS.len()]))
-    {
+    for (key, estimate) in KEYS.into_iter().zip(regression::fit(&warm, fit.costs("orchestrator", KEYS))) {
         fit.measured(
             &format!("orchestrator.{key}"),
             estimate,
@@ -40,13 +38,9 @@ pub(super) fn fit(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> 
     }
     let mut usual = fit.costs("orchestrator", KEYS);
     usual[COLD] = 0.0;
-    let mut whole = Sample::default();
-    for (gaps, is_capture) in &cold {
-        whole.add_times(gaps.iter().map(|gap| gap.time), *is_capture);
-    }
-    let expected: Vec<f64> = cold.iter().flat_map(|(gaps, _)| gaps).map(|gap| gap.expected(&usual)).collect();
-    let expected = expected.iter().sum::<f64>() / expected.len() as f64;
-    let excess = whole.mean().map(|whole| Estimate { value: whole.value - expected, ..whole });
+    let expected = cold.iter().map(|gap| gap.expected(&usual)).sum::<f64>() / cold.len() as f64;
+    let whole = regression::mean(&cold.iter().map(|gap| gap.time).collect::<Vec<_>>());
+    let excess = whole.map(|whole| Estimate { value: whole.value - expected, ..whole });
     fit.measured(
         "orchestrator.cold_submit",
         excess,

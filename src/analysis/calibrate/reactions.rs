@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::Finding;
-use super::regression::{self, Estimate, Sample};
+use super::regression::{self, Estimate};
 use super::timeline::Timeline;
 use crate::engine::Time;
 
@@ -15,10 +15,10 @@ const LONGEST_REACTION: Time = Time::from_us(12);
 const FEWEST_SAMPLES: usize = 5;
 
 pub(super) fn findings(timelines: &[Timeline], dispatch: Time) -> impl Iterator<Item = Finding> {
-    let (mut gates, mut doorbells) = (Sample::default(), Vec::new());
+    let (mut gates, mut doorbells) = (Vec::new(), Vec::new());
     for timeline in timelines {
         let staged = staged_starts(timeline);
-        gates.add_times(staged.values().map(|starts| starts[0]), timeline.is_capture);
+        gates.extend(staged.values().map(|starts| starts[0]));
         let wide = staged.values().filter(|starts| starts.len() >= 4);
         doorbells
             .extend(wide.map(|starts| (starts[starts.len() - 1] - starts[0], starts.len() as f64 - 1.0)));
@@ -27,7 +27,11 @@ pub(super) fn findings(timelines: &[Timeline], dispatch: Time) -> impl Iterator<
         timelines.iter().flat_map(|timeline| first_dispatches(timeline, dispatch)).collect();
     let doorbell = regression::ratio(&doorbells).filter(|_| doorbells.len() >= 3);
     [
-        ("cores.gate", gates.mean(), "a producer's finish stamp to the start of the task staged behind it"),
+        (
+            "cores.gate",
+            regression::mean(&gates),
+            "a producer's finish stamp to the start of the task staged behind it",
+        ),
         ("scheduler.doorbell", doorbell, "the first to the last start of a staged task's rows"),
         ("scheduler.cold_kernel", plain_mean(&firsts), "a ready task to its kernel's first dispatch"),
     ]

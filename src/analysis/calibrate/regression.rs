@@ -12,9 +12,9 @@ const LEAST_NOISE: f64 = 0.004;
 /// Times below this many picoseconds are compared as if they were this long.
 const FLOOR: f64 = 20e3;
 const ROUNDS: usize = 24;
-/// Like steps scatter by about 40% within a capture, and their means by about 10% between captures of
-/// one set-up. So however many of them one capture has, they tell no more than this many independent ones.
-const WORTH_OF_A_CAPTURE: f64 = 16.0;
+/// On a chip, like steps scatter by about 40%, and their mean by about 10% with the memory traffic of the
+/// kernel that runs. So however many one kernel has, they tell no more than this many independent ones.
+const WORTH_OF_A_KERNEL: f64 = 16.0;
 
 /// One time, in picoseconds, and how many of each cost it holds.
 #[derive(Clone, Copy, Debug)]
@@ -45,16 +45,16 @@ pub(super) struct Estimate {
 pub(super) struct Sample<const N: usize>(Vec<(Observation<N>, f64)>);
 
 impl<const N: usize> Sample<N> {
-    /// Adds one run's observations. Those of a capture share its state of the chip, so a long capture
-    /// does not outvote a short one.
-    pub fn add_run(&mut self, observations: Vec<Observation<N>>, is_capture: bool) {
-        let kind = |seen: &Observation<N>| seen.counts.map(|count| count != 0.0);
+    /// Adds one run's observations, each with the kernel that it is of. In a capture, one wide task does
+    /// not outvote all the others.
+    pub fn add_run(&mut self, observations: Vec<(u32, Observation<N>)>, is_capture: bool) {
+        let kind = |(kernel, seen): &(u32, Observation<N>)| (*kernel, seen.counts.map(|count| count != 0.0));
         let mut alike = BTreeMap::new();
         for seen in observations.iter().filter(|_| is_capture) {
             *alike.entry(kind(seen)).or_insert(0.0) += 1.0;
         }
-        let weight = |seen| 1.0 / (1.0 + alike.get(&kind(seen)).unwrap_or(&0.0) / WORTH_OF_A_CAPTURE);
-        self.0.extend(observations.iter().map(|seen| (*seen, weight(seen))));
+        let weight = |seen| 1.0 / (1.0 + alike.get(&kind(seen)).unwrap_or(&0.0) / WORTH_OF_A_KERNEL);
+        self.0.extend(observations.iter().map(|seen| (seen.1, weight(seen))));
     }
 
     /// Fits the costs that are `wanted`. One that the data cannot tell from the others keeps its
@@ -83,21 +83,10 @@ impl<const N: usize> Sample<N> {
     }
 }
 
-impl Sample<1> {
-    pub fn add_times(&mut self, times: impl Iterator<Item = f64>, is_capture: bool) {
-        self.add_run(times.map(|time| Observation { counts: [1.0], time }).collect(), is_capture);
-    }
-
-    pub fn mean(&self) -> Option<Estimate> {
-        self.fit([median(self.0.iter().map(|(seen, _)| seen.time).collect())], [true])[0]
-    }
-}
-
 /// The robust mean of times that hold a single cost.
 pub(super) fn mean(times: &[f64]) -> Option<Estimate> {
-    let mut sample = Sample::default();
-    sample.add_times(times.iter().copied(), false);
-    sample.mean()
+    let observations: Vec<_> = times.iter().map(|&time| Observation { counts: [1.0], time }).collect();
+    fit(&observations, [median(times.to_vec())])[0]
 }
 
 /// The ratio of total time to total count, so that a replay has as much of the work as the run had.

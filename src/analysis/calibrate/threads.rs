@@ -46,6 +46,10 @@ const KEYS: [&str; 15] = [
 ];
 /// More gaps than this would only slow the fit.
 const MAX_GAPS: usize = 50_000;
+/// This long after its last stamp, a thread has done what followed it, and is idling.
+const SETTLING: Time = Time::from_us(2);
+/// In a longer fan-out walk, when a consumer is told depends too much on its place.
+const FEW_CONSUMERS: usize = 3;
 
 type Counts = [f64; KEYS.len()];
 
@@ -128,7 +132,8 @@ fn crowds(runs: &[CoreTurn], layout: &Layout, costs: &Counts) -> BTreeMap<(Time,
 
 #[derive(Default)]
 struct Gaps {
-    warm: Vec<Observation<{ KEYS.len() }>>,
+    /// Each with the kernel of the stamp that ends it.
+    warm: Vec<(u32, Observation<{ KEYS.len() }>)>,
     /// The gaps that follow a rank's first finish.
     cold: Vec<Observation<{ KEYS.len() }>>,
 }
@@ -177,17 +182,51 @@ impl<'t> SchedulerStamps<'_, 't> {
         for pair in stamps.windows(2) {
             self.note(&pair[0]);
             let is_cold = self.crowds.keys().next() == Some(&(pair[0].at, pair[0].runs[0].row.core));
-            let gaps = if is_cold { &mut gaps.cold } else { &mut gaps.warm };
-            gaps.extend(
-                self.counts(&pair[0], &pair[1])
-                    .map(|counts| Observation { counts, time: (pair[1].at - pair[0].at).0 as f64 }),
-            );
+            let time = (pair[1].at - pair[0].at).0 as f64;
+            let gap = self.counts(&pair[0], &pair[1]).map(|counts| Observation { counts, time });
+            if is_cold {
+                gaps.cold.extend(gap);
+            } else if let Some(gap) = gap.or_else(|| self.reaction(&pair[0], &pair[1])) {
+                gaps.warm.push((self.timeline.kernel_of(pair[1].runs[0].row), gap));
+            }
         }
+    }
+
+    /// The time from another thread's finish to the batch that it made ready, if this thread was idling.
+    /// Most steps of a critical path are of this kind, and they are quicker than a loaded thread's.
+    fn reaction(&self, previous: &Stamp, batch: &Stamp) -> Option<Observation<{ KEYS.len() }>> {
+        let (timeline, row) = (self.timeline, batch.runs[0].row);
+        let is_plain = |run: &CoreTurn| run.row.task == row.task && self.is_idle(run.row.core);
+        if !timeline.is_capture
+            || batch.turn.is_some()
+            || self.is_cold(batch)
+            || !batch.runs.iter().all(is_plain)
+        {
+            return None;
+        }
+        let (task, producers) = (row.task as usize, timeline.index.producers(row.task));
+        let ready = timeline.resolved[task].filter(|&at| previous.at + SETTLING < at && at < batch.at)?;
+        let last = producers.iter().find(|&&producer| timeline.finished[producer as usize] == Some(ready))?;
+        let consumers = timeline.consumers.get(*last).len();
+        if timeline.has_dummy(producers) || consumers > FEW_CONSUMERS || timeline.joined[task] > Some(ready) {
+            return None;
+        }
+        // On average the task comes halfway through the fan-out walk, and halfway through this thread's pass.
+        let mut counts = Counts::default();
+        (counts[COMPLETE], counts[PROFILER_FINISH]) = (1.0, self.profiled[0]);
+        (counts[RESOLVE], counts[EDGE]) = (1.0, (consumers + 1) as f64 / 2.0);
+        (counts[PASS], counts[POLL]) = (0.5, self.polled(0..usize::MAX, ready) / 2.0);
+        (counts[BATCH], counts[DISPATCH]) = (1.0, batch.runs.len() as f64);
+        Some(Observation { counts, time: (batch.at - ready).0 as f64 })
+    }
+
+    fn is_idle(&self, core: u32) -> bool {
+        self.busy.get(&self.turns[&core]).is_none_or(Vec::is_empty)
     }
 
     /// The time from the start of a `dispatch` phase to its first batch. A phase that does not follow a
     /// `complete` may begin with polls, and is left out.
-    fn dispatch_phases(&self, rank: u32, stamps: &[Stamp]) -> Vec<Observation<{ KEYS.len() }>> {
+    fn dispatch_phases(&self, rank: u32, stamps: &[Stamp]) -> Vec<(u32, Observation<{ KEYS.len() }>)> {
         let is_own = |phase: &&Phase| (phase.rank, phase.thread) == (rank, Some(self.number));
         let of_kind = |kind| {
             self.timeline.trace.simpler.phases.iter().filter(is_own).filter(move |phase| phase.kind == kind)
@@ -199,7 +238,7 @@ impl<'t> SchedulerStamps<'_, 't> {
             (counts[BATCH], counts[DISPATCH]) = (1.0, stamp.runs.len() as f64);
             let time = (stamp.at - phase.start).0 as f64;
             (stamp.turn.is_none() && stamp.at <= phase.end && !self.is_cold(stamp))
-                .then_some(Observation { counts, time })
+                .then_some((self.timeline.kernel_of(stamp.runs[0].row), Observation { counts, time }))
         };
         of_kind(PhaseKind::Dispatch)
             .filter(|phase| sweep_ends.contains(&phase.start))
@@ -322,7 +361,7 @@ impl<'t> SchedulerStamps<'_, 't> {
                 && timeline.joined[task].is_none_or(|at| at <= now);
             is_ready
                 && !timeline.has_dummy(timeline.index.producers(task as u32))
-                && self.busy.get(&self.turns[&run.row.core]).is_none_or(Vec::is_empty)
+                && self.is_idle(run.row.core)
         })
     }
 }

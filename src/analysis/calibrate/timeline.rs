@@ -93,6 +93,10 @@ impl<'t> Timeline<'t> {
         timeline
     }
 
+    pub fn kernel_of(&self, row: &BlockExecution) -> u32 {
+        self.trace.tasks[row.task as usize].kernel
+    }
+
     /// Whether the row is in its thread's first batch that had its kernel.
     pub fn is_first_of_kernel(&self, row: &BlockExecution) -> bool {
         row.dispatch.is_some_and(|at| self.first_dispatches[&kernel_on_thread(self.trace, row)] == at)

@@ -32,8 +32,8 @@ pub(super) struct Cores {
     owned: Vec<OwnedCores>,
     /// The threads whose cores have changed other than by their own polls and posts.
     invalidated: Vec<usize>,
-    /// Whether any thread has handled a finish.
-    has_finished: bool,
+    /// When the code that handles a finish has been paged in, once any thread has come to it.
+    finish_code_at: Option<Time>,
 }
 
 impl Cores {
@@ -44,7 +44,7 @@ impl Cores {
         for (turn, &core) in owned.iter().flat_map(|owned| (0..).zip(&owned.sweep)) {
             cores[core as usize].turn = turn;
         }
-        Cores { layout, cores, owned, invalidated: Vec::new(), has_finished: false }
+        Cores { layout, cores, owned, invalidated: Vec::new(), finish_code_at: None }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Core> {
@@ -118,10 +118,12 @@ impl Cores {
         if !core.has_finished {
             core.has_finished = true;
             cost += env.meter.pay(env.model.scheduler.cold_core);
-            if !self.has_finished {
-                self.has_finished = true;
-                cost += env.meter.pay(env.model.scheduler.cold_start);
-            }
+            // Every thread that comes to that code meanwhile waits for the same page.
+            let now = env.clock.now;
+            cost += *self
+                .finish_code_at
+                .get_or_insert_with(|| now + env.meter.pay(env.model.scheduler.cold_start))
+                - now;
         }
         cost
     }
