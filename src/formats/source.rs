@@ -129,7 +129,8 @@ impl WorkloadSource {
     pub fn with_tensors(&self) -> Result<WorkloadSource> {
         let has_spare =
             |recording: &&TimedRecording| recording.trace.spare_outlines.iter().any(Option::is_some);
-        let Some(TimedRecording { trace, times_files, .. }) = self.recording().filter(has_spare) else {
+        let Some(TimedRecording { trace, times_files, is_serial, .. }) = self.recording().filter(has_spare)
+        else {
             return Ok(self.clone());
         };
         let outline = |rank: usize| {
@@ -137,7 +138,7 @@ impl WorkloadSource {
         };
         let outlines = (0..trace.layout.ranks as usize).map(outline).collect();
         let outlined = Trace { outlines, spare_outlines: Vec::new(), ..Trace::clone(trace) };
-        let timed = WorkloadSource::timed(Arc::new(outlined), times_files.clone())?;
+        let timed = WorkloadSource::timed(Arc::new(outlined), times_files.clone(), *is_serial)?;
         Ok(self.params().iter().fold(timed, |source, (name, value)| source.param(name, value)))
     }
 
