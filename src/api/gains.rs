@@ -12,11 +12,12 @@ pub struct KernelGain {
     pub gain_ns: f64,
     /// The 95% interval of that figure.
     pub gain_interval_ns: Option<[f64; 2]>,
-    /// Whether the runs cannot tell the gain from none.
+    /// Whether no runs tell the gain from none.
     pub within_noise: bool,
-    /// How many paired seeds it rests on. In a long workload, the kernels that gain most get most.
+    /// How many paired seeds it rests on. In a long workload the lesser kernels have none, and their gains are
+    /// estimates.
     pub seeds: u32,
-    /// The edit that was tried.
+    /// The edit that makes it faster.
     pub set: Vec<Setting>,
 }
 

@@ -24,8 +24,8 @@ impl Page {
                 costly.tensors(),
                 counted(chain.edges, "inferred edge"),
                 time(gain.ns),
-                gain.change,
-                100.0 / (100.0 + gain.change.percent),
+                change(gain),
+                gain.change.map_or(1.0, |change| 100.0 / (100.0 + change.percent)),
                 costly.remedy(),
             ));
         }
@@ -38,6 +38,7 @@ impl Page {
     fn kernel_gains(&mut self, kernels: &[KernelGain]) {
         let row = |KernelGain { name, tasks, gain, .. }: &KernelGain| {
             let verdict = match gain.is_within_noise() {
+                true if gain.change.is_none() => "estimated",
                 true if gain.ns == 0.0 => "no change",
                 true => "within noise",
                 false if gain.ns > 0.0 => "faster",
@@ -47,7 +48,7 @@ impl Page {
                 name.clone(),
                 count(*tasks),
                 time(gain.ns),
-                gain.change.to_string(),
+                change(gain),
                 gain.seeds.to_string(),
                 verdict.to_owned(),
             ]
@@ -60,9 +61,15 @@ impl Page {
         if !others.is_empty() {
             let unsure = others.iter().filter(|kernel| kernel.gain.is_within_noise()).count();
             let others = counted(others.len() as u64, "more kernel");
-            self.text(format!("`--json` has {others} with smaller gains, {unsure} of them within noise."));
+            self.text(format!(
+                "`--json` has {others} with smaller gains, {unsure} of them estimated or within noise."
+            ));
         }
     }
+}
+
+fn change(gain: &Gain) -> String {
+    gain.change.map_or(String::new(), |change| change.to_string())
 }
 
 /// A time that may be negative.
@@ -96,7 +103,7 @@ pub(crate) fn add_json(what_if: &mut Value, priorities: &Priorities) {
 fn with_gain(mut object: Value, gain: &Gain) -> Value {
     object["gain_ns"] = gain.ns.into();
     object["gain_interval_ns"] = json!(gain.interval_ns);
-    object["change_percent"] = gain.change.percent.into();
+    object["change_percent"] = json!(gain.change.map(|change| change.percent));
     object["within_noise"] = gain.is_within_noise().into();
     object["seeds"] = gain.seeds.into();
     object

@@ -20,7 +20,8 @@ pub(crate) struct Gain {
     pub ns: f64,
     /// Its 95% interval.
     pub interval_ns: Option<[f64; 2]>,
-    pub change: Change,
+    /// It is none for an estimate, which rests on no seed.
+    pub change: Option<Change>,
     pub seeds: u32,
 }
 
@@ -41,26 +42,30 @@ impl Reference {
         mean(&self.latencies)
     }
 
-    /// The seed at a position, which wraps round.
-    pub fn seed(&self, position: usize) -> u64 {
-        self.seeds.first.wrapping_add((position % self.latencies.len()) as u64)
-    }
-
     /// The gain that some runs show. Each comes as the position of its seed, and its latency.
     pub fn gain(&self, runs: impl Iterator<Item = (usize, Time)>) -> Option<Gain> {
-        let pairs = runs.map(|(position, after)| (self.latencies[position % self.latencies.len()], after));
+        let pairs = runs.map(|(position, after)| (self.latencies[position], after));
         let (before, after): (Vec<Time>, Vec<Time>) = pairs.unzip();
         let change = (!after.is_empty()).then(|| Change::paired(&before, &after))?;
         // Whole picoseconds, as every other time has. Adding zero turns a negative zero into a plain one.
         let ns = |percent: f64| (-10.0 * percent * self.mean().ns()).round() / 1000.0 + 0.0;
         let interval_ns = change.interval.map(|[low, high]| [ns(high), ns(low)]);
-        Some(Gain { ns: ns(change.percent), interval_ns, change, seeds: after.len() as u32 })
+        Some(Gain { ns: ns(change.percent), interval_ns, change: Some(change), seeds: after.len() as u32 })
     }
 }
 
 impl Gain {
-    /// Whether the runs cannot tell it from no gain at all.
+    pub fn estimated(ns: f64) -> Gain {
+        Gain { ns: (ns * 1000.0).round() / 1000.0, interval_ns: None, change: None, seeds: 0 }
+    }
+
+    /// What the runs conclude, where less than `threshold` percent counts as no change.
+    pub fn verdict(&self, threshold: f64) -> Option<Verdict> {
+        self.change.map(|change| change.verdict(threshold))
+    }
+
+    /// Whether no runs tell it from no gain at all.
     pub fn is_within_noise(&self) -> bool {
-        !matches!(self.change.verdict(0.0), Verdict::Faster | Verdict::Slower)
+        !matches!(self.verdict(0.0), Some(Verdict::Faster | Verdict::Slower))
     }
 }

@@ -9,6 +9,7 @@ mod editing;
 mod experiment;
 mod footing;
 pub(crate) mod gain;
+mod holders;
 pub(crate) mod kernel_gains;
 mod paid;
 mod prepared;

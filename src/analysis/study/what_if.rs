@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::change::log_deviation;
 use super::compare::{Criteria, Difference};
 use super::uncertainty::{Robustness, Varied};
+use super::variation::FEWEST_RUNS;
 use super::{Experiment, Metric, Prepared, Sample, Seeds, Setting, VaryCosts, Verdict, mean};
 use crate::engine::{Time, units};
 use crate::error::Result;
@@ -13,6 +15,9 @@ use crate::trace::Diagnostic;
 
 /// Below this many percent, a change is not worth anyone's trouble.
 const CRITERIA: Criteria = Criteria { metric: Metric::Latency, threshold: 0.5 };
+
+/// From this many simulated steps in a run, all the ideas on 30 seeds would take over ten seconds of one core.
+const LONG_RUN: u64 = 100_000;
 
 pub(crate) struct Idea {
     pub name: String,
@@ -89,6 +94,7 @@ pub(crate) fn what_if(
 ) -> Result<Result<WhatIf, Vec<Diagnostic>>> {
     let prepare = |settings: &[Setting]| experiment.with(settings)?.prepare();
     let prepared = experiment.prepare()?;
+    let (asked, seeds) = (seeds.count, enough_seeds(&prepared, seeds)?);
     let base = match Sample::take(&prepared, seeds)? {
         Ok(base) => base,
         Err(diagnostics) => return Ok(Err(diagnostics)),
@@ -142,7 +148,26 @@ pub(crate) fn what_if(
     if trials.iter().any(|trial| trial.helps() && trial.robustness().is_none()) {
         notes.extend(Robustness::note(None, vary));
     }
+    if seeds.count < asked {
+        notes.push(format!(
+            "the workload is long and varies little, so each setting ran on {} seeds",
+            seeds.count
+        ));
+    }
     Ok(Ok(WhatIf { latency: mean(&base.latency), trials, best, notes }))
+}
+
+/// All the seeds; or for a long workload, as many as bring an interval within half of the threshold.
+fn enough_seeds(prepared: &Prepared, seeds: Seeds) -> Result<Seeds> {
+    if seeds.count <= FEWEST_RUNS || prepared.trial(None)?.steps < LONG_RUN {
+        return Ok(seeds);
+    }
+    let outcomes = prepared.trials(Seeds { count: FEWEST_RUNS, ..seeds })?;
+    let latencies: Vec<Time> = outcomes.iter().map(|outcome| outcome.summary.latency).collect();
+    // At worst a pair has the noise of two runs, and the interval of a few pairs spans 2.5 standard errors each way.
+    let margin =
+        2.5 * std::f64::consts::SQRT_2 * 100.0 * log_deviation(&latencies) / (CRITERIA.threshold / 2.0);
+    Ok(Seeds { count: ((margin * margin).ceil() as u32).clamp(FEWEST_RUNS, seeds.count), ..seeds })
 }
 
 /// Why the chip does not accept these settings. A limit that `model` already exceeds does not count.

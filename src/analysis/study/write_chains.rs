@@ -1,7 +1,7 @@
 //! Inferred edges that make a kernel's tasks run one at a time, and what each chain of them costs.
 
 use super::gain::{Gain, Reference};
-use super::{Experiment, Setting, Verdict};
+use super::{Experiment, Seeds, Setting, Verdict};
 use crate::engine::units::counted;
 use crate::error::{ErrorKind, Result};
 use crate::model::RuntimeKind;
@@ -9,6 +9,8 @@ use crate::workload::edit::{Edit, WriteChain, listed};
 
 /// How many chains are tried. Those whose tasks take longest go first.
 const MOST_TRIED: usize = 8;
+/// A gain that is worth reporting shows on this many seeds.
+const MOST_SEEDS: u32 = 10;
 /// Below this many percent of the latency, a chain is not worth a change to the program.
 const THRESHOLD: f64 = 1.0;
 
@@ -60,6 +62,7 @@ pub(super) fn try_each(
         };
     chains.retain(|chain| chain.serial_ps >= reference.mean().scaled(THRESHOLD / 100.0).ps());
     let untried = chains.len().saturating_sub(MOST_TRIED) as u64;
+    let seeds = Seeds { count: reference.seeds.count.min(MOST_SEEDS), ..reference.seeds };
     let mut costly = Vec::new();
     for chain in chains.into_iter().take(MOST_TRIED) {
         let tensors = chain.tensors.first().filter(|_| chain.tensors.len() == 1).map_or("*", String::as_str);
@@ -69,11 +72,10 @@ pub(super) fn try_each(
             Err(error) if error.kind() == ErrorKind::BadInput => continue,
             edited => edited?.with_model(prepared.model.clone()),
         };
-        let outcomes = edited.trials(reference.seeds)?;
+        let outcomes = edited.trials(seeds)?;
         let gain = reference.gain(outcomes.iter().map(|outcome| outcome.summary.latency).enumerate());
         let finishes = outcomes.iter().all(|outcome| !outcome.failed());
-        if let Some(gain) = gain.filter(|gain| finishes && gain.change.verdict(THRESHOLD) == Verdict::Faster)
-        {
+        if let Some(gain) = gain.filter(|gain| finishes && gain.verdict(THRESHOLD) == Some(Verdict::Faster)) {
             costly.push(CostlyChain { chain, gain, setting });
         }
     }
