@@ -48,8 +48,10 @@ const PREDICTIONS: &str = "\
 `tickmesh run` gets a capture's `deps.json` and name map, and `--times` gets another capture of the same model.
 Each figure is the median makespan of 30 seeds on the shipped `a2a3`. No two public captures have both the same
 kernels and the same shapes, so these are all the pairs that there are, and their errors are mostly those of the
-kernel times. The last column shows what is left when the times are right: it takes them from the capture itself,
+kernel times. qwen3-decode-a2a3 is from before `block_num`, so its tasks get one block each unless the other capture has
+the same tasks; that rule was tightened after a first try of this pair. The last column shows what is left when the times are right: it takes them from the capture itself,
 and so is no prediction. The runtime's costs in `a2a3` were fitted on some of these captures, as said above.
+csa-ht20-a2a3 is from yanghaoran29/V200-benchmark, e3f2029.
 ";
 
 pub fn ring_sizes(folder: Option<&Path>) -> Result<String, Box<dyn Error>> {

@@ -157,8 +157,8 @@ fn a_capture_gains_its_scope_statistics_and_survives_bad_ones() {
     // Every block took 1 us, and the table leaves that to `residual_add` alone.
     let found = ideal(&sandbox, "mlp --times times.csv");
     assert_eq!(
-        (&found["makespan_ns"], &found["changed"]),
-        (&json!(462e3), &json!(["the kernel times of times.csv"]))
+        (&found["makespan_ns"], &found["changed"][1]),
+        (&json!(462e3), &json!("the kernel times of times.csv"))
     );
     sandbox.write(STATS, "{").run("size-rings mlp").exits(0).says(&["no heap is advised"]);
     sandbox.run("run mlp").exits(0).says(&["scope statistics are not used", "truncated"]);
@@ -187,6 +187,26 @@ fn times_come_from_several_files_and_stray_names_are_reported() {
         .exits(0)
         .json();
     assert_eq!(compared["cases"][0]["verdict"], "faster");
+}
+
+#[test]
+fn times_from_a_run_of_another_shape_or_chip_are_flagged() {
+    let sandbox = sample();
+    sandbox.run("run mlp --times times.csv --set kernels.up_proj.blocks=5 -m a5 -o other.trace").exits(0);
+    let words =
+        ["another number of blocks there", ": up_proj", "kernel times are from a5, and the model is of a2a3"];
+    sandbox.run("run mlp --times other.trace --runs 1").exits(0).says(&words);
+
+    // A graph from before `block_num` takes a kernel's blocks only from a run that has the same tasks.
+    let executions = |trace: &str| {
+        sandbox.run(&format!("run mlp --times {trace} --runs 1 -o rows.csv")).exits(0);
+        sandbox.read("rows.csv").lines().filter(|line| line.contains(",gate_proj,")).count()
+    };
+    sandbox.run("run mlp --set kernels.*.repeat=2 -o longer.trace").exits(0);
+    change_graph(&sandbox, |graph| {
+        graph["tasks"].as_array_mut().unwrap().iter_mut().for_each(|task| task["block_num"] = Value::Null);
+    });
+    assert_eq!([executions("other.trace"), executions("longer.trace")], [24, 2]);
 }
 
 #[test]
@@ -230,7 +250,7 @@ fn suites_and_baselines_name_their_times() {
     sandbox
         .run("bench ci/suite.json --times add.csv --runs 2 --save ci/base.json")
         .exits(0)
-        .says(&["520.00 us"]);
+        .says(&["times.csv gives the times of 5", "add.csv gives the times of 1"]);
     assert!(sandbox.read("ci/base.json").contains(r#""times": ["../add.csv"]"#));
     sandbox
         .shell("cd ci && tickmesh bench suite.json --baseline base.json")

@@ -7,7 +7,7 @@ use crate::engine::units::{counted, exact_time};
 use crate::error::Result;
 use crate::formats::WorkloadSource;
 use crate::formats::times::Matches;
-use crate::model::{Model, Origin, Override};
+use crate::model::{Model, Origin, Override, builtin};
 use crate::workload::Program;
 use crate::workload::edit::{Change, Edit};
 
@@ -17,8 +17,14 @@ impl Experiment {
         let edits = Edit::among(&self.overrides, model.clock)?;
         let source = self.source_for(&edits)?;
         let mut program = source.compile(model)?;
-        let ((timed, Matches { mut notes, .. }), proceed) =
+        let ((timed, Matches { mut notes, chips, .. }), proceed) =
             (self.given_times(&program), || self.runner.control.check());
+        for chip in chips.iter().filter_map(|name| builtin(name).and(Model::load(name).ok())) {
+            if model.is_another_chip_than(&chip) {
+                let (theirs, ours) = (chip.chip_name(), model.chip_name());
+                notes.push(format!("some kernel times are from {theirs}, and the model is of {ours}; `--model` chooses another"));
+            }
+        }
         notes.extend(program.edit(&Edit::among(&timed, model.clock)?, &proceed)?);
         notes.extend(self.edit(&mut program, &source, &edits)?);
         if let Some(graph) = source.recording().map(|own| &own.trace).filter(|trace| trace.origin.is_untimed)

@@ -13,8 +13,8 @@ use crate::engine::units::count;
 use crate::error::{Error, Result};
 use crate::trace::{Layout, MAX_BLOCKS, Origin, Parts, Source, Task, TaskKind, Trace};
 
-const NO_SCOPES: &str = "scopes are inferred from the tasks' rings, and no task takes any heap, so nothing here \
-                         tells whether given rings are large enough; simpler's `--enable-scope-stats` records both";
+const NO_SCOPES: &str = "scopes are inferred from the tasks' rings, and no task takes any heap, so a run \
+                         cannot tell whether given rings are large enough; simpler's `--enable-scope-stats` records both";
 
 pub(super) fn trace(graph: &Graph, names: &Names, stats: Option<&ScopeStats>) -> Result<Trace> {
     check(graph, stats)?;
@@ -113,7 +113,7 @@ fn unrecorded(graph: &Graph, stats: Option<&ScopeStats>) -> Vec<String> {
     if graph.tasks().iter().all(|task| task.block_num.is_none()) {
         notes.push(
             "an older simpler wrote this graph, with no `block_num`, so a task has one block unless its times come \
-             from a capture"
+             from a run of the same tasks"
                 .to_owned(),
         );
     }

@@ -14,14 +14,16 @@ use crate::trace::{Groups, Parts, Source, Trace};
 
 const WORKBOOKS: [&str; 5] = ["xlsx", "xlsm", "xls", "ods", "numbers"];
 
-/// How many names that match nothing a note lists.
-const SHOWN: usize = 8;
+/// How many names a note lists.
+pub(super) const SHOWN: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct TimesFile {
     path: PathBuf,
     /// What kind of run it records, in words. A table records none.
     recorded: Option<String>,
+    /// The model of the chip that ran it.
+    pub chip: Option<String>,
     /// A table gives one task of one block, or none where the time is left empty.
     kernels: BTreeMap<String, Vec<TaskTimes>>,
 }
@@ -39,9 +41,15 @@ pub(super) struct CoreTimes<'a> {
 }
 
 impl CoreTimes<'_> {
-    /// How many blocks the nth task had, counting round, if any task was recorded.
-    pub fn blocks(self, nth: usize) -> Option<u32> {
-        Some(self.tasks[nth.checked_rem(self.tasks.len())?][self.part].len().max(1) as u32)
+    /// How many blocks the nth of `count` tasks had, if just as many tasks were recorded.
+    pub fn blocks(self, nth: usize, count: usize) -> Option<u32> {
+        (self.tasks.len() == count).then(|| self.tasks[nth][self.part].len().max(1) as u32)
+    }
+
+    /// Whether a graph with this many blocks in all can be some whole number of the recorded runs, or one part of them.
+    pub fn fits(self, blocks: u64) -> bool {
+        let recorded: u64 = self.tasks.iter().map(|task| task[self.part].len() as u64).sum();
+        blocks.is_multiple_of(recorded) || recorded.is_multiple_of(blocks)
     }
 
     /// The times of the nth of `count` tasks. Where the graph repeats the recorded tasks, each keeps its own
@@ -83,7 +91,7 @@ impl TimesFile {
             }
             *tasks = vec![std::array::from_fn(|_| [time].into_iter().collect())];
         }
-        Ok(TimesFile { path: path.to_owned(), recorded: None, kernels })
+        Ok(TimesFile { path: path.to_owned(), recorded: None, chip: None, kernels })
     }
 
     fn of_runs(path: &Path, runs: &[Trace]) -> Result<TimesFile> {
@@ -113,7 +121,12 @@ impl TimesFile {
         if kernels.keys().any(|name| name.starts_with("func_")) {
             recorded += "; kernels with no name go by number, which holds only within one program";
         }
-        Ok(TimesFile { path: path.to_owned(), recorded: Some(recorded), kernels })
+        Ok(TimesFile {
+            path: path.to_owned(),
+            recorded: Some(recorded),
+            chip: Some(origin.model.clone()).filter(|_| !origin.cpu_simulator),
+            kernels,
+        })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -14,8 +14,9 @@ use std::path::PathBuf;
 use super::capture::GivenTask;
 use crate::engine::Time;
 use crate::error::Result;
+use crate::io::text::some_of;
 use crate::trace::{Parts, TaskKind, Trace};
-use file::{CoreTimes, TimesFile};
+use file::{CoreTimes, SHOWN, TimesFile};
 pub(crate) use template::template;
 
 /// What each block of a kernel with no time is assumed to take. It is a guess at the order of magnitude.
@@ -34,6 +35,8 @@ pub(crate) struct Matches {
     pub notes: Vec<String>,
     /// The names that no kernel has.
     pub unmatched: Vec<String>,
+    /// The models of the chips on which some of the times were recorded.
+    pub chips: BTreeSet<String>,
 }
 
 /// The times for one recorded graph.
@@ -72,7 +75,8 @@ impl KernelTimes {
             tasks.entry((graph.kernel_name(task), task.parts.0)).or_default().push(index);
         }
         let kernels: Vec<_> = tasks.keys().map(|&(name, parts)| (name, Parts(parts))).collect();
-        let ((found, matches), mut given) = (self.find(&kernels), vec![None; graph.tasks.len()]);
+        let ((found, mut matches), mut given) = (self.find(&kernels), vec![None; graph.tasks.len()]);
+        let mut reshaped = Vec::new();
         for (tasks, found) in
             tasks.values().zip(found).filter(|(_, found)| found.is_some() || graph.origin.is_untimed)
         {
@@ -85,10 +89,22 @@ impl KernelTimes {
                 };
                 let lacks_blocks =
                     graph.origin.is_untimed && graph.is_outlined(|outline| outline.lacks_blocks);
-                let blocks = cores[0].blocks(nth).filter(|_| lacks_blocks).unwrap_or(task.blocks);
+                let blocks =
+                    cores[0].blocks(nth, tasks.len()).filter(|_| lacks_blocks).unwrap_or(task.blocks);
                 let times = cores.map(|core| core.of_task(nth, tasks.len(), blocks));
                 given[index] = Some(GivenTask { blocks, times, is_assumed: false });
             }
+            let blocks =
+                tasks.iter().filter_map(|&task| given[task].as_ref()).map(|task| u64::from(task.blocks));
+            if found.is_some_and(|cores| !cores[0].fits(blocks.sum())) {
+                reshaped.push(graph.kernel_name(&graph.tasks[tasks[0]]));
+            }
+        }
+        if !reshaped.is_empty() {
+            matches.notes.push(format!(
+                "some kernels ran another number of blocks there, so a block's work may differ: {}",
+                some_of(reshaped.into_iter(), SHOWN)
+            ));
         }
         Timing { given, matches }
     }
@@ -117,6 +133,7 @@ impl KernelTimes {
             }
             let unmatched: Vec<&str> = file.names().filter(|name| !used.contains(name)).collect();
             matches.notes.extend(file.notes(timed.len(), &unmatched, &names));
+            matches.chips.extend(file.chip.clone().filter(|_| !timed.is_empty()));
             matches.unmatched.extend(unmatched.into_iter().map(str::to_owned));
         }
         // The cores of a block work in step, so one with no time of its own takes another's.

@@ -17,7 +17,7 @@ use super::order::{self, Order};
 use super::run::Run;
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
-use crate::trace::{Groups, Outline, OutlinedTask, OutlinedTensor, RINGS, ScopeMark};
+use crate::trace::{Groups, Outline, OutlinedTask, OutlinedTensor, RINGS, ScopeMark, Slice};
 use crate::workload::TaskId;
 use heap::{Heap, RingFacts, TensorUse};
 pub(super) use scope_stats::ScopeStats;
@@ -148,9 +148,14 @@ fn tensor_uses(order: &Order, tasks: &[OutlinedTask], arguments: &Arguments) -> 
     let (mut uses, mut earlier) = (Vec::new(), [0; RINGS]);
     for ((index, task), &id) in (0..).zip(tasks).zip(&order.ids) {
         let retained = if task.is_manual { &[] } else { retained.get(index) };
-        let retained: SmallVec<_> =
-            retained.iter().map(|&task| task_id(order.ids[task as usize].0)).collect();
-        uses.extend(task.slices.iter().map(|slice| {
+        let creator =
+            |slice: &Slice| arguments.creators.get(&(id, slice.tensor)).map(|creator| task_id(creator.0));
+        let creators: SmallVec<[_; 8]> = task.slices.iter().map(creator).collect();
+        uses.extend(task.slices.iter().enumerate().map(|(nth, slice)| {
+            // An edge names the first argument that its producer created, so no earlier one is that producer's.
+            let is_named_later =
+                |&task: &TaskId| creators.iter().position(|&named| named == Some(task)) > Some(nth);
+            let retained = retained.iter().map(|&task| task_id(order.ids[task as usize].0));
             let entry = &arguments.tensors[slice.tensor as usize];
             TensorUse {
                 entry: slice.tensor,
@@ -159,8 +164,8 @@ fn tensor_uses(order: &Order, tasks: &[OutlinedTask], arguments: &Arguments) -> 
                 is_sized: entry.is_sized,
                 reach: slice.end() * slice.dtype.bytes(),
                 earlier,
-                creator: arguments.creators.get(&(id, slice.tensor)).map(|creator| task_id(creator.0)),
-                retained: retained.clone(),
+                creator: creators[nth],
+                retained: retained.filter(|task| !is_named_later(task)).collect(),
             }
         }));
         earlier[(id.0 >> 32) as usize] += 1;

@@ -64,7 +64,7 @@ pub(super) struct TensorUse {
     /// How many tasks each ring had taken before the user.
     pub earlier: [u32; RINGS],
     pub creator: Option<TaskId>,
-    /// If the runtime inferred the user's edges, the producers that it retains. Its creator is among them.
+    /// If the runtime inferred the user's edges, those of the producers that it retains which can be the creator.
     pub retained: SmallVec<[TaskId; 4]>,
 }
 

@@ -38,7 +38,6 @@ fn record(seed: u64, size: u64, seen: u64, is_manual: bool) -> Recording {
             outputs.push(if draw(2) == 0 { count..=count } else { 1..=u32::MAX });
         }
         created.retain(|_| draw(100) < seen);
-        let retained: SmallVec<_> = created.iter().map(|tensor| tensor.0).filter(|_| !is_manual).collect();
         let mut named = Vec::new();
         for (creator, address, bytes) in created {
             let entry = entries.iter().position(|entry| entry.0 == address).unwrap_or_else(|| {
@@ -53,7 +52,7 @@ fn record(seed: u64, size: u64, seen: u64, is_manual: bool) -> Recording {
                 reach: bytes,
                 earlier: [blocks.len() as u32, 0, 0, 0],
                 creator: Some(creator).filter(|creator| !is_manual && !named.contains(creator)),
-                retained: retained.clone(),
+                retained: named.iter().copied().chain([creator]).filter(|_| !is_manual).collect(),
             });
             named.push(creator);
         }
@@ -90,7 +89,6 @@ fn every_block_is_exact_where_every_tensor_is_used_in_an_automatic_scope() {
         let Recording { rings, uses, blocks, .. } = record(seed, 1 << 20, 100, false);
         let found = infer(&rings, &uses).unwrap().blocks.remove(0);
         let exact: Vec<_> = blocks.iter().map(|&bytes| HeapBlock { bytes, bound: None }).collect();
-        // An allocation's later tensors could be the next one's, were its first not named.
         assert_eq!(found, exact, "seed {seed}");
     }
 }
