@@ -205,6 +205,7 @@ mod tests {
         let experiment = Experiment {
             source: Scenario::parse("chain", &file.to_string()).unwrap().into(),
             replay: None,
+            times: Vec::new(),
             model: Some(Model::load("ideal").unwrap()),
             overrides: Vec::new(),
             runner: Default::default(),
