@@ -205,7 +205,7 @@ mod tests {
         let experiment = Experiment {
             source: Scenario::parse("chain", &file.to_string()).unwrap().into(),
             replay: None,
-            times: Vec::new(),
+            times: Default::default(),
             model: Some(Model::load("ideal").unwrap()),
             overrides: Vec::new(),
             runner: Default::default(),
