@@ -126,6 +126,9 @@ pub fn bench(suite: Option<&Path>, options: &BenchOptions) -> Result<Bench> {
     let varied: Vec<_> =
         prepared.iter().zip(&paid).map(|((_, case), paid)| Varied::new(case, paid)).collect();
     let mut cases = judge(results, baseline.as_ref(), criteria);
+    for (case, (_, prepared)) in cases.iter_mut().zip(&prepared) {
+        case.notes.extend_from_slice(&prepared.notes);
+    }
     for ((case, entry), after) in cases.iter_mut().zip(suite.cases.values()).zip(&varied) {
         let (Finding::Compared(difference), Some(baseline)) = (&mut case.finding, &baseline) else {
             continue;
