@@ -98,7 +98,7 @@ fn remedy(found: &Robustness, verdict: Verdict) -> Option<String> {
     }
     Some(match (wanted.is_empty(), found.has_more) {
         (false, false) => format!("to settle it, measure {}.", listed(&wanted)),
-        (false, true) => format!("measure {} first. Other costs can overturn it too.", listed(&wanted)),
+        (false, true) => format!("measure {} first. Other costs may overturn it too.", listed(&wanted)),
         (true, true) => {
             "several costs overturn it, and a baseline cannot show which; `compare` can.".to_owned()
         }

@@ -140,6 +140,21 @@ fn an_assumed_kernel_time_is_uncertain() {
 }
 
 #[test]
+fn one_kernel_is_named_out_of_many_that_are_assumed() {
+    // Fourteen assumed kernels run beside the known one, and only one of them can outlast it.
+    let (mut kernels, mut program) =
+        (json!({ "known": { "on": "aic", "time": "time" } }), vec![json!({ "submit": "known" })]);
+    for index in 0..14 {
+        let (name, time) = (format!("k{index}"), if index == 9 { "10us" } else { "1us" });
+        kernels[&name] = json!({ "on": "aic", "time": time, "assumed": true });
+        program.push(json!({ "submit": name }));
+    }
+    let many = json!({ "version": 1, "model": "ideal", "params": { "time": "20us" }, "kernels": kernels, "program": program });
+    let faster = case(Sandbox::new().write("many.json", many.to_string()), "many.json -b time=15us");
+    assert_eq!(finding(&faster), json!(["faster", false, ["kernels.k9.scale"]]));
+}
+
+#[test]
 fn varying_can_be_turned_off_and_does_not_depend_on_threads() {
     let off = case(&sandbox(), &format!("chain.json {FUSED} --vary-costs never"));
     assert_eq!(finding(&off), json!(["slower", null, []]));

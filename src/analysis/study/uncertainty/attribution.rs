@@ -30,12 +30,12 @@ pub(super) struct Search {
     /// The readings that the verdict is judged by.
     pub readings: Vec<Reading>,
     pub upsets: Vec<Upset>,
-    /// Whether it can still be overturned when the figures of those are held still.
+    /// Whether it may still be overturned when the figures of those are held still.
     pub has_more: bool,
 }
 
 impl Search {
-    /// `at_corners` has a reading for each corner. A brief search is half as wide.
+    /// `at_corners` has a reading for each corner. A brief search is half as wide, and ends at its first upsets.
     pub fn run(trials: &Trials, at_corners: &[Reading], is_brief: bool) -> Result<Search> {
         let (figures, judge) = (trials.figures, &trials.judge);
         // Unpaired runs can give a verdict by chance, and no figure is to blame for that.
@@ -49,7 +49,14 @@ impl Search {
         free.sort_by(|&a, &b| effects[b].abs().total_cmp(&effects[a].abs()));
         let (mut search, narrowing) = (Search::default(), 1 + usize::from(is_brief));
         search.try_alone(trials, &mut free, SUSPECTS / narrowing)?;
-        search.try_together(trials, free, &effects, at_corners.len(), ENOUGH_UPSETS / narrowing)?;
+        if search.upsets.is_empty() {
+            search.try_together(trials, free, &effects, at_corners.len(), ENOUGH_UPSETS / narrowing)?;
+        } else if is_brief {
+            search.readings.extend(at_corners);
+            search.has_more = true;
+        } else {
+            search.try_together(&trials.rough(), free, &effects, at_corners.len(), ENOUGH_UPSETS)?;
+        }
         Ok(search)
     }
 
@@ -63,7 +70,7 @@ impl Search {
             if let Some(end) =
                 against.max_by(|&a, &b| judge.excess(&pair[a]).total_cmp(&judge.excess(&pair[b])))
             {
-                self.upsets.push(ends[end].upset(&[figure])?);
+                self.upsets.push(narrowed(ends[end].upset(&[figure])?, trials)?);
                 free.retain(|&other| other != figure);
             }
         }
@@ -105,6 +112,22 @@ impl Search {
         }
         self.readings.extend(readings);
         Ok(())
+    }
+}
+
+/// Halves the group of kernels that an upset names, for as long as just one half overturns the verdict.
+fn narrowed(upset: Upset, trials: &Trials) -> Result<Upset> {
+    let [(Figure::KernelTimes { names, factor }, end)] = &upset.figures[..] else { return Ok(upset) };
+    if names.len() < 2 {
+        return Ok(upset);
+    }
+    let halves = names.chunks(names.len().div_ceil(2));
+    let halves: Vec<_> =
+        halves.map(|names| Figure::KernelTimes { names: names.to_vec(), factor: *factor }).collect();
+    let corner = Corner { trials: &Trials { figures: &halves, ..trials.clone() }, ends: vec![*end; 2] };
+    match [corner.overturns(&[0])?, corner.overturns(&[1])?] {
+        [first, second] if first == second => Ok(upset),
+        [_, second] => narrowed(corner.upset(&[usize::from(second)])?, trials),
     }
 }
 

@@ -12,8 +12,8 @@ use crate::error::Result;
 
 /// Runs with more steps than this, which take a few seconds each, are varied only on request.
 pub(super) const LONGEST_RUN: u64 = 20_000_000;
-/// Runs with more steps than this, which take about a tenth of a second, get a shorter search.
-const LONG_RUN: u64 = 500_000;
+/// Runs with more steps than this, which take a few hundredths of a second, get a shorter search.
+const LONG_RUN: u64 = 200_000;
 
 /// What became of a verdict when the uncertain figures were varied.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,7 @@ pub(crate) struct Robustness {
     pub range: [f64; 2],
     /// The ways in which the verdict was overturned. No two share a figure.
     pub upsets: Vec<Upset>,
-    /// Whether it can still be overturned when the figures of those are held still.
+    /// Whether it may still be overturned when the figures of those are held still.
     pub has_more: bool,
     /// The uncertain costs that were held still, because the sides give them different values.
     pub differing: Vec<&'static str>,
@@ -57,7 +57,7 @@ impl Question {
         let count = (self.seeds.count / if is_brief { 8 } else { 4 }).max(2);
         let (judge, metric) = (self.judge(), self.metric);
         let trials = Trials { figures: &varied, judge, sides, metric, seeds: Seeds { count, ..self.seeds } };
-        let readings = trials.corners(corners::count(self.seeds.count))?;
+        let readings = trials.rough().corners(corners::count(self.seeds.count))?;
         let Search { readings, upsets, has_more } =
             if readings.iter().all(|reading| trials.judge.excess(reading) <= 0.0) {
                 Search { readings, ..Search::default() }

@@ -28,6 +28,7 @@ pub(super) struct Reading {
 }
 
 /// Judges readings against a verdict.
+#[derive(Clone)]
 pub(super) struct Judge {
     /// The change with every figure at its own value.
     pub own: f64,
@@ -38,6 +39,7 @@ pub(super) struct Judge {
 }
 
 /// Runs both sides at any choice of the figures.
+#[derive(Clone)]
 pub(super) struct Trials<'a> {
     pub figures: &'a [Figure],
     pub judge: Judge,
@@ -89,6 +91,11 @@ impl Judge {
 }
 
 impl Trials<'_> {
+    /// These trials with two seeds at most, which is enough to find a plain upset.
+    pub fn rough(&self) -> Self {
+        Trials { seeds: Seeds { count: 2, ..self.seeds }, ..self.clone() }
+    }
+
     /// Reads the first `count` corners. Sides that are equal with all figures fast, with all slow and with
     /// their own values are the same program, and need no more.
     pub fn corners(&self, count: usize) -> Result<Vec<Reading>> {
