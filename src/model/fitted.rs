@@ -16,6 +16,9 @@ pub(super) const SECTION: &str = "fitted_on";
 /// A recorded step includes its waits for other threads, so `calibrate` takes the costs of this section out of it.
 const NETTED_SECTION: &str = "contention.";
 
+/// The profiler's lowest level at which both cores and schedulers record every block.
+const EVERY_BLOCK: u32 = 2;
+
 /// Whether a run was used to fit a model, so that matching it is no prediction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fitted {
@@ -48,13 +51,19 @@ impl Model {
         self.entries().any(|(_, entry)| entry.interval.is_some())
     }
 
-    pub(crate) fn fitted_level(&self) -> Option<u32> {
-        self.entry("profiler.fitted_level")?.value.as_u64()?.try_into().ok()
+    /// Whether the profiler slows each block as it did in the fitted runs, as far as the model says. The levels
+    /// above [`EVERY_BLOCK`] add little.
+    pub(crate) fn is_profiled_as_fitted(&self) -> bool {
+        self.profiler
+            .fitted_level
+            .is_none_or(|level| level.min(EVERY_BLOCK) == self.profiler.level.min(EVERY_BLOCK))
     }
 
-    /// Whether the profiler is at the level that the costs were fitted at, as far as the model says.
-    pub(crate) fn is_at_fitted_level(&self) -> bool {
-        self.fitted_level().is_none_or(|level| level == self.profiler.level)
+    /// Whether this is a cost of the profiler's that both this run and the fitted ones pay. A fitted cost is a
+    /// measured total less that share, so their sum is known.
+    pub(crate) fn is_in_fitted_total(&self, key: &str) -> bool {
+        let level = self.profiler.fitted_level.unwrap_or(0).min(self.profiler.level);
+        super::PROFILER_COSTS.iter().any(|&(cost, lowest)| cost == key && lowest <= level)
     }
 
     /// Whether `calibrate` fitted the other costs net of this one, so that they make up for its error.

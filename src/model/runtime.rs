@@ -194,5 +194,7 @@ section! {
     Noise "noise" {
         /// The standard deviation of the logarithm of a kernel's time, in runs with noise.
         kernel: f64 [0..=2],
+        /// What pauses that no run foresees, such as page faults, may add to it. This only widens a likely range.
+        pauses: Cost = 0,
     }
 }

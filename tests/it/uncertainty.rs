@@ -222,6 +222,9 @@ fn a_likely_range_follows_the_costs_that_matter() {
     // With start known, little is left but the error that no cost accounts for.
     let [low, high] = ends(likely("--set cores.start=1us"));
     assert!((131.0..137.0).contains(&low) && (143.0..149.0).contains(&high), "{low} to {high}");
+    // Pauses lengthen only the upper end. Beside 100 us of them, its own 7 us hardly count.
+    let [same, paused] = ends(likely("--set cores.start=1us --set noise.pauses=100us"));
+    assert!(same == low && (240.0..241.0).contains(&paused), "{same} to {paused}");
     let ideal = likely("--model ideal");
     assert_eq!(ideal["likely_latency_ns"], ideal["latency_range_ns"]);
     for flags in ["--vary-costs never", "--runs 1"] {

@@ -59,7 +59,7 @@ fn set_up(model: &Model, recorded: Option<RecordedSetUp>) -> SetUp {
         fitted.and_then(|entry| entry.value.as_bool()).zip(recorded.and_then(|run| run.has_pending_slots));
     if slots.is_some_and(|(fitted, seen)| fitted != seen) {
         SetUp::Other
-    } else if model.is_calibrated() && (is_users || recorded.is_some()) && model.is_at_fitted_level() {
+    } else if model.is_calibrated() && (is_users || recorded.is_some()) && model.is_profiled_as_fitted() {
         SetUp::Same
     } else {
         SetUp::Unknown

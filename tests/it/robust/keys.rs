@@ -64,6 +64,7 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
     ("runtime.json --policy stealing", "policy.steal"),
     ("faults/stranded-blocks --policy migrate", "policy.migrate"),
     ("runtime.json --seed 1", "noise.kernel=1"),
+    ("vector-example --vary-costs always", "noise.pauses=1ms"),
     (
         "vector.json",
         "local.ub=1 memory.l2_latency memory.l2_rate=1MB/s paths.gm_to_ub=1MB/s paths.ub_to_gm=1MB/s \
@@ -144,7 +145,9 @@ fn result(sandbox: &Sandbox, arguments: &str) -> Value {
     let report = output.json();
     let kinds: Vec<_> =
         report["diagnostics"].as_array().unwrap().iter().map(|found| &found["kind"]).collect();
-    json!([report["latency_ns"], report["makespan_ns"], report["digest"], kinds, report["notes"]])
+    // A key that only moves the likely range must ask for it, so that no other passes by that alone.
+    let likely = arguments.contains("--vary-costs").then(|| &report["likely_latency_ns"]);
+    json!([report["latency_ns"], report["makespan_ns"], report["digest"], kinds, report["notes"], likely])
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::study::{Paid, Prepared};
 use crate::error::Result;
-use crate::model::{CostRange, PROFILER_COSTS, three_digits};
+use crate::model::{CostRange, three_digits};
 
 /// More figures than this would make the search for those that matter too long.
 const MOST_KERNEL_GROUPS: usize = 6;
@@ -46,10 +46,7 @@ impl Figures {
             }
         }
         varied.retain(|figure| figure.bears_on(&paid));
-        // A fitted cost is a measured total less the profiler's share, so at that level their sum is known.
-        let is_as_fitted =
-            sides.iter().all(|(side, _)| side.model.fitted_level() == Some(side.model.profiler.level));
-        varied.retain(|figure| !is_as_fitted || PROFILER_COSTS.iter().all(|(key, _)| *key != figure.name()));
+        varied.retain(|figure| !sides.iter().all(|(side, _)| side.model.is_in_fitted_total(&figure.name())));
         let factor = sides.iter().map(|(side, _)| side.footing.kernel_factor).fold(1.0, f64::max);
         varied.extend(kernel_groups(&paid.assumed_kernels, factor));
         Ok(Figures { varied, differing })

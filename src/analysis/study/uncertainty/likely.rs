@@ -25,12 +25,12 @@ const MOST_DRAWS: u64 = 40;
 const FEWEST_DRAWS: u64 = 8;
 
 /// The standard deviation of the logarithm of the error that no cost accounts for.
-const STRUCTURAL_ERROR: f64 = 0.02;
+const STRUCTURAL_ERROR: f64 = 0.03;
 
 /// The same for a factor on all uncertain times together, since set-ups differ in all costs at once.
 fn shared_error(set_up: SetUp) -> f64 {
     match set_up {
-        SetUp::Same => 0.05,
+        SetUp::Same => 0.03,
         SetUp::Unknown => 0.2,
         SetUp::Other => 0.5,
     }
@@ -78,7 +78,10 @@ impl Likely {
         let range = |times: Vec<f64>| {
             let (mean, deviation) = mean_and_deviation(&times);
             let margin = NINETY * libm::hypot(deviation, STRUCTURAL_ERROR);
-            [mean - margin, mean + margin].map(|log| Time::from_ps(libm::exp(log) as u64))
+            let [low, middle, high] = [mean - margin, mean, mean + margin].map(libm::exp);
+            // Pauses only ever add time, and no more in a long run than in a short one.
+            let high = middle + libm::hypot(high - middle, side.prepared.model.noise.pauses.mean.ps() as f64);
+            [low, high].map(|ps| Time::from_ps(ps as u64))
         };
         Ok(Likely::Drawn([0, 1].map(|metric| range(finished.iter().map(|run| log(run[metric])).collect()))))
     }
