@@ -46,12 +46,14 @@ const PREDICTIONS: &str = "\
 ### A capture from its graph alone
 
 `tickmesh run` gets a capture's `deps.json` and name map, and `--times` gets another capture of the same model.
-Each figure is the median makespan of 30 seeds on the shipped `a2a3`. No two public captures have both the same
-kernels and the same shapes, so these are all the pairs that there are, and their errors are mostly those of the
-kernel times. qwen3-decode-a2a3 is from before `block_num`, so its tasks get one block each unless the other capture has
-the same tasks; that rule was tightened after a first try of this pair. The last column shows what is left when the times are right: it takes them from the capture itself,
-and so is no prediction. The runtime's costs in `a2a3` were fitted on some of these captures, as said above.
-csa-ht20-a2a3 is from yanghaoran29/V200-benchmark, e3f2029.
+Each figure is the median makespan of 30 seeds on the shipped `a2a3`, whose costs were fitted on some of these
+captures. These are all the pairs that there are, and none has both the same kernels and the same shapes. The Qwen3
+captures name their attention kernels differently, so those get the assumed time. qwen3-decode-a2a3 is from before
+`block_num`, so its tasks get one block each unless the other capture has the same tasks; that rule was tightened
+after a first try of this pair. csa-ht20-a2a3 is from yanghaoran29/V200-benchmark, e3f2029.
+
+The last column takes the times from the capture itself, so it is no prediction. It shows the error that is left when
+they are right. csa-a2a3 waits much for its orchestrator, whose own code a graph does not record.
 ";
 
 pub fn ring_sizes(folder: Option<&Path>) -> Result<String, Box<dyn Error>> {
