@@ -45,6 +45,9 @@ const LEFT_OUT: &str = "\
 ### Each capture left out
 
 Only set-up B has several captures. Each is predicted from the others, starting from `base/a2a3`.
+In csa-a2a3 a scheduler stalls three times for 9 to 15 us on the critical path, as on a page fault, which is 7% of
+the run. It is also the only one that stages many tasks early. csa-ht20-a2a3 is the only long run, and
+its steps are quicker than those of the other two.
 ";
 
 /// Runs `tickmesh` on the captures in a folder.

@@ -34,6 +34,11 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
+    /// As [`caveats`], for this replay.
+    pub fn caveats(&self, model: &Model, overrides: &[Override]) -> Vec<String> {
+        caveats(model, &self.program, overrides)
+    }
+
     /// Whether a replayed task was recorded. The others carry edges between ranks.
     pub fn is_recorded(&self, task: &Task) -> bool {
         self.is_recorded_kernel(task.kernel)
@@ -108,6 +113,7 @@ pub(crate) fn caveats(model: &Model, program: &Program, overrides: &[Override]) 
     }
     let costs =
         model.entries().filter(|(key, _)| key.starts_with("orchestrator.") && model.cost(key).is_some());
+    let mut unused = Vec::new();
     for (key, entry) in costs {
         let is_users = !entry.is_built_in && entry.basis != Basis::Measured && entry.chip.is_some();
         let is_unknown = matches!(key, "orchestrator.tensor" | "orchestrator.scalar");
@@ -119,11 +125,15 @@ pub(crate) fn caveats(model: &Model, program: &Program, overrides: &[Override]) 
                 "submits take their recorded times, and `{key}` moves them only by its difference from the model's value"
             ));
         } else if is_users && model.cost(key) > Some(Time::ZERO) {
-            notes.push(format!(
-                "the model's `{key}` has no effect, as submits take their recorded times; change it with `--set`, \
-                 or add `--set orchestrator.recorded=false`"
-            ));
+            unused.push(format!("`{key}`"));
         }
+    }
+    if !unused.is_empty() {
+        notes.push(format!(
+            "the model's {} has no effect, as submits take their recorded times; change a cost with `--set`, or add \
+             `--set orchestrator.recorded=false`",
+            unused.join(" or ")
+        ));
     }
     notes
 }

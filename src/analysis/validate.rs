@@ -136,6 +136,7 @@ pub(crate) fn validate(
     };
     case.note_overrides(&others, &changed_layout(&replay, &as_recorded, &replayed));
     case.note_hardware(recorded, model)?;
+    case.notes.extend(replay.caveats(&replayed, overrides));
     case.notes.extend(recorded.notes.iter().cloned());
     Ok(case)
 }

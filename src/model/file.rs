@@ -169,7 +169,11 @@ fn keep_profiler_included(file: &mut Value) {
         let names = super::PROFILER_COSTS.iter().filter_map(|(key, _)| key.strip_prefix("profiler."));
         file["profiler"] = names.map(|name| (name, free.clone())).collect();
         if let Some(Value::Object(scheduler)) = file.get_mut("scheduler") {
-            for name in ["busy_pass", "cold_kernel", "launch"] {
+            // Each of the three was a part of the cost beside it.
+            for (name, whole) in [("busy_pass", "pass"), ("cold_kernel", "batch"), ("launch", "doorbell")] {
+                if !scheduler.contains_key(whole) {
+                    continue;
+                }
                 scheduler.entry(name).or_insert(0.into());
             }
         }

@@ -40,13 +40,21 @@ const KNOWN: [(&str, f64); 18] = [
     ("scheduler.dispatch", 300.0),
 ];
 
+/// Waits for cache lines vary from step to step, so only without them can each cost be found exactly.
 fn recorded(flags: &str) -> Sandbox {
-    let mut model = json!({ "version": 1, "extends": "base/a2a3", "cores": { "clusters": 6 } });
+    recorded_with("0ns", flags)
+}
+
+/// Writes `base.json` with this transfer time, `known.json` over it, and a trace of that.
+fn recorded_with(transfer: &str, flags: &str) -> Sandbox {
+    let base = json!({ "version": 1, "extends": "base/a2a3", "contention": { "transfer": transfer } });
+    let mut model = json!({ "version": 1, "extends": "base.json", "cores": { "clusters": 6 } });
     for (key, ns) in KNOWN {
         let (section, name) = key.split_once('.').unwrap();
         model[section][name] = json!(format!("{ns}ns"));
     }
     let sandbox = Sandbox::new();
+    sandbox.write("base.json", base.to_string());
     sandbox.write("known.json", model.to_string()).write("s.json", workload().to_string());
     sandbox.run(&format!("run s.json -o a.trace {flags}")).exits(0);
     sandbox
@@ -61,7 +69,7 @@ fn nanoseconds(entry: &Value) -> f64 {
 #[test]
 fn known_costs_are_recovered_and_predict_another_run() {
     let sandbox = recorded("");
-    let found = sandbox.run("calibrate a.trace -m base/a2a3 -o fit.json --json").exits(0).json();
+    let found = sandbox.run("calibrate a.trace -m base.json -o fit.json --json").exits(0).json();
     for (key, known) in KNOWN {
         let entry = &found["keys"][key];
         assert!((nanoseconds(entry) / known - 1.0).abs() < 0.05, "{key} is {known} ns: {entry}");
@@ -83,9 +91,23 @@ fn known_costs_are_recovered_and_predict_another_run() {
 }
 
 #[test]
+fn waits_for_cache_lines_are_not_taken_for_costs() {
+    // A hand-off moves about eight lines, which here take longer than its own costs.
+    let sandbox = recorded_with("200ns", "");
+    let keys = &sandbox.run("calibrate a.trace -m base.json -o fit.json --json").exits(0).json()["keys"];
+    let hand_off =
+        ["complete", "resolve", "edge", "ready", "batch", "dispatch"].map(|key| format!("scheduler.{key}"));
+    let known: f64 =
+        KNOWN.iter().filter(|(key, _)| hand_off.iter().any(|own| own == key)).map(|cost| cost.1).sum();
+    let fitted: f64 = hand_off.iter().map(|key| nanoseconds(&keys[key])).sum();
+    assert!((fitted / known - 1.0).abs() < 0.1, "{fitted} against {known}: {keys}");
+    assert!((nanoseconds(&keys["orchestrator.edge"]) / 250.0 - 1.0).abs() < 0.05, "{keys}");
+}
+
+#[test]
 fn conditions_are_detected() {
     let sandbox = recorded("-p layers=3 --set runtime.pending_slot=false --set runtime.serial=true");
-    let keys = &sandbox.run("calibrate a.trace -m base/a2a3 -o fit.json --json").exits(0).json()["keys"];
+    let keys = &sandbox.run("calibrate a.trace -m base.json -o fit.json --json").exits(0).json()["keys"];
     assert_eq!([&keys["runtime.pending_slot"]["value"], &keys["runtime.serial"]["value"]], [false, true]);
 }
 
@@ -149,7 +171,7 @@ fn a_replay_says_when_its_orchestrator_is_far_off() {
 #[test]
 fn wiring_on_a_scheduler_is_detected_and_its_costs_stay_apart() {
     let sandbox = recorded("--set runtime.wiring=scheduler");
-    let keys = &sandbox.run("calibrate a.trace -m base/a2a3 -o fit.json --json").exits(0).json()["keys"];
+    let keys = &sandbox.run("calibrate a.trace -m base.json -o fit.json --json").exits(0).json()["keys"];
     assert_eq!(keys["runtime.wiring"]["value"], "scheduler");
     for (key, known) in KNOWN {
         assert!((nanoseconds(&keys[key]) / known - 1.0).abs() < 0.05, "{key} is {known} ns: {}", keys[key]);
@@ -163,7 +185,7 @@ fn wiring_on_a_scheduler_is_detected_and_its_costs_stay_apart() {
 fn the_profilers_costs_are_assumed_at_one_level_and_fitted_from_two() {
     let sandbox = recorded("--set profiler.level=2");
     let calibrate = |runs: &str| {
-        sandbox.run(&format!("calibrate {runs} -m base/a2a3 -o fit.json --json")).exits(0).json()
+        sandbox.run(&format!("calibrate {runs} -m base.json -o fit.json --json")).exits(0).json()
     };
     let found = calibrate("a.trace");
     assert_eq!(

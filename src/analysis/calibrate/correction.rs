@@ -10,7 +10,7 @@ use super::timeline::Timeline;
 use super::{Finding, Fit, phases, reactions, threads};
 use crate::analysis::replay::Replay;
 use crate::error::Result;
-use crate::trace::Trace;
+use crate::trace::{Origin, Source, Trace};
 
 /// The share of the difference that each round closes. The later ones average out the replays' noise.
 const STEPS: [f64; 4] = [1.0, 1.0, 0.5, 0.33];
@@ -40,11 +40,12 @@ pub(super) fn correct(
         let (model, mut traces) = (fit.model(), Vec::new());
         for (replay, timeline) in replays.iter().zip(timelines) {
             let model = replay.model(&model)?;
-            let run =
-                |seed| Ok((as_recorded(replay.run(&model, Some(seed))?, timeline), timeline.is_capture));
-            traces.extend(
-                (round * seeds..(round + 1) * seeds).into_par_iter().map(run).collect::<Result<Vec<_>>>()?,
-            );
+            let run = |seed| Ok((as_recorded(replay.run(&model, seed)?, timeline), timeline.is_capture));
+            let seeds: Vec<Option<u64>> = match timeline.trace.origin {
+                Origin { source: Source::Simulated, seed: None, .. } => vec![None],
+                _ => (round * seeds..(round + 1) * seeds).map(Some).collect(),
+            };
+            traces.extend(seeds.into_par_iter().map(run).collect::<Result<Vec<_>>>()?);
         }
         let timeline = |(trace, is_capture)| Timeline { is_capture, ..Timeline::new(trace) };
         let simulated: Vec<Timeline> =
@@ -65,9 +66,11 @@ fn moved(cost: Estimate, wanted: Estimate, got: Estimate, step: f64) -> Estimate
     let variance =
         cost.spread * cost.spread + step * (wanted.spread * wanted.spread - got.spread * got.spread);
     Estimate {
+        // The replays' estimate is uncertain too.
+        margin: libm::hypot(wanted.margin, got.margin * libm::sqrt(step)),
         value: (cost.value + step * (wanted.value - got.value)).max(0.0),
         spread: libm::sqrt(variance.max(0.0)).min(wanted.spread),
-        ..cost
+        samples: cost.samples,
     }
 }
 

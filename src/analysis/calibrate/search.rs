@@ -13,6 +13,7 @@ use crate::analysis::replay::Replay;
 use crate::engine::{Stream, Time};
 use crate::error::Result;
 use crate::model::{Model, Override};
+use crate::trace::Source;
 
 /// The costs in a group are scaled together, because the data cannot tell them apart.
 const GROUPS: &[&[&str]] = &[
@@ -57,7 +58,15 @@ struct Search<'a> {
 pub(super) fn fit(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
     let measured: Vec<Profile> = timelines.iter().map(|timeline| Profile::of(timeline, &|_| true)).collect();
     let model = fit.model();
+    // Where a chip's scheduler stamps could not settle one of its costs, the tasks' times would only let
+    // that cost make up for something else.
+    let is_recorded = timelines
+        .iter()
+        .any(|timeline| timeline.has_stamps() && timeline.trace.origin.source != Source::Measured);
     let mut search = Search::new(replays, &measured, &model, fit)?;
+    if is_recorded {
+        search.groups.retain(|group| sets_orchestration(group));
+    }
     let best = search.minimise()?;
     for (index, group) in search.groups.iter().enumerate() {
         let reach = search.reach(&best, index)?;
@@ -107,9 +116,7 @@ impl<'a> Search<'a> {
 
     /// Whether a group sets how far the orchestrator is ahead of the schedulers.
     fn is_orchestration(&self, index: usize) -> bool {
-        self.groups[index]
-            .iter()
-            .all(|(key, _)| key.starts_with("orchestrator.") || *key == "scheduler.start")
+        sets_orchestration(&self.groups[index])
     }
 
     /// Finds the best point, after dropping the groups that the data do not constrain.
@@ -206,6 +213,10 @@ impl<'a> Search<'a> {
         }
         Ok(sum)
     }
+}
+
+fn sets_orchestration(group: &[(&str, Time)]) -> bool {
+    group.iter().all(|(key, _)| key.starts_with("orchestrator.") || *key == "scheduler.start")
 }
 
 fn moved(point: &[f64], index: usize, by: f64) -> Point {

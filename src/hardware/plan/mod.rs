@@ -114,6 +114,9 @@ impl Builder<'_> {
         let mut work = Time::ZERO;
         let program = self.program;
         let mut visit = |step: &graph::Visit| match step.op {
+            Op::Submit if step.submit.awaited.is_some() => {
+                Err(refusal(step.submit.place, "`await`", PREBUILT))
+            }
             Op::Submit => {
                 if step.round != round.0 {
                     gate = Some(self.gate(rank, round.1));

@@ -98,6 +98,10 @@ impl<'a> HostThread<'a> {
     /// Makes the workload's next call.
     pub fn begin_call(&mut self, completions: &mut Completions, env: &mut Env) -> Result<(), ProgramError> {
         match self.cursor.next()? {
+            Some(Op::Submit) if self.cursor.submit.awaited.is_some() => {
+                let cause = "the stream runtime cannot run an `await` by the host";
+                return Err(ProgramError::new(self.cursor.submit.place, cause));
+            }
             Some(Op::Submit) if self.cursor.submit.kind == TaskKind::Allocation => {
                 let cost = env.meter.pay(env.model.orchestrator.alloc);
                 self.call = Some(Call::Allocation(self.work("allocation", cost, env)));
