@@ -58,11 +58,10 @@ struct Search<'a> {
 pub(super) fn fit(timelines: &[Timeline], replays: &[Replay], fit: &mut Fit) -> Result<()> {
     let measured: Vec<Profile> = timelines.iter().map(|timeline| Profile::of(timeline, &|_| true)).collect();
     let model = fit.model();
-    // Where a chip's scheduler stamps could not settle one of its costs, the tasks' times would only let
-    // that cost make up for something else.
-    let is_recorded = timelines
-        .iter()
-        .any(|timeline| timeline.has_stamps() && timeline.trace.origin.source != Source::Measured);
+    // Where a chip's stamps settle most of the scheduler's costs, the tasks' times would only let one of
+    // the others make up for something else.
+    let is_device = timelines.iter().any(|timeline| timeline.trace.origin.source == Source::Measured);
+    let is_recorded = fit.has("scheduler.complete") && !is_device;
     let mut search = Search::new(replays, &measured, &model, fit)?;
     if is_recorded {
         search.groups.retain(|group| sets_orchestration(group));

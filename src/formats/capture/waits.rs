@@ -24,11 +24,12 @@ pub(super) fn infer(trace: &mut Trace) {
     let (pauses, stalls) = (pauses(trace, &submits), stalls(trace, &submits));
     if let Some(&(_, task)) = pauses.first() {
         let task = &trace.tasks[task];
-        let which = if pauses.len() > 1 { "the first for" } else { "for" };
+        let what = match pauses.len() {
+            1 => "the result of".to_owned(),
+            count => format!("{count} results, the first of"),
+        };
         trace.notes.push(format!(
-            "inferred from the timestamps: the orchestrator waited {} for a result, {which} {} (`{}`), and a replay \
-             waits likewise",
-            counted(pauses.len() as u64, "time"),
+            "inferred from the timestamps: the orchestrator waited for {what} {} (`{}`), and so does a replay",
             task.label(),
             trace.kernel_name(task)
         ));

@@ -28,12 +28,13 @@ impl<'a> NaiveRuntime<'a> {
         Ok(ranks.into_iter().map(|rank| NaiveRuntime { rank }).collect())
     }
 
-    /// Takes a thread's steps of this instant. The thread exits once the rank is done and it holds nothing.
+    /// Takes a thread's steps of this instant. The thread exits once the rank is done and a pass finds it with no work.
     fn run_thread(&mut self, thread: usize, env: &mut Env) -> Time {
         loop {
             let rank = &mut self.rank;
             if rank.is_done()
                 && rank.scheduler.threads[thread].is_polling()
+                && !rank.scheduler.threads[thread].pass.has_progressed
                 && rank.shared.queues.unwired.is_empty()
                 && rank.shared.holds[thread].is_empty()
             {
