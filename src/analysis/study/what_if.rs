@@ -118,7 +118,9 @@ pub(crate) fn what_if(
             Err(kind) => return Ok(Trial { idea, result: Err(kind) }),
         };
         let mut difference = CRITERIA.paired(base, &sample);
-        if difference.verdict == Verdict::Faster || vary == VaryCosts::Always {
+        // The search takes a hundred runs or more, so a long workload gets it only for what the user can switch on.
+        let is_worth_it = base.paid.steps < LONG_RUN || idea.is_switch && idea.beyond_chip.is_none();
+        if difference.verdict == Verdict::Faster && is_worth_it || vary == VaryCosts::Always {
             let sides = [&unchanged, &Varied::new(&changed, &sample.paid)];
             difference.robustness = CRITERIA.question(&difference, seeds, vary).answer(sides)?;
         }
