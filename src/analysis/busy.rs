@@ -1,6 +1,7 @@
 //! The parts of a replay beside the recorded ones. Their errors can cancel in the makespan.
 
 use crate::engine::Time;
+use crate::sim::Runs;
 use crate::trace::{Summary, Trace};
 
 /// One kind of thread's time at work, summed over threads and ranks.
@@ -18,14 +19,17 @@ pub(crate) struct BusyTimes {
 }
 
 impl BusyTimes {
-    /// A replay that kept no trace can give only its schedulers' time, which is in its `summary`.
-    pub fn of(recorded: &Trace, summary: &Summary, replayed: Option<&Trace>) -> BusyTimes {
+    /// A replay that kept no trace can give only its schedulers' time.
+    pub fn of(recorded: &Trace, replays: &Runs) -> BusyTimes {
         let pair = |measured: Option<Time>, predicted: Option<Time>| {
             Some(Busy { measured: measured.filter(|&time| time > Time::ZERO)?, predicted: predicted? })
         };
         BusyTimes {
-            orchestrator: pair(recorded.orchestrator_busy(), replayed.and_then(Trace::orchestrator_busy)),
-            schedulers: pair(Summary::of(recorded).scheduler_busy, summary.scheduler_busy),
+            orchestrator: pair(
+                recorded.orchestrator_busy(),
+                replays.typical.trace.as_ref().and_then(Trace::orchestrator_busy),
+            ),
+            schedulers: pair(Summary::of(recorded).scheduler_busy, replays.scheduler_busy),
         }
     }
 

@@ -107,12 +107,12 @@ pub(crate) fn validate(
     let seeded = replay.runs(&replayed, (runs > 1).then_some(0), runs)?;
     let noiseless = replay.runs(&replayed, None, 1)?.typical;
     let likely = LikelyMakespan::around(&seeded, recorded, &replay, &replayed)?;
+    let busy = BusyTimes::of(recorded, &seeded);
     let (prediction, diagnostics) = match seeded.typical {
         typical if typical.failed() => (None, typical.diagnostics),
         _ if noiseless.failed() => (None, noiseless.diagnostics),
         typical => {
             let trace = typical.trace.unwrap_or_default();
-            let busy = BusyTimes::of(recorded, &typical.summary, Some(&trace));
             (
                 Some(compare(recorded, &replay, &trace, seeded.makespan, noiseless.summary.makespan, busy)),
                 typical.diagnostics,

@@ -72,7 +72,7 @@ pub struct ValidationCase {
 pub struct BusyTime {
     /// In the recorded run.
     pub measured_ns: f64,
-    /// In the replay with the median makespan.
+    /// In a typical replay.
     pub predicted_ns: f64,
 }
 

@@ -79,9 +79,8 @@ impl RunFacts<'_> {
 
     /// The threads' busy times beside the recorded ones, if this replays a run to its end.
     pub fn busy_times(&self) -> BusyTimes {
-        let outcome = &self.runs.typical;
-        let recorded = self.recorded.filter(|_| !outcome.failed());
-        recorded.map(|run| BusyTimes::of(run, &outcome.summary, outcome.trace.as_ref())).unwrap_or_default()
+        let recorded = self.recorded.filter(|_| !self.runs.typical.failed());
+        recorded.map(|run| BusyTimes::of(run, self.runs)).unwrap_or_default()
     }
 
     /// The share of the latency that would go if the kernels with assumed times took none.

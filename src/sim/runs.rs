@@ -30,6 +30,8 @@ pub(crate) struct Runs {
     pub count: u64,
     pub latency: Spread,
     pub makespan: Spread,
+    /// The median of the scheduler threads' time at work, if the runtime has them.
+    pub scheduler_busy: Option<Time>,
     /// The first run that failed, or else the one with the median makespan.
     pub typical: Outcome,
     /// The seed of the typical run.
@@ -42,6 +44,7 @@ pub(crate) struct Runs {
 struct Brief {
     latency: Time,
     makespan: Time,
+    scheduler_busy: Option<Time>,
     has_failed: bool,
     has_timed_out: bool,
 }
@@ -64,7 +67,16 @@ pub(crate) fn repeat(
         control.advance();
         let (latency, makespan) =
             (Spread::of(vec![typical.summary.latency]), Spread::of(vec![typical.summary.makespan]));
-        return Ok(Runs { count: 1, latency, makespan, typical, seed: options.seed, timeouts: Vec::new() });
+        let scheduler_busy = typical.summary.scheduler_busy;
+        return Ok(Runs {
+            count: 1,
+            latency,
+            makespan,
+            scheduler_busy,
+            typical,
+            seed: options.seed,
+            timeouts: Vec::new(),
+        });
     }
     program.lower(&|| control.check())?;
     let untraced = Options { trace: false, partial_trace: None, skip_advice: true, ..options.clone() };
@@ -74,6 +86,7 @@ pub(crate) fn repeat(
         Ok(Brief {
             latency: outcome.summary.latency,
             makespan: outcome.summary.makespan,
+            scheduler_busy: outcome.summary.scheduler_busy,
             has_failed: outcome.failed(),
             has_timed_out: outcome.has_timed_out(),
         })
@@ -87,7 +100,17 @@ pub(crate) fn repeat(
     let index = index.unwrap_or_default() as u64;
     let timed_out = (0..).zip(&results).filter(|(_, result)| result.has_timed_out);
     let timeouts = timed_out.filter_map(|(index, _)| seed(index)).collect();
-    Ok(Runs { count, latency, makespan, typical: run(index, options)?, seed: seed(index), timeouts })
+    let busy_times: Option<Vec<Time>> = results.iter().map(|result| result.scheduler_busy).collect();
+    let scheduler_busy = busy_times.map(|times| Spread::of(times).median);
+    Ok(Runs {
+        count,
+        latency,
+        makespan,
+        scheduler_busy,
+        typical: run(index, options)?,
+        seed: seed(index),
+        timeouts,
+    })
 }
 
 #[cfg(test)]

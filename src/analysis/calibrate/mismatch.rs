@@ -1,21 +1,24 @@
 //! How far replays are from a recorded run.
 //!
 //! Matching makespans alone lets one error hide another. So a replay must also match each task's
-//! wait after its producers, and its span.
+//! wait after its producers, its span, and the schedulers' busy time where that is recorded.
 
 use super::timeline::Timeline;
 use crate::analysis::validate::first_starts;
-use crate::trace::Task;
+use crate::trace::{Summary, Task};
 
-/// A task's wait or span that is off by this share costs about half a unit, as does such a makespan.
+/// A task's wait or span that is off by this share costs about half a unit, as do such a makespan and
+/// such a busy time.
 const TASK_MISS: f64 = 0.3;
 const MAKESPAN_MISS: f64 = 0.015;
+const BUSY_MISS: f64 = 0.05;
 /// The tasks of one run are far from independent, so a long run counts as this many times.
 const MOST_TIMES: f64 = 64.0;
 
 /// A run's makespan, and each task's wait after its producers and its span, in picoseconds.
 pub(super) struct Profile {
     makespan: f64,
+    scheduler_busy: Option<f64>,
     times: Vec<f64>,
     pub rows: usize,
 }
@@ -35,7 +38,8 @@ impl Profile {
             let ready = timeline.ended[task].unwrap_or(began[tasks[task].rank as usize]);
             times.extend([span.start - ready, span.length()].map(|time| time.0 as f64));
         }
-        Profile { makespan: whole.length().0 as f64, times, rows: timeline.runs.len() }
+        let scheduler_busy = Summary::of(timeline.trace).scheduler_busy.map(|time| time.0 as f64);
+        Profile { makespan: whole.length().0 as f64, scheduler_busy, times, rows: timeline.runs.len() }
     }
 
     pub fn tasks(&self) -> usize {
@@ -72,8 +76,10 @@ pub(super) fn between(replays: &[Profile], measured: &Profile, cushion: f64) -> 
         ))
     };
     let weight = (MOST_TIMES / measured.times.len() as f64).min(1.0);
+    let busy = |time: f64| square(mean(&|replay| replay.scheduler_busy.unwrap_or_default()), time, BUSY_MISS);
     Mismatch {
-        tasks: measured.times.iter().enumerate().map(task).sum::<f64>() * weight,
+        tasks: measured.times.iter().enumerate().map(task).sum::<f64>() * weight
+            + measured.scheduler_busy.map_or(0.0, busy),
         makespan: square(mean(&|replay| replay.makespan), measured.makespan, MAKESPAN_MISS),
     }
 }

@@ -204,9 +204,9 @@ impl Sleep {
     }
 
     /// The time of the thread's earliest step that is still to come. At one instant lower actors go
-    /// first, so the thread has had its turn at this one if a higher actor has.
+    /// first, so the thread has had its turn at this one if it or a higher actor has run.
     #[inline]
     fn present(&self, env: &Env) -> Time {
-        if self.actor < env.clock.turn { env.clock.now + Time(1) } else { env.clock.now }
+        if self.actor <= env.clock.turn { env.clock.now + Time(1) } else { env.clock.now }
     }
 }
