@@ -101,8 +101,6 @@ section! {
     Memory "memory" {
         /// What all cores and engines of a device share.
         hbm: Option<Rate>,
-        /// The most that one core draws from HBM, as it can have only so many misses in flight.
-        hbm_per_core: Option<Rate>,
         /// Before the first byte of a load that misses L2, and after the last byte of a store that finds it full.
         latency: Option<Cost>,
         /// On top of `latency`, a copy waits this share of the time that HBM needs for all those in flight.

@@ -173,8 +173,7 @@ impl<'p> Copies<'p> {
         let (from, to, bytes) = (job.from.space, job.to.space, job.bytes());
         let path = path(from, to, cx.env);
         let moved = cx.threads[thread].moves(bytes);
-        let Service { latency, available, shared, limit } = service(&job, moved, cx);
-        let path = limit.filter(|limit| limit.bytes_per_second < path.bytes_per_second).unwrap_or(path);
+        let Service { latency, available, shared } = service(&job, moved, cx);
         let own = &cx.threads[thread];
         let (mut latency, on_path) = (own.takes(latency), own.takes(path.time(bytes)));
         let is_hidden = match to {
@@ -298,7 +297,6 @@ fn service(job: &CopyJob, bytes: u64, cx: &mut Context) -> Service {
             latency: pay(cx.env.model.local.latency),
             available: cx.env.clock.now,
             shared: None,
-            limit: None,
         };
     };
     let engine = pay(job.form.and(cx.env.model.memory.tma));

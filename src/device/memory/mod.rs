@@ -42,8 +42,6 @@ pub(super) struct Service {
     pub available: Time,
     /// The bandwidth that the access shares with other cores.
     pub shared: Option<Resource>,
-    /// The most that it gets of that, however few others there are.
-    pub limit: Option<Rate>,
 }
 
 impl Memory {
@@ -82,10 +80,9 @@ impl Memory {
                 (keys.latency, queue, keys.hbm, self.hbm)
             }
         };
-        let limit = keys.hbm_per_core.filter(|_| hit.is_none());
-        rate.into_iter().chain(limit).for_each(|rate| meter.note(rate.key));
+        rate.into_iter().for_each(|rate| meter.note(rate.key));
         let latency = latency.map_or(Time::ZERO, |cost| meter.pay(cost)) + queue.unwrap_or_default();
-        Service { latency, available: hit.unwrap_or(now), shared, limit }
+        Service { latency, available: hit.unwrap_or(now), shared }
     }
 
     /// Notes that a copy has begun to move bytes through a resource. Later accesses to HBM queue behind them.

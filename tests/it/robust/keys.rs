@@ -75,7 +75,6 @@ pub(super) const WITNESSES: &[(&str, &str)] = &[
     (
         "cube.json",
         "local.l1=1 local.l0a=1 local.l0b=1 local.l0c=1 local.latency memory.hbm=1MB/s memory.latency \
-         memory.hbm_per_core=1MB/s \
          paths.gm_to_l1=1MB/s paths.l1_to_gm=1MB/s paths.l1_to_l0a=1MB/s paths.l1_to_l0b=1MB/s \
          paths.l0c_to_l1=1MB/s paths.l0c_to_gm=1MB/s compute.matmul=[99,99,99] \
          compute.matmul_wide=[99,99,99] clocks.core=1GHz local.setup local.step",
