@@ -98,8 +98,11 @@ fn table(change: &Change, all: &mut Vec<Judged>) -> Result<String, Box<dyn Error
     Ok(text)
 }
 
+/// A line of the tally: its name, and which rows it counts.
+type Group = (&'static str, fn(&Judged) -> bool);
+
 fn tally(all: &[Judged]) -> String {
-    let groups: [(&str, fn(&Judged) -> bool); 4] = [
+    let groups: [Group; 4] = [
         ("Fits", |row| row.is_fit),
         ("Predicted: the figure that each change leads with", |row| {
             row.is_lead && !row.is_fit && !row.is_null

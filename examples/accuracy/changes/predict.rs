@@ -13,6 +13,9 @@ pub const SEEDS: &str = "10";
 /// a2a3 deals its clusters to three threads in turn.
 const THREADS: u64 = 3;
 
+/// Makes one run with these arguments, and returns a span of it in nanoseconds.
+type Measure = fn(&[&str]) -> Result<f64, Box<dyn Error>>;
+
 pub struct Predicted {
     pub micros: [f64; 2],
     pub percent: f64,
@@ -52,7 +55,7 @@ fn number(value: &Value) -> Result<f64, Box<dyn Error>> {
 fn one_workload(change: &Change, workload: &str, span: Span) -> Result<Predicted, Box<dyn Error>> {
     let common = change.common.iter().flat_map(|settings| common_flags(settings));
     let shared: Vec<_> = workload.split(' ').chain(common).collect();
-    let of_each_run = |measure: fn(&[&str]) -> Result<f64, Box<dyn Error>>| {
+    let of_each_run = |measure: Measure| {
         let side = |settings| {
             measure(
                 &["run", "--runs", "1"]
