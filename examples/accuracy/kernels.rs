@@ -119,8 +119,10 @@ fn totals() -> Result<String, Box<dyn Error>> {
     let mut text = String::from(
         "### Whole workloads on a2a3 (predictions)\n\n\
          Bodies built from data sizes, against totals in hw-native-sys/simpler. Nothing was tuned to them, but\n\
-         `memory.hbm` comes from another Qwen3-14B decode step, so the two memory-bound rows lean on a near\n\
-         relative. Each total belongs to the runtime of its date, and the model's costs to that of its captures.\n\n\
+         `memory.hbm` comes from captures of a Qwen3-14B layer, so the two memory-bound rows lean on a near\n\
+         relative. Each total belongs to the runtime of its date, and the model's costs to that of its captures.\n\
+         February's orchestrator is not the modelled one. Its submit alone took 0.87 us with its phase timers on,\n\
+         and was reworked before any capture was taken.\n\n\
          | Workload | Published | Measured, us | Predicted, us | Error | `ideal` |\n|---|---|--:|--:|--:|--:|\n",
     );
     for Total { workload, host_graph, what, key, us } in TOTALS {

@@ -15,6 +15,7 @@ use crate::analysis::study::compare::{self as study, Criteria, Finding};
 use crate::analysis::study::uncertainty::{Robustness, Varied};
 use crate::analysis::study::{Metric, Prepared, Sample, Seeds, Setting, VaryCosts};
 use crate::error::{Error, Result};
+use crate::model::SetUp;
 use crate::report::{self, Page, terminal};
 use crate::trace::{self, Diagnostic, Layout, Source, Summary};
 
@@ -276,7 +277,12 @@ fn simulated(workloads: &[Workload], options: &CompareOptions) -> Result<Sides> 
 fn simulate_side(prepared: &Prepared, seeds: Seeds) -> Result<Side> {
     let sample = Sample::explained(prepared, seeds)?;
     let borrowed = sample.iter().flat_map(|sample| &sample.borrowed);
-    let notes = prepared.notes.iter().chain(borrowed).cloned().collect();
+    let mut notes: Vec<_> = prepared.notes.iter().chain(borrowed).cloned().collect();
+    if prepared.footing.set_up == SetUp::Other {
+        let note = "the capture is of another set-up than the model was fitted on, as under the PMU, so trust no \
+                    verdict until `tickmesh calibrate` has fitted a model to it";
+        notes.push(note.to_owned());
+    }
     Ok(Side {
         sample,
         notes,

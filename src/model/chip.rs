@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::key::section;
 use super::setting::{Context, Cost, Setting, list, text};
-use super::{Capacity, Entry, Model, Origin, RuntimeKind};
+use super::{Capacity, Entry, Model, Origin, RuntimeKind, Wiring};
 use crate::engine::units::counted;
 
 section! {
@@ -146,6 +146,34 @@ impl Model {
             }
         }
         found
+    }
+
+    /// A sentence for each switch that was set by a flag, and that the other switches leave unread.
+    pub(crate) fn idle_switches(&self) -> Vec<String> {
+        let runtime = &self.runtime;
+        let on_host = runtime.kind == RuntimeKind::HostBuildGraph;
+        let (host, device) = ("runtime.kind=host_build_graph", "runtime.kind=tensormap_and_ringbuffer");
+        let defers = !on_host && runtime.wiring != Wiring::Orchestrator;
+        let wiring = "a graph built on the device, with runtime.wiring=scheduler or thread";
+        let switches = [
+            ("runtime.resolver", on_host, host),
+            ("host.parallel_boot", on_host, host),
+            ("runtime.wiring", !on_host, device),
+            ("runtime.serial", !on_host, device),
+            ("runtime.early_dispatch", !on_host, device),
+            ("runtime.early_when_idle", !on_host, device),
+            ("rings.publish_every", !on_host, device),
+            ("runtime.defer_scope_end", defers, wiring),
+            ("runtime.defer_tensor_map", defers, wiring),
+            ("runtime.idle_cores_first", runtime.pending_slot, "runtime.pending_slot=true"),
+        ];
+        let sentence = |(key, is_read, needs): (&str, bool, &str)| {
+            let entry =
+                self.entry(key).filter(|entry| !is_read && matches!(entry.origin, Origin::Flag(_)))?;
+            Some(format!("{key}={} has no effect here: it needs {needs}", text(&entry.value)))
+        };
+        // The stream runtime reads none of them, and `excesses` says so.
+        switches.into_iter().filter(|_| runtime.kind != RuntimeKind::Streams).filter_map(sentence).collect()
     }
 
     /// A sentence for each key that was set by a flag, and that only the simpler runtime reads.

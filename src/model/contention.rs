@@ -41,7 +41,7 @@ impl Model {
                 "contention.placement",
                 format!(
                     "give a cluster for each of the {threads} threads, not {given}: the schedulers, any \
-                     resolver or wiring thread, and then the orchestrator"
+                     resolver or wiring thread, and then the orchestrator, in a list such as `[0,0,1,1]`"
                 ),
             )),
             _ => Ok(()),

@@ -49,7 +49,7 @@ pub(crate) use setting::LONGEST_COST;
 const OPEN_SECTIONS: [&str; 2] = ["clocks", fitted::SECTION];
 
 /// Enough noise to upset a chaotic schedule, and too little to matter to any other.
-const LEAST_SPREAD: f64 = 0.001;
+const LEAST_SPREAD: f64 = 0.01;
 
 macro_rules! sections {
     ($($name:ident: $section:ty,)*) => {

@@ -15,6 +15,7 @@ use super::{
     ContentionWaits, Diagnostic, Layout, Phase, RingLevel, RingSample, Round, Scope, SimplerSection, Source,
     Trace,
 };
+use crate::engine::Time;
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
 use crate::io::{parse_json, read_text, write_whole};
@@ -58,6 +59,9 @@ struct SavedSimpler<'a> {
     /// How long the threads waited for one another. Only a simulation knows.
     #[serde(skip_serializing_if = "ContentionWaits::is_empty")]
     contention: ContentionWaits,
+    /// When the last orchestrator had closed its last scope. Only a simulation knows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    orchestrated: Option<Time>,
 }
 
 impl TraceFile<'_> {
@@ -74,6 +78,7 @@ impl TraceFile<'_> {
             ring_samples: Cow::from(&section.ring_samples),
             ring_limits: Cow::from(&section.ring_limits),
             contention: section.contention.clone(),
+            orchestrated: section.orchestrated,
         };
         let simpler = (simpler != SavedSimpler::default()).then_some(simpler);
         TraceFile { version: VERSION, trace: Cow::Borrowed(trace), simpler }
@@ -97,6 +102,7 @@ impl TraceFile<'_> {
                 ring_samples: saved.ring_samples.into_owned(),
                 ring_limits: saved.ring_limits.into_owned(),
                 contention: saved.contention,
+                orchestrated: saved.orchestrated,
             },
             ..trace
         }

@@ -21,6 +21,8 @@ pub(crate) struct SimplerSection {
     /// Each ring's capacities; empty where they were not recorded.
     pub ring_limits: Vec<RingLevel>,
     pub contention: ContentionWaits,
+    /// When the last orchestrator had closed its last scope, which is after its last submit. Only a simulation knows.
+    pub orchestrated: Option<Time>,
 }
 
 /// A stretch of work, or a stall, on an AICPU thread. Submits are on their tasks instead.

@@ -197,6 +197,9 @@ impl Summary {
         add_orchestration(&mut totals, trace);
         add_simpler_section(&mut totals, trace);
         totals.add_contention(&trace.simpler.contention);
+        if let Some(end) = trace.simpler.orchestrated {
+            totals.add_orchestration(end);
+        }
         totals.finish(trace.traffic.clone())
     }
 

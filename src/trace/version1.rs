@@ -84,6 +84,7 @@ impl OldFile {
             scatter: old.scatter,
             simpler: SimplerSection {
                 contention: Default::default(),
+                orchestrated: None,
                 phases: old.phases,
                 scopes: old.scopes,
                 rounds: old.rounds,

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 use tickmesh::{Context, Model, Policies, Policy, Ready, Request, Scenario, Simulation, Time, Touch};
 
-use crate::support::{tickmesh, with_scenario};
+use crate::support::{Sandbox, tickmesh, with_scenario};
 
 fn scenario(program: Value) -> Value {
     json!({ "version": 1, "model": "ideal", "kernels": { "k": { "on": "aic", "time": "1us" } }, "program": program })
@@ -89,6 +89,33 @@ fn a_pending_slot_is_filled_beside_an_idle_core_only_if_the_rule_is_off() {
     assert_eq!(run(&independent(2), two_threads)["latency_ns"], 1_000.0);
     let greedy = run(&independent(2), &format!("{two_threads} runtime.idle_cores_first=false"));
     assert_eq!(greedy["latency_ns"], 2_000.0);
+}
+
+#[test]
+fn a_switch_that_nothing_reads_is_named() {
+    let compare =
+        |flags: &str| with_scenario(&independent(2), &format!("compare s.json --runs 2 {flags}")).exits(0);
+    compare("-b runtime.resolver=false")
+        .says(&["runtime.resolver=false has no effect here", "host_build_graph"]);
+    compare("-b runtime.defer_scope_end=true")
+        .says(&["no effect here", "runtime.wiring=scheduler or thread"]);
+    assert!(!compare("--set runtime.kind=hbg -b runtime.resolver=false").stdout.contains("no effect"));
+}
+
+#[test]
+fn a_saved_trace_keeps_the_waits_and_the_end_of_the_last_scope() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.json", independent(1).to_string());
+    let ran = sandbox.run("run s.json --set contention.transfer=100ns -o s.trace --json").exits(0).json();
+    let shown = sandbox.run("show s.trace --json").exits(0).json();
+    assert_eq!(shown["orchestration_ns"], 300.0);
+    assert_eq!(shown["contention"], ran["contention"]);
+}
+
+#[test]
+fn what_if_still_tries_another_number_of_threads_under_a_placement() {
+    let flags = "--runs 2 --vary-costs never --set contention.placement=0,1";
+    with_scenario(&independent(2), &format!("what-if s.json {flags}")).exits(0).says(&["placed as usual"]);
 }
 
 #[test]

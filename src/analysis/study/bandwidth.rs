@@ -38,7 +38,7 @@ pub(super) fn free_bandwidth(
     let cause = if model.memory.hbm.is_none() {
         "the model has no `memory.hbm`"
     } else if program.any_kernel_task(proceed, |task| task.durations.ignores_bandwidth())? {
-        "kernels with a time and no bytes do not slow one another; `--set kernels.NAME.bytes=SIZE` states them"
+        "some kernels have a time and no bytes, and those slow no others; `--set kernels.NAME.bytes=SIZE` states them"
     } else {
         return Ok(None);
     };

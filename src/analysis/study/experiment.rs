@@ -218,7 +218,7 @@ impl Experiment {
         let recorded = self.replay.and_then(|_| self.source.model().ok()).map(|own| own.excesses());
         let excesses =
             model.excesses().into_iter().filter(|excess| !recorded.iter().flatten().any(|own| own == excess));
-        let mut notes: Vec<String> = excesses.collect();
+        let mut notes: Vec<String> = excesses.chain(model.idle_switches()).collect();
         if let Some(replay) = self.replay {
             let unknown = if replay.has_heap { "kernel body" } else { "heap use, kernel body" };
             let unused =

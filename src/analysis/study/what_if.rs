@@ -235,10 +235,17 @@ fn ideas(experiment: &Experiment, prepared: &Prepared) -> Result<Vec<Idea>> {
     if runtime.kind == RuntimeKind::Streams {
         ideas = vec![halved("launches twice as fast", &[orchestrator.submit])];
     }
-    ideas.retain(|idea| {
-        !idea.settings.is_empty()
-            && experiment.with(&idea.settings).and_then(|experiment| experiment.prepare()).is_ok()
-    });
+    let is_valid =
+        |idea: &Idea| experiment.with(&idea.settings).and_then(|experiment| experiment.prepare()).is_ok();
+    ideas.retain(|idea| !idea.settings.is_empty());
+    if prepared.model.contention.placement.is_some() {
+        // A placement lists the threads, so it cannot outlast a change in their number.
+        for idea in ideas.iter_mut().filter(|idea| !is_valid(idea)) {
+            idea.name += ", placed as usual";
+            idea.settings.push(Setting::new("contention.placement", "null"));
+        }
+    }
+    ideas.retain(is_valid);
     for idea in &mut ideas {
         idea.beyond_chip = beyond_chip(experiment, &prepared.model, &idea.settings)?;
     }

@@ -273,6 +273,9 @@ impl Recorder {
     /// A rank has reached the end of a round's program.
     pub fn orchestrated(&mut self, now: Time) {
         self.totals.add_orchestration(now);
+        if let Some(trace) = self.trace.as_mut().filter(|trace| !trace.has_fixed_scheduler()) {
+            trace.simpler.orchestrated = trace.simpler.orchestrated.max(Some(now));
+        }
         if let (Some(trace), Some(rank)) = (&mut self.trace, self.simpler.ending.take())
             && (self.simpler.has_rounds || self.simpler.is_serial)
         {
