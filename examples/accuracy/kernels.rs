@@ -122,7 +122,9 @@ fn totals() -> Result<String, Box<dyn Error>> {
          `memory.hbm` comes from captures of a Qwen3-14B layer, so the two memory-bound rows lean on a near\n\
          relative. Each total belongs to the runtime of its date, and the model's costs to that of its captures.\n\
          February's orchestrator is not the modelled one. Its submit alone took 0.87 us with its phase timers on,\n\
-         and was reworked before any capture was taken.\n\n\
+         and was reworked before any capture was taken. The host-built `paged-attention` is too fast because a new\n\
+         task's arguments cost a scheduler nothing, and its measured span may include a boot scan of 2.26 ms.\n\
+         `qwen3-decode`'s attention streams its keys at HBM's whole rate, where the captured kernel takes a quarter longer.\n\n\
          | Workload | Published | Measured, us | Predicted, us | Error | `ideal` |\n|---|---|--:|--:|--:|--:|\n",
     );
     for Total { workload, host_graph, what, key, us } in TOTALS {

@@ -11,7 +11,7 @@ section! {
         transfer: Cost = 0,
         /// Moving one cache line between two CPU clusters.
         far_transfer: Cost = 0,
-        /// Added to completing a host-built graph's task if another thread completed the one before.
+        /// Added to completing a host-built graph's task if another thread completed one no longer ago than this.
         wake_lists: Cost = 0,
         /// Added to a submit for each scheduler thread that is polling cores.
         polling: Cost = 0,

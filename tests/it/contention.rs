@@ -84,6 +84,17 @@ fn a_boot_scan_is_shared_until_its_pushes_queue_for_one_line() {
 }
 
 #[test]
+fn wake_lists_cost_only_threads_that_complete_tasks_at_once() {
+    let two_threads = "runtime.kind=hbg runtime.resolver=false runtime.schedulers=2 cores.clusters=2";
+    let waits = |second: &str| {
+        let graph = scenario(json!([{ "submit": "k" }, { "submit": "k", "time": second }]));
+        run(&graph, &format!("{two_threads} contention.wake_lists=300ns"))["contention"]["schedulers"].take()
+    };
+    assert_eq!(waits("1.2us"), json!({ "completions_ns": 300.0 }));
+    assert_eq!(waits("1.4us"), json!({}));
+}
+
+#[test]
 fn a_pending_slot_is_filled_beside_an_idle_core_only_if_the_rule_is_off() {
     let two_threads = "cores.clusters=2 runtime.schedulers=2 runtime.pending_slot=true runtime.serial=true";
     assert_eq!(run(&independent(2), two_threads)["latency_ns"], 1_000.0);

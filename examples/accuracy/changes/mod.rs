@@ -11,8 +11,24 @@ use predict::{Predicted, SEEDS, predict};
 use published::{CHANGES, Change, NOISE, Row};
 
 const LIMITS: &str = "\
-TODO
+- **Most small changes in a whole run's latency are missed.** `compare` says that it cannot tell for nearly all
+  of them. It does better on a thread's own span, where the direction is right and the size often is not.
+- On a5, `paged-attention-unroll` is bound by HBM in the model, so a scheduler's delay hides behind other cores'
+  reads. The chip was far more sensitive. a5's memory figures are a2a3's, and its scheduler's costs rest on one
+  capture with no dispatch times.
+- The schedulers' measured window ends after they have dropped their last holds and retired their tasks. The
+  predicted latency ends at the last completion.
+- Nothing that is modelled explains the gain from removing the threads' buffers. `alternating-matmul-add` has no
+  edges, so it never uses them, and the source still has it gain 4% or more.
+- `orchestrator.tensor` is assumed, and the change that moves the tensor map says that it is too high. That change
+  also made each event for the wiring thread larger, which is not modelled.
+- A scheduler pays for each block and each batch, and nothing for reading a new task's arguments. So graphs of
+  many one-block tasks come out too fast, and `contention.wake_lists` takes up part of that error.
+- The Qwen3 graphs that upstream measured are older than `qwen3-decode`.
 ";
+
+/// A longer list of the costs that a verdict rests on is only counted.
+const MOST_KEYS: usize = 3;
 
 /// How a prediction stands against its measurement.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +49,7 @@ struct Judged {
 
 fn outcome(predicted: f64, [least, most]: [f64; 2]) -> Outcome {
     let measured = predicted.clamp(least, most);
-    if measured.abs() <= NOISE {
+    if measured.abs() < NOISE {
         let stays_null = predicted.abs() <= NOISE || (predicted - measured).abs() <= NOISE;
         return if stays_null { Outcome::Right } else { Outcome::Wrong };
     }
@@ -58,6 +74,7 @@ fn line(row: &Row, predicted: &Predicted, judged: &Judged) -> String {
     let verdict = match predicted.robust {
         Some(true) => "robust".to_owned(),
         Some(false) if keys.is_empty() => "cannot tell".to_owned(),
+        Some(false) if keys.len() > MOST_KEYS => format!("cannot tell: {} costs", keys.len()),
         Some(false) => format!("cannot tell: {}", keys.join(", ")),
         None => String::new(),
     };
@@ -69,7 +86,7 @@ fn line(row: &Row, predicted: &Predicted, judged: &Judged) -> String {
     };
     let (span, [from, until], percent) = (row.span.name(), predicted.micros, predicted.percent);
     format!(
-        "| {workload} | {span} | {from:.0} to {until:.0} | {least:+.1}%{to} | {percent:+.1}% | {outcome} | {verdict} |"
+        "| {workload} | {span} | {from:.1} to {until:.1} | {least:+.1}%{to} | {percent:+.1}% | {outcome} | {verdict} |"
     )
 }
 

@@ -104,15 +104,17 @@ fn first_wave(run: &[&str]) -> Result<f64, Box<dyn Error>> {
     #[derive(serde::Deserialize)]
     struct Block {
         kernel: String,
-        core: u64,
-        start_ns: f64,
+        /// A dummy's row has neither.
+        core: Option<u64>,
+        start_ns: Option<f64>,
     }
     let file = tempfile::Builder::new().suffix(".csv").tempfile()?;
     tickmesh(&[run, &["-o", &file.path().to_string_lossy()]].concat())?;
     let mut first_starts = BTreeMap::new();
     for block in csv::Reader::from_path(file.path())?.deserialize() {
-        let Block { kernel, core, start_ns } = block?;
-        if kernel == "out_proj" {
+        if let Block { kernel, core: Some(core), start_ns: Some(start_ns) } = block?
+            && kernel == "out_proj"
+        {
             first_starts
                 .entry(core)
                 .and_modify(|first: &mut f64| *first = first.min(start_ns))

@@ -214,11 +214,7 @@ pub const CHANGES: &[Change] = &[
         before: "runtime.batch_publish=false",
         after: "runtime.batch_publish=true",
         rows: &[
-            row(
-                &["qwen3-decode -p layers=1 --set runtime.early_dispatch=false"],
-                Span::FirstWave,
-                from_to(6.0, 0.06),
-            ),
+            row(&["examples/accuracy/changes/fan-out.json"], Span::FirstWave, from_to(6.0, 0.06)),
             row(&[QWEN3], Span::Latency, from_to(893.0, 902.9)),
             row(&["bgemm"], Span::Latency, [-2.78; 2]),
             row(&[UNROLL], Span::Latency, NO_CHANGE),

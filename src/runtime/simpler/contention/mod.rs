@@ -72,8 +72,8 @@ pub(super) struct Contention {
     completed: Line,
     wait_list_lock: Line,
     completion_flags: Vec<Line>,
-    /// The thread that set the latest of those flags.
-    latest_resolver: Option<usize>,
+    /// The thread that set the latest of those flags, and until when it is at the wake lists.
+    latest_resolver: (usize, Time),
     /// What a policy has declared, by the policy's own numbers.
     policy_queues: FxHashMap<usize, QueueLines>,
     policy_lines: FxHashMap<usize, Line>,
@@ -110,7 +110,7 @@ impl Contention {
             completed: Line::default(),
             wait_list_lock: Line::default(),
             completion_flags: Vec::new(),
-            latest_resolver: None,
+            latest_resolver: (0, Time::ZERO),
             policy_queues: FxHashMap::default(),
             policy_lines: FxHashMap::default(),
             handling_until: vec![Time::ZERO; clusters.len()],
@@ -217,9 +217,11 @@ impl Contention {
             self.completion_flags.resize(line + 1, Line::default());
         }
         let mut wait = self.completion_flags[line].write(&self.cpus.threads[thread], env.clock.now);
-        if self.latest_resolver.replace(thread).is_some_and(|latest| latest != thread) {
-            wait += env.meter.pay(env.model.contention.wake_lists);
+        let (cost, (latest, until)) = (env.model.contention.wake_lists, self.latest_resolver);
+        if latest != thread && env.clock.now < until {
+            wait += env.meter.pay(cost);
         }
+        self.latest_resolver = (thread, env.clock.now + wait + cost.mean);
         self.count(Some(thread), SharedState::Completions, wait)
     }
 
