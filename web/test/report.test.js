@@ -163,7 +163,7 @@ test("a failed run opens on its diagnosis, and an empty one opens", async () => 
 
 test("a comparison opens on its verdict, above both runs", async () => {
   const page = await open(small(), { command: "compare", flags: ["-b", "cores.start=10us"] });
-  assert.match(await text(page, "#summary"), /slower\s+scheduler delay \+(19|2[01])\.\d\d us/);
+  assert.match(await text(page, "#summary"), /slower, robust\s+scheduler delay \+(19|2[01])\.\d\d us/);
   assert.match(await text(page, "#runs"), /^before[^]*after \(cores.start=10us\)/);
 });
 
