@@ -51,6 +51,9 @@ const OPEN_SECTIONS: [&str; 2] = ["clocks", fitted::SECTION];
 /// Enough noise to upset a chaotic schedule, and too little to matter to any other.
 const LEAST_SPREAD: f64 = 0.01;
 
+/// Kernels get less, since they are long, and the slowest of many noisy ones would bias the result.
+const LEAST_KERNEL_SPREAD: f64 = 0.001;
+
 macro_rules! sections {
     ($($name:ident: $section:ty,)*) => {
         /// A chip, its runtime and their costs.
@@ -154,7 +157,7 @@ impl Model {
         Ok(Model { orchestrator_as_filed, filed_entries, ..Model::resolve(self.file.clone(), entries)? })
     }
 
-    /// This model with every cost and kernel time spread by at least [`LEAST_SPREAD`].
+    /// This model with every cost spread by at least [`LEAST_SPREAD`], and kernel times a little too.
     pub(crate) fn with_least_noise(&self) -> Result<Model> {
         let mut entries = self.entries.clone();
         for key in keys().filter(|key| key.form == <Cost as setting::Setting>::FORM) {
@@ -163,7 +166,7 @@ impl Model {
             }
         }
         let mut model = self.changed_to(entries)?;
-        model.noise.kernel = model.noise.kernel.max(LEAST_SPREAD);
+        model.noise.kernel = model.noise.kernel.max(LEAST_KERNEL_SPREAD);
         Ok(model)
     }
 

@@ -24,6 +24,8 @@ const LIMITS: &str = "\
   also made each event for the wiring thread larger, which is not modelled.
 - A scheduler pays for each block and each batch, and nothing for reading a new task's arguments. So graphs of
   many one-block tasks come out too fast, and `contention.wake_lists` takes up part of that error.
+- `buffered` shares a thread's surplus tasks during the fan-out walk, and simpler did so after it. So in the first
+  wave the other threads pop them one by one, and no batch forms.
 - The Qwen3 graphs that upstream measured are older than `qwen3-decode`.
 ";
 
