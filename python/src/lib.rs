@@ -9,7 +9,9 @@ mod calls;
 mod columns;
 mod error;
 mod options;
+mod plain_graph;
 mod policy;
+mod tasks;
 mod worker;
 mod workload;
 
@@ -41,6 +43,7 @@ mod _native {
         calls::{call, schema},
         main,
         policy::{Context, Ready, Request, built_in_policies},
+        tasks::{Task, TaskTable},
         workload::Workload,
     };
 

@@ -1,5 +1,7 @@
 """Graphs and kernels that are written in Python."""
 
+import copy
+import gc
 import operator
 import random
 from pathlib import Path
@@ -36,6 +38,38 @@ def test_a_saved_graph_gives_the_same_numbers(command, seed):
     assert [own[key] for key in ("digest", "latency_ns", "edges")] == [
         saved[key] for key in ("digest", "latency_ns", "edges")
     ]
+
+
+def test_a_scope_that_is_filled_late_keeps_the_edges_of_its_tasks():
+    graph = Graph(model="ideal")
+    kernel = graph.kernel("k", time="1us")
+    early = graph.scope()
+    slow = graph.submit(kernel, time="10us")
+    with early:
+        graph.submit(kernel)
+    graph.submit(kernel, after=slow)
+    assert tickmesh.run(graph, brief=True).latency_ns == 10_000 + 1_000
+
+
+def test_a_copy_of_a_graph_grows_alone(line):
+    graph = Graph(model="ideal")
+    kernel = graph.kernel("k", time="1us")
+    first = graph.submit(kernel)
+    assert repr(first) == f"<tickmesh.Task 0 from {line(-1)}>"
+    twin, twin_kernel, twin_first = copy.deepcopy((graph, kernel, first))
+    twin.submit(twin_kernel, after=twin_first)
+    assert [tickmesh.run(one, brief=True).latency_ns for one in (graph, twin)] == [1000, 2000]
+    with pytest.raises(tickmesh.Error, match="expected tasks of this graph"):
+        twin.submit(twin_kernel, after=first)
+
+
+def test_plain_tasks_leave_the_garbage_collector_nothing_to_visit():
+    graph = Graph()
+    kernel, last = graph.kernel("k", time="1us"), None
+    before = len(gc.get_objects())
+    for _ in range(5000):
+        last = graph.submit(kernel, after=last)
+    assert len(gc.get_objects()) - before < 100
 
 
 def test_slices_and_temporaries_imply_the_edges():
@@ -168,6 +202,7 @@ def test_a_race_names_both_lines(line):
         (lambda g, k: g.submit(k, blocks=-1), "`blocks` must be"),
         (lambda g, k: g.submit(k, erly=True), "did you mean `early`"),
         (lambda g, k: g.submit(k, after=[None]), "expected tasks of this graph"),
+        (lambda g, k: g.submit(k, after=Graph().dummy("d")), "expected tasks of this graph"),
         (lambda g, k: g.submit("k"), "expected a kernel"),
         (lambda g, k: g.submit(g.kernel("other")), "has no `time`"),
         (lambda g, k: g.submit(g.kernel("other", on="gpu", time="1us")), "gpu"),

@@ -8,7 +8,7 @@ False
 """
 
 from ._builder.expr import Expr, Time, ceil_div, maximum, minimum, ms, ns, us, where
-from ._builder.graph import Graph, Task
+from ._builder.graph import Graph
 from ._builder.kernel import Body, Kernel
 from ._builder.region import Region
 from ._calls import (
@@ -29,7 +29,7 @@ from ._calls import (
     what_if,
 )
 from ._error import Error
-from ._native import VERSION, Context, Ready, Request
+from ._native import VERSION, Context, Ready, Request, Task
 from ._policy import GraphTask, Policy, PolicyGraph
 from ._records import Record, Table
 from ._results import (

@@ -8,6 +8,8 @@ __all__ = [
     "Context",
     "Ready",
     "Request",
+    "Task",
+    "TaskTable",
     "Trace",
     "Workload",
     "built_in_policies",
@@ -29,6 +31,31 @@ def call(
 ) -> Answer: ...
 
 @final
+class Task:
+    place: str
+    def __deepcopy__(self, memo: object) -> Task: ...
+
+@final
+class TaskTable:
+    def __new__(cls) -> TaskTable: ...
+    def __len__(self) -> int: ...
+    def __deepcopy__(self, memo: object) -> TaskTable: ...
+    @property
+    def producers(self) -> list[int]: ...
+    def number(self, task: object, place: str) -> int: ...
+    def add(
+        self,
+        steps: list[Any],
+        kernel: int | None,
+        time: object,
+        blocks: object,
+        after: list[Any],
+        other_keys: dict[str, Any] | None,
+        place: str,
+    ) -> Task: ...
+    def row(self, number: int) -> tuple[int | None, Any, Any, list[int], dict[str, Any] | None, str]: ...
+
+@final
 class Workload:
     @staticmethod
     def load(name_or_path: str) -> Workload: ...
@@ -43,7 +70,8 @@ class Workload:
         model: str | None,
         sets: Sequence[tuple[str, str]],
         kernels: Sequence[tuple[str, str, str | None]],
-        steps: Sequence[object],
+        tasks: TaskTable,
+        steps: list[Any],
     ) -> Workload | None: ...
     @staticmethod
     def of_trace(trace: Trace) -> Workload: ...

@@ -7,7 +7,6 @@ import numbers
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 from functools import cache
 from typing import Any, ClassVar
 
@@ -74,6 +73,8 @@ class Block(ABC):
             raise AttributeError(name)
         known = _step_keys(self._DEFINITION)
         if name.rstrip("_") not in known:
+            from difflib import get_close_matches
+
             near = get_close_matches(name, [*known, *dir(type(self))], n=1)
             raise AttributeError(
                 f"there is no step `{name}`" + (f"; did you mean `{near[0]}`?" if near else "")

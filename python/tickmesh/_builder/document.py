@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -20,7 +20,7 @@ class Node(dict[str, Any]):
 
 
 class Steps(list[Any]):
-    """A list with a line for each item. An item is a `Node`, or has a method `_node` that makes one."""
+    """A list with a line for each item. An item is a `Node`, or the number of a task."""
 
 
 class Entries(dict[str, Node]):
@@ -30,7 +30,8 @@ class Entries(dict[str, Node]):
 class Document:
     """The text of a scenario, and the place that each of its lines stands for."""
 
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Node, task_node: Callable[[int], Node]) -> None:
+        self._task_node = task_node
         self._lines: list[str] = []
         self.origins: list[str] = []
         self._write(root, "", "")
@@ -49,7 +50,7 @@ class Document:
             opening, closing = "[]" if isinstance(items, Steps) else "{}"
             self._lines[-1] += f"{separator}{_encode(key)}: {opening}"
             if isinstance(items, Steps):
-                labelled = [("", item if isinstance(item, Node) else item._node()) for item in items]
+                labelled = [("", item if isinstance(item, Node) else self._task_node(item)) for item in items]
             else:
                 labelled = [(f"{_encode(name)}: ", item) for name, item in items.items()]
             for position, (inner_label, item) in enumerate(labelled):

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from .. import _native
 from .._arguments import several, text
 from .._error import Error, caller, refusal
+from .._native import Task, TaskTable
 from .._workload import Path, Workload
 from .block import Block, _Nested, dtype_name, plain, plain_keys
 from .document import Document, Entries, Node, Steps
@@ -24,46 +25,6 @@ Regions: TypeAlias = Region | Sequence[Region] | Mapping[str, Region]
 Numbers: TypeAlias = set[int]
 
 _REGION_KEYS = "in", "inout", "out", "no_dep"
-
-
-class Task:
-    """A step of a program, for later ones to name in `after`, `wait` or `retain`."""
-
-    # The extension reads a plain task's fields itself, so they are kept as they were given.
-    __slots__ = ("_after", "_blocks", "_graph", "_kernel", "_keys", "_number", "_time", "place")
-
-    def __init__(
-        self,
-        graph: Graph,
-        kernel: int | None,
-        time: Any,
-        blocks: Any,
-        after: Sequence[int],
-        keys: dict[str, Any] | None,
-        place: str,
-    ) -> None:
-        self._graph, self._number, self.place = graph, graph._count, place
-        self._kernel, self._time, self._blocks = kernel, time, blocks
-        self._after, self._keys = after, keys
-        graph._count += 1
-        graph._open[-1].append(self)
-
-    def _node(self) -> Node:
-        graph = self._graph
-        node = Node(self.place, {} if self._kernel is None else {"submit": graph._kernels[self._kernel].name})
-        node |= self._keys or {}
-        if self._number in graph._named:
-            node["id"] = f"t[{self._number}]"
-        if self._after:
-            node["after"] = [f"t[{number}]" for number in self._after]
-        if self._time is not None:
-            node["time"] = self._time
-        if self._blocks != 1:
-            node["blocks"] = self._blocks
-        return node
-
-    def __repr__(self) -> str:
-        return f"<tickmesh.Task {self._number} from {self.place}>"
 
 
 class Graph(Block):
@@ -97,11 +58,11 @@ class Graph(Block):
         self._root = Node(caller(), {"version": 1, **plain_keys(given)})
         self._kernels: list[Kernel] = []
         self._temporaries: dict[str, int] = {}
-        self._count = 0
+        self._tasks = TaskTable()
         self._places: dict[int, tuple[CodeType | None, str]] = {}
         """The places of calls of `submit`, by their instruction. Finding a line is most of a call's time."""
         self._named: Numbers = {*()}
-        """The numbers of the tasks that other steps name."""
+        """The numbers of the tasks that other steps name outside `after`."""
         self._is_plain = ranks is None and rounds is None
         """Whether it has only timed tasks, `after` edges and scopes, which need not pass through JSON."""
 
@@ -182,7 +143,9 @@ class Graph(Block):
         code, place = self._places.get(frame.f_lasti, (None, ""))
         if code is not frame.f_code:
             _, place = self._places[frame.f_lasti] = frame.f_code, caller()
-        return Task(self, kernel._number, time, blocks, self._numbers(after), written, place)
+        if type(after) is not list:
+            after = [after] if type(after) is Task else several(after)
+        return self._tasks.add(self._open[-1], kernel._number, time, blocks, after, written, place)
 
     def alloc(self, *tensors: Region, **keys: object) -> Task:
         """Take temporary tensors from the heap ring, with a task that completes at once."""
@@ -223,10 +186,22 @@ class Graph(Block):
         if self.notes:
             sentences = (f"{note[:1].upper()}{note[1:]}." for note in self.notes)
             root["description"] = " ".join([root.get("description", ""), *sentences]).strip()
-        self._named.update(
-            number for task in _flattened(self._open[0]) if isinstance(task, Task) for number in task._after
-        )
-        return Document(root)
+        named = self._named.union(self._tasks.producers)
+        return Document(root, lambda number: self._task_node(number, is_named=number in named))
+
+    def _task_node(self, number: int, *, is_named: bool) -> Node:
+        kernel, time, blocks, after, other_keys, place = self._tasks.row(number)
+        node = Node(place, {} if kernel is None else {"submit": self._kernels[kernel].name})
+        node |= other_keys or {}
+        if is_named:
+            node["id"] = f"t[{number}]"
+        if after:
+            node["after"] = [f"t[{producer}]" for producer in after]
+        if time is not None:
+            node["time"] = time
+        if blocks != 1:
+            node["blocks"] = blocks
+        return node
 
     def _as_workload(self) -> Workload:
         native = self._plain_workload()
@@ -240,14 +215,16 @@ class Graph(Block):
         is_timed = all(
             node.keys() <= {"on", "time"} and isinstance(node.get("time", ""), str) for node in nodes
         )
-        if not (self._is_plain and is_timed and self._count):
+        if not (self._is_plain and is_timed and self._tasks):
             return None
         kernels = [
             (kernel.name, str(kernel._node["on"]), kernel._node.get("time")) for kernel in self._kernels
         ]
         sets = [(key, text(value)) for key, value in self._root.get("set", {}).items()]
-        root, steps = self._root, list(_flattened(self._open[0]))
-        return _native.Workload.of_plain_graph(self.name, root.place, root.get("model"), sets, kernels, steps)
+        place, model = self._root.place, self._root.get("model")
+        return _native.Workload.of_plain_graph(
+            self.name, place, model, sets, kernels, self._tasks, self._open[0]
+        )
 
     def _add(self, node: Node) -> None:
         self._is_plain = False
@@ -255,9 +232,8 @@ class Graph(Block):
 
     def _step(self, keys: Mapping[str, Any]) -> Task:
         rest = {key: value for key, value in keys.items() if key != "after"}
-        return Task(
-            self, None, None, 1, self._numbers(keys.get("after")), self._written(rest, None), caller()
-        )
+        after = several(keys.get("after"))
+        return self._tasks.add(self._open[-1], None, None, 1, after, self._written(rest, None), caller())
 
     def _declare(self, section: str, name: str, keys: Mapping[str, object]) -> None:
         entries = self._root.setdefault(section, Entries())
@@ -266,19 +242,11 @@ class Graph(Block):
         self._is_plain = False
         entries[name] = Node(caller(), plain_keys(keys, self._name_of))
 
-    def _numbers(self, tasks: Any) -> tuple[int, ...]:
-        """The tasks' numbers, in a tuple because the garbage collector stops visiting those."""
-        numbers = []
-        for task in tasks if type(tasks) is list else (tasks,) if type(tasks) is Task else several(tasks):
-            if type(task) is not Task or task._graph is not self:
-                raise refusal(f"expected tasks of this graph, which `submit` returns, and not {task!r}")
-            numbers.append(task._number)
-        return tuple(numbers)
-
     def _name_of(self, value: object) -> str | None:
         if isinstance(value, Task):
-            self._named.update(self._numbers(value))
-            return f"t[{value._number}]"
+            number = self._tasks.number(value, caller())
+            self._named.add(number)
+            return f"t[{number}]"
         if isinstance(value, Region) and value._declared.owner is not self:
             raise refusal(f"`{value}` is not a tensor of this graph")
         return str(value) if isinstance(value, Region) else None
@@ -312,23 +280,10 @@ class Graph(Block):
             yield (f"{name}" if alias is None else f"{alias} = {name}"), region
 
     def __repr__(self) -> str:
-        return f"<tickmesh.Graph {self.name} of {self._count:,} steps>"
+        return f"<tickmesh.Graph {self.name} of {len(self._tasks):,} steps>"
 
 
 def _declaration(region: Region) -> dict[str, Any]:
     if region._declared.number is None or not region.is_whole:
         raise refusal(f"only a whole `graph.temporary` can be created, and `{region}` is not one")
     return region._declared.keys
-
-
-def _flattened(steps: Steps) -> Iterator[Task | str | None]:
-    """The tasks in order, with the place of each nested list before its tasks and `None` after them."""
-    for step in steps:
-        if isinstance(step, Task):
-            yield step
-            continue
-        for nested in step.values():
-            if isinstance(nested, Steps):
-                yield step.place
-                yield from _flattened(nested)
-                yield None

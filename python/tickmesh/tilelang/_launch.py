@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import several
+from .._builder.block import plain
 from .._builder.document import Steps
 from .._builder.graph import Graph
 from .._error import Error
@@ -229,6 +231,6 @@ def _add_kernel(
         "inout": sorted(written) or None,
         "sync_start": reading.is_cooperative or None,
     }
-    task = graph.submit(kernel, blocks=math.prod(reading.grid), after=last)
-    task._keys, task.place = {key: value for key, value in keys.items() if value}, lowered.place
-    return task
+    given = {key: value for key, value in keys.items() if value}
+    blocks, after = plain(math.prod(reading.grid)), several(last)
+    return graph._tasks.add(graph._open[-1], kernel._number, None, blocks, after, given, lowered.place)
