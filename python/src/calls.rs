@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tickmesh::{
-    BenchOptions, CalibrateOptions, CheckOptions, CompareOptions, Dump, FileFormat, ImportOptions,
-    ListOptions, MeasureOptions, MergeOptions, Policies, RunOptions, Setup, Shard, ShowOptions,
+    BenchOptions, CalibrateOptions, CheckOptions, CompareOptions, Control, Dump, FileFormat, ImportOptions,
+    ListOptions, MeasureOptions, MergeOptions, Policies, ProbeOptions, RunOptions, Setup, Shard, ShowOptions,
     SizeRingsOptions, SweepOptions, ValidateOptions, WhatIfOptions,
 };
 
@@ -31,7 +31,7 @@ pub(crate) fn call(
     let is_serial = policies.iter().any(|policy| policy.is_class);
     let policies = policy::register(policies, &call);
     let setup = given.setup(Setup::default().policies(policies.clone()).control(&call.control))?;
-    let work = prepare(name, &given, setup, policies)?;
+    let work = prepare(name, &given, setup, policies, &call.control)?;
     let workloads: Vec<_> = workloads.iter().map(|workload| workload.0.clone()).collect();
     call.run(py, is_serial, move || work(&workloads))
 }
@@ -45,7 +45,13 @@ macro_rules! options {
     }};
 }
 
-fn prepare(name: &str, given: &Options, setup: Setup, policies: Policies) -> PyResult<Work> {
+fn prepare(
+    name: &str,
+    given: &Options,
+    setup: Setup,
+    policies: Policies,
+    control: &Control,
+) -> PyResult<Work> {
     let outputs: Vec<PathBuf> = given.list("outputs")?;
     Ok(match name {
         "run" => {
@@ -166,6 +172,19 @@ fn prepare(name: &str, given: &Options, setup: Setup, policies: Policies) -> PyR
             Box::new(move |workloads| {
                 let found = tickmesh::measure(&workloads[0], device, &options)?;
                 Ok(Answer::of(&found, found.failed()).with_trace(found.trace()))
+            })
+        }
+        "probe" => {
+            let (device, timeout) = (given.device()?, given.parsed("timeout")?);
+            let mut options = options!(ProbeOptions {
+                folder: given.get("output")?,
+                only: given.list("only")?,
+                runs: given.get("runs")?,
+                control: control.clone(),
+            });
+            options.timeout = timeout.unwrap_or(options.timeout);
+            Box::new(move |_| {
+                tickmesh::probe(device, &options).map(|report| Answer::of(&report, report.failed()))
             })
         }
         "show" => {

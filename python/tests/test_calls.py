@@ -85,6 +85,16 @@ def test_measure_runs_on_the_host():
     assert tickmesh.measure(SMALL, "host", runs=1).tasks == len(tickmesh.run(SMALL, brief=True).trace.tasks)
 
 
+def test_probe_fits_a_model_of_the_host_that_run_takes():
+    report = tickmesh.probe("host", "mine", only="dispatch", runs=1)
+    assert report.to_dict() == json.loads(Path("mine/report.json").read_text())
+    assert set(type(report).__annotations__) <= set(report)
+    assert report.probes == ["probes/dispatch"]
+    assert not tickmesh.run(SMALL, model=report.model, brief=True).failed
+    with pytest.raises(tickmesh.Error, match="not empty"):
+        tickmesh.probe("host", "mine")
+
+
 def test_a_hang_is_a_result_with_no_latency():
     result = tickmesh.run("faults/scope-deadlock")
     assert result.failed

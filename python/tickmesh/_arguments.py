@@ -56,7 +56,7 @@ class Call:
         self._convert("policy", lambda policy: self.policies.name(policy, "policy"))
         self._convert("model", text)
         self._convert("timeout", text)
-        for key in ("times", "outputs", "dump", "shards"):
+        for key in ("times", "outputs", "dump", "shards", "only"):
             self._convert(key, several)
         for key in ("params", "set", "before", "after"):
             self.options[key] = [(name, self._value(name, value)) for name, value in self._items(key)]

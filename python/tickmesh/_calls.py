@@ -22,6 +22,7 @@ from ._results import (
     Import,
     Listing,
     Prediction,
+    ProbeReport,
     Recording,
     RingSizes,
     Sweep,
@@ -261,6 +262,22 @@ def measure(
 ) -> Recording:
     """Run a workload's own graph on a real device, and record the median run."""
     return Recording(_call_on_one("measure", locals()))
+
+
+def probe(
+    device: Device,
+    output: Path | None = None,
+    *,
+    only: str | Sequence[str] | None = None,
+    runs: int = 11,
+    timeout: str | Time | None = None,
+) -> ProbeReport:
+    """Measure a real device's probes, calibrate a model of it, and validate that on other scenarios.
+
+    `output` is a new or empty folder for the traces, the models and the report, and by default has the device's
+    name. `only` names the probes and scenarios to take.
+    """
+    return ProbeReport(Call("probe", [], locals()))
 
 
 def show(

@@ -274,6 +274,17 @@ class Validation(Result):
     cases: Table
 
 
+class ProbeReport(Result):
+    """What `probe` found. It has `failed` if any step did. `model` is the file of the model that it fitted."""
+
+    folder: str
+    model: str | None
+    card_model: str | None
+    probes: list[str]
+    cases: Table
+    diagnostics: Table
+
+
 class Recording(_Drawn, Result):
     """One run that `show` summarised, or that `measure` recorded."""
 
