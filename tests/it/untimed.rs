@@ -229,6 +229,20 @@ fn the_table_of_times_reads_back_and_keeps_names_as_text() {
 }
 
 #[test]
+fn letter_case_counts_only_between_two_kernels() {
+    let sandbox = sample();
+    let names = json!({"callable_id_to_name": {"0": "norm", "1": "Norm", "2": "up", "3": "UP"}});
+    sandbox
+        .write("mlp/name_map.json", names.to_string())
+        .write("t.csv", "kernel,time\nNORM,5us\nnorm,3us\nup,7us\n");
+    sandbox.run("import mlp --times t.csv -o table.csv").exits(0);
+    let table = sandbox.read("table.csv");
+    for row in ["\nnorm,3us,", "\nNorm,5us,", "\nup,7us,", "\nUP,,"] {
+        assert!(table.contains(row), "{table}");
+    }
+}
+
+#[test]
 fn a_mix_kernel_takes_a_time_for_each_kind_of_core() {
     let sandbox = Sandbox::new();
     let task = json!({"task_id": 0, "kernel_ids": [0, 1, 1], "block_num": 1});

@@ -31,6 +31,9 @@ pub(super) struct TimesFile {
 /// One task's blocks on each core of a cluster.
 type TaskTimes = [BlockTimes; 3];
 
+/// One file's names, under their spelling in lower case.
+pub(super) struct Spellings<'a>(BTreeMap<String, Vec<&'a str>>);
+
 /// What one file has for one core of one kernel.
 #[derive(Clone, Copy)]
 pub(super) struct CoreTimes<'a> {
@@ -60,6 +63,30 @@ impl CoreTimes<'_> {
         own.filter(|own| own.len() == blocks as usize)
             .cloned()
             .unwrap_or_else(|| [self.mean].into_iter().collect())
+    }
+}
+
+impl<'a> Spellings<'a> {
+    /// The file's names for one core of a kernel, the most specific first. A MIX kernel's cores also go by
+    /// their own names. Letter case counts only where it tells two of the workload's `kernels` apart.
+    pub fn entries(&self, kernel: &str, parts: Parts, part: usize, kernels: &BTreeSet<&str>) -> Vec<&'a str> {
+        let mut wanted = Vec::new();
+        if parts.count() > 1 {
+            let members: Vec<&str> = kernel.split('+').collect();
+            let nth = parts.iter().position(|other| other == part).unwrap_or(0).min(members.len() - 1);
+            wanted.push(format!("{}_{}", members[nth], if part == 0 { "aic" } else { "aiv" }));
+            wanted.push(members[nth].to_owned());
+            // Such a name may be that of a kernel in its own right.
+            wanted.retain(|name| !kernels.contains(name.as_str()));
+        }
+        wanted.push(kernel.to_owned());
+        let mut found = Vec::new();
+        for name in wanted {
+            let alike = self.0.get(&name.to_ascii_lowercase()).into_iter().flatten().copied();
+            found.extend(alike.clone().filter(|own| *own == name));
+            found.extend(alike.filter(|own| !kernels.contains(own)));
+        }
+        found
     }
 }
 
@@ -133,26 +160,12 @@ impl TimesFile {
         self.kernels.keys().map(String::as_str)
     }
 
-    /// The file's names for one core of a kernel, the most specific first. A MIX kernel's cores also go by
-    /// their own names. Letter case counts only where it tells two of the workload's `kernels` apart.
-    pub fn entries(&self, kernel: &str, parts: Parts, part: usize, kernels: &BTreeSet<&str>) -> Vec<&str> {
-        let mut wanted = Vec::new();
-        if parts.count() > 1 {
-            let members: Vec<&str> = kernel.split('+').collect();
-            let nth = parts.iter().position(|other| other == part).unwrap_or(0).min(members.len() - 1);
-            wanted.push(format!("{}_{}", members[nth], if part == 0 { "aic" } else { "aiv" }));
-            wanted.push(members[nth].to_owned());
-            // Such a name may be that of a kernel in its own right.
-            wanted.retain(|name| !kernels.contains(name.as_str()));
+    pub fn spellings(&self) -> Spellings<'_> {
+        let mut spellings = BTreeMap::<String, Vec<&str>>::new();
+        for name in self.names() {
+            spellings.entry(name.to_ascii_lowercase()).or_default().push(name);
         }
-        wanted.push(kernel.to_owned());
-        let mut found = Vec::new();
-        for name in wanted {
-            found.extend(self.kernels.get_key_value(&name).map(|(own, _)| own.as_str()));
-            found
-                .extend(self.names().filter(|own| own.eq_ignore_ascii_case(&name) && !kernels.contains(own)));
-        }
-        found
+        Spellings(spellings)
     }
 
     /// An entry's times on the core `part`, or on another if the kernel did not run on that one.

@@ -121,9 +121,10 @@ impl KernelTimes {
         let mut matches = Matches::default();
         for file in &self.files {
             let (mut used, mut timed) = (BTreeSet::new(), BTreeSet::new());
+            let spellings = file.spellings();
             for (&(name, parts), found) in kernels.iter().zip(&mut found) {
                 for part in parts.iter() {
-                    let entries = file.entries(name, parts, part, &names);
+                    let entries = spellings.entries(name, parts, part, &names);
                     if let Some(times) = entries.iter().find_map(|entry| file.times(entry, part)) {
                         found[part] = Some(times);
                         timed.insert(name);
