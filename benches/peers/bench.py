@@ -20,7 +20,8 @@ class Bench:
 
     binary: Path
     scratch: Path
-    runs: int
+    runs: int | None
+    """The fewest turns of any command, if the user has chosen that."""
     quick: bool
     verdicts: list[Sequence[str]] = field(default_factory=list)
     costs: dict[str, Cost] = field(default_factory=dict)
@@ -43,8 +44,11 @@ class Bench:
             f"run layered-dag --model {model} --set cores.clusters=36 -p tasks={tasks} {more}"
         )
 
-    def measure(self, commands: dict[str, Command], seconds: float = 12) -> list[Cost]:
-        costs = measure(commands, self.runs, 0 if self.quick else seconds, self.scratch)
+    def measure(self, commands: dict[str, Command], seconds: float = 12, runs: int = 3) -> list[Cost]:
+        """Time commands in turn: at least `runs` times each, and until `seconds` have passed."""
+        if self.quick:
+            seconds, runs = 0, 1
+        costs = measure(commands, self.runs or runs, seconds, self.scratch)
         self.costs |= costs
         return list(costs.values())
 

@@ -1,40 +1,71 @@
 """What is timed, and the target that each case is held to."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import inputs
+import scaling
 from bench import BUILD, HERE, PYTHON, ROOT, RUST_PEERS, Bench, agree, each_seed
+from scaling import FLAT
 from timing import Command
 
 LAYERED_DAG = ROOT / "scenarios" / "layered-dag.json"
 
-# Memory is flat if ten times the work takes no more than this many times as much.
-FLAT = 1.25
+# One slow spell can cover three turns of short commands, so the main comparisons of those get this many.
+HEAD_TO_HEAD_RUNS = 9
 
 
-def task_graph(bench: Bench) -> None:
-    tasks, work = bench.tasks, f"`layered-dag`, {bench.tasks:,} tasks"
-    bare, simcore, simgrid, simpy, ideal, full, perfetto, png = bench.measure(
+def _dag_name(bench: Bench) -> str:
+    return f"`layered-dag`, {bench.tasks:,} tasks"
+
+
+def _simgrid_dag(bench: Bench) -> Command:
+    return [BUILD / "simgrid_dag", str(bench.tasks)]
+
+
+def single_run(bench: Bench) -> None:
+    work = _dag_name(bench)
+    simgrid, ours = bench.measure(
+        {
+            f"{work}: SimGrid": _simgrid_dag(bench),
+            f"{work}: tickmesh, `a2a3`": bench.dag("a2a3", bench.tasks),
+        },
+        runs=HEAD_TO_HEAD_RUNS,
+    )
+    bench.faster(f"{work}, `a2a3`", ours, simgrid, 3)
+
+
+def peers(bench: Bench) -> None:
+    tasks, work = bench.tasks, _dag_name(bench)
+    bare, simcore, simgrid, simpy, ideal = bench.measure(
         {
             f"{work}: bare heap loop": [RUST_PEERS / "bare_dag", str(tasks)],
             f"{work}: simcore": [RUST_PEERS / "simcore_dag", str(tasks)],
-            f"{work}: SimGrid": [BUILD / "simgrid_dag", str(tasks)],
+            f"{work}: SimGrid, beside the other peers": _simgrid_dag(bench),
             f"{work}: SimPy": [PYTHON, HERE / "simpy_dag.py", str(tasks)],
             f"{work}: tickmesh, `ideal`": bench.dag("ideal", tasks),
-            f"{work}: tickmesh, `a2a3`": bench.dag("a2a3", tasks),
-            f"{work}: tickmesh, `a2a3`, to Perfetto": bench.dag("a2a3", tasks, "-o trace.json"),
-            f"{work}: tickmesh, `a2a3`, to PNG": bench.dag("a2a3", tasks, "-o lanes.png"),
-        },
-        seconds=60,
+        }
     )
     if any(peer.result != bare.result for peer in (simcore, simgrid, simpy)):
         sys.exit(f"the peers' schedules differ: {[peer.result for peer in (bare, simcore, simgrid, simpy)]}")
     agree(ideal, bare, 0.005)
-    bench.faster(f"{work}, `a2a3`", full, simgrid, 3)
+
+
+def outputs(bench: Bench) -> None:
+    tasks, work = bench.tasks, _dag_name(bench)
+    untraced, perfetto, png = bench.measure(
+        {
+            f"{work}: tickmesh, `a2a3`, beside the traced runs": bench.dag("a2a3", tasks),
+            f"{work}: tickmesh, `a2a3`, to Perfetto": bench.dag("a2a3", tasks, "-o trace.json"),
+            f"{work}: tickmesh, `a2a3`, to PNG": bench.dag("a2a3", tasks, "-o lanes.png"),
+        },
+        seconds=40,
+    )
     for name, traced in [("written as Perfetto", perfetto), ("drawn as PNG", png)]:
-        bench.slower(f"The same, {name}", traced, full, 10, "the untraced run")
-        bench.lighter(f"The same, {name}", traced, 500)
+        bench.slower(f"{work}, {name}", traced, untraced, 10, "the untraced run")
+        bench.lighter(f"{work}, {name}", traced, 500)
 
 
 def from_python(bench: Bench) -> None:
@@ -51,28 +82,41 @@ def from_python(bench: Bench) -> None:
     bench.judge(work, "under 1 s of wall time", f"{script.wall:.2f} s", script.wall < 1)
 
 
-def studies(bench: Bench) -> None:
-    tasks, work = bench.tasks, f"`layered-dag`, {bench.tasks:,} tasks"
-    one_rank = bench.dag("a2a3", tasks)
-    eight_ranks = bench.tickmesh(
-        f"run --set cores.clusters=36 -p tasks={tasks // 8}", inputs.on_ranks(bench.scratch, LAYERED_DAG, 8)
-    )
-    simgrid, few, more, one, eight, qwen3 = bench.measure(
+def study(bench: Bench) -> None:
+    command, work = bench.dag("a2a3", bench.tasks), _dag_name(bench)
+    simgrid, few, more = bench.measure(
         {
-            f"{work}: SimGrid, beside the studies": [BUILD / "simgrid_dag", str(tasks)],
-            f"{work}: tickmesh, 2 seeds": bench.seeds(one_rank, 2),
-            f"{work}: tickmesh, 6 seeds": bench.seeds(one_rank, 6),
-            f"{work}: tickmesh, on 1 rank": one_rank,
-            f"{work}: tickmesh, on 8 ranks": eight_ranks,
-            "`qwen3-decode` with bodies: tickmesh": bench.tickmesh(
-                f"run qwen3-decode -p layers={1 if bench.quick else 40}"
-            ),
+            f"{work}: SimGrid, beside the studies": _simgrid_dag(bench),
+            f"{work}: tickmesh, 2 seeds": bench.seeds(command, 2),
+            f"{work}: tickmesh, 6 seeds": bench.seeds(command, 6),
         },
-        seconds=45,
+        runs=HEAD_TO_HEAD_RUNS,
     )
     bench.faster(f"{work}, `a2a3`, each seed of a study", each_seed(few, more, 4), simgrid, 4)
-    bench.slower("The same number of tasks on 8 ranks", eight, one, 1.25, "one rank")
-    bench.slower("`qwen3-decode` with bodies", qwen3, simgrid, 0.35, "SimGrid's `layered-dag`")
+
+
+def eight_ranks(bench: Bench) -> None:
+    tasks, work = bench.tasks, _dag_name(bench)
+    spread = bench.tickmesh(
+        f"run --set cores.clusters=36 -p tasks={tasks // 8}", inputs.on_ranks(bench.scratch, LAYERED_DAG, 8)
+    )
+    one, eight = bench.measure(
+        {f"{work}: tickmesh, on 1 rank": bench.dag("a2a3", tasks), f"{work}: tickmesh, on 8 ranks": spread},
+        runs=HEAD_TO_HEAD_RUNS,
+    )
+    bench.slower(f"{work} on 8 ranks", eight, one, 1.25, "one rank")
+
+
+def qwen3_decode(bench: Bench) -> None:
+    work = "`qwen3-decode` with bodies"
+    simgrid, ours = bench.measure(
+        {
+            f"{_dag_name(bench)}: SimGrid, beside `qwen3-decode`": _simgrid_dag(bench),
+            f"{work}: tickmesh": bench.tickmesh(f"run qwen3-decode -p layers={1 if bench.quick else 40}"),
+        },
+        runs=HEAD_TO_HEAD_RUNS,
+    )
+    bench.slower(work, ours, simgrid, 0.35, "SimGrid's `layered-dag`")
 
 
 def real_capture(bench: Bench, folder: Path) -> None:
@@ -121,49 +165,6 @@ def ring(bench: Bench) -> None:
     agree(ours, simgrid, 0.001)
     bench.faster(work, ours, simgrid, 20)
     bench.lighter(work, ours, 53)
-
-
-def scaling(bench: Bench) -> None:
-    # The smaller run of each pair is large enough that start-up does not flatter the ratio.
-    tasks, ranks = bench.tasks // 2, 16 if bench.quick else 256
-    rows, launches, scratch = bench.tasks // 20, bench.tasks // 50, bench.scratch
-    talkers = 8 if bench.quick else 160
-
-    def commands(scale: int) -> dict[str, Command]:
-        return {
-            "tasks": bench.dag("a2a3", tasks * scale),
-            "edges": bench.tickmesh("run", inputs.wide_graph(scratch, tasks, 3 * scale)),
-            "messages": bench.tickmesh(
-                f"run ring-benchmark -p ranks={ranks} -p chunks={4 * scale} -p bytes={scale}MiB"
-            ),
-            "all-to-all messages": bench.tickmesh(f"run all-to-all -p ranks={int(talkers * scale**0.5)}"),
-            "capture rows": bench.tickmesh("run", inputs.capture(scratch, rows * scale)),
-            "PyTorch launches": bench.tickmesh("run", inputs.pytorch_trace(scratch, launches * scale, 1)),
-        }
-
-    sizes = {
-        "tasks": tasks,
-        "edges": 3 * tasks,
-        "messages": 8 * ranks * (ranks - 1),
-        "all-to-all messages": talkers * (talkers - 1),
-        "capture rows": rows,
-        "PyTorch launches": launches,
-    }
-    smaller, larger = commands(1), commands(10)
-    for what, size in sizes.items():
-        small, large = bench.measure(
-            {f"{size:,} {what}: tickmesh": smaller[what], f"{10 * size:,} {what}: tickmesh": larger[what]}
-        )
-        work = f"Ten times the {what}"
-        bench.slower(work, large, small, 12, "the smaller run")
-        if what in ("tasks", "edges", "messages"):
-            bound, most = f"flat memory: at most {FLAT}x", FLAT
-        else:
-            # A recording is held whole, and an all-to-all has every message in flight at once.
-            bound, most = "at most 10x the memory", 10
-        bench.judge(
-            work, bound, f"{small.mib:.1f} MiB, then {large.mib:.1f} MiB", large.mib <= most * small.mib
-        )
 
 
 def sweep(bench: Bench) -> None:
@@ -220,5 +221,20 @@ def large_trace(bench: Bench) -> None:
     )
 
 
-# The cases that need no file from the user.
-SELF_CONTAINED = (task_graph, studies, from_python, attention, ring, scaling, sweep, large_trace)
+Group = Callable[[Bench], None]
+
+# The groups of cases that need no file from the user, by the names that `--only` takes.
+SELF_CONTAINED: dict[str, Group] = {
+    "single-run": single_run,
+    "peers": peers,
+    "outputs": outputs,
+    "study": study,
+    "ranks": eight_ranks,
+    "qwen3-decode": qwen3_decode,
+    "python": from_python,
+    "paged-attention": attention,
+    "ring": ring,
+    **{f"scaling-{name}": partial(scaling.compare, work=work) for name, work in scaling.WORK.items()},
+    "sweep": sweep,
+    "large-trace": large_trace,
+}

@@ -3,7 +3,7 @@
 
 Needs Linux, cargo, g++, SimGrid 3.32 (Debian 12's libsimgrid-dev) and GNU time. It installs SimPy
 and tickmesh's own Python package into a virtual environment under target/peers, and with --hta-df
-HolisticTraceAnalysis too.
+HolisticTraceAnalysis too. Only a whole run at the full sizes writes the file; any run prints its report.
 """
 
 import argparse
@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import cases
@@ -32,17 +34,18 @@ def build_peers() -> None:
     flags = ("--release", "--examples", "--locked")
     output("cargo", "build", *flags, "--manifest-path", manifest, "--target-dir", BUILD)
     for name in ("dag", "ring"):
-        source = HERE / "simgrid" / f"{name}.cpp"
-        output("g++", "-std=c++17", "-O3", source, "-o", BUILD / f"simgrid_{name}", "-lsimgrid")
+        source, program = HERE / "simgrid" / f"{name}.cpp", BUILD / f"simgrid_{name}"
+        if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
+            output("g++", "-std=c++17", "-O3", source, "-o", program, "-lsimgrid")
     if not PYTHON.exists():
         output(sys.executable, "-m", "venv", BUILD / "venv")
     install("-r", HERE / "requirements.txt")
 
 
-def install_package(quick: bool) -> None:
-    """Build the wheel of this checkout, and install it beside SimPy."""
+def install_package(wheel: Path | None, quick: bool) -> None:
+    """Install a wheel beside SimPy. By default it is built from this checkout."""
     profile = f"--config-settings=build-args=--profile {'dev' if quick else 'release'}"
-    install("--force-reinstall", profile, ROOT)
+    install("--force-reinstall", profile, wheel.resolve() if wheel else ROOT)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -83,14 +86,33 @@ def report(bench: Bench) -> str:
     )
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--quick", action="store_true", help="print a report of small sizes, to test the set-up"
     )
-    parser.add_argument("--runs", type=int, choices=range(1, 100), metavar="N", help="at least (default: 3)")
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="run only the groups of cases that match, as in `study` or `scaling-*`; repeatable. "
+        f"The groups are {', '.join(cases.SELF_CONTAINED)}, "
+        "and with their flags capture-NAME, graph-NAME and hta-df",
+    )
+    parser.add_argument(
+        "--runs",
+        type=int,
+        choices=range(1, 100),
+        metavar="N",
+        help="the fewest runs of each command "
+        f"(default: 3, or {cases.HEAD_TO_HEAD_RUNS} in the main comparisons)",
+    )
     parser.add_argument(
         "--tickmesh", type=Path, metavar="BINARY", help="use this in place of a release build"
+    )
+    parser.add_argument(
+        "--wheel", type=Path, metavar="FILE", help="use this in place of building the Python package"
     )
     parser.add_argument(
         "--hta-df",
@@ -102,31 +124,50 @@ def main() -> None:
         parser.add_argument(
             flag, type=Path, action="append", default=[], metavar="FOLDER", help=f"{what} to time; repeatable"
         )
-    arguments = parser.parse_args()
+    return parser.parse_args()
+
+
+def chosen_groups(arguments: argparse.Namespace) -> list[tuple[str, cases.Group]]:
+    groups = list(cases.SELF_CONTAINED.items())
+    for kind, case, folders in [
+        ("capture", cases.real_capture, arguments.capture),
+        ("graph", cases.real_graph, arguments.graph),
+    ]:
+        groups += [
+            (f"{kind}-{folder.name}", partial(case, folder=folder)) for folder in map(Path.resolve, folders)
+        ]
+    if arguments.hta_df:
+        groups.append(("hta-df", partial(cases.real_trace, folder=arguments.hta_df.resolve())))
+    patterns, names = arguments.only or ["*"], [name for name, _ in groups]
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            sys.exit(f"--only {pattern} matches none of the groups: {', '.join(names)}")
+    return [
+        (name, group) for name, group in groups if any(fnmatchcase(name, pattern) for pattern in patterns)
+    ]
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    names, groups = zip(*chosen_groups(arguments), strict=True)
     try:
         build_peers()
-        install_package(arguments.quick)
+        if "python" in names:
+            install_package(arguments.wheel, arguments.quick)
+        if "hta-df" in names:
+            install("--no-deps", "-r", HERE / "requirements-hta.txt")
         if not arguments.tickmesh:
             output("cargo", "build", "--release", "--locked", "--target-dir", ROOT / "target")
         binary = (arguments.tickmesh or ROOT / "target" / "release" / "tickmesh").resolve()
         with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
-            bench = Bench(
-                binary, Path(scratch), arguments.runs or (1 if arguments.quick else 3), arguments.quick
-            )
-            for case in cases.SELF_CONTAINED:
-                case(bench)
-            for folder in arguments.capture:
-                cases.real_capture(bench, folder.resolve())
-            for folder in arguments.graph:
-                cases.real_graph(bench, folder.resolve())
-            if arguments.hta_df:
-                install("--no-deps", "-r", HERE / "requirements-hta.txt")
-                cases.real_trace(bench, arguments.hta_df.resolve())
+            bench = Bench(binary, Path(scratch), arguments.runs, arguments.quick)
+            for group in groups:
+                group(bench)
             text = report(bench)
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"{error}\n\n{__doc__}")
     print(text, end="")
-    if not arguments.quick:
+    if not arguments.quick and not arguments.only:
         (ROOT / "reports").mkdir(exist_ok=True)
         (ROOT / "reports" / "performance.md").write_text(text)
 
