@@ -2,6 +2,7 @@
 
 import csv
 import tracemalloc
+from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +107,16 @@ def test_results_draw_themselves_and_keep_text_as_text():
         assert "&lt;script&gt;" in result._repr_html_()
         assert "<script>" not in result._repr_html_()
     assert "&lt;b&gt;k" in drawn[0].trace.tasks._repr_html_()
+
+
+def test_a_notebook_gets_the_whole_report_within_one_frame():
+    graph = tickmesh.Graph('"></iframe><script>x</script>')
+    graph.submit(graph.kernel("k &amp; é", time="1us"))
+    result, tags, parser = tickmesh.run(graph), [], HTMLParser()
+    result.write("page.html")
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)["srcdoc"]))
+    parser.feed(result.report()._repr_html_())
+    assert tags == [("iframe", Path("page.html").read_text(encoding="utf-8"))]
 
 
 def test_a_trace_is_refused_if_the_run_cannot_be_repeated():

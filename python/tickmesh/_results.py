@@ -44,6 +44,21 @@ class Picture:
         return self.png
 
 
+class Report:
+    """An HTML report that a notebook shows."""
+
+    def __init__(self, html: str, height: int) -> None:
+        self.html, self._height = html, height
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        # A frame keeps the page's styles, keys and scripts apart from the notebook's.
+        style = escape(f"width: 100%; height: {self._height}px; border: 0")
+        frame = f'title="tickmesh report" sandbox="allow-scripts allow-downloads" style="{style}"'
+        return f'<iframe {frame} srcdoc="{escape(self.html)}"></iframe>'
+
+
 class _Drawn(ABC):
     """Something that can be written to a file, and that draws itself in a notebook."""
 
@@ -68,12 +83,28 @@ class _Drawn(ABC):
         self, *, window: Window | None = None, lanes: Selection | None = None, ranks: Selection | None = None
     ) -> Picture:
         """The picture alone, for a notebook. The arguments are those of `write`."""
+        return Picture(self._written("picture.png", window, lanes, ranks))
+
+    def report(
+        self,
+        *,
+        window: Window | None = None,
+        lanes: Selection | None = None,
+        ranks: Selection | None = None,
+        height: int = 800,
+    ) -> Report:
+        """The interactive HTML report, for a notebook. `height` is in pixels, and the rest are as in `write`."""
+        return Report(self._written("report.html", window, lanes, ranks).decode(), height)
+
+    def _written(
+        self, name: str, window: Window | None, lanes: Selection | None, ranks: Selection | None
+    ) -> bytes:
         from tempfile import TemporaryDirectory
 
         with TemporaryDirectory() as folder:
-            path = pathlib.Path(folder, "picture.png")
+            path = pathlib.Path(folder, name)
             self.write(path, window=window, lanes=lanes, ranks=ranks)
-            return Picture(path.read_bytes())
+            return path.read_bytes()
 
     @cached_property
     def _png(self) -> bytes | None:
