@@ -34,9 +34,6 @@ are marked so: a shipped model keeps those costs that its own fit could not meas
 all of these captures in view, so expect larger errors on a new one.
 ";
 
-/// The captures from which `base/a2a3` and `base/a5` take their costs.
-const BASES: [&str; 2] = ["qwen3-decode-a2a3", "paged-attention-fork-a5"];
-
 const PARTS: &str = "\
 ### The parts
 
@@ -105,7 +102,7 @@ pub fn section(folder: Option<&Path>) -> Result<String, Box<dyn Error>> {
         let model = captures.calibrate(&peers, chip)?;
         let [ideal, shipped, own] = ["ideal", chip, &model].map(|model| captures.validate(name, model, &[]));
         let (ideal, shipped, own) = (ideal?, shipped?, own?);
-        let kind = match (shipped["fitted"] == true, BASES.contains(&name)) {
+        let kind = match (shipped["fitted"] == true, shipped["base_fitted"] == true) {
             (true, _) => "fit",
             (false, true) => "gave the base costs",
             (false, false) => "prediction",

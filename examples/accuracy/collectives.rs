@@ -44,18 +44,15 @@ impl Point {
         self.system.contains(part)
     }
 
-    /// A short name for its system, and whether the shipped model was fitted to it.
-    fn standing(&self) -> (&'static str, &'static str) {
+    /// A short name for its system.
+    fn name(&self) -> &'static str {
         match self {
-            _ if self.is("AWS p5") => ("H100, two nodes, AWS p5", "fit"),
-            _ if self.is("A3 Mega") => ("H100, two nodes, A3 Mega", "prediction"),
-            _ if self.is("Sophia") => ("A100, two nodes, ALCF Sophia", "fit"),
-            _ if self.is("A100") => ("A100, a thread per GPU", "fit"),
-            _ if self.is("thread per GPU") => ("H100, a thread per GPU", "fit"),
-            _ if self.algorithm_if_known.is_empty() && self.ranks == 4 => {
-                ("H100, one thread", "launches fitted")
-            }
-            _ => ("H100, one thread", "prediction"),
+            _ if self.is("AWS p5") => "H100, two nodes, AWS p5",
+            _ if self.is("A3 Mega") => "H100, two nodes, A3 Mega",
+            _ if self.is("Sophia") => "A100, two nodes, ALCF Sophia",
+            _ if self.is("A100") => "A100, a thread per GPU",
+            _ if self.is("thread per GPU") => "H100, a thread per GPU",
+            _ => "H100, one thread",
         }
     }
 }
@@ -84,7 +81,8 @@ fn links_only(model: &str) -> Vec<String> {
     free
 }
 
-fn row(first: &Point, sweep: &Sweep) -> Result<String, Box<dyn Error>> {
+/// A row of the table, and whether the shipped model was fitted to its sweep.
+fn row(first: &Point, sweep: &Sweep) -> Result<(String, bool), Box<dyn Error>> {
     let Point { collective, ranks, algorithm_if_known: algorithm, source_url, .. } = first;
     let folder = tempfile::tempdir()?;
     let log = [sweep.write(&folder.path().join("sweep.log"))?];
@@ -95,13 +93,20 @@ fn row(first: &Point, sweep: &Sweep) -> Result<String, Box<dyn Error>> {
     flags.extend(free.iter().map(String::as_str));
     let plain = mean_error(&sweep::report("validate", &log, &flags)?);
     let source = source_url.split('/').skip(3).take(2).collect::<Vec<_>>().join("/");
-    let ((name, role), count, error, worst) =
-        (first.standing(), sweep.rows.len(), mean_error(&found), worst_error(&found));
+    let is_fit = found["cases"][0]["fitted"] == true;
+    let role = match found["cases"][0]["base_fitted"] == true {
+        _ if is_fit => "fit",
+        true => "launches fitted",
+        false => "prediction",
+    };
+    let (name, count, error, worst) =
+        (first.name(), sweep.rows.len(), mean_error(&found), worst_error(&found));
     let collective = format!("{collective} {algorithm}");
-    Ok(format!(
+    let row = format!(
         "| {name} | {} | {ranks} | {count} | {role} | {error:.1}% | {worst:+.0}% | {plain:.0}% | {source} |\n",
         collective.trim_end()
-    ))
+    );
+    Ok((row, is_fit))
 }
 
 /// The makespan of the built-in all-reduce, in microseconds.
@@ -124,9 +129,10 @@ pub fn section(data: Option<&Path>) -> Result<String, Box<dyn Error>> {
     };
     let (mut fits, mut predictions, mut halves) = (String::new(), String::new(), String::new());
     for points in points.chunk_by(|a, b| key(a) == key(b)) {
-        let ((name, role), sweep) = (points[0].standing(), sweep_of(points));
-        let rows = if role == "fit" { &mut fits } else { &mut predictions };
-        *rows += &row(&points[0], &sweep)?;
+        let (name, sweep) = (points[0].name(), sweep_of(points));
+        let (row, is_fit) = row(&points[0], &sweep)?;
+        let rows = if is_fit { &mut fits } else { &mut predictions };
+        *rows += &row;
         if sweep.nodes > 1 {
             writeln!(halves, "| {name} | {} | {} |", sweep.collective, sweep::by_halves(&sweep)?)?;
         }

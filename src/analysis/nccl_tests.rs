@@ -61,8 +61,7 @@ pub(crate) fn log_ratio(time: Time, other: Time) -> f64 {
 
 /// The built-in model that is named in a GPU's name, as `a100` is in `NVIDIA A100-SXM4-40GB`.
 pub(crate) fn own_model(test: &Test) -> Result<&'static str> {
-    let is_named = |name: &&str| test.gpu.split([' ', '-']).any(|word| word.eq_ignore_ascii_case(name));
-    model::builtin_names().into_iter().find(is_named).ok_or_else(|| {
+    model::builtin_for_device(&test.gpu).ok_or_else(|| {
         let cause = format!(
             "it ran on `{}`, of which there is no built-in model; give `--model` the nearest one, such as a100 or h100",
             test.gpu
@@ -158,10 +157,14 @@ pub(crate) fn validate<'a>(
     let own = own_model(test).and_then(Model::load);
     let is_other_chip =
         !filed.is_calibrated_by_user() && own.is_ok_and(|own| filed.is_another_chip_than(&own));
-    let is_shipped_network = changed.entry("network.bandwidth").is_some_and(|entry| entry.is_built_in);
-    let is_unknown_network = test.node_count() > 1 && is_shipped_network && fitted == Fitted::No;
+    let is_unknown =
+        |key| changed.entry(key).is_some_and(|entry| entry.is_built_in) && !fitted.describes_hardware();
+    let is_unknown_network = test.node_count() > 1 && is_unknown("network.bandwidth");
+    let has_unknown_links =
+        test.ranks_per_node() > 1 && model::is_pcie_card(&test.gpu) && is_unknown("links.bandwidth");
     let is_comparable = test.unusual.is_none() && !is_other_chip;
-    let extremes = if is_comparable && !is_unknown_network { extremes(test, &changed)? } else { Vec::new() };
+    let has_range = is_comparable && !is_unknown_network && !has_unknown_links;
+    let extremes = if has_range { extremes(test, &changed)? } else { Vec::new() };
     let lines = map_in_parallel(test.lines.len(), &|index| {
         runner.control.check()?;
         let line = test.lines[index];
@@ -195,6 +198,12 @@ pub(crate) fn validate<'a>(
         notes.push(format!(
             "the network of {name} is another cluster's, and networks differ many times over; `tickmesh calibrate` \
              fits this one"
+        ));
+    }
+    if has_unknown_links && !is_other_chip {
+        notes.push(format!(
+            "{} is a PCIe card, and the links of {name} are those of an SXM board; `tickmesh calibrate` fits these",
+            test.gpu
         ));
     }
     if let Some(network) = changed.network.0.filter(|network| network.ranks_per_node < test.ranks_per_node())

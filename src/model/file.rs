@@ -148,7 +148,9 @@ pub(super) fn load(name: &str, folder: &Path) -> Result<(String, BTreeMap<String
     let file = layers[0].document.name().to_owned();
     let mut entries = BTreeMap::new();
     for Layer { document, mut value, is_built_in } in layers.into_iter().rev() {
-        keep_profiler_included(&mut value);
+        if !is_built_in {
+            keep_profiler_included(&mut value);
+        }
         let written = lay(&mut entries, &document, value)?;
         let chip =
             entries.get("chip.name").and_then(|name| name.value.as_str()).map(|name| name.trim().to_owned());
@@ -232,6 +234,7 @@ pub(crate) fn schema() -> Value {
         "extends": { "type": "string", "description": "A built-in model, or a path from this file's folder." },
         "description": { "type": "string" },
         "fitted_on": { "type": "object", "description": "The runs that `calibrate` fitted it on, by fingerprint." },
+        "partly_fitted_on": { "type": "object", "description": "The runs from which a few of its costs were taken." },
         "clocks": { "type": "object", "additionalProperties": setting("A frequency. Plain `cycles` count the clock named `core`.") },
     });
     for key in super::keys() {

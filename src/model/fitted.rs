@@ -12,6 +12,8 @@ use crate::error::Result;
 
 /// The section that maps each such run's fingerprint to its name.
 pub(super) const SECTION: &str = "fitted_on";
+/// The same for the runs from which only a few of its costs were taken.
+pub(super) const PARTIAL_SECTION: &str = "partly_fitted_on";
 
 /// A recorded step includes its waits for other threads, so `calibrate` takes the costs of this section out of it.
 const NETTED_SECTION: &str = "contention.";
@@ -26,11 +28,35 @@ pub(crate) enum Fitted {
     Yes,
     /// A model that this one extends was, so the costs that it inherits have seen the run.
     Base,
+    /// A few of its costs were taken from the run.
+    Partly,
+}
+
+impl Fitted {
+    /// Whether some costs have seen the run, though this model was not fitted to it as a whole.
+    pub fn is_partial(self) -> bool {
+        matches!(self, Fitted::Base | Fitted::Partly)
+    }
+
+    /// Whether the model or its base describes the hardware of the run, having been fitted to all of it.
+    pub fn describes_hardware(self) -> bool {
+        matches!(self, Fitted::Yes | Fitted::Base)
+    }
+
+    /// What agreement with the run is.
+    pub fn standing(self) -> &'static str {
+        match self {
+            Fitted::No => "prediction",
+            Fitted::Yes => "fit",
+            Fitted::Base | Fitted::Partly => "partly a fit",
+        }
+    }
 }
 
 impl Model {
     pub(crate) fn fitted(&self, fingerprint: &str) -> Fitted {
         match self.entry(&format!("{SECTION}.{fingerprint}")).map(|entry| &entry.origin) {
+            None if self.entry(&format!("{PARTIAL_SECTION}.{fingerprint}")).is_some() => Fitted::Partly,
             None => Fitted::No,
             Some(Origin::File(file, _))
                 if Path::new(file.name()).file_stem().is_some_and(|stem| stem != self.name()) =>

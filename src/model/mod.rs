@@ -8,6 +8,7 @@ mod chip;
 pub(crate) mod collective;
 mod contention;
 mod core;
+mod device_name;
 pub(crate) mod fabric;
 mod file;
 mod fitted;
@@ -33,6 +34,7 @@ use crate::engine::Hertz;
 use crate::error::{Error, Result, unknown};
 use crate::trace::Layout;
 pub(crate) use capacity::Capacity;
+pub(crate) use device_name::{builtin_for_device, is_pcie_card};
 use file::VERSION;
 pub(crate) use file::{Basis, Entry, Origin, builtin, builtin_names, schema};
 pub(crate) use fitted::{Fitted, fitted_file};
@@ -47,7 +49,7 @@ pub(crate) use setting::Cost;
 pub(crate) use setting::LONGEST_COST;
 
 /// Sections whose keys the file chooses.
-const OPEN_SECTIONS: [&str; 2] = ["clocks", fitted::SECTION];
+const OPEN_SECTIONS: [&str; 3] = ["clocks", fitted::SECTION, fitted::PARTIAL_SECTION];
 
 /// Enough noise to upset a chaotic schedule, and too little to matter to any other.
 const LEAST_SPREAD: f64 = 0.01;

@@ -38,10 +38,11 @@ fn standing(case: &Case) -> String {
         (Some(Unlike::OtherChip), _) => return "another chip".to_owned(),
         (Some(Unlike::ChangedSetUp), _) => return "changed set-up".to_owned(),
         (Some(Unlike::Hole), _) => return "the trace has holes".to_owned(),
-        (None, Fitted::No | Fitted::Base) if case.inferred_edges > 0 => "fit; waits are inferred",
-        (None, Fitted::No) => "prediction",
-        (None, Fitted::Yes) => "fit",
-        (None, Fitted::Base) => "prediction; the base model saw it",
+        (None, Fitted::Yes) => Fitted::Yes.standing(),
+        (None, _) if case.inferred_edges > 0 => "fit; waits are inferred",
+        // The host's code and the kernels make up nearly all of a PyTorch trace, and a replay is given both.
+        (None, _) if case.baselines.is_some() => "fit; the times are its own",
+        (None, fitted) => fitted.standing(),
     };
     if case.is_overridden { format!("{kind}, with --set") } else { kind.to_owned() }
 }
@@ -259,7 +260,7 @@ pub(crate) fn json(cases: &[Case]) -> Value {
             "schedulers": prediction.and_then(|prediction| prediction.busy.schedulers).map(busy_json),
             "model": case.model,
             "fitted": case.fitted == Fitted::Yes,
-            "base_fitted": case.fitted == Fitted::Base,
+            "base_fitted": case.fitted.is_partial(),
             "notes": case.notes,
             "diagnostics": case.diagnostics,
         })

@@ -22,9 +22,7 @@ fn standing(case: &TestCase) -> &'static str {
     match case.fitted {
         _ if case.is_other_chip => "another chip",
         _ if case.test.unusual.is_some() => "not counted",
-        Fitted::No => "prediction",
-        Fitted::Yes => "fit",
-        Fitted::Base => "prediction; the base model saw it",
+        fitted => fitted.standing(),
     }
 }
 
@@ -120,7 +118,7 @@ pub(crate) fn json(cases: &[TestCase], left_out: &[String]) -> Value {
             "host_bound": line.is_host_bound(),
             "model": case.model,
             "fitted": case.fitted == Fitted::Yes,
-            "base_fitted": case.fitted == Fitted::Base,
+            "base_fitted": case.fitted.is_partial(),
             "notes": case.notes,
             "diagnostics": [],
         })

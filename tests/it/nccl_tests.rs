@@ -182,3 +182,39 @@ fn a_log_that_cannot_be_used_says_why() {
     assert_eq!(column(&cut, "bytes"), [1024]);
     assert!(cut["notes"][0].as_str().unwrap().contains("cut short"));
 }
+
+#[test]
+fn a_sweep_that_a_shipped_model_was_fitted_to_is_no_prediction() {
+    // ai-dynamo/aiconfigurator's all-reduce on two H100s, from 512 bytes on.
+    let times = [
+        6.18, 5.85, 6.32, 6.46, 6.77, 7.27, 7.08, 7.29, 7.7, 8.81, 10.74, 14.74, 27.86, 33.1, 47.3, 82.17,
+        143.55, 254.57, 466.24, 881.29, 1686.44,
+    ];
+    let rows: Vec<_> = (9..).map(|power| 1 << power).zip(times).collect();
+    let sandbox = Sandbox::new();
+    sandbox.write("own.json", r#"{"version": 1, "extends": "h100"}"#);
+    let kind = |rows: &[(u64, f64)], flags: &str| {
+        sandbox.write("run.log", log("all_reduce", [1, 2], rows));
+        let output = sandbox.run(&format!("validate run.log {flags}")).exits(0);
+        let row = output.stdout.lines().rfind(|line| line.contains("run.log: all_reduce")).unwrap();
+        row.rsplit("  ").next().unwrap().to_owned()
+    };
+    assert_eq!(kind(&[&[(0, 0.2)], &rows[..]].concat(), ""), "fit");
+    assert_eq!(kind(&rows, "--model own.json"), "partly a fit");
+    assert_eq!(kind(&rows[..2], ""), "prediction");
+}
+
+#[test]
+fn a_pcie_card_has_no_likely_range_on_a_model_of_an_sxm_board() {
+    let text = log("all_reduce", [1, 2], &[(MIB, 15.0)]);
+    assert!(validate(&text, "")["cases"][0]["likely_range_ns"].is_array());
+    let case = &validate(text.replace("H100 80GB", "H100 PCIe"), "")["cases"][0];
+    assert!(case["likely_range_ns"].is_null() && case["notes"].to_string().contains("is a PCIe card"));
+}
+
+#[test]
+fn a_file_of_a_folder_that_cannot_be_read_is_named() {
+    let (sandbox, text) = (Sandbox::new(), log("all_reduce", [1, 2], &[(MIB, 15.0)]));
+    sandbox.write("logs/a.log", &text).write("logs/b.log", text + "\0");
+    sandbox.run("validate logs").exits(0).says(&["1 file of the folder could not be read", "b.log"]);
+}

@@ -189,7 +189,7 @@ impl Case {
     fn note_hardware(&mut self, recorded: &Trace, model: &Model) -> Result<()> {
         let own = &recorded.origin.model;
         // A model that was fitted to the run describes its hardware, whatever it started from.
-        if self.fitted != Fitted::No {
+        if self.fitted.describes_hardware() {
             return Ok(());
         }
         if recorded.origin.cpu_simulator {

@@ -54,7 +54,8 @@ pub(super) fn calibrate(
 }
 
 fn check_one_gpu(tests: &[&Test]) -> Result<()> {
-    let Some(other) = tests.iter().find(|test| own_model(test).ok() != own_model(tests[0]).ok()) else {
+    let chip = |test: &Test| own_model(test).unwrap_or(&test.gpu).to_owned();
+    let Some(other) = tests.iter().find(|test| chip(test) != chip(tests[0])) else {
         return Ok(());
     };
     let cause = format!(

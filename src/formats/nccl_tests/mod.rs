@@ -6,8 +6,10 @@ mod reader;
 mod table;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::capture;
+use crate::engine::units::counted;
 use crate::engine::{Time, mix};
 use crate::error::{Error, Result};
 use crate::io::read_text;
@@ -68,21 +70,33 @@ impl Test {
         counts.into_values().max().unwrap_or(0)
     }
 
-    /// Identifies the test whatever its file is called.
+    /// Identifies the test whatever its file is called. Published tables leave out the lines of no size.
     pub fn fingerprint(&self) -> String {
-        format!("{:016x}", self.lines.iter().flat_map(|line| [line.bytes, line.time.ps()]).fold(0, mix))
+        let lines = self.lines.iter().filter(|line| line.bytes > 0);
+        format!("{:016x}", lines.flat_map(|line| [line.bytes, line.time.ps()]).fold(0, mix))
     }
 }
 
 /// Reads a log, or a folder's logs. It gives none for anything else, which another reader then has to judge.
 pub(crate) fn open(path: &Path) -> Result<Option<Log>> {
-    let files = if path.is_dir() { files_in(path) } else { vec![path.to_owned()] };
-    let mut found: Option<Log> = None;
+    let files = if path.is_dir() { capture::entries(path)? } else { vec![path.to_owned()] };
+    if path.is_dir() && files.iter().any(|file| capture::has_upstream_name(file)) {
+        return Ok(None);
+    }
+    let (mut found, mut unreadable) = (None::<Log>, Vec::new());
     // A pipe can be read only once, so it is left to the other readers.
     for file in files.iter().filter(|file| file.is_file() && !is_other_format(file)) {
-        if let Some(text) = read_text(file).ok().filter(|text| reader::is_log(text)) {
-            reader::read(file, &text, found.get_or_insert_default())?;
+        match read_text(file) {
+            Ok(text) if reader::is_log(&text) => reader::read(file, &text, found.get_or_insert_default())?,
+            Ok(_) => {}
+            Err(error) => unreadable.push(error),
         }
+    }
+    if let Some(log) = &mut found {
+        log.notes.extend(unreadable.first().map(|first| {
+            let files = counted(unreadable.len() as u64, "file");
+            format!("{files} of the folder could not be read, and may hold other tests; the first is {first}")
+        }));
     }
     match found {
         Some(Log { tests, notes }) if tests.is_empty() => {
@@ -92,13 +106,6 @@ pub(crate) fn open(path: &Path) -> Result<Option<Log>> {
         }
         log => Ok(log),
     }
-}
-
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
 }
 
 fn is_other_format(file: &Path) -> bool {

@@ -55,7 +55,7 @@ impl Header {
 
 fn element_bytes(name: &str) -> Option<u64> {
     match name {
-        "int8" | "uint8" | "char" | "f8e4m3" | "f8e5m2" => Some(1),
+        "int8" | "uint8" | "char" | "f8e4m3" | "f8e5m2" | "fp8_e4m3" | "fp8_e5m2" => Some(1),
         "half" | "bfloat16" => Some(2),
         "int32" | "uint32" | "int" | "float" => Some(4),
         "int64" | "uint64" | "double" => Some(8),
