@@ -208,12 +208,18 @@ fn measure_probes(device: &hardware::Device, setup: &Setup) -> Result<Vec<Trace>
 
 /// The built-in model of the one chip that all the runs were recorded on.
 fn common_model(runs: &[Trace]) -> Result<&str> {
-    let name = own_model(&runs[0]);
-    let Some(other) = runs.iter().find(|run| own_model(run) != name) else { return Ok(name) };
+    // One model stands in for all the GPUs that have none, so there only the device's name tells them apart.
+    fn chip(run: &Trace) -> &str {
+        let lacks_model = run.job.as_ref().is_some_and(|job| job.lacks_model);
+        run.origin.device.as_deref().filter(|_| lacks_model).unwrap_or(own_model(run))
+    }
+    let first = &runs[0];
+    let Some(other) = runs.iter().find(|run| chip(run) != chip(first)) else { return Ok(own_model(first)) };
     let cause = format!(
-        "it ran on {}, and {} on {name}; calibrate one set-up at a time",
-        own_model(other),
-        runs[0].name
+        "it ran on {}, and {} on {}; calibrate one set-up at a time",
+        chip(other),
+        first.name,
+        chip(first)
     );
     Err(Error::new(&other.name, cause))
 }

@@ -11,6 +11,7 @@ use crate::analysis::study::Prepared;
 use crate::analysis::{self, Coverage, Regions, Reruns};
 use crate::engine::units::counted;
 use crate::error::Result;
+use crate::model::RuntimeKind;
 use crate::report::terminal;
 use crate::sim;
 use crate::trace::Diagnostic;
@@ -108,9 +109,10 @@ fn check_program(prepared: &Prepared, regions: Regions) -> Result<Check> {
     let (hazards, outcome) =
         rayon::join(|| analysis::hazards(program, regions, &|| control.check()), simulate);
     let (mut hazards, outcome) = (hazards?, outcome?);
-    if hazards.accesses > 0 {
-        // The search knows nothing of the order that a stream gives.
-        prepared.model.require_simpler("checking regions")?;
+    if hazards.accesses > 0 && prepared.model.runtime.kind == RuntimeKind::Streams {
+        let cause = "checking regions is not possible on the stream runtime, as the search for races does not know \
+                     the order that a stream gives; `tickmesh run` still finds a hang";
+        return Err(prepared.model.error("runtime.kind", cause));
     }
     let mut coverage = if program.communicates() { Coverage::Stopped } else { Coverage::Whole };
     if let Some(causes) = &outcome.causes {

@@ -17,7 +17,7 @@ use crate::analysis::study::uncertainty::{Robustness, Varied};
 use crate::analysis::study::{Metric, Prepared, Sample, Seeds, Setting, VaryCosts};
 use crate::engine::units::counted;
 use crate::error::{Error, Result};
-use crate::model::SetUp;
+use crate::model::{RuntimeKind, SetUp};
 use crate::report::{self, Page, Preface, terminal};
 use crate::trace::{self, Diagnostic, Layout, Source, Summary};
 
@@ -168,20 +168,17 @@ struct Side {
     machine: String,
 }
 
-fn machine(model: &str, layout: &Layout) -> String {
-    // A run on streams uses no cores.
-    if layout.clusters == 0 {
-        format!("{model} on streams")
-    } else {
-        format!("{model} with {}", terminal::device(layout))
-    }
+/// A run on streams uses no cores, and so has no `layout` to speak of.
+fn machine(model: &str, layout: Option<&Layout>) -> String {
+    layout
+        .map_or(format!("{model} on streams"), |layout| format!("{model} with {}", terminal::device(layout)))
 }
 
 fn recorded(workloads: [&Workload; 2], options: &CompareOptions) -> Result<Sides> {
     let setup = &options.setup;
-    if setup.model.is_some() || !setup.params.is_empty() || !setup.overrides().is_empty() {
-        let cause =
-            "recorded runs take no model or parameters; to replay them, give each side's with -a and -b";
+    let has_changes = !setup.params.is_empty() || !setup.overrides().is_empty() || !setup.times.is_empty();
+    if setup.model.is_some() || has_changes {
+        let cause = "recorded runs take no model, parameters or kernel times; to replay them, give each side's with -a and -b";
         return Err(Error::new("compare", cause));
     }
     let runs = [workloads[0].recorded_runs()?, workloads[1].recorded_runs()?];
@@ -207,7 +204,10 @@ fn recorded(workloads: [&Workload; 2], options: &CompareOptions) -> Result<Sides
         Side {
             sample,
             notes: median_step(&runs[0]).into_iter().chain(runs[0].notes.clone()).collect(),
-            machine: machine(&runs[0].origin.model, &runs[0].layout),
+            machine: machine(
+                &runs[0].origin.model,
+                Some(&runs[0].layout).filter(|layout| layout.clusters > 0),
+            ),
         }
     });
     Ok(Sides {
@@ -295,11 +295,9 @@ fn simulate_side(prepared: &Prepared, seeds: Seeds) -> Result<Side> {
                     verdict until `tickmesh calibrate` has fitted a model to it";
         notes.push(note.to_owned());
     }
-    Ok(Side {
-        sample,
-        notes,
-        machine: machine(prepared.model.name(), &prepared.model.layout(prepared.program.ranks)),
-    })
+    let model = &prepared.model;
+    let layout = (model.runtime.kind != RuntimeKind::Streams).then(|| model.layout(prepared.program.ranks));
+    Ok(Side { sample, notes, machine: machine(model.name(), layout.as_ref()) })
 }
 
 impl Side {

@@ -16,7 +16,8 @@ use super::{schedule, what_if};
 use crate::analysis::study::assumed::Reliance;
 use crate::analysis::study::uncertainty::{Likely, Varied};
 use crate::analysis::study::variation::{FEWEST_RUNS, STEP_BUDGET, Variation};
-use crate::analysis::study::{Paid, Prepared, VaryCosts, bottleneck};
+use crate::analysis::study::{Paid, Prepared, VaryCosts, bottleneck, rings};
+use crate::engine::Time;
 use crate::error::{Error, Result};
 use crate::report::prediction::GivenTimes;
 use crate::report::{self, Preface, explanation, terminal};
@@ -116,6 +117,7 @@ pub(super) fn predict(
 ) -> Result<Prediction> {
     let (mut runs, variation) = simulate(prepared, options)?;
     let likely = likely(prepared, &runs, options)?;
+    let unlimited_latency = unlimited_latency(prepared, &runs, options)?;
     find_bottlenecks(prepared, &mut runs, options)?;
     prepared.control().begin("explaining the run, and writing its files", None)?;
     let recorded = replay.map(|replay| &replay.recorded);
@@ -125,6 +127,7 @@ pub(super) fn predict(
         runs: &runs,
         variation: variation.as_ref().filter(|_| runs.count == 1),
         likely,
+        unlimited_latency,
         recorded: recorded.map(Arc::as_ref),
         departures: replay.map_or(&[], |replay| &replay.departures),
         setup_notes: &prepared.notes,
@@ -204,6 +207,17 @@ fn likely(prepared: &Prepared, runs: &Runs, options: &RunOptions) -> Result<Like
     let budget =
         (STEP_BUDGET / 2).min(steps.saturating_mul(LIKELY_RUNS)).max(steps.saturating_mul(runs.count / 3));
     Likely::measure(&Varied::new(prepared, &Paid::by(&runs.typical)), options.vary_costs, budget)
+}
+
+/// Makes the further run that shows what a short run's stalls on full rings really cost.
+fn unlimited_latency(prepared: &Prepared, runs: &Runs, options: &RunOptions) -> Result<Option<Time>> {
+    let outcome = &runs.typical;
+    let is_wanted = options.runs.is_none() && !options.brief && Variation::affordable_runs(outcome).is_some();
+    if !is_wanted || outcome.failed() || outcome.back_pressure.is_empty() {
+        return Ok(None);
+    }
+    prepared.control().begin("repeating the run with larger rings", Some(1))?;
+    rings::unlimited_latency(prepared, options.seed)
 }
 
 /// Makes the further runs that show what bounds each kernel with a body.

@@ -172,8 +172,9 @@ pub fn what_if(workloads: &[Workload], options: &WhatIfOptions) -> Result<WhatIf
     let mut page = Page::default();
     page.heading("What would make it faster");
     page.text(format!(
-        "Predictions by tickmesh what-if: each change's effect on latency over {} paired seeds. The interval \
-         covers the noise. A verdict is robust if it also survives other values of the uncertain costs.",
+        "Predictions by tickmesh what-if: each change's effect on latency over {} paired seeds, unless a note says \
+         otherwise. The interval covers the noise. A verdict is robust if it also survives other values of the \
+         uncertain costs.",
         seeds.count
     ));
     let (mut cases, mut objects, mut failures) = (Vec::new(), Vec::new(), Vec::new());

@@ -17,7 +17,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A suite file, or a PyTorch trace as the only case [default: the built-in suite]
+    /// A suite file, or a PyTorch or Chakra trace as the only case [default: the built-in suite]
     suite: Option<PathBuf>,
     /// Compares with this baseline, on its seeds
     #[arg(long, value_name = "FILE", conflicts_with_all = ["runs", "seed"])]

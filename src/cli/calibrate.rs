@@ -17,7 +17,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// Captures, .trace files, or nccl-tests logs
+    /// Captures, PyTorch traces, .trace files, or nccl-tests logs
     #[arg(required_unless_present = "device")]
     traces: Vec<PathBuf>,
     /// Measures the built-in probes on this device first, and fits to those runs too

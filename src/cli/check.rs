@@ -14,7 +14,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A built-in scenario's name, a scenario file, a capture, or a TensileLite schedule
+    /// A built-in scenario's name, a scenario file, a capture, a deps.json, a PyTorch or Chakra trace, or a TensileLite schedule
     file: String,
     #[command(flatten)]
     setup: SetupFlags,

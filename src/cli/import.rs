@@ -21,7 +21,7 @@ pub(super) struct Args {
     capture: PathBuf,
     #[command(flatten)]
     epoch: Epoch,
-    /// Kernel times by name: a CSV with the columns kernel,time, a capture or a trace
+    /// Kernel times by name: a CSV with the columns kernel,time, a capture or a .trace file
     #[arg(long, value_name = "FILE")]
     times: Vec<PathBuf>,
     /// Edits kernels, as in kernels.GLOB.scale=0.8; or puts a model key in the scenario's `set`

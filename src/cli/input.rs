@@ -38,7 +38,7 @@ pub(super) struct SetupFlags {
     /// cuda_graph, ranges.GLOB.scale, copies.scale, collectives.scale and collectives.simulated
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = assignment)]
     pub sets: Vec<(String, String)>,
-    /// Kernel times by name, as a deps.json needs: a CSV with the columns kernel,time, a capture or a trace
+    /// Kernel times by name, as a deps.json needs: a CSV with the columns kernel,time, a capture or a .trace file
     #[arg(long, value_name = "FILE")]
     pub times: Vec<PathBuf>,
     /// The scheduling policy; `tickmesh list policies` names them [default: the model's own]

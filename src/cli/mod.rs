@@ -44,7 +44,7 @@ A workload of `-` is a scenario on standard input.
 
 Exit status: 0 fine; 1 the simulated system hung, failed, raced or regressed; 2 bad input or usage; 3 no such device.";
 
-/// Predicts how an orchestration graph runs on accelerator cores, without the chip.
+/// Predicts how a task graph, a kernel or a profiled job runs on accelerators, without the chip.
 #[derive(Parser)]
 #[command(name = "tickmesh", version, after_help = EXAMPLES)]
 struct Cli {

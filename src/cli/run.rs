@@ -16,7 +16,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A built-in scenario's name, a scenario file, a capture or trace to replay, or a TensileLite schedule
+    /// A built-in scenario's name, a scenario file, a capture, a deps.json, a PyTorch or Chakra trace, a .trace file, or a TensileLite schedule
     workload: String,
     #[command(flatten)]
     setup: SetupFlags,

@@ -12,7 +12,7 @@ use crate::{Result, ShowOptions, Workload};
     after_help = "Examples:\n  tickmesh show dfx_outputs/ -o lanes.png\n  tickmesh show run.trace -o perfetto.json"
 )]
 pub(super) struct Args {
-    /// A capture, or a .trace file
+    /// A capture, a PyTorch or Chakra trace, or a .trace file
     trace: PathBuf,
     #[command(flatten)]
     epoch: Epoch,

@@ -14,7 +14,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A built-in scenario's name, a scenario file, or a capture or trace to replay
+    /// A built-in scenario's name, a scenario file, a capture, a deps.json, or a .trace file
     workload: String,
     #[command(flatten)]
     setup: SetupFlags,

@@ -19,7 +19,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// A built-in scenario's name, a scenario file, or a capture or trace to replay
+    /// A built-in scenario's name, a scenario file, a capture, a deps.json, a PyTorch or Chakra trace, or a .trace file
     #[arg(required_unless_present = "merge")]
     workload: Option<String>,
     /// One axis of the grid. A plot has the first one across

@@ -10,7 +10,7 @@ use crate::{Result, ValidateOptions};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tickmesh validate run1/ run2/ --model mine.json -o starts.png")]
 pub(super) struct Args {
-    /// Captures, .trace files, or nccl-tests logs
+    /// Captures, PyTorch traces, .trace files, or nccl-tests logs
     #[arg(required = true)]
     traces: Vec<PathBuf>,
     /// A built-in model's name, or a model file [default: each run's own chip]

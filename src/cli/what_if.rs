@@ -14,7 +14,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// Built-in scenarios' names, scenario files, or captures or traces to replay
+    /// Built-in scenarios' names, scenario files, captures, deps.json files, PyTorch or Chakra traces, or .trace files
     #[arg(required = true, value_name = "WORKLOAD")]
     workloads: Vec<String>,
     #[command(flatten)]

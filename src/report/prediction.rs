@@ -22,6 +22,8 @@ pub(crate) struct RunFacts<'a> {
     pub variation: Option<&'a Variation>,
     /// How far the model's own error can move them.
     pub likely: Likely,
+    /// The latency with rings that never fill, if some did and that was tried.
+    pub unlimited_latency: Option<Time>,
     /// The run that this one replays.
     pub recorded: Option<&'a Trace>,
     /// How the replay's set-up was made to differ from that run's.
@@ -113,6 +115,7 @@ impl RunFacts<'_> {
             );
         }
         notes.extend(self.timeouts());
+        notes.extend(self.harmless_stalls());
         if !self.departures.is_empty() {
             notes.push(format!(
                 "this run has {}, and the recorded one did not, so their difference is not the model's error; `tickmesh compare` judges a change",
@@ -134,11 +137,29 @@ impl RunFacts<'_> {
 
     fn failures_with_noise(&self) -> Option<String> {
         let variation = self.variation?;
-        let ((seed, kind), failed) = (variation.failures.first()?, variation.failures.len());
+        let ((seed, failure), failed) = (variation.failures.first()?, variation.failures.len());
+        let example = match variation.has_added_noise {
+            true => "The model has no noise of its own, so no `--seed` repeats them. One".to_owned(),
+            false => format!("`--seed {seed}` repeats one, which"),
+        };
         Some(format!(
-            "this schedule finishes, but {failed} of {} runs with noise do not; seed {seed} ends in `{kind}`",
-            failed + variation.scatter.runs as usize
+            "this schedule finishes, but {failed} of {} runs with noise do not. {example} ends in `{}`: {}",
+            failed + variation.scatter.runs as usize,
+            failure.kind(),
+            failure.message().replace("\n  ", " ")
         ))
+    }
+
+    /// An orchestrator that is ahead of the cores stalls on a full ring, and the critical path passes through those
+    /// stalls, though without them it would only wait elsewhere.
+    fn harmless_stalls(&self) -> Option<String> {
+        let (outcome, unlimited) = (&self.runs.typical, self.unlimited_latency?);
+        let stalled = outcome.back_pressure.iter().map(|pressure| pressure.stalled).max()?;
+        (outcome.summary.latency - unlimited < stalled.scaled(0.5)).then(|| {
+            format!(
+                "the ring stalls cost less than they seem to: with rings that never fill, the latency is {unlimited}"
+            )
+        })
     }
 
     /// Whether this replays a PyTorch trace.

@@ -19,10 +19,11 @@ fn signed(part: &Component) -> String {
     format!("{sign}{}", Time::from_ps(part.ps().unsigned_abs()))
 }
 
-/// A setting with a pattern is quoted, so that it can be pasted.
+/// A setting with a pattern, or with a name that a shell would take apart, is quoted so that it can be pasted.
 fn for_shell(setting: &Setting) -> String {
     let text = setting.to_string();
-    if text.contains('*') { format!("'{text}'") } else { text }
+    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "_.,=/+-:@%".contains(letter));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 impl Page {

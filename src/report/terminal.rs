@@ -89,7 +89,7 @@ fn predicted_times(text: &mut String, prediction: &RunFacts) {
                 let error = 100.0 * predicted.error_from(measured);
                 format!("{predicted} predicted, {measured} measured ({error:+.1}%)")
             }
-            Some(recorded) => format!("{predicted} predicted, {recorded} recorded on another set-up"),
+            Some(recorded) => format!("{predicted} predicted, {recorded} recorded without the changes"),
             None => format!("{predicted} ({meaning})"),
         };
         match ranges.map(|ranges| ranges[index]) {
@@ -117,7 +117,7 @@ fn busy_times(text: &mut String, prediction: &RunFacts) {
     for (part, busy) in prediction.busy_times().named() {
         let verdict = match prediction.reference() {
             Some(_) => format!("measured ({:+.1}%)", 100.0 * busy.error()),
-            None => "recorded on another set-up".to_owned(),
+            None => "recorded without the changes".to_owned(),
         };
         line(text, "busy time", format!("{part} {} predicted, {} {verdict}", busy.predicted, busy.measured));
     }
@@ -266,7 +266,7 @@ fn back_pressure(pressure: &BackPressure) -> String {
     let BackPressure { ring, kind, stalls, stalled, longest, head } = pressure;
     let head = head.as_ref().map(|(id, kernel)| format!(" behind {id} (`{kernel}`)")).unwrap_or_default();
     format!(
-        "ring {ring} {}: {stalled} lost in {}, the longest {longest}{head}; it drained",
+        "ring {ring} {}: {stalled} in {}, the longest {longest}{head}; it drained",
         kind.name(),
         counted(*stalls, "stall")
     )

@@ -94,6 +94,19 @@ impl Work {
     pub fn is_transfer(self) -> bool {
         matches!(self, Work::Copy(_) | Work::Meeting(_))
     }
+
+    /// Whether it is an operation that the workload puts on a stream.
+    pub fn is_on_device(self) -> bool {
+        self.is_transfer()
+            || matches!(
+                self,
+                Work::Kernel
+                    | Work::Overlapping
+                    | Work::Collective { .. }
+                    | Work::Send { .. }
+                    | Work::Receive { .. }
+            )
+    }
 }
 
 /// The parts of a program that are for the stream runtime.

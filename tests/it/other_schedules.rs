@@ -242,3 +242,12 @@ fn a_chain_of_waiting_blocks_is_blamed_on_the_one_that_cannot_start() {
     let output = with_scenario(&scenario, "check s.json -p n=8 --json").exits(1).says(&["until `done[4]`"]);
     assert_eq!(kinds(&output)[0], "sender_not_dispatched");
 }
+
+#[test]
+fn a_hang_that_only_noise_reaches_is_described_with_a_seed_that_repeats_it() {
+    let command = "run faults/waiter-blocks-sender -p fill=50us";
+    let cause = "(`sender`) is stuck in the pending slot";
+    let output = tickmesh(command).exits(0).says(&["runs with noise do not", cause]);
+    let seed = output.stdout.split_once("`--seed ").and_then(|(_, rest)| rest.split_once('`')).unwrap().0;
+    tickmesh(&format!("{command} --seed {seed}")).exits(1).says(&[cause]);
+}

@@ -97,3 +97,18 @@ fn a_heap_that_would_wrap_over_a_tensor_in_use_is_not_advised() {
 fn a_chip_with_no_rings_gets_no_sizes() {
     tickmesh("size-rings tma-elementwise-add -m h100").exits(2).says(&["h100: ", "no rings to size"]);
 }
+
+#[test]
+fn stalls_that_cost_no_time_are_not_left_to_look_like_a_loss() {
+    let run = |after: &[&str]| {
+        let scenario = json!({
+            "version": 1, "model": "ideal", "set": {"rings.task_window": 4, "cores.clusters": 8},
+            "kernels": {"k": {"on": "aic", "time": "10us"}}, "tensors": {"x": {"shape": [8], "dtype": "f32"}},
+            "program": [{"for": "i", "to": 8, "do": [{"scope": [{"submit": "k", "inout": after}]}]}],
+        });
+        with_scenario(&scenario, "run s.json").exits(0).says(&["back-pressure"])
+    };
+    // A chain of eight takes 80 us however many are submitted ahead, and eight that are free could all run at once.
+    run(&["x"]).says(&["with rings that never fill, the latency is 80.00 us"]);
+    assert!(!run(&[]).stdout.contains("cost less than they seem"));
+}

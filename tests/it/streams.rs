@@ -348,11 +348,11 @@ fn commands_that_need_rings_or_scheduler_threads_refuse_it() {
     sandbox.run("run vector-example --runs 1 -o run.trace").exits(0);
     for (command, what) in [
         ("size-rings s.json", "sizing rings"),
-        ("check s.json", "checking regions"),
         ("calibrate run.trace --model m.json -o fitted.json", "calibration"),
     ] {
         sandbox.run(command).exits(2).says(&["kind", what, "the stream runtime has neither"]);
     }
+    sandbox.run("check s.json").exits(2).says(&["kind", "does not know the order that a stream gives"]);
     assert!(!sandbox.names().contains("fitted.json"));
     with_scenario(&two_kernels(false), "check s.json").exits(0);
 }

@@ -68,6 +68,16 @@ pub(crate) fn amount_in(level: RingLevel, capacity: Capacity) -> u64 {
     }
 }
 
+/// The latency with the largest rings that the chip accepts. It is none if the run then fails.
+pub(crate) fn unlimited_latency(prepared: &Prepared, seed: Option<u64>) -> Result<Option<Time>> {
+    let mut largest = Sizes::default();
+    for capacity in CHOSEN {
+        largest[capacity] = [*prepared.model.legal_sizes(capacity).end(); RINGS];
+    }
+    let outcome = Search { prepared, sized: &CHOSEN }.run(&largest, seed)?;
+    Ok((!outcome.failed()).then_some(outcome.summary.latency))
+}
+
 /// Finds both sets of sizes. `tolerance` is the share of the latency that still counts as no cost. A
 /// workload that fails whatever its rings gives its diagnostics.
 pub(crate) fn size_rings(

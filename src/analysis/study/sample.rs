@@ -230,5 +230,6 @@ fn run(prepared: &Prepared, seed: u64, is_explained: bool) -> Result<Result<Run,
 
 fn components(trace: &Trace) -> Components {
     let path = explain(trace).latency;
-    Cause::ALL.into_iter().map(|cause| (cause.name(), path.get(cause))).collect()
+    let name = if trace.executions.is_empty() { Cause::name } else { Cause::name_on_streams };
+    Cause::ALL.into_iter().map(|cause| (name(cause), path.get(cause))).collect()
 }

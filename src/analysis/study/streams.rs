@@ -16,6 +16,9 @@ use crate::workload::streams::Work;
 /// The starts of the model keys that bear on a replay only if its collectives are simulated.
 const FABRIC: [&str; 8] =
     ["links.", "network.", "collectives.", "ll.", "ll128.", "simple.", "in_switch.", "inject.slow_link"];
+/// The starts of the model keys that bear only on a kernel with a body, or with bytes.
+const CHIP: [&str; 8] =
+    ["clocks.", "cores.", "memory.", "local.", "paths.", "compute.", "registers.", "sync."];
 /// How many of the ranges that launch nothing are tried as free.
 const MOST_RANGES: usize = 3;
 /// The seeds that a study of given times takes, which are enough for an interval.
@@ -44,6 +47,7 @@ impl Experiment {
             return given.map_or(Ok(Vec::new()), |set| Err(Error::new(set.origin.describe(), cause)));
         }
         let mut notes = program.edit_streams(&self.overrides)?;
+        notes.extend(self.chip_notes(program));
         if program.streams.job.is_some() {
             let is_unfit = |edit: &&Edit| {
                 matches!(
@@ -52,11 +56,28 @@ impl Experiment {
                 )
             };
             if let Some(edit) = edits.iter().find(is_unfit) {
-                return Err(edit.error("a PyTorch trace times a kernel as one piece, with no blocks or tensors; use `scale` or `time`"));
+                return Err(edit.error("a recorded trace times a kernel as one piece, with no blocks or tensors; use `scale` or `time`"));
             }
             notes.extend(self.fabric_notes(program, model)?);
         }
         Ok(notes)
+    }
+
+    /// Names the changes to the chip that look as if they would make kernels faster, and cannot.
+    fn chip_notes(&self, program: &Program) -> Vec<String> {
+        let moves_bytes =
+            || program.any_kernel_task(&|| Ok(()), |task| task.durations.bytes() > 0) == Ok(true);
+        let keys = self.model_overrides().map(|set| set.key);
+        let idle = keys
+            .filter(|key| CHIP.iter().any(|start| key.starts_with(start)))
+            .filter(|key| key != "memory.hbm" || !moves_bytes());
+        let note = |key| {
+            format!(
+                "kernels on streams keep their given times, so this run cannot tell what `{key}` would change in \
+                 them; `kernels.GLOB.scale` changes their times"
+            )
+        };
+        idle.map(note).collect()
     }
 
     fn fabric_notes(&self, program: &Program, model: &Model) -> Result<Vec<String>> {
@@ -102,9 +123,11 @@ impl Experiment {
         }
         if let Some(world) = edits.world.filter(|&world| world != job.world) {
             notes.push(format!(
-                "with {world} ranks in place of {}, each still does the recorded work, and only the groups that span \
+                "with {} in place of {}, each still does the recorded work, and only the groups that span \
                  the job change. No measurement supports such a prediction; judge it against ranks={}",
-                job.world, job.world
+                counted(world.into(), "rank"),
+                job.world,
+                job.world
             ));
         }
         Ok(notes)
@@ -134,6 +157,11 @@ pub(super) fn ideas(prepared: &Prepared) -> Result<Vec<Idea>> {
     );
     let halved = edits.collective_scale / 2.0;
     ideas.extend(meetings.then(|| idea("collectives twice as fast", "collectives.scale", &halved, false)));
+    if let Some(rate) = prepared.model.rate("links.bandwidth")
+        && program.posts_to_fabric()?
+    {
+        ideas.push(idea("links twice as fast", "links.bandwidth", &format!("{}B/s", 2 * rate), false));
+    }
     if program.task_edits.is_empty() {
         ideas.push(idea("every kernel 20% faster", &Edit::key("*", "scale"), &0.8, false));
     }

@@ -8,7 +8,7 @@ use super::{Prepared, Seeds};
 use crate::engine::Time;
 use crate::error::Result;
 use crate::sim::{Outcome, Spread};
-use crate::trace::Scatter;
+use crate::trace::{Diagnostic, Scatter};
 
 /// How many runs show the variation, and the fewest that are worth taking.
 const MOST_RUNS: u64 = 20;
@@ -22,8 +22,10 @@ pub(crate) struct Variation {
     pub latency: Spread,
     pub makespan: Spread,
     pub scatter: Scatter,
-    /// The seed of each run that did not finish, with the kind of its failure.
-    pub failures: Vec<(u64, String)>,
+    /// The seed of each run that did not finish, with its first error.
+    pub failures: Vec<(u64, Diagnostic)>,
+    /// Whether the runs had noise that the model lacks, so that their seeds do not repeat them.
+    pub has_added_noise: bool,
     /// The seed of each run with a wait that outlasts the real runtime's timer.
     pub timeouts: Vec<u64>,
 }
@@ -49,7 +51,7 @@ impl Variation {
     /// As [`Variation::measure`], for a model whose seeds are known to give one and the same time.
     pub fn of_noiseless(prepared: &Prepared, count: u32) -> Result<Variation> {
         let noisy = prepared.with_model(prepared.model.with_least_noise()?);
-        Ok(Variation::of(&trials(&noisy, Seeds { first: 0, count })?))
+        Ok(Variation { has_added_noise: true, ..Variation::of(&trials(&noisy, Seeds { first: 0, count })?) })
     }
 
     /// From the runs of each seed from 0.
@@ -58,7 +60,7 @@ impl Variation {
         let (mut failures, mut timeouts) = (Vec::new(), Vec::new());
         for (seed, outcome) in (0..).zip(outcomes) {
             if let Some(failure) = outcome.diagnostics.iter().find(|found| found.is_error()) {
-                failures.push((seed, failure.kind().to_owned()));
+                failures.push((seed, failure.clone()));
                 continue;
             }
             timeouts.extend(outcome.has_timed_out().then_some(seed));
@@ -77,7 +79,7 @@ impl Variation {
         if failures.is_empty() {
             (scatter.latencies, scatter.makespans) = (latencies, makespans);
         }
-        Variation { latency, makespan, scatter, failures, timeouts }
+        Variation { latency, makespan, scatter, failures, has_added_noise: false, timeouts }
     }
 
     /// The scatter, unless too few runs finished to give one.

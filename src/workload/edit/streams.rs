@@ -26,6 +26,11 @@ impl Program {
         if edits.cuda_graph {
             notes.extend(self.graph_notes()?);
         }
+        if edits.range_scales.iter().any(|&scale| scale != 1.0) && self.posts_to_fabric()? {
+            let note =
+                "a collective or a message takes its time from the fabric, even in a range that is scaled";
+            notes.push(note.to_owned());
+        }
         if self.streams.job.is_some() && (edits.cuda_graph || edits.host_scale < 1.0) {
             let note = "the host's recorded times include the profiler's overhead, so a run with no profiler \
                         gains less from a faster host or a graph";
@@ -35,6 +40,7 @@ impl Program {
     }
 
     fn edit_stream_key(&mut self, key: &str, value: &str) -> Result<(), String> {
+        self.check_stream_key(key, value)?;
         let edits = &mut self.stream_edits;
         match key {
             "host.scale" => edits.host_scale = scale(value)?,
@@ -51,6 +57,39 @@ impl Program {
             },
         }
         Ok(())
+    }
+
+    /// Refuses an edit that would give a confident answer about work that it does not reach.
+    fn check_stream_key(&self, key: &str, value: &str) -> Result<(), String> {
+        let cause = match key {
+            "collectives.scale" if self.posts_to_fabric() == Ok(true) => {
+                "these collectives take their times from the model's fabric, and have none to scale; change a key \
+                 such as `links.bandwidth`"
+            }
+            "cuda_graph" if switch(value)? && self.any_stream_work(Work::is_on_device) == Ok(false) => {
+                "the workload launches nothing on a device, so there is nothing for a graph to hold"
+            }
+            _ => return Ok(()),
+        };
+        Err(cause.to_owned())
+    }
+
+    /// Whether its collectives or messages run on the fabric, where a replay's have times.
+    pub fn posts_to_fabric(&self) -> Result<bool> {
+        let is_message = |work| matches!(work, Work::Send { .. } | Work::Receive { .. });
+        Ok(self.streams.job.is_none()
+            && (!self.collectives.is_empty() || self.any_stream_work(is_message)?))
+    }
+
+    fn any_stream_work(&self, is_wanted: impl Fn(Work) -> bool) -> Result<bool> {
+        let mut is_found = false;
+        for rank in 0..self.ranks {
+            self.visit_stream_work(rank, |_, work, _| is_found |= is_wanted(work))?;
+            if is_found {
+                break;
+            }
+        }
+        Ok(is_found)
     }
 
     fn scale_ranges(&mut self, names: &Names, factor: f64) -> Result<(), String> {
