@@ -87,6 +87,12 @@ impl Workload {
             return Ok(workload);
         }
         let metadata = path.metadata().map_err(|cause| Error::io(path.display(), cause))?;
+        if !metadata.is_file() && !metadata.is_dir() {
+            return Err(Error::new(
+                path.display(),
+                "a recording is not read from a pipe; give its path, gzipped or not",
+            ));
+        }
         let is_trace = metadata.is_file() && trace::Trace::is_file_name(path);
         let runs = if is_trace { vec![trace::Trace::read(path)?] } else { capture::load(path)? };
         Ok(Workload::of_runs(path, runs))
@@ -120,7 +126,12 @@ impl Workload {
     /// Reads what PyTorch's profiler, Chakra or nccl-tests wrote. It gives nothing if `path` is something else.
     fn from_gpu_tools(path: &Path) -> Result<Option<Workload>> {
         let named = |contents| Workload::new(&path.to_string_lossy(), contents);
-        if let Some(runs) = kineto::load(path)? {
+        if let Some(mut runs) = kineto::load(path)? {
+            if path.is_dir() && chakra::is_trace(path) {
+                let note =
+                    "the folder holds a Chakra trace too; to read that instead, give one of its `.et` files";
+                runs.iter_mut().for_each(|run| run.notes.push(note.to_owned()));
+            }
             return Ok(Some(Workload::of_runs(path, runs)));
         } else if let Some(graph) = chakra::load(path)? {
             return Ok(Some(named(Contents::Chakra(graph))));

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
@@ -15,40 +15,34 @@ const MAX_BYTES: u64 = 1 << 30;
 /// Captures and traces shrink about tenfold, and gzip can reach a thousandfold.
 const MAX_RATIO: u64 = 200;
 
-/// Reads UTF-8, or UTF-16 with a byte-order mark. A name that ends in `.gz` is decompressed.
+/// How a gzipped file begins. Its name may not say, as a browser unpacks or renames what it downloads.
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+/// Reads UTF-8, or UTF-16 with a byte-order mark, gzipped or not.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let read = || {
-        let file = File::open(path)?;
-        let size = file.metadata()?.len();
-        check_size(size)?;
-        decode(if is_zipped(path) { unzip(file)? } else { read_plain(file, size)? })
-    };
-    read().map_err(|cause| read_error(path.display(), cause))
+    decode(read_bytes(path)?).map_err(|cause| read_error(path.display(), cause))
 }
 
-/// Reads a binary file. One that begins as gzip does is decompressed, whatever its name.
+/// Reads a binary file, gzipped or not.
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let read = || {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
         check_size(size)?;
         let bytes = read_plain(file, size)?;
-        if bytes.starts_with(&[0x1f, 0x8b]) { unzip(&bytes[..]) } else { Ok(bytes) }
+        if bytes.starts_with(&GZIP) { unzip(&bytes[..]) } else { Ok(bytes) }
     };
     read().map_err(|cause| read_error(path.display(), cause))
-}
-
-fn is_zipped(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
 /// Opens a file of any size as UTF-8, to be read a piece at a time. It takes what [`read_text`] takes, but does
 /// not check the bytes, and only UTF-16 is held in memory.
 pub(crate) fn open_text(path: &Path) -> Result<Box<dyn Read + Send>> {
     let open = || -> io::Result<(Vec<u8>, Box<dyn Read + Send>)> {
-        let (file, mut head) = (File::open(path)?, Vec::new());
+        let (mut file, mut head) = (BufReader::new(File::open(path)?), Vec::new());
+        let is_zipped = file.fill_buf()?.starts_with(&GZIP);
         let mut source: Box<dyn Read + Send> =
-            if is_zipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+            if is_zipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
         source.by_ref().take(3).read_to_end(&mut head)?;
         Ok((head, source))
     };

@@ -292,3 +292,37 @@ fn a_damaged_file_never_panics() {
         );
     }
 }
+
+#[test]
+fn a_damaged_file_of_groups_is_named_whatever_it_is_called() {
+    let sandbox =
+        job(4, |rank| vec![collective(0, ALL_REDUCE, 16_000, &[]).in_group(["0", "1"][rank as usize / 2])]);
+    sandbox.write("job/system.json", r#"{"scheduling-policy": "LIFO"}"#);
+    for damaged in ["", r#"{"0": [0, 1], "1": [2,"#, r#"{"0": ["0", "1"], "1": ["2", "3"]}"#] {
+        sandbox
+            .write("job/step.json", damaged)
+            .run("run job")
+            .exits(2)
+            .says(&["step.json", "the job's groups"]);
+    }
+    // Each pair passes half of the buffer twice.
+    sandbox.write("job/step.json", r#"{"0": [0, 1], "1": [2, 3]}"#).write("job/other.json", "{");
+    assert_eq!(latency(&sandbox, ""), 2.0 * (8.0 + 1.0));
+}
+
+#[test]
+fn collectives_on_the_fabric_change_with_its_links_and_not_by_a_factor() {
+    let sandbox = job(4, |_| vec![collective(0, ALL_REDUCE, 16_000, &[])]);
+    sandbox.run("compare job -b collectives.scale=0.5").exits(2).says(&["`links.bandwidth`"]);
+    // Each of six steps goes from 5 us to 3 us.
+    let output = sandbox.run(&format!("what-if job {PLAIN} --runs 2")).exits(0);
+    let row = output.stdout.lines().find(|line| line.contains("links twice as fast"));
+    assert!(row.is_some_and(|row| row.contains("-40.00%")), "{}", output.stdout);
+}
+
+#[test]
+fn a_collective_with_no_duration_among_timed_ones_is_noted() {
+    let nodes = [collective(0, ALL_REDUCE, 16_000, &[]).lasting(40), collective(1, ALL_REDUCE, 16_000, &[0])];
+    let output = job(2, |_| nodes.to_vec()).run(&format!("run job {PLAIN} --json"));
+    assert_eq!(us(output.says(&["the others take no time"])), 40.0);
+}

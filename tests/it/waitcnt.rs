@@ -50,3 +50,14 @@ fn run_draws_the_wave() {
     sandbox.write("s.json", schedule(1).to_string()).run("run s.json -o wave.svg").exits(0);
     assert!(sandbox.read("wave.svg").contains("local reads"));
 }
+
+#[test]
+fn a_misspelt_key_gets_a_warning() {
+    let mut file = schedule(3);
+    (file["mfmaReorder"], file["sync"][0]["lgkmcnt"]) = (json!([7, 6, 5, 4, 3, 2, 1, 0]), json!(0));
+    let warnings = [
+        "`mfmaReorder` was ignored; did you mean `mfma_reorder`?",
+        "`lgkmcnt` was ignored; did you mean `dscnt`?",
+    ];
+    with_scenario(&file, "check s.json").exits(0).says(&warnings);
+}

@@ -207,7 +207,8 @@ impl Experiment {
             }
         }
         let times_files = self.source.recording().map_or(&[][..], |recording| &recording.times_files);
-        departures.extend(times_files.iter().map(|file| format!("the kernel times of {}", file.display())));
+        let times_files = times_files.iter().chain(self.times.paths());
+        departures.extend(times_files.map(|file| format!("the kernel times of {}", file.display())));
         departures.extend(self.source.params().iter().map(|(name, value)| format!("{name}={value}")));
         departures.extend(Edit::among(&self.overrides, model.clock)?.iter().map(Edit::to_string));
         let stream_edits = self.overrides.iter().filter(|set| set.is_stream_edit());

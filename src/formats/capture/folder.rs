@@ -23,6 +23,8 @@ pub(super) enum Content {
     Deps,
     Names,
     PyTorch,
+    /// What PyTorch's `ExecutionTraceObserver` writes.
+    ExecutionTrace,
     /// A scenario or a trace.
     Ours,
 }
@@ -105,6 +107,7 @@ impl<'de> Visitor<'de> for Sniffer<'_> {
                 (true, _) => None,
                 (_, "aicore_tasks" | "chip_swimlane_level" | "l2_swimlane_level") => Some(Content::Records),
                 (_, "traceEvents") => Some(Content::Merged),
+                (_, "start_ts") => Some(Content::ExecutionTrace),
                 (_, "edges") => Some(Content::Deps),
                 (_, "callable_id_to_name") => Some(Content::Names),
                 (_, "program" | "kernels" | "trace") => Some(Content::Ours),

@@ -8,12 +8,19 @@ use crate::error::{Error, Result};
 const ARCHIVES: [&str; 10] =
     [".zip", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".tar.zst", ".txz", ".7z", ".rar"];
 
+/// The files of Nsight Systems, Nsight Compute, Perfetto and XLA's profiler.
+const OTHER_PROFILERS: [&str; 6] =
+    [".nsys-rep", ".qdrep", ".ncu-rep", ".pftrace", ".perfetto-trace", ".xplane.pb"];
+
 /// What a file that is not text holds, by its extension.
 pub(super) fn binary(path: &Path) -> Option<String> {
     let name = folder::lower_name(path);
-    let is_archive = ARCHIVES.iter().any(|extension| name.ends_with(extension));
-    is_archive.then(|| {
-        "an archive, which tickmesh does not open. Unpack it, and give the folder of the capture".into()
+    let is_one_of = |extensions: &[&str]| extensions.iter().any(|extension| name.ends_with(extension));
+    if is_one_of(&ARCHIVES) {
+        return Some("an archive, which tickmesh does not open. Unpack it, and give the folder".into());
+    }
+    is_one_of(&OTHER_PROFILERS).then(|| {
+        "the file of a profiler that tickmesh does not read. Record the run with PyTorch's profiler".into()
     })
 }
 
@@ -21,7 +28,16 @@ pub(super) fn binary(path: &Path) -> Option<String> {
 pub(super) fn text(content: Content) -> Option<String> {
     match content {
         Content::Records | Content::Merged | Content::Deps => None,
-        Content::PyTorch => Some("a PyTorch profiler trace, and not a capture of the simpler runtime".into()),
+        // The reader of PyTorch's traces has had its turn, and looks only at the start of a file.
+        Content::PyTorch => Some(
+            "a PyTorch profiler trace that was not taken for one. Give the file by itself, as the profiler wrote it"
+                .into(),
+        ),
+        Content::ExecutionTrace => Some(
+            "a PyTorch execution trace, which has no times. Give the profiler's trace of the run, or the `.et` \
+             files that Chakra's converter makes of the two"
+                .into(),
+        ),
         Content::Names => Some(
             "a map of kernel names with no graph or timing records beside it. Give the folder that has the \
              run's deps.json or chip_swimlane_records.json"
@@ -45,12 +61,16 @@ pub(super) fn refusal(folder: &Path) -> Result<Error> {
     let telling = entries
         .iter()
         .find_map(|path| Some((path, binary(path).filter(|_| path.is_file())?)))
-        .or_else(|| holding(Content::PyTorch));
+        .or_else(|| holding(Content::PyTorch))
+        .or_else(|| holding(Content::ExecutionTrace));
     let cause = match (telling, entries.iter().find(|path| looks_like_capture(path))) {
         (_, Some(inner)) => format!("it holds one; give that folder, as in {}", inner.display()),
         (Some((path, what)), _) => format!("{} is {what}", folder::file_name(path)),
         (None, None) => {
-            "it has no timing records, such as chip_swimlane_records.json, no merged swimlane and no deps.json".to_owned()
+            "it has no timing records, such as chip_swimlane_records.json, no merged swimlane and no deps.json. Nor \
+             does it hold a PyTorch profiler trace, a Chakra trace or an nccl-tests log; if a folder in it does, give \
+             that one"
+                .to_owned()
         }
     };
     Ok(Error::new(folder.display(), format!("this folder is not a capture: {cause}")))

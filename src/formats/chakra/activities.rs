@@ -119,6 +119,14 @@ impl Activities {
                  have the ranks that name it",
             );
         }
+        let is_free =
+            |own: &Activity| own.time == Time::ZERO && own.exchange.is_some_and(|(_, bytes)| bytes > 0);
+        if is_recorded && job.all.iter().any(is_free) {
+            job.notes.insert(
+                "only some of its collectives and messages have durations, and the others take no time; \
+                 `--set collectives.simulated=true` with a `--model` simulates them all",
+            );
+        }
         for activity in &mut job.all {
             let awaiting = if activity.is_receiver(1) { 1 } else { activity.members.len() };
             for member in &activity.members[..awaiting] {

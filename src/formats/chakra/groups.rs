@@ -3,12 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::folder::JobFiles;
 use super::rank::{Kind, Rank};
 use crate::error::{Error, Result};
 use crate::formats::capture;
 use crate::io::Document;
 use crate::workload::program::MAX_RANKS;
+
+/// A larger JSON file is a trace that the job was converted from, which would take long to parse.
+const LARGEST_FILE: u64 = 16 << 20;
 
 /// ASTRA-sim's file of groups, which maps each name to its ranks.
 type Table = BTreeMap<String, Vec<u32>>;
@@ -84,13 +89,20 @@ fn declared<'a>(rank: &'a Rank, name: &str) -> Option<&'a Vec<u32>> {
 /// The file of groups has no fixed name, so it is known by its shape. One that is named after the job wins.
 fn find_file(files: &JobFiles) -> Result<Option<(PathBuf, Table)>> {
     let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let mut found = Vec::new();
-    for path in capture::json_files(&files.folder)? {
-        match read_table(&path) {
-            Ok(table) if !table.is_empty() => found.push((path, table)),
-            Err(error) if stem(&path).to_lowercase().contains("group") => return Err(error),
-            _ => {}
+    let (mut found, mut damaged) = (Vec::new(), None);
+    let is_small = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() <= LARGEST_FILE);
+    for path in capture::json_files(&files.folder)?.into_iter().filter(is_small) {
+        let is_named = stem(&path).to_lowercase().contains("group");
+        match read_table(&path, is_named) {
+            Ok(table) => found.extend(table.filter(|table| !table.is_empty()).map(|table| (path, table))),
+            Err(error) if is_named => return Err(error),
+            Err(error) => damaged = damaged.or(Some(error)),
         }
+    }
+    if let Some(error) = damaged.filter(|_| found.is_empty()) {
+        let cause =
+            format!("{}. It may hold the job's groups; if not, move it out of the folder", error.cause());
+        return Err(Error::new(error.place(), cause));
     }
     let is_own = |path: &Path| stem(path).starts_with(&files.prefix);
     if let Some(own) = found.iter().position(|(path, _)| stem(path) == files.prefix) {
@@ -109,7 +121,10 @@ fn find_file(files: &JobFiles) -> Result<Option<(PathBuf, Table)>> {
     Ok(found.pop())
 }
 
-fn read_table(path: &Path) -> Result<Table> {
+/// It is none for sound JSON of another shape, such as ASTRA-sim's configuration, unless it is named as groups.
+fn read_table(path: &Path, is_named: bool) -> Result<Option<Table>> {
     let document = Document::read(path)?;
-    document.typed(document.value()?)
+    let value = document.value()?;
+    let is_table = value.as_object().is_some_and(|names| names.values().all(Value::is_array));
+    (is_table || is_named).then(|| document.typed(value)).transpose()
 }

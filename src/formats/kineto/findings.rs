@@ -3,6 +3,8 @@
 use super::holes::Pauses;
 use crate::engine::Time;
 use crate::engine::units::{count, counted};
+use crate::io::text::shortened;
+use crate::trace::is_step;
 
 /// From this difference on, the clocks mislead a reader of the swimlane.
 const NOTABLE_LAG: Time = Time::from_us(100);
@@ -16,8 +18,8 @@ pub(super) struct Findings {
     pub unlaunched: u64,
     /// Launches of a kernel that the device has no record of.
     pub empty_launches: u64,
-    /// Events with a time that cannot be.
-    pub unreadable: u64,
+    /// The name of each event with a time that cannot be.
+    pub unreadable: Vec<String>,
     /// The longest that a stream was busy with unrecorded work.
     pub held: Time,
     /// The most by which an operation seems to start before its launch call.
@@ -86,10 +88,14 @@ impl Findings {
                 self.clock_lag
             ),
         );
-        note(
-            self.unreadable > 0,
-            format!("left out for want of a possible time: {}", counted(self.unreadable, "event")),
-        );
+        // A lost step matters most, as it can move the ends of the whole trace.
+        if let Some(name) = self.unreadable.iter().find(|name| is_step(name)).or(self.unreadable.first()) {
+            let events = counted(self.unreadable.len() as u64, "event");
+            note(
+                true,
+                format!("left out for want of a possible time: {events}, such as `{}`", shortened(name)),
+            );
+        }
         let inferred = [
             (self.stream_waits, "wait", " between streams"),
             (self.host_waits, "wait", " of a blocking call"),

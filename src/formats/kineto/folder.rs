@@ -33,27 +33,44 @@ fn is_trace(file: &Path) -> bool {
     // A damaged file is judged by as much as can be read, so that the right reader reports it.
     let _ = open_text(file).map(|source| source.take(HEAD).read_to_end(&mut head));
     let head = String::from_utf8_lossy(&head);
-    let has_events = head.contains("\"traceEvents\"") || head.trim_start().starts_with('[');
+    let has_events = head.contains("\"traceEvents\"") || head.contains("\"ph\"");
     // The list of process groups can be longer than all that is looked at.
     let is_header = head.contains("\"distributedInfo\"") && head.contains("\"pg_config\"");
     is_header || has_events && WORDS.iter().any(|word| head.contains(word))
 }
 
-/// The traces that a path stands for. A folder with a capture of the simpler runtime in it is that capture.
-pub(super) fn trace_files(path: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = vec![path.to_owned()];
-    if path.is_dir() {
-        let entries = capture::entries(path)?;
-        if entries.iter().any(|entry| capture::has_upstream_name(entry)) {
-            return Ok(Vec::new());
-        }
-        files = capture::json_files(path)?;
-        let outputs =
-            entries.iter().map(PathBuf::as_path).chain([path]).map(|folder| folder.join(ASCEND_OUTPUT));
-        files.extend(outputs.map(|output| output.join("trace_view.json")));
+/// The traces that a path stands for, and then the other JSON files beside them. A folder with no trace of its own
+/// stands for those of its ranks' folders, such as `rank0`.
+pub(super) fn trace_files(path: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let sorted = |files: Vec<PathBuf>| -> (Vec<_>, _) {
+        files.into_iter().filter(|file| file.is_file()).partition(|file| is_trace(file))
+    };
+    if !path.is_dir() {
+        return Ok(sorted(vec![path.to_owned()]));
     }
-    files.retain(|file| file.is_file() && is_trace(file));
-    Ok(files)
+    let Some(own) = candidates(path)?.map(sorted) else { return Ok(Default::default()) };
+    if !own.0.is_empty() {
+        return Ok(own);
+    }
+    let mut files = Vec::new();
+    for folder in
+        capture::entries(path)?.iter().filter(|entry| entry.is_dir() && rank_in_name(entry).is_some())
+    {
+        files.extend(candidates(folder)?.unwrap_or_default());
+    }
+    Ok(sorted(files))
+}
+
+/// Where a folder's traces would be. It has none if it is a capture of the simpler runtime.
+fn candidates(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
+    let entries = capture::entries(folder)?;
+    if entries.iter().any(|entry| capture::has_upstream_name(entry)) {
+        return Ok(None);
+    }
+    let mut files = capture::json_files(folder)?;
+    let of_ranks = entries.iter().map(PathBuf::as_path).chain([folder]);
+    files.extend(of_ranks.map(|own| own.join(ASCEND_OUTPUT).join("trace_view.json")));
+    Ok(Some(files))
 }
 
 /// The file's name without its extensions. Every file of torch_npu's has the same, so there it is its rank's folder's.

@@ -6,8 +6,8 @@ use super::findings::Findings;
 use super::launches::Launches;
 use super::meetings::{Meetings, match_collectives};
 use super::profile::{OperationKind, Platform, Profile, Ranks};
-use super::rank;
 use super::writer::{Draft, Writer};
+use super::{contradictions, rank};
 use crate::context::recorder::Tally;
 use crate::engine::Time;
 use crate::engine::units::counted;
@@ -29,7 +29,7 @@ pub(super) fn trace(name: &str, profiles: &[Profile]) -> Trace {
     draft.trace.tasks.reserve(expected);
     for (number, profile) in profiles.iter().enumerate() {
         findings.operations += profile.operations.len() as u64;
-        findings.unreadable += profile.unreadable;
+        findings.unreadable.extend(profile.unreadable.iter().map(|&name| profile.names.get(name).to_owned()));
         let writer = Writer::new(&mut draft, profile, number as u32, zeros[number]);
         tasks.push(rank::write(profile, &launches[number], writer, &mut findings));
     }
@@ -44,18 +44,19 @@ pub(super) fn trace(name: &str, profiles: &[Profile]) -> Trace {
     };
     let layout = Layout { ranks: profiles.len() as u32, ..Layout::default() };
     let mut trace = Trace { name: name.to_owned(), origin, layout, ..draft.trace };
-    let met: Vec<Vec<u32>> = meetings
+    let mut met: Vec<Vec<u32>> = meetings
         .matched
         .iter()
         .map(|all| all.iter().map(|own| tasks[own.rank][own.operation]).collect())
         .collect();
-    trace.traffic = join(&mut trace, &met);
-    let (holes, on_holes) = findings.pauses.judge(&trace);
-    let job = Job { lacks_model, holes, ..sizes(profiles, &tasks) };
     let unmatched =
         trace.executions.iter().filter(|execution| execution.kind == SpanKind::Collective).count()
             - met.iter().map(Vec::len).sum::<usize>();
-    trace.notes.extend(on_holes.into_iter().chain(findings.notes()));
+    let on_contradictions = contradictions::remove(&trace, &mut met);
+    trace.traffic = join(&mut trace, &met);
+    let (holes, on_holes) = findings.pauses.judge(&trace);
+    let job = Job { lacks_model, holes, ..sizes(profiles, &tasks) };
+    trace.notes.extend(on_contradictions.into_iter().chain(on_holes).chain(findings.notes()));
     trace.notes.extend(on_clocks.into_iter().chain(rank_notes(profiles, job.world, unmatched as u64)));
     trace.job = Some(job);
     trace
@@ -159,11 +160,14 @@ fn rank_notes(profiles: &[Profile], world: u32, unmatched: u64) -> Vec<String> {
         let own: Vec<u32> = numbers().map(|(own, _)| own).collect();
         notes.push(format!("the job's ranks {} are numbered from 0 here", some_of(own.iter(), 8)));
     }
-    let advice = "Give a folder with a trace of each rank to tell the two apart";
     if unmatched > 0 {
+        let advice = match profiles.len() > 1 && profiles.len() as u32 >= world {
+            true => "Every rank has a file, so records are missing or the ranks profiled different steps",
+            false => "Give a folder with a trace of each rank to tell the two apart",
+        };
         notes.push(format!(
-            "for {} no other rank's record is at hand, so the recorded times stand, with whatever wait for other \
-             ranks is in them. {advice}",
+            "for {} no other rank's record is at hand, so the recorded times include any wait for other \
+             ranks. {advice}",
             counted(unmatched, "collective")
         ));
     } else if profiles.len() > 1 && (profiles.len() as u32) < world {
@@ -190,15 +194,13 @@ fn device_name(profile: &Profile) -> String {
     profile.device.clone().unwrap_or_else(|| unnamed.to_owned())
 }
 
-/// The built-in model that a word of the device's name names, or else one that stands in, and whether it does.
+/// The device's built-in model or else one that stands in, and whether that lacks the device's fabric.
 fn model_of(profile: &Profile) -> (&'static str, bool) {
-    let name = profile.device.as_deref().unwrap_or_default().to_lowercase();
-    let is_named =
-        |model: &&str| name.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == *model);
+    let name = profile.device.as_deref().unwrap_or_default();
     let stand_in = match profile.platform {
         Platform::Cuda => "base/gpu",
         Platform::Rocm => "mi300x",
         Platform::Ascend => "a2a3",
     };
-    model::builtin_names().into_iter().find(is_named).map_or((stand_in, true), |model| (model, false))
+    model::builtin_for_device(name).map_or((stand_in, true), |model| (model, model::is_pcie_card(name)))
 }

@@ -2,10 +2,12 @@
 //!
 //! `scanner` and `read` turn a file into a `profile`, which `tidy` puts in order. `rank` makes tasks of one profile,
 //! in the order that `moments` gives, while `device` and `blocking` find what each waited for. `job` joins the
-//! ranks, whose collectives `meetings` matches. `replay` turns the trace into a graph for the stream runtime.
+//! ranks, whose collectives `meetings` matches and `contradictions` checks. `replay` turns the trace into a graph for
+//! the stream runtime.
 
 mod ascend;
 mod blocking;
+mod contradictions;
 mod device;
 mod event;
 mod findings;
@@ -31,25 +33,35 @@ use rayon::prelude::*;
 
 use crate::engine::Time;
 use crate::error::{Error, Result};
+use crate::io::text::some_of;
 use crate::trace::Trace;
 use profile::Profile;
 pub(super) use replay::replay;
 
 /// Whether `path` is a PyTorch profiler trace or a folder of them, judged by how the files begin.
 pub(crate) fn is_trace(path: &Path) -> bool {
-    folder::trace_files(path).is_ok_and(|files| !files.is_empty())
+    folder::trace_files(path).is_ok_and(|(files, _)| !files.is_empty())
 }
 
 /// Reads a PyTorch profiler trace, or a folder of them: one trace for each set of ranks that ran together. It
 /// gives nothing if `path` is something else.
 pub(crate) fn load(path: &Path) -> Result<Option<Vec<Trace>>> {
-    let files = folder::trace_files(path)?;
+    let (files, others) = folder::trace_files(path)?;
     if files.is_empty() {
         return Ok(None);
     }
     let profiles: Vec<_> = files.par_iter().map(|file| Ok((file.as_path(), profile(file)?))).collect();
     let jobs = folder::jobs(path, profiles.into_iter().collect::<Result<_>>()?);
-    Ok(Some(jobs.into_iter().map(|(name, profiles)| job::trace(&name, &profiles)).collect()))
+    let left_out = (!others.is_empty()).then(|| {
+        let names = others.iter().map(|file| file.strip_prefix(path).unwrap_or(file).display());
+        format!("left out as empty, damaged or no PyTorch profiler trace: {}", some_of(names, 3))
+    });
+    let trace = |(name, profiles): (String, Vec<Profile>)| {
+        let mut trace = job::trace(&name, &profiles);
+        trace.notes.splice(..0, left_out.clone());
+        trace
+    };
+    Ok(Some(jobs.into_iter().map(trace).collect()))
 }
 
 fn profile(file: &Path) -> Result<Profile> {

@@ -36,8 +36,8 @@ pub(super) struct Profile {
     pub world: Option<u32>,
     pub device: Option<String>,
     pub platform: Platform,
-    /// How many events have a time that cannot be.
-    pub unreadable: u64,
+    /// The name of each event with a time that cannot be.
+    pub unreadable: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

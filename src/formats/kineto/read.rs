@@ -69,7 +69,7 @@ impl Reader {
             b"distributedInfo" => {
                 let info = parsed();
                 let number = |key| {
-                    let number = u32::try_from(integer(info[key].to_string().as_bytes())?);
+                    let number = u32::try_from(integer(info[key].to_string().trim_matches('"').as_bytes())?);
                     number.ok().filter(|&number| number <= MAX_WORLD)
                 };
                 (self.profile.rank, self.profile.world) = (number("rank"), number("world_size"));
@@ -100,7 +100,7 @@ impl Reader {
         let start = nanoseconds(event.start).filter(|start| (-LONGEST_EVENT..=LATEST_TIME).contains(start));
         match start.zip(nanoseconds(event.duration).filter(|length| (0..=LONGEST_EVENT).contains(length))) {
             Some((start, length)) => take(self, event, Span { start, end: start + length }),
-            None => self.profile.unreadable += 1,
+            None => self.profile.unreadable.push(self.profile.names.add(event.name)),
         }
     }
 

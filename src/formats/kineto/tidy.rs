@@ -30,11 +30,12 @@ impl Profile {
     fn drop_strays(&mut self) {
         let calls = self.threads.iter().flat_map(|thread| &thread.calls).map(|call| call.time.start);
         let mut starts: Vec<i64> = calls.chain(self.operations.iter().map(|own| own.time.start)).collect();
-        let (count, middle) = (self.operations.len(), starts.len() / 2);
-        if count > 0 {
+        if !self.operations.is_empty() {
+            let middle = starts.len() / 2;
             let typical = *starts.select_nth_unstable(middle).1;
-            self.operations.retain(|operation| (operation.time.start - typical).abs() <= DAY);
-            self.unreadable += (count - self.operations.len()) as u64;
+            let strays =
+                self.operations.extract_if(.., |operation| (operation.time.start - typical).abs() > DAY);
+            self.unreadable.extend(strays.map(|stray| stray.name));
         }
     }
 

@@ -40,7 +40,9 @@ pub(super) fn communicates(kernel: &str) -> bool {
     const WORDS: [&str; 8] =
         ["nccl", "rccl", "msccl", "crossdevicereduce", "allreduce", "allgather", "reducescatter", "alltoall"];
     let name = plain(kernel);
-    WORDS.iter().any(|word| name.contains(word))
+    // torch.compile names a kernel after every operator that it fused, even a collective that only reads its result.
+    let is_compiled = name.starts_with("triton") && name.contains("fused");
+    !is_compiled && WORDS.iter().any(|word| name.contains(word))
         || name.contains("deepep") && (name.contains("dispatch") || name.contains("combine"))
 }
 

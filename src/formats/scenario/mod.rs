@@ -63,7 +63,13 @@ impl Scenario {
     }
 
     fn new(name: &str, folder: PathBuf, document: Document) -> Result<Scenario> {
-        let file = document.typed(document.versioned("scenario", file::VERSION)?)?;
+        let value = document.versioned("scenario", file::VERSION).map_err(|error| {
+            let cause =
+                "this is a profiler's trace, which is read only from a file; give its path, gzipped or not";
+            let is_trace = document.value().is_ok_and(|value| value.get("traceEvents").is_some());
+            if is_trace { Error::new(document.name(), cause) } else { error }
+        })?;
+        let file = document.typed(value)?;
         Ok(Scenario { name: name.to_owned(), folder, document, file, params: Vec::new() })
     }
 

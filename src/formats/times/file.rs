@@ -8,18 +8,21 @@ use crate::engine::Time;
 use crate::engine::units::{count, counted};
 use crate::error::{Error, Result, nearest};
 use crate::formats::capture::{self, BlockTimes};
+use crate::formats::{chakra, kineto};
 use crate::io::read_text;
 use crate::io::text::some_of;
 use crate::trace::{Groups, Parts, Source, Trace};
 
 const WORKBOOKS: [&str; 5] = ["xlsx", "xlsm", "xls", "ods", "numbers"];
+const NOT_FROM_STREAMS: &str = "kernel times are not taken from a PyTorch trace, a Chakra trace or any other run on \
+                                streams; give a CSV with the columns `kernel` and `time`";
 
 /// How many names a note lists.
 pub(super) const SHOWN: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct TimesFile {
-    path: PathBuf,
+    pub path: PathBuf,
     /// What kind of run it records, in words. A table records none.
     recorded: Option<String>,
     /// The model of the chip that ran it.
@@ -96,6 +99,8 @@ impl TimesFile {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         if WORKBOOKS.iter().any(|workbook| extension == *workbook) {
             Err(Error::new(path.display(), "this is a workbook; save the sheet of times as CSV"))
+        } else if kineto::is_trace(path) || chakra::is_trace(path) {
+            Err(Error::new(path.display(), NOT_FROM_STREAMS))
         } else if metadata.is_file() && Trace::is_file_name(path) {
             TimesFile::of_runs(path, &[Trace::read(path)?])
         } else if extension != "csv" && capture::is_capture(path) {
@@ -134,7 +139,9 @@ impl TimesFile {
                 kernels.entry(run.kernel_name(task).to_owned()).or_default().push(times);
             }
         }
-        if kernels.is_empty() {
+        if kernels.is_empty() && runs.iter().any(|run| !run.executions.is_empty()) {
+            return Err(Error::new(path.display(), NOT_FROM_STREAMS));
+        } else if kernels.is_empty() {
             return Err(Error::new(path.display(), "it records no kernel's time, so it cannot give any"));
         }
         let origin = &runs[0].origin;

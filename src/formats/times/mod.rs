@@ -59,6 +59,10 @@ impl KernelTimes {
         self.files.is_empty()
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter().map(|file| &file.path)
+    }
+
     /// Text that differs whenever the times do. It is empty where there is no file.
     pub fn fingerprint(&self) -> String {
         self.files.iter().map(|file| format!("{file:?}")).collect()

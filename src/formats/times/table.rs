@@ -160,6 +160,10 @@ fn decimal_mark(cell: &str) -> Option<char> {
 /// `mark` is the column's decimal mark, if anything shows it.
 fn read_time(cell: &str, unit: Option<&str>, mark: Option<char>) -> Result<Time, String> {
     let (digits, rest) = digits(cell.strip_prefix('+').unwrap_or(cell));
+    let after_separator = rest.strip_prefix(|c: char| c.is_whitespace() || "'’".contains(c));
+    if after_separator.is_some_and(|after| after.starts_with(|c: char| c.is_ascii_digit())) {
+        return Err(format!("`{cell}` has a space or an apostrophe between its digits; write it without"));
+    }
     let Some(mark) = decimal_mark(cell).or(mark).or((!digits.contains(['.', ','])).then_some('.')) else {
         return Err(format!(
             "`{cell}` may have a decimal mark or a thousands separator; write it with a fourth decimal, or with no \

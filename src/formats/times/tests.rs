@@ -36,6 +36,7 @@ fn what_could_be_misread_is_refused_with_its_line() {
         ("kernel,time\r\n\r\nnorm,12.5\r\n", "t.csv:3: the time of `norm`: `12.5` has no unit"),
         ("kernel;time (us)\nnorm;1,250\n", "t.csv:2: the time of `norm`: `1,250` may have a decimal mark or"),
         ("kernel,time (us)\nnorm,12,5\n", "t.csv:2: this row has more cells than the header"),
+        ("kernel;time (us)\nnorm;1\u{a0}250,25\n", "has a space or an apostrophe between its digits"),
         ("kernel,time\nnorm,#N/A\n", "`#N/A` is not a time"),
         ("kernel,time\nnorm,-3us\n", "`-3us` is not a time from 0 up"),
         ("kernel,time\nnorm,3KiB\n", "`3KiB` does not end in a unit of time"),

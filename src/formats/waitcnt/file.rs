@@ -1,8 +1,10 @@
-//! Schedule files. The format is another tool's, so unknown keys are ignored.
+//! Schedule files. The format is another tool's, so unknown keys are ignored, with a warning if they look misspelt.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::kernel::Kernel;
 use super::packs::Packing;
@@ -15,6 +17,26 @@ const MAX_INSTRUCTIONS: usize = 16_384;
 const MAX_CODE_PATHS: usize = 4;
 pub(super) const SYNC: &str = "SYNC";
 const SNOP: &str = "SNOP";
+
+/// The keys that a file may leave out, so that a misspelt one would go unnoticed and could change the verdict.
+const OPTIONAL_KEYS: [&str; 13] = [
+    "num_mfma",
+    "num_code_paths",
+    "mfma_reorder",
+    "matrix_instruction",
+    "force_unroll_sub_iter",
+    "use_f32x_emulation",
+    "use_plr_pack",
+    "dtl_plus_lds_buf",
+    "swap_global_read_order",
+    "ngl_shift",
+    "nll_shift",
+    "nll_zero_dscnt",
+    "snop",
+];
+/// The counters of a wait, each after a name that it goes by. The last two are those of the assembly language.
+const COUNTER_NAMES: [(&str, &str); 4] =
+    [("dscnt", "dscnt"), ("vlcnt", "vlcnt"), ("lgkmcnt", "dscnt"), ("vmcnt", "vlcnt")];
 
 /// The keys are those of TensileLite's `ScheduleInfo` and of its kernel, in snake case.
 #[derive(Deserialize)]
@@ -103,6 +125,23 @@ enum SyncOp {
     Barrier,
 }
 
+fn misspelt_keys(file: &Value) -> Vec<(String, &'static str)> {
+    let letters = |key: &str| key.to_lowercase().replace(['_', '-', ' '], "");
+    let keys = |object: &Value| {
+        object.as_object().into_iter().flatten().map(|own| own.0.clone()).collect::<Vec<_>>()
+    };
+    let of_file = keys(file).into_iter().filter(|key| !OPTIONAL_KEYS.contains(&&**key)).filter_map(|key| {
+        let distance = |known: &&str| strsim::damerau_levenshtein(&letters(&key), &letters(known));
+        let meant = OPTIONAL_KEYS.into_iter().min_by_key(distance).filter(|known| distance(known) <= 1)?;
+        Some((key, meant))
+    });
+    let of_waits = file["sync"].as_array().into_iter().flatten().flat_map(keys).filter_map(|key| {
+        let (_, meant) = COUNTER_NAMES.into_iter().find(|name| name.0 == letters(&key) && name.1 != key)?;
+        Some((key, meant))
+    });
+    of_file.chain(of_waits).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 impl Schedule {
     /// Reads `path` if it is a schedule. Anything else is left for another reader to accept or explain.
     pub fn open(path: &Path) -> Result<Option<Schedule>> {
@@ -120,7 +159,9 @@ impl Schedule {
     }
 
     pub(super) fn parse(document: Document) -> Result<Schedule> {
-        let file: ScheduleFile = document.typed(document.value()?)?;
+        let value = document.value()?;
+        let misspelt = misspelt_keys(&value);
+        let file: ScheduleFile = document.typed(value)?;
         let stem = Path::new(document.name()).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let shift = |key, shift: f64| match shift as u32 {
             whole if f64::from(whole) == shift => Ok(whole),
@@ -139,6 +180,7 @@ impl Schedule {
             nll_zero_dscnt: file.nll_zero_dscnt,
             rows: Vec::new(),
             implied,
+            misspelt,
             document,
         };
         schedule.check_kernel(&file)?;

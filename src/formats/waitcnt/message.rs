@@ -76,7 +76,13 @@ impl Schedule {
 
     /// What is odd about the table, though it can be judged.
     fn warnings(&self) -> Vec<Diagnostic> {
-        let mut warnings = Vec::new();
+        let ignored = |(key, meant): &(String, &str)| {
+            Diagnostic::warning(
+                "ignored_key",
+                format!("the key `{key}` was ignored; did you mean `{meant}`?"),
+            )
+        };
+        let mut warnings: Vec<_> = self.misspelt.iter().map(ignored).collect();
         for row in &self.rows {
             let mut warn = |kind, what: &str| {
                 let warning = Diagnostic::warning(kind, format!("the row `{}` {what}", row.name));

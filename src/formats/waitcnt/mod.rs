@@ -40,6 +40,8 @@ pub(crate) struct Schedule {
     rows: Vec<TableRow>,
     /// The settings that the file leaves out and its rows imply.
     implied: Vec<String>,
+    /// Each key of the file that was ignored though it seems meant for us, and the key that it resembles.
+    misspelt: Vec<(String, &'static str)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -1,6 +1,6 @@
 //! Every command and every output takes a trace.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::profile::{Profile, Replay, us};
 
@@ -73,4 +73,36 @@ fn a_saved_recording_replays_as_its_source_does() {
     let sandbox = queued("gemm").saved();
     sandbox.run("show t.json -o t.trace").exits(0);
     assert_eq!(Replay::of(&sandbox, "t.trace", "--set host.scale=40").both(), [1026.0, 2100.0]);
+}
+
+#[test]
+fn a_replay_is_never_called_a_prediction() {
+    let output = Profile::step(|p| p.launch("gemm", 0, 100)).saved().run("validate t.json").exits(0);
+    assert!(!output.says(&["fit; the times are its own"]).stdout.contains("prediction"));
+}
+
+#[test]
+fn given_kernel_times_are_a_change_and_no_error_of_the_model() {
+    let sandbox = queued("gemm").saved();
+    sandbox.write("k.csv", "kernel,time\ngemm,300us\n");
+    let replay = Replay::of(&sandbox, "t.json", "--times k.csv");
+    assert_eq!(replay.noting("the kernel times of k.csv").not_noting("calibrate").latency(), 3005.0);
+    sandbox.run("compare t.json t.json --times k.csv").exits(2).says(&["or kernel times"]);
+}
+
+#[test]
+fn a_change_to_the_chip_says_that_kernels_keep_their_times() {
+    let replay = queued("gemm").replay("--set memory.hbm=8TB/s");
+    assert_eq!(replay.noting("cannot tell what `memory.hbm` would change").latency(), 1005.0);
+}
+
+#[test]
+fn two_gpus_with_no_model_are_not_calibrated_as_one() {
+    let sandbox = queued("gemm").saved();
+    for (name, device) in [("a.json", "Tesla V100"), ("b.json", "GeForce RTX 5080")] {
+        let mut file = queued("gemm").json();
+        file["deviceProperties"] = json!([{"id": 0, "name": device}]);
+        sandbox.write(name, file.to_string());
+    }
+    sandbox.run("calibrate a.json b.json -o m.json").exits(2).says(&["RTX 5080, and a on Tesla V100"]);
 }

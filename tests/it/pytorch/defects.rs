@@ -95,3 +95,17 @@ fn kernels_that_overlap_on_a_stream_count_that_time_once() {
     });
     assert_eq!(trace.replay("--set streams.gap=3us").noting("1 overlap").both(), [195.0; 2]);
 }
+
+#[test]
+fn a_step_with_an_impossible_time_is_named() {
+    let mut trace = Profile::step(|p| p.launch("a", 0, 100));
+    trace.events.last_mut().unwrap()["ts"] = json!(null);
+    trace.replay("").noting("1 event, such as `ProfilerStep#1`");
+}
+
+#[test]
+fn a_trace_with_no_device_work_gains_nothing_from_a_graph() {
+    let sandbox = Profile::step(|p| p.within("aten::mm", |p| p.code(500))).saved();
+    sandbox.run("run t.json --set cuda_graph=true").exits(2).says(&["launches nothing on a device"]);
+    assert!(!sandbox.run("what-if t.json").exits(0).stdout.contains("CUDA graph"));
+}

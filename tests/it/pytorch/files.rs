@@ -36,6 +36,8 @@ fn replaced(pairs: &[(&str, &str)]) -> String {
 fn every_way_of_saving_it_gives_the_same_result() {
     let pretty = serde_json::to_string_pretty(&sample().json()).unwrap();
     is_the_sample("t.pt.trace.json.GZ", gzip(pretty.as_bytes()));
+    is_the_sample("t.json", gzip(pretty.as_bytes()));
+    is_the_sample("t.json.gz", &pretty);
     is_the_sample("t.json", format!("\u{feff}{}", pretty.replace('\n', "\r\n")));
     is_the_sample(
         "t.json",
@@ -71,6 +73,7 @@ fn the_device_chooses_the_model() {
     assert_eq!(model(rocm), "mi300x");
     let named = r#""deviceProperties":[{"id":0,"name":"NVIDIA H100 80GB HBM3"}],"traceEvents""#;
     assert_eq!(model(replaced(&[(r#""traceEvents""#, named)])), "h100");
+    assert_eq!(model(replaced(&[(r#""traceEvents""#, &named.replace("H100", "CUDA"))])), "gpu");
     assert_eq!(model(replaced(&[])), "gpu");
 }
 
@@ -130,5 +133,27 @@ fn a_file_that_cannot_be_read_is_refused_with_its_cause() {
                 .exits(2)
                 .says(&[name, cause]);
         }
+    }
+}
+
+#[test]
+fn a_compiled_kernel_that_is_named_after_a_collective_computes() {
+    is_the_sample("t.json", replaced(&[("gemm", "triton_poi_fused_add_all_reduce_3")]));
+}
+
+#[test]
+fn what_is_brought_in_place_of_a_trace_is_named() {
+    let sandbox = sample().saved();
+    sandbox.write("et.json", r#"{"schema": "1.1.0", "pid": 7, "start_ts": 1, "nodes": []}"#);
+    sandbox.write("report.nsys-rep", [0, 255]).write("outer/inner/t.json", sample().json().to_string());
+    for (line, cause) in [
+        ("tickmesh run et.json", "a PyTorch execution trace"),
+        ("tickmesh run report.nsys-rep", "a profiler that tickmesh does not read"),
+        ("tickmesh run outer", "if a folder in it does, give that one"),
+        ("tickmesh run - < t.json", "read only from a file"),
+        ("cat t.json | tickmesh validate /dev/stdin", "not read from a pipe"),
+        ("tickmesh run t.json --times t.json", "give a CSV"),
+    ] {
+        sandbox.shell(line).exits(2).says(&[cause]);
     }
 }

@@ -109,3 +109,69 @@ fn traces_that_did_not_run_together_are_cases_of_their_own() {
         .map(|case| (case["name"].clone(), us(&case["measured_ns"])));
     assert_eq!(cases.collect::<Vec<_>>(), [(json!("monday"), 105.0), (json!("tuesday"), 205.0)]);
 }
+
+#[test]
+fn records_that_contradict_one_another_are_named_and_do_not_hang() {
+    // Each rank has two all-reduces of 10 us on one stream, from 5 us on, and their groups are in opposite orders.
+    let in_order = |groups: [&str; 2]| {
+        let mut trace = Profile::step(|p| p.all_reduce(15).all_reduce(25).synchronize());
+        let collectives = trace.events.iter_mut().filter(|event| event["cat"] == "kernel");
+        collectives.zip(groups).for_each(|(event, name)| event["args"]["Process Group Name"] = name.into());
+        trace
+    };
+    let replay = Replay::of(&job([in_order(["a", "b"]), in_order(["b", "a"])], 0), "job", "");
+    // Rank 0's first runs alone, then `b` meets, and then rank 1's second runs alone.
+    assert_eq!(replay.noting("contradict one another").noting("of rank 0 at 5.00 us").both(), [25.0, 35.0]);
+    let agreed = Replay::of(&job([in_order(["a", "b"]), in_order(["a", "b"])], 0), "job", "");
+    assert_eq!(agreed.not_noting("contradict").both(), [25.0; 2]);
+}
+
+#[test]
+fn what_a_folder_lacks_is_named() {
+    let sandbox = job(ranks(), 0);
+    sandbox.write("job/worker8.json", "");
+    Replay::of(&sandbox, "job", "").noting("no PyTorch profiler trace: worker8.json");
+    let without_collective = Profile::step(|p| p.launch("slow", 0, 3000));
+    let sandbox = job([rank("quick", 1000, 3105), without_collective], 0);
+    Replay::of(&sandbox, "job", "").noting("records are missing").not_noting("Give a folder");
+    sandbox.write("job/step.0.et", "");
+    Replay::of(&sandbox, "job", "").noting("a Chakra trace too");
+}
+
+#[test]
+fn a_rank_may_be_given_as_text() {
+    let sandbox = job(ranks(), 0);
+    let text = sandbox
+        .read("job/worker8.json")
+        .replace(r#""rank":1,"world_size":2"#, r#""rank":"1","world_size":"2""#);
+    assert!(text.contains(r#""rank":"1""#));
+    let replay = Replay::of(sandbox.write("job/worker8.json", text), "job", "--set kernels.slow.time=500us");
+    assert_eq!(replay.latency(), 1115.0);
+}
+
+#[test]
+fn each_rank_may_have_a_folder_of_its_own() {
+    let sandbox = Sandbox::new();
+    for (number, rank) in ranks().iter().enumerate() {
+        sandbox.write(&format!("job/rank{number}/trace.json"), rank.json().to_string());
+    }
+    assert_eq!(Replay::of(&sandbox, "job", "--set kernels.slow.time=500us").both(), [3115.0, 1115.0]);
+}
+
+#[test]
+fn a_pcie_card_does_not_get_the_links_of_an_sxm_board() {
+    for (device, code) in [("NVIDIA H100 80GB HBM3", 0), ("NVIDIA H100 PCIe", 2), ("NVIDIA H100 NVL", 2)] {
+        let mut file = ranks()[0].json();
+        file["deviceProperties"] = json!([{"id": 0, "name": device}]);
+        Sandbox::new().write("t.json", file.to_string()).run("run t.json -p ranks=2 --runs 1").exits(code);
+    }
+}
+
+#[test]
+fn a_comparison_names_the_parts_as_a_run_does() {
+    let output = job(ranks(), 0).run("compare job -b collectives.scale=2 -b model=a100 --runs 2").exits(0);
+    for false_word in ["scheduler", "transfers", "SMs"] {
+        assert!(!output.stdout.contains(false_word), "{}", output.stdout);
+    }
+    output.says(&["communication +", "dispatch delay", "after is a100 on streams"]);
+}
