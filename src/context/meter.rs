@@ -1,10 +1,10 @@
 //! Paying the model's costs: noise where a seed is given, and a note of each figure used.
 
-use crate::engine::{Noise, Stream, Time};
+use crate::engine::{Noise, NoisyTime, Stream, Time};
 use crate::model::{self, Basis, Cost, KeyId, Model};
 
 /// A stream for each key, so that paying one cost more often leaves the others' draws alone.
-type Streams = Box<[Option<Box<Noise>>; KeyId::LIMIT]>;
+type Streams = Box<[Option<Box<NoisyTime>>; KeyId::LIMIT]>;
 
 pub(crate) struct Meter {
     seed: Option<u64>,
@@ -41,11 +41,13 @@ impl Meter {
         if cost.mean == Time::ZERO {
             return Time::ZERO;
         }
-        self.note(cost.key);
-        if self.seed.is_some() && cost.spread > 0.0 {
-            self.draw(cost.mean, cost.spread, cost.key)
-        } else {
-            cost.mean
+        if self.seed.is_none() {
+            self.note(cost.key);
+            return cost.mean;
+        }
+        match &mut self.streams[position(cost.key)] {
+            Some(noisy) => noisy.draw(),
+            None => self.start_noise(cost.mean, cost.spread, cost.key),
         }
     }
 
@@ -55,18 +57,31 @@ impl Meter {
         if count == 0 { Time::ZERO } else { self.pay(cost) * count }
     }
 
+    /// Pays a cost with noise that goes by the number of an `occasion`, and not by the order of payments.
+    #[inline]
+    pub fn pay_for(&mut self, cost: Cost, occasion: u64) -> Time {
+        if cost.mean == Time::ZERO {
+            return Time::ZERO;
+        }
+        self.note(cost.key);
+        self.seed.map_or(cost.mean, |seed| cost.mean.scaled(Noise::factor_of(seed, occasion, cost.spread)))
+    }
+
     /// Records that the result rests on a key.
     #[inline(always)]
     pub fn note(&mut self, key: KeyId) {
-        self.used[usize::from(key.0)] = true;
+        self.used[position(key)] = true;
     }
 
-    /// Draws a noisy cost. The cost's fields are separate arguments, so that they can stay in registers.
-    #[inline(never)]
-    fn draw(&mut self, mean: Time, spread: f32, key: KeyId) -> Time {
-        let noise = self.streams[usize::from(key.0)]
-            .get_or_insert_with(|| noise_of(key, spread, self.seed.unwrap_or_default(), self.payer));
-        mean.scaled(noise.factor())
+    /// Makes the first draw of a cost. Its fields are separate arguments, so that they can stay in registers.
+    #[cold]
+    fn start_noise(&mut self, mean: Time, spread: f32, key: KeyId) -> Time {
+        self.note(key);
+        // A key's stream goes by its name, so that a new model key changes no existing stream.
+        let name = model::keys().nth(key.0.into()).map_or("", |key| key.name);
+        let stream = Stream::named(self.seed.unwrap_or_default(), name, self.payer as u64);
+        let noisy = Box::new(NoisyTime::new(mean, Noise::new(stream, spread.into())));
+        self.streams[position(key)].insert(noisy).draw()
     }
 
     /// The keys that the result rests on.
@@ -83,15 +98,14 @@ impl Meter {
     }
 }
 
-fn no_streams() -> Streams {
-    Box::new([const { None }; _])
+#[inline(always)]
+fn position(key: KeyId) -> usize {
+    // The remainder changes nothing, but spares each payment a check of its bounds.
+    usize::from(key.0) % KeyId::LIMIT
 }
 
-/// A key's stream goes by its name, so that a new model key changes no existing stream.
-#[cold]
-fn noise_of(key: KeyId, spread: f32, seed: u64, payer: usize) -> Box<Noise> {
-    let name = model::keys().nth(key.0.into()).map_or("", |key| key.name);
-    Box::new(Noise::new(Stream::named(seed, name, payer as u64), spread.into()))
+fn no_streams() -> Streams {
+    Box::new([const { None }; _])
 }
 
 #[cfg(test)]

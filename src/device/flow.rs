@@ -1,6 +1,8 @@
 //! The users of bandwidth. Copies and messages share HBM, so one solver serves them all.
 
-slotmap::new_key_type! {
+use crate::engine::slab::ids;
+
+ids! {
     /// A kernel's copy that is in flight.
     pub(super) struct CopyId;
     /// A copy's request for the bandwidth of its rank's memory.

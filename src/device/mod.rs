@@ -78,6 +78,7 @@ impl<'p> Device<'p> {
     }
 
     /// When [`Device::advance`] is next due, or [`Time::NEVER`].
+    #[inline]
     pub fn next_time(&mut self) -> Time {
         let cores = self.kernels.next_time().min(self.timed.next_time());
         cores.min(self.uncore.flows.next_end()).min(self.uncore.fabric.next_time())

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use slotmap::SlotMap;
 
 use super::fabric::collective::{Call, Refusal};
 use super::fabric::{Caption, Fabric, PostId, Requester};
 use super::uncore::Uncore;
 use crate::context::Env;
 use crate::context::commands::{Completion, Post, Reply, Token};
+use crate::engine::slab::Slab;
 use crate::trace::Diagnostic;
 use crate::workload::{Program, ProgramError};
 
@@ -18,7 +18,7 @@ const MAX_HANGS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Posts {
-    open: SlotMap<PostId, (Post, Token)>,
+    open: Slab<PostId, (Post, Token)>,
     /// Each label's index in the trace.
     labels: FxHashMap<Arc<str>, u32>,
 }

@@ -4,12 +4,11 @@
 //! to a time until the rank asks for more than HBM gives, and a time that was measured beside other kernels
 //! is not slowed by them twice.
 
-use slotmap::SlotMap;
-
 use super::flow::{Flow, TransferId};
 use super::uncore::Uncore;
 use crate::context::Env;
 use crate::context::commands::{Completion, Reply, Token, Transfer};
+use crate::engine::slab::Slab;
 use crate::engine::{EventQueue, Time};
 
 /// A block's rate is rounded up to this many bits, which is within 2%, so that a run has few distinct routes.
@@ -17,7 +16,7 @@ const RATE_BITS: u32 = 7;
 
 #[derive(Default)]
 pub(super) struct TimedBlocks {
-    running: SlotMap<TransferId, Running>,
+    running: Slab<TransferId, Running>,
     events: EventQueue<Event>,
 }
 
@@ -48,6 +47,7 @@ impl TimedBlocks {
     }
 
     /// Takes the event that is due, and returns what a runtime must hear of it.
+    #[inline(never)]
     pub fn run_due_event(&mut self, uncore: &mut Uncore, env: &mut Env) -> Option<Reply> {
         match self.events.pop(env.clock.now)? {
             Event::Start(id) => {

@@ -3,7 +3,7 @@
 use std::f64::consts::{SQRT_2, TAU};
 use std::sync::LazyLock;
 
-use super::Stream;
+use super::{Stream, Time, mix};
 
 /// How many factors are drawn at once, which lets the compiler use vector instructions.
 const BATCH: usize = 32;
@@ -37,6 +37,12 @@ fn exp(x: f32) -> f32 {
     (0..5).fold(series, |power, _| power * power)
 }
 
+/// The factor at a quantile of the normal distribution.
+#[inline]
+fn log_normal(quantile: f32, spread: f32) -> f32 {
+    exp(spread * (quantile - spread / 2.0))
+}
+
 /// Log-normal factors with mean 1.
 #[derive(Clone)]
 pub(crate) struct Noise {
@@ -63,16 +69,60 @@ impl Noise {
         self.factors[self.used - 1].into()
     }
 
+    /// The factor of one occasion under a seed, which no other draw affects.
+    pub fn factor_of(seed: u64, occasion: u64, spread: f32) -> f64 {
+        let bits = mix(mix(mix(0, seed), occasion), 0);
+        log_normal(NORMAL_QUANTILES[(bits >> (u64::BITS - SLICES.ilog2())) as usize], spread).into()
+    }
+
     #[inline(never)]
     fn draw_batch(&mut self) {
         let (quantiles, spread) = (&*NORMAL_QUANTILES, self.spread);
         for four in self.factors.as_chunks_mut::<4>().0 {
             let bits = self.stream.bits();
-            *four = [0, 16, 32, 48].map(|shift| quantiles[(bits >> shift) as usize % SLICES]);
+            for (position, factor) in four.iter_mut().enumerate() {
+                *factor = quantiles[(bits >> (16 * position)) as usize % SLICES];
+            }
         }
         for factor in &mut self.factors {
-            *factor = exp(spread * (*factor - spread / 2.0));
+            *factor = log_normal(*factor, spread);
         }
+    }
+}
+
+/// One time, with new noise at each draw.
+#[derive(Clone)]
+pub(crate) struct NoisyTime {
+    times: [Time; BATCH],
+    /// How many of those have been used.
+    used: usize,
+    mean: f64,
+    noise: Noise,
+}
+
+impl NoisyTime {
+    /// A draw is right to the picosecond up to an hour, which is far beyond any cost of a model.
+    pub fn new(mean: Time, noise: Noise) -> NoisyTime {
+        NoisyTime { times: [Time::ZERO; BATCH], used: BATCH, mean: mean.ps() as f64, noise }
+    }
+
+    #[inline(always)]
+    pub fn draw(&mut self) -> Time {
+        let Some(&time) = self.times.get(self.used) else { return self.draw_from_new_batch() };
+        self.used += 1;
+        time
+    }
+
+    #[inline(never)]
+    fn draw_from_new_batch(&mut self) -> Time {
+        // Adding 2^52 rounds a float to a whole number, and leaves that in its low bits. Unlike a cast, it vectorises.
+        const ROUNDER: f64 = (1u64 << 52) as f64;
+        self.noise.draw_batch();
+        for (time, factor) in self.times.iter_mut().zip(self.noise.factors) {
+            *time = Time((self.mean * f64::from(factor) + ROUNDER).to_bits() - ROUNDER.to_bits());
+        }
+        self.used = 1;
+        self.times[0]
     }
 }
 
@@ -87,6 +137,17 @@ mod tests {
         let mean = factors.iter().sum::<f64>() / 20_000.0;
         let variance = factors.iter().map(|f| (f.ln() + 0.045).powi(2)).sum::<f64>() / 20_000.0;
         assert!((mean - 1.0).abs() < 0.01 && (variance.sqrt() - 0.3).abs() < 0.01);
+    }
+
+    #[test]
+    fn a_noisy_time_is_its_mean_times_the_factors_to_the_nearest_picosecond() {
+        for mean in [Time(7), Time::from_ns(350), Time::from_us(1_000_000)] {
+            let mut noise = Noise::new(Stream::named(1, "a", 2), 1.0);
+            let mut time = NoisyTime::new(mean, noise.clone());
+            for _ in 0..100 {
+                assert!((time.draw().ps() as f64 - mean.ps() as f64 * noise.factor()).abs() <= 0.5);
+            }
+        }
     }
 
     #[test]

@@ -60,6 +60,12 @@ impl Time {
         Time((self.0 as f64 * factor + 0.5) as u64)
     }
 
+    /// Cuts a very late time to just past the limit, so that the run is refused as too long and does not look hung.
+    #[inline]
+    pub(crate) fn within_reach(self) -> Time {
+        self.min(Time(Time::LIMIT.0 + 1))
+    }
+
     /// How far this prediction lies from a measurement, as a signed fraction of the measurement.
     pub(crate) fn error_from(self, measured: Time) -> f64 {
         if measured.0 == 0 { 0.0 } else { self.share_of(measured) - 1.0 }

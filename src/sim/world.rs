@@ -3,7 +3,7 @@
 mod ahead;
 
 use super::{Options, Outcome, ProgressHook};
-use crate::context::commands::Command;
+use crate::context::commands::{Command, Reply};
 use crate::context::meter::Meter;
 use crate::context::recorder::{Recorder, Recording};
 use crate::context::{Clock, Diagnostics, Env, Settings, Trials};
@@ -36,6 +36,8 @@ pub(super) struct World<'a, R> {
     /// The rank of each of the other actors, and the actor's number within that rank's runtime.
     actors: Vec<(u32, u32)>,
     progress: Option<&'a ProgressHook>,
+    /// How many of the clock's turns were the device's. That depends on whether blocks follow plans.
+    device_turns: u64,
     /// None while all ranks keep in step.
     leads: Option<Leads>,
 }
@@ -109,7 +111,15 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         };
         let ranks = build(DEVICE + 1, &mut env)?;
         let device = Device::new(&mut env).map_err(|error| program.error(error))?;
-        Ok(World { env, ranks, device, actors, progress: options.progress.as_ref(), leads: None })
+        Ok(World {
+            env,
+            ranks,
+            device,
+            actors,
+            progress: options.progress.as_ref(),
+            device_turns: 0,
+            leads: None,
+        })
     }
 
     pub fn run(mut self) -> Result<Outcome> {
@@ -133,7 +143,7 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
             recorder.finish(program, &diagnostics);
         let set_up = u64::from(program.ranks) * u64::from(summary.layout.cores() + program.rounds);
         Ok(Outcome {
-            steps: set_up + clock.turns + steps + summary.tasks + summary.rows,
+            steps: set_up + clock.turns - self.device_turns + steps + summary.tasks + summary.rows,
             used_costs: meter.used(),
             assumed_costs: meter.assumed(model),
             summary,
@@ -218,19 +228,40 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
         self.ranks[rank as usize].wake(actor as usize, env).map_err(|cause| env.program.error(cause))
     }
 
-    /// Runs the device if it `is_due`, passing its replies to the runtimes. Then gives it the runtimes' commands.
+    /// Runs the device if it `is_due`, passing its replies to the runtimes, and gives it the runtimes' commands.
+    /// It then keeps the turn for as long as the next event is its own.
     #[inline(never)]
-    fn run_device(&mut self, is_due: bool) -> Result<(), ProgramError> {
-        let env = &mut self.env;
-        env.meter.charge_to(None);
-        while is_due && let Some(reply) = self.device.advance(env)? {
-            if let Some(leads) = &mut self.leads {
-                leads.note_reply(&reply);
+    fn run_device(&mut self, mut is_due: bool) -> Result<(), ProgramError> {
+        self.env.meter.charge_to(None);
+        loop {
+            self.device_turns += u64::from(is_due);
+            while is_due && let Some(reply) = self.device.advance(&mut self.env)? {
+                self.pass_reply(reply);
             }
-            env.meter.charge_to(Some(reply.rank));
-            self.ranks[reply.rank as usize].on_complete(reply.token, reply.completion, env);
-            env.meter.charge_to(None);
+            if !self.env.commands.is_empty() {
+                self.pass_commands()?;
+            }
+            self.env.clock.agenda.set(DEVICE, self.device.next_time());
+            if self.env.next_turn_among(DEVICE..DEVICE + 1).is_none() {
+                return Ok(());
+            }
+            is_due = true;
         }
+    }
+
+    #[inline(never)]
+    fn pass_reply(&mut self, reply: Reply) {
+        if let Some(leads) = &mut self.leads {
+            leads.note_reply(&reply);
+        }
+        self.env.meter.charge_to(Some(reply.rank));
+        self.ranks[reply.rank as usize].on_complete(reply.token, reply.completion, &mut self.env);
+        self.env.meter.charge_to(None);
+    }
+
+    #[inline(never)]
+    fn pass_commands(&mut self) -> Result<(), ProgramError> {
+        let env = &mut self.env;
         let mut commands = std::mem::take(&mut env.commands);
         for (command, token) in commands.drain(..) {
             if let Some(leads) = &mut self.leads {
@@ -243,7 +274,6 @@ impl<'a, R: Runtime<'a>> World<'a, R> {
             }
         }
         env.commands = commands;
-        env.clock.agenda.set(DEVICE, self.device.next_time());
         Ok(())
     }
 

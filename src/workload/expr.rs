@@ -1,5 +1,7 @@
 //! Checked expressions, and their evaluation.
 
+use std::collections::BTreeSet;
+
 use super::error::ProgramError;
 use crate::engine::{Hertz, Time};
 use crate::io::SourceSpan;
@@ -197,6 +199,23 @@ impl Node {
             Node::Constant(_) | Node::Variable(_) | Node::Affine(_) => {
                 unreachable!("`value` takes the leaves")
             }
+        }
+    }
+
+    /// Adds the slot of each variable that it reads.
+    pub fn add_variables(&self, slots: &mut BTreeSet<usize>) {
+        match self {
+            Node::Constant(_) => {}
+            Node::Variable(slot) | Node::Equals(slot, _) => _ = slots.insert(*slot as usize),
+            Node::Affine(Affine { variable, other, .. }) => {
+                slots.insert(*variable as usize);
+                slots.extend((*other != Affine::NO_OTHER).then_some(*other as usize));
+            }
+            Node::Chain(chain) => {
+                chain.0.add_variables(slots);
+                chain.1.iter().for_each(|(_, operand)| operand.add_variables(slots));
+            }
+            Node::If(parts) => parts.iter().for_each(|part| part.add_variables(slots)),
         }
     }
 

@@ -108,6 +108,23 @@ impl<A> Code<A> {
         })
     }
 
+    /// The bounds of its loops, and the conditions of its branches.
+    pub fn conditions(&self) -> impl Iterator<Item = &Expr> {
+        self.instructions.iter().flat_map(|instruction| match instruction {
+            Instruction::Control(Control::Unless(condition, _)) => std::slice::from_ref(condition),
+            Instruction::Control(Control::Enter { bounds, .. }) => &bounds[..],
+            _ => &[],
+        })
+    }
+
+    /// The slot and the value of each `let`.
+    pub fn assignments(&self) -> impl Iterator<Item = (usize, &Expr)> {
+        self.instructions.iter().filter_map(|instruction| match instruction {
+            Instruction::Let(slot, value) => Some((*slot as usize, value)),
+            _ => None,
+        })
+    }
+
     /// A sum over the actions that every run to the end takes: those in no branch, and in no loop
     /// whose bounds only the run can tell.
     pub fn at_least(&self, weight: impl Fn(&A) -> u64) -> u64 {

@@ -95,6 +95,16 @@ impl Extras {
         }
     }
 
+    #[inline]
+    fn clear_in(submit: &mut Submit) {
+        submit.args.clear();
+        submit.scalars.clear();
+        submit.remote_deps.clear();
+        (submit.mapped, submit.recorded, submit.has_outlived) = (0, 0, false);
+        (submit.heap, submit.stream, submit.collective) = (0, None, None);
+        (submit.awaited, submit.heap_bound) = (None, None);
+    }
+
     fn write_to(&self, submit: &mut Submit) {
         self.args[..].clone_into(&mut submit.args);
         self.scalars[..].clone_into(&mut submit.scalars);
@@ -202,6 +212,7 @@ impl<'p> ListReader<'p> {
     }
 
     /// The next call, or none at the end of the round. `parts_of` gives a kernel's cores.
+    #[inline]
     pub fn next(&mut self, submit: &mut Submit, parts_of: impl Fn(u32) -> Parts) -> Option<Op<'p>> {
         let (entry, rest) = self.entries.split_first()?;
         let op = match entry {
@@ -227,6 +238,7 @@ impl<'p> ListReader<'p> {
         Some(op)
     }
 
+    #[inline(always)]
     fn read_task(&mut self, task: &ListedTask, parts: Parts, submit: &mut Submit) {
         let (deps, rest) = self.deps.split_at(task.dep_count as usize);
         self.deps = rest;
@@ -237,7 +249,7 @@ impl<'p> ListReader<'p> {
         submit.durations = task.durations.clone();
         match &task.extras {
             Some(extras) => extras.write_to(submit),
-            None => Extras::default().write_to(submit),
+            None => Extras::clear_in(submit),
         }
         submit.call = None;
         if task.has_call {

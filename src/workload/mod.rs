@@ -35,4 +35,4 @@ pub(crate) use program::{Contents, Program};
 pub(crate) use submit::{Arg, Dep, Deps, Durations, Op, OwnTime, Role, Submit, TaskId};
 pub(crate) use symbol::Symbol;
 pub(crate) use task_edit::SliceLimits;
-pub(crate) use view::{Dtype, MAX_AXES, Overlap, View};
+pub(crate) use view::{Axis, Dtype, Inset, MAX_AXES, Overlap, View};

@@ -244,21 +244,27 @@ impl Deps {
     #[inline]
     pub fn finish(&mut self) {
         if self.0.len() > Self::SHORT {
-            self.0.sort_unstable_by_key(|dep| dep.producer);
-            self.0.dedup_by(|later, kept| {
-                let is_same = later.producer == kept.producer;
-                if is_same {
-                    kept.merge(*later);
-                }
-                is_same
-            });
+            self.sort_and_merge();
         }
     }
 
+    fn sort_and_merge(&mut self) {
+        self.0.sort_unstable_by_key(|dep| dep.producer);
+        self.0.dedup_by(|later, kept| {
+            let is_same = later.producer == kept.producer;
+            if is_same {
+                kept.merge(*later);
+            }
+            is_same
+        });
+    }
+
     /// Replaces the edges with a copy of another list's.
+    #[inline]
     pub fn assign(&mut self, deps: &[Dep]) {
         self.0.clear();
-        self.0.extend_from_slice(deps);
+        // `extend_from_slice` would make two calls to copy an edge or three.
+        deps.iter().for_each(|&dep| self.0.push(dep));
     }
 }
 
@@ -326,6 +332,15 @@ impl Durations {
             Durations::ByBlock(times) => times[(block as usize).min(times.len() - 1)][part],
             Durations::Body(_) => Time::ZERO,
             Durations::Moving(moving) => moving.times.get(block, part),
+        }
+    }
+
+    /// The times of a block, by core of its cluster.
+    #[inline]
+    pub fn of_block(&self, block: u32) -> [Time; 3] {
+        match self.times() {
+            Durations::ByBlock(times) => times[(block as usize).min(times.len() - 1)],
+            same => [same.get(0, 0); 3],
         }
     }
 

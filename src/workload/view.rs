@@ -2,6 +2,7 @@
 
 mod boxes;
 mod geometry;
+mod inset;
 mod rounding;
 mod runs;
 mod strided;
@@ -12,6 +13,7 @@ use super::error::ProgramError;
 use super::expr::{Expr, Subscript};
 use crate::io::SourceSpan;
 pub(crate) use crate::trace::Dtype;
+pub(crate) use inset::Inset;
 
 pub(crate) const MAX_AXES: usize = 6;
 const MAX_BYTES: u64 = 1 << 48;
@@ -107,6 +109,7 @@ impl View {
         Ok(())
     }
 
+    #[inline]
     pub fn axes(&self) -> &[Axis] {
         &self.axes[..usize::from(self.count)]
     }

@@ -68,11 +68,13 @@ impl Fabric {
         self.wire.remind(at, Owner::Reminder(request));
     }
 
+    #[inline]
     pub fn pop_notice(&mut self) -> Option<(Notice, Requester)> {
-        self.notices.pop_front()
+        if self.notices.is_empty() { None } else { self.notices.pop_front() }
     }
 
     /// When [`Fabric::tick`] is next due.
+    #[inline]
     pub fn next_time(&self) -> Time {
         self.wire.next_timer()
     }

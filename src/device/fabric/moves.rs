@@ -1,13 +1,12 @@
 //! Gets, puts and notifications: what each costs, and the stages that it goes through.
 
-use slotmap::SecondaryMap;
-
 use super::engines::{Action, Engines, QueueId, Stage};
 use super::request::{Notice, Notices, RequestId, Requester};
 use super::tracks::Caption;
 use super::wire::{Ends, Limits, Message, Owner, PathId, Port, Wire, WireEvent};
 
 use crate::engine::Time;
+use crate::engine::slab::SideTable;
 use crate::model::fabric::Engine;
 use crate::model::{Cost, Rate};
 use crate::trace::Track;
@@ -57,7 +56,7 @@ enum Delay {
 /// The moves under way, and the engines that carry some of them.
 #[derive(Default)]
 pub(super) struct Moves {
-    moves: SecondaryMap<RequestId, Moving>,
+    moves: SideTable<RequestId, Moving>,
     engines: Engines,
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-slotmap::new_key_type! {
+use crate::engine::slab::ids;
+
+ids! {
     /// Something that a kernel body has asked of the fabric.
     pub(in crate::device) struct RequestId;
     /// A collective that a runtime has posted.

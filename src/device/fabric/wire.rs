@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use slotmap::{SlotMap, new_key_type};
 use smallvec::SmallVec;
 
 use super::request::RequestId;
@@ -12,6 +11,7 @@ use super::tracks::{Caption, LinkTracks};
 use crate::context::Env;
 use crate::device::flow::{Flow, Flows, MessageId};
 use crate::engine::flows::{Resource, Route};
+use crate::engine::slab::{Slab, ids};
 use crate::engine::{EventQueue, Time};
 use crate::model::Model;
 use crate::trace::{LinkUse, Track, Transfer};
@@ -22,7 +22,7 @@ pub(in crate::device) struct Port<'a, 'p> {
     pub flows: &'a mut Flows,
 }
 
-new_key_type! {
+ids! {
     /// A collective under way.
     pub(super) struct RunId;
 }
@@ -111,7 +111,7 @@ pub(super) struct Wire {
     paths: Vec<Path>,
     known: FxHashMap<(Ends, Limits), PathId>,
     /// The messages under way, each with the time when it was started.
-    messages: SlotMap<MessageId, (Message, Time)>,
+    messages: Slab<MessageId, (Message, Time)>,
     timers: EventQueue<Timer>,
     pub tracks: LinkTracks,
 }
@@ -125,7 +125,7 @@ impl Wire {
             gates: FxHashMap::default(),
             paths: Vec::new(),
             known: FxHashMap::default(),
-            messages: SlotMap::with_key(),
+            messages: Slab::default(),
             timers: EventQueue::default(),
             tracks: LinkTracks::default(),
         }
@@ -207,6 +207,7 @@ impl Wire {
         self.timers.push(at, Timer::Due(owner));
     }
 
+    #[inline]
     pub fn next_timer(&self) -> Time {
         self.timers.next_time()
     }

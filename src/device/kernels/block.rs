@@ -4,7 +4,6 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use slotmap::SlotMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::clock::VectorClock;
@@ -14,15 +13,16 @@ use super::turns::{Demand, Ticket, Turns};
 use super::usage::{KernelIndex, Presence, Usage};
 use crate::context::commands::{Launch, Token};
 use crate::engine::Time;
+use crate::engine::slab::Slab;
 use crate::model::{Model, Space};
 use crate::trace::{Interval, KernelUse};
-use crate::workload::body::{Body, Call, Pipe, Seat};
+use crate::workload::body::{Base, Body, Call, Operand, Pipe, Seat};
 use crate::workload::{Program, TaskId, View};
 
 /// The blocks that have been launched and have not ended, on all ranks.
 #[derive(Default)]
 pub(super) struct Blocks<'p> {
-    running: SlotMap<BlockId, Block<'p>>,
+    running: Slab<BlockId, Block<'p>>,
     /// By rank and task, from a task's first launch to its last end.
     tasks: FxHashMap<(u32, TaskId), TaskProgress>,
     launches: u64,
@@ -54,8 +54,9 @@ pub(super) struct Block<'p> {
     pub threads: SmallVec<[ThreadId; 8]>,
     /// The blocks of its cluster by rank, itself included. It is empty until all of them have been launched.
     pub peers: SmallVec<[BlockId; 2]>,
-    /// On how many of its cores it has been launched, and has ended.
+    /// On how many of its cores it has been launched, has started, and has ended.
     launched: u32,
+    started: u32,
     ended: u32,
 }
 
@@ -130,6 +131,11 @@ impl<'p> Block<'p> {
         self.launched == self.body.parts.count()
     }
 
+    /// Whether it has started on any of its cores.
+    pub fn has_started(&self) -> bool {
+        self.started > 0
+    }
+
     pub fn has_ended(&self) -> bool {
         self.ended == self.body.parts.count()
     }
@@ -154,6 +160,18 @@ impl<'p> Block<'p> {
         Site { rank: self.rank, space: buffer.space, name: &buffer.name, view }
     }
 
+    /// All of an operand's tensor or buffer, as a role on the core `part` sees it.
+    #[inline(always)]
+    pub fn whole(&self, part: usize, operand: &Operand, program: &'p Program) -> Site<'p> {
+        match operand.base {
+            Base::Buffer(index) => self.local(part, self.body.buffers[index].view),
+            Base::Argument(index) => {
+                let (name, view) = self.call.args[index];
+                Site { rank: self.rank, space: Space::Gm, name: program.symbol(name), view }
+            }
+        }
+    }
+
     /// The same region as `site`, which is in a buffer of any block of the cluster, in this block.
     pub fn counterpart(&self, part: usize, site: &Site) -> Site<'p> {
         let mut view = site.view;
@@ -163,14 +181,8 @@ impl<'p> Block<'p> {
 }
 
 impl<'p> Blocks<'p> {
-    /// Puts a block on one of its cores. Also returns whether that is the block's first core.
-    pub fn launch(
-        &mut self,
-        launch: Launch,
-        token: Token,
-        program: &'p Program,
-        model: &Model,
-    ) -> (CoreId, bool) {
+    /// Puts a block on one of its cores.
+    pub fn launch(&mut self, launch: Launch, token: Token, program: &'p Program, model: &Model) -> CoreId {
         let Launch { rank, core, task, block: number, call, .. } = launch;
         let body = &program.bodies[call.body as usize];
         let part = if body.parts.count() == 1 { body.parts.0.trailing_zeros() as usize } else { launch.part };
@@ -193,6 +205,7 @@ impl<'p> Blocks<'p> {
                 threads: SmallVec::new(),
                 peers: SmallVec::new(),
                 launched: 0,
+                started: 0,
                 ended: 0,
             })
         });
@@ -207,7 +220,7 @@ impl<'p> Blocks<'p> {
         if !block.is_launched() {
             progress.partly_launched.insert(number, id);
         }
-        (CoreId { block: id, part }, block.launched == 1)
+        CoreId { block: id, part }
     }
 
     /// Adds a launched block to its cluster. Once all its blocks are there, returns when they start together.
@@ -258,6 +271,7 @@ impl<'p> Blocks<'p> {
     /// Notes that a block starts on a core.
     pub fn enter(&mut self, core: CoreId, now: Time) {
         let block = &mut self.running[core.block];
+        block.started += 1;
         block.cores[core.part].start = now;
         let presence = &mut self.shared[block.cores[core.part].shared].presence;
         self.usage.start(block.kernel, block.rank, presence, now);
@@ -295,6 +309,7 @@ impl<'p> Blocks<'p> {
 impl<'p> Index<BlockId> for Blocks<'p> {
     type Output = Block<'p>;
 
+    #[inline]
     fn index(&self, id: BlockId) -> &Block<'p> {
         &self.running[id]
     }

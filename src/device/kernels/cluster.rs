@@ -1,7 +1,5 @@
 //! Thread-block clusters: their barrier, and those that never get all their blocks.
 
-use slotmap::SecondaryMap;
-
 use super::block::Block;
 use super::clock::VectorClock;
 use super::ids::{BlockId, ThreadId};
@@ -9,13 +7,14 @@ use super::thread::Wait;
 use super::threads::{Blame, Threads};
 use crate::context::Env;
 use crate::engine::Time;
+use crate::engine::slab::SideTable;
 use crate::engine::units::counted;
 use crate::trace::Diagnostic;
 use crate::workload::body::{ClusterOp, CompiledStep, Operation};
 
 /// The barrier of each running cluster that uses one, by the cluster's first block.
 #[derive(Default)]
-pub(super) struct ClusterBarriers(SecondaryMap<BlockId, ClusterBarrier>);
+pub(super) struct ClusterBarriers(SideTable<BlockId, ClusterBarrier>);
 
 /// `barrier.cluster`, whose phase completes once every lane has arrived or ended.
 #[derive(Default)]

@@ -5,18 +5,20 @@ use smallvec::SmallVec;
 use super::block::Unit;
 use super::hazard::{Guard, Hazards, Mode, NewAccess};
 use super::ids::ThreadId;
+use super::issuer::Issuer;
 use super::order::{ComputeJob, Issue, Job, Operands, Order, Price};
 use super::site::Site;
 use super::spans::Mark;
-use super::thread::State;
+use super::thread::{Scale, State};
 use super::threads::{Event, Threads};
 use super::turns::Demand;
 use super::values::Values;
 use crate::context::Env;
+use crate::context::meter::Meter;
 use crate::engine::Time;
 use crate::io::SourceSpan;
 use crate::model::{Cycles, Model, Space};
-use crate::trace::{Interval, SpanKind};
+use crate::trace::{Interval, KernelUse, SpanKind};
 use crate::workload::ProgramError;
 use crate::workload::body::arithmetic::{apply, multiply, product};
 use crate::workload::body::{CompiledStep, Function, Pipe, Work, WorkKind};
@@ -32,41 +34,75 @@ impl Price {
     }
 }
 
-/// Prices a role's instruction and hands it to its pipe. The operands are kept if `needs_operands`.
-pub(super) fn issue<'p>(
-    role: ThreadId,
+/// How an instruction lies among those of its pipe. Only the first of a run fills the pipeline, and only the
+/// last drains it.
+#[derive(Clone, Copy)]
+pub(super) struct Streaming {
+    pub follows_on: bool,
+    pub runs_on: bool,
+}
+
+impl Price {
+    /// How long the instruction holds its unit, and how long it takes in all.
+    #[inline]
+    pub fn times(
+        &self,
+        Streaming { follows_on, runs_on }: Streaming,
+        scale: Scale,
+        model: &Model,
+    ) -> [Time; 2] {
+        match *self {
+            Price::Time(time) => [Time::ZERO, scale.takes(time)],
+            Price::Cycles { head, busy, tail, .. } => {
+                let ends =
+                    u64::from(if follows_on { 0 } else { head }) + u64::from(if runs_on { 0 } else { tail });
+                let time = |cycles| scale.takes(model.clock.time(cycles));
+                [time(busy), time(busy.saturating_add(ends))]
+            }
+        }
+    }
+
+    /// Counts the time for which the instruction has `held` its unit, and notes the cost that this rests on.
+    #[inline]
+    pub fn count(&self, held: Time, used: &mut KernelUse, meter: &mut Meter) {
+        if let Price::Cycles { unit, key, .. } = *self {
+            meter.note(key);
+            *match unit {
+                Unit::Vector => &mut used.vector,
+                Unit::Matrix => &mut used.matrix,
+                Unit::SpecialFunction => &mut used.special,
+            } += held;
+        }
+    }
+}
+
+/// Prices a role's instruction, and counts its floating-point operations if it is a product. The operands are
+/// kept if `needs_operands`.
+pub(super) fn job<'p>(
+    issuer: &mut Issuer<'_, 'p>,
     work: &'p Work,
-    step: &'p CompiledStep,
+    step: &CompiledStep,
     needs_operands: bool,
-    threads: &mut Threads<'p>,
-    now: Time,
-) -> Result<(), ProgramError> {
-    let (variables, mut scalar, mut sites) = (threads.variables(role), None, SmallVec::<[Site; 4]>::new());
+) -> Result<(ComputeJob<'p>, f64), ProgramError> {
+    let (variables, mut scalar, mut sites) = (issuer.variables(), None, SmallVec::<[Site; 4]>::new());
     for (position, operand) in work.reads.iter().chain(&work.writes).enumerate() {
-        sites.push(threads.whole(role, operand));
+        sites.push(issuer.whole(operand));
         operand.narrow(&mut sites[position].view, variables)?;
     }
-    let price = match &work.kind {
-        WorkKind::Timed(time) => Ok(Price::Time(time.time(variables)?)),
-        WorkKind::Matmul { transpose } => {
-            matmul_price(&sites, *transpose, threads.model).map(|(price, flops)| {
-                let block = threads[role].core.block;
-                threads.blocks.used(block).flops += flops;
-                price
-            })
-        }
+    let priced = match &work.kind {
+        WorkKind::Timed(time) => Ok((Price::Time(time.time(variables)?), 0.0)),
+        WorkKind::Matmul { transpose } => matmul_price(&sites, *transpose, issuer.model),
         WorkKind::Vector(function, given) => {
             scalar = given.as_ref().map(|given| given.value(variables)).transpose()?;
-            vector_price(*function, scalar.is_some(), &sites, threads.model)
+            vector_price(*function, scalar.is_some(), &sites, issuer.model).map(|price| (price, 0.0))
         }
     };
-    let price = price.map_err(|cause| ProgramError::new(step.place, cause))?;
+    let (price, flops) = priced.map_err(|cause| ProgramError::new(step.place, cause))?;
     if !matches!(price, Price::Time(Time::ZERO)) {
-        threads.lane(role).walker.worked();
+        issuer.lane.walker.worked();
     }
     let operands = if needs_operands { Some(Box::new(Operands { scalar, sites })) } else { None };
-    threads.order(role, work.pipe, Job::Compute(ComputeJob { work, price, operands }), step, now);
-    Ok(())
+    Ok((ComputeJob { work, price, operands }, flops))
 }
 
 /// Runs an instruction, which keeps its thread busy.
@@ -91,40 +127,27 @@ pub(super) fn run<'p>(
     }
     let thread = &mut threads[id];
     let runs_on = matches!(thread.orders.front(), Some(Order { job: Job::Compute(_), .. }));
-    let (was_streaming, is_shared) =
-        (std::mem::replace(&mut thread.is_streaming, runs_on), thread.pipe == Pipe::Scalar);
+    let streaming = Streaming { follows_on: std::mem::replace(&mut thread.is_streaming, runs_on), runs_on };
+    let (now, core, scale, is_shared) =
+        (env.clock.now, thread.core, thread.scale, thread.pipe == Pipe::Scalar);
+    let [held, whole] = job.price.times(streaming, scale, env.model);
+    job.price.count(held, threads.blocks.used(core.block), &mut env.meter);
     let mut ticket = None;
     let end = match job.price {
-        Price::Time(time) => env.clock.now + threads[id].takes(time),
-        Price::Cycles { unit, head, busy, tail, key, register_kib } => {
-            env.meter.note(key);
-            let (clock, now, core) = (env.model.clock, env.clock.now, threads[id].core);
-            let ends =
-                u64::from(if was_streaming { 0 } else { head }) + u64::from(if runs_on { 0 } else { tail });
-            let [held, whole] =
-                [busy, busy.saturating_add(ends)].map(|cycles| threads[id].takes(clock.time(cycles)));
-            let used = threads.blocks.used(core.block);
-            *match unit {
-                Unit::Vector => &mut used.vector,
-                Unit::Matrix => &mut used.matrix,
-                Unit::SpecialFunction => &mut used.special,
-            } += held;
-            if !is_shared {
-                now + whole
-            } else if matches!(unit, Unit::Matrix) {
-                let demand =
-                    Demand { role: id, ready: now, busy: held, instruction: Time::ZERO, tail: whole - held };
-                let (own, _) = threads.blocks.shared(core).multiply(demand, now);
-                ticket = Some(own);
-                threads.product_end(id, own)
-            } else {
-                let clash = env.model.registers.clash.filter(|_| register_kib > 0);
-                let clash = clash.map_or(Time::ZERO, |cost| env.meter.pay_each(cost, register_kib.into()));
-                let clash = threads[id].takes(clash);
-                let (start, lost) = threads.blocks.shared(core).reserve(unit, now, held, clash);
-                start + lost + whole
-            }
+        Price::Cycles { unit: Unit::Matrix, .. } if is_shared => {
+            let demand =
+                Demand { role: id, ready: now, busy: held, instruction: Time::ZERO, tail: whole - held };
+            let (own, _) = threads.blocks.shared(core).multiply(demand, now);
+            ticket = Some(own);
+            threads.product_end(id, own)
         }
+        Price::Cycles { unit, register_kib, .. } if is_shared => {
+            let clash = env.model.registers.clash.filter(|_| register_kib > 0);
+            let clash = clash.map_or(Time::ZERO, |cost| env.meter.pay_each(cost, register_kib.into()));
+            let (start, lost) = threads.blocks.shared(core).reserve(unit, now, held, scale.takes(clash));
+            start + lost + whole
+        }
+        _ => now + whole,
     };
     let (step, time) = (issue.step, Interval { start: env.clock.now, end });
     if let Some(tally) = env.recorder.tally.as_mut().filter(|_| threads.block_of(id).body.communicates) {

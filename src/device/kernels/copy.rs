@@ -1,29 +1,28 @@
-//! Copies, from the step that starts one to the moment when it lands.
+//! The copies that threads make: what a step asks for, and what happens when the copy reads and lands.
 //!
-//! A load lands when its latency and its time on the core's own path are over, and HBM or L2 has
-//! given it its share of bytes. A store's latency comes last, after its source has been read.
 //! Copies that follow one another on a pipe without a pause pay the latency once.
-
-use slotmap::SlotMap;
 
 use super::barrier::Use;
 use super::clock::Epoch;
 use super::cluster::crossing;
 use super::context::Context;
+use super::flight::{self, Copier, Departure};
 use super::hazard::{Guard, Mode, NewAccess};
 use super::ids::ThreadId;
+use super::issuer::Issuer;
 use super::order::{CopyJob, Delivery, Issue, Job, Order};
 use super::remote::Remote;
 use super::site::Site;
 use super::spans::Mark;
 use super::thread::{KernelThread, State};
-use super::threads::{Event, Threads};
+use super::threads::Threads;
+use super::{fifo, usage};
 use crate::context::Env;
-use crate::device::flow::CopyId;
-use crate::device::memory::{Access, Service};
+use crate::context::meter::Meter;
+use crate::device::memory::{Access, Service, Target};
 use crate::engine::Time;
 use crate::engine::units::count;
-use crate::model::{Cost, Rate, Space};
+use crate::model::{Cost, Model, Rate, Space};
 use crate::trace::{Interval, SpanKind};
 use crate::workload::ProgramError;
 use crate::workload::body::{CompiledStep, Completion, CopyOp, Form, Peers, Pipe, STORE_GROUPS};
@@ -31,245 +30,201 @@ use crate::workload::body::{CompiledStep, Completion, CopyOp, Form, Peers, Pipe,
 /// With more copies in flight than this, a loop lacks its wait, and would only fill the memory.
 const MAX_IN_FLIGHT: usize = 1 << 18;
 
-/// The copies in flight on all cores.
-#[derive(Default)]
-pub(super) struct Copies<'p> {
-    in_flight: SlotMap<CopyId, InFlightCopy<'p>>,
-}
-
 /// The rate of a core's own path.
-fn path(from: Space, to: Space, env: &mut Env) -> Rate {
-    let rate = env.model.paths.rate(from, to).expect("the body was checked against the model");
-    env.meter.note(rate.key);
+#[inline]
+pub(super) fn path(from: Space, to: Space, model: &Model, meter: &mut Meter) -> Rate {
+    let rate = model.paths.rate(from, to).expect("the body was checked against the model");
+    meter.note(rate.key);
     rate
 }
 
-/// A copy under way.
-struct InFlightCopy<'p> {
+pub(super) type Flights<'p> = flight::Flights<Box<ThreadCopy<'p>>>;
+
+/// A thread's copy that is under way.
+pub(super) struct ThreadCopy<'p> {
     job: Box<CopyJob<'p>>,
     thread: ThreadId,
     step: &'p CompiledStep,
     guard: Guard,
     start: Time,
-    /// The copy waits for the core's own path and for its flow. This counts those that have not ended; at zero,
-    /// the source has been read.
-    legs: u8,
-    /// The bytes that it moves to or from HBM.
-    missed: u64,
-    /// The time from when the source has been read until the copy lands.
-    tail: Time,
     data: Vec<f64>,
 }
 
-impl<'p> Copies<'p> {
-    /// Takes a role's copy step: starts an asynchronous copy, or hands the copy to its pipe.
-    pub fn issue(
-        &mut self,
-        role: ThreadId,
-        copy: &CopyOp,
-        step: &'p CompiledStep,
-        cx: &mut Context<'_, 'p>,
-    ) -> Result<(), ProgramError> {
-        let (mut source, mut target) = (cx.threads.whole(role, &copy.from), cx.threads.whole(role, &copy.to));
-        let walker = &mut cx.threads.lane(role).walker;
-        walker.worked();
-        copy.from.narrow(&mut source.view, &walker.variables)?;
-        copy.to.narrow(&mut target.view, &walker.variables)?;
-        let (from, to) = (&source.view, &target.view);
-        copy.check(from, to, step.place)?;
-        if let Completion::InOrder(pipe) = copy.completion
-            && pipe != Pipe::Scalar
-            && source.space != Space::Gm
-            && target.space != Space::Gm
-            && !cx.threads.checks
-            && cx.values.is_none()
-            && cx.env.model.local.latency.is_none()
-        {
-            let path = path(source.space, target.space, cx.env);
-            cx.threads.order(role, pipe, Job::Move(path.time(from.bytes())), step, cx.env.clock.now);
-            return Ok(());
-        }
-        let mut job = CopyJob::new(source, target, copy.atomic);
-        if copy.is_tma() {
-            let buffer = |site: &Site| &cx.threads.block_of(role).body.buffers[site.buffer_index()];
-            let form = match (source.space, target.space) {
-                (Space::Gm, _) => Form::choose(from, to, buffer(&target), copy.form),
-                (_, Space::Gm) => Form::choose(to, from, buffer(&source), copy.form),
-                _ => Form::between_blocks([(from, buffer(&source)), (to, buffer(&target))]),
-            };
-            match form {
-                Ok(form) => job.form = Some(form),
-                Err(flaw) => {
-                    cx.fail(role, step, flaw);
-                    return Ok(());
-                }
-            }
-        }
-        if let Completion::InOrder(pipe) = copy.completion {
-            if !copy.peers.is_own() {
-                aim(role, &copy.peers, &mut job, step, cx)?;
-            }
-            cx.threads.order(role, pipe, Job::Copy(job), step, cx.env.clock.now);
-            return Ok(());
-        }
-        if self.in_flight.len() >= MAX_IN_FLIGHT {
-            let limit = count(MAX_IN_FLIGHT as u64);
-            return Err(ProgramError::limit(
-                step.place,
-                format!("this passes the limit of {limit} copies in flight; wait for earlier ones"),
-            ));
-        }
-        let issue = cx.threads.issue(role, step);
-        let guard = match &copy.completion {
-            Completion::Barrier(barrier) => {
-                announce(issue, &copy.peers, barrier.number(cx.threads.variables(role))?, &mut job, cx)?
-            }
-            Completion::Counter(counter) => join_group(issue, *counter, &job, cx),
-            _ => join_group(issue, STORE_GROUPS, &job, cx),
+/// The regions that a copy step reads and writes.
+#[inline(always)]
+pub(super) fn sites<'p>(
+    issuer: &mut Issuer<'_, 'p>,
+    copy: &CopyOp,
+    step: &CompiledStep,
+) -> Result<[Site<'p>; 2], ProgramError> {
+    let mut sites = [issuer.whole(&copy.from), issuer.whole(&copy.to)];
+    issuer.lane.walker.worked();
+    copy.from.narrow(&mut sites[0].view, issuer.variables())?;
+    copy.to.narrow(&mut sites[1].view, issuer.variables())?;
+    copy.check(&sites[0].view, &sites[1].view, step.place)?;
+    Ok(sites)
+}
+
+/// The job of a pipe's copy within a core, where only its time matters. Any other copy has none.
+#[inline]
+pub(super) fn local_move<'p>([from, to]: &[Site; 2], model: &Model, meter: &mut Meter) -> Option<Job<'p>> {
+    let is_local = from.space != Space::Gm && to.space != Space::Gm && model.local.latency.is_none();
+    is_local.then(|| Job::Move(path(from.space, to.space, model, meter).time(from.view.bytes())))
+}
+
+/// Whether a load follows its pipe's last copy so closely that its latency is hidden.
+#[inline]
+pub(super) fn follows_on(issued: Time, copied_until: Time, now: Time) -> bool {
+    copied_until == now && issued < now
+}
+
+/// Takes a role's copy step: starts an asynchronous copy, or hands the copy to its pipe.
+pub(super) fn issue<'p>(
+    role: ThreadId,
+    copy: &CopyOp,
+    step: &'p CompiledStep,
+    flights: &mut Flights<'p>,
+    cx: &mut Context<'_, 'p>,
+) -> Result<(), ProgramError> {
+    let sites = sites(&mut cx.threads.issuer(role), copy, step)?;
+    if let Completion::InOrder(pipe) = copy.completion
+        && pipe != Pipe::Scalar
+        && !cx.threads.checks
+        && cx.values.is_none()
+        && let Some(job) = local_move(&sites, cx.env.model, &mut cx.env.meter)
+    {
+        cx.threads.order(role, pipe, job, step, cx.env.clock.now);
+        return Ok(());
+    }
+    let [source, target] = &sites;
+    let (from, to) = (&source.view, &target.view);
+    let mut job = CopyJob::new(*source, *target, copy.atomic, cx.env.clock.now);
+    if copy.is_tma() {
+        let buffer = |site: &Site| &cx.threads.block_of(role).body.buffers[site.buffer_index()];
+        let form = match (source.space, target.space) {
+            (Space::Gm, _) => Form::choose(from, to, buffer(target), copy.form),
+            (_, Space::Gm) => Form::choose(to, from, buffer(source), copy.form),
+            _ => Form::between_blocks([(from, buffer(source)), (to, buffer(target))]),
         };
-        cx.threads.core_of(role).active += 1;
-        self.start(role, job, step, guard, cx);
-        Ok(())
-    }
-
-    /// Starts a copy that holds its pipe or its role.
-    pub fn start_in_order(
-        &mut self,
-        id: ThreadId,
-        job: Box<CopyJob<'p>>,
-        issue: Issue<'p>,
-        cx: &mut Context<'_, 'p>,
-    ) {
-        if let Some(epoch) = cx.threads.tick(id) {
-            let mode = if job.atomic { Mode::Add } else { Mode::Write };
-            cx.access(
-                id,
-                NewAccess { issue, site: &job.from, mode: Mode::Read, epoch, guard: Guard::InOrder },
-            );
-            cx.access(id, NewAccess { issue, site: &job.to, mode, epoch, guard: Guard::InOrder });
+        match form {
+            Ok(form) => job.form = Some(form),
+            Err(flaw) => {
+                cx.fail(role, step, flaw);
+                return Ok(());
+            }
         }
-        (cx.threads[id].state, cx.threads[id].is_streaming) = (State::Busy, false);
-        self.start(id, job, issue.step, Guard::InOrder, cx);
     }
+    if let Completion::InOrder(pipe) = copy.completion {
+        if !copy.peers.is_own() {
+            aim(role, &copy.peers, &mut job, step, cx)?;
+        }
+        cx.threads.order(role, pipe, Job::Copy(job), step, cx.env.clock.now);
+        return Ok(());
+    }
+    if flights.len() >= MAX_IN_FLIGHT {
+        let limit = count(MAX_IN_FLIGHT as u64);
+        return Err(ProgramError::limit(
+            step.place,
+            format!("this passes the limit of {limit} copies in flight; wait for earlier ones"),
+        ));
+    }
+    let issue = cx.threads.issue(role, step);
+    let guard = match &copy.completion {
+        Completion::Barrier(barrier) => {
+            announce(issue, &copy.peers, barrier.number(cx.threads.variables(role))?, &mut job, cx)?
+        }
+        Completion::Counter(counter) => join_group(issue, *counter, &job, cx),
+        _ => join_group(issue, STORE_GROUPS, &job, cx),
+    };
+    cx.threads.core_of(role).active += 1;
+    start(role, job, step, guard, flights, cx);
+    Ok(())
+}
 
+/// Starts a copy that holds its pipe or its role.
+pub(super) fn start_in_order<'p>(
+    id: ThreadId,
+    job: Box<CopyJob<'p>>,
+    issue: Issue<'p>,
+    flights: &mut Flights<'p>,
+    cx: &mut Context<'_, 'p>,
+) {
+    if let Some(epoch) = cx.threads.tick(id) {
+        let mode = if job.atomic { Mode::Add } else { Mode::Write };
+        cx.access(id, NewAccess { issue, site: &job.from, mode: Mode::Read, epoch, guard: Guard::InOrder });
+        cx.access(id, NewAccess { issue, site: &job.to, mode, epoch, guard: Guard::InOrder });
+    }
+    (cx.threads[id].state, cx.threads[id].is_streaming) = (State::Busy, false);
+    start(id, job, issue.step, Guard::InOrder, flights, cx);
+}
+
+#[inline]
+fn start<'p>(
+    thread: ThreadId,
+    job: Box<CopyJob<'p>>,
+    step: &'p CompiledStep,
+    guard: Guard,
+    flights: &mut Flights<'p>,
+    cx: &mut Context<'_, 'p>,
+) {
+    let (from, to, bytes, now) = (job.from.space, job.to.space, job.bytes(), cx.env.clock.now);
+    let path = path(from, to, cx.env.model, &mut cx.env.meter);
+    let KernelThread { core: own_core, pipe, scale, .. } = cx.threads[thread];
+    let (moved, core) = (scale.moves(bytes), cx.threads.blocks.core(own_core).index);
+    let service = service(thread, &job, moved, core, path, cx);
+    let crossing = if job.crosses { crossing(thread, cx.threads, cx.env) } else { Time::ZERO };
+    let (own, on_path) = (&cx.threads[thread], scale.takes(path.time(bytes)));
+    let is_hidden = match to {
+        Space::Gm => {
+            matches!(own.orders.front(), Some(Order { job: Job::Copy(next), .. }) if next.to.space == Space::Gm)
+        }
+        _ => follows_on(job.issued, own.copied_until, now),
+    };
+    let latency = if is_hidden { Time::ZERO } else { scale.takes(service.latency) + crossing };
+    if from == Space::Gm || to == Space::Gm {
+        let paths = if from == Space::Gm { job.deliveries.len().max(1) as u64 } else { 1 };
+        let used = cx.threads.blocks.used(own_core.block);
+        usage::count_copy(used, from == Space::Gm, moved, on_path * paths, service.split);
+    }
+    let mut departure =
+        Departure::new((job.from.rank, core), service, to == Space::Gm, latency, on_path, now);
+    if pipe == Pipe::Scalar {
+        let (way, earliest) =
+            (usize::from(from != Space::Gm) + usize::from(job.global().is_none()), departure.path_end);
+        // A multicast is read once, and takes the path of every SM that receives it.
+        let issuer = job.deliveries.is_empty().then_some(own_core);
+        for core in job.deliveries.iter().map(|delivery| delivery.data).chain(issuer) {
+            let port = &mut cx.threads.blocks.shared(core).ports[way];
+            *port = earliest.max(*port + on_path);
+            departure.path_end = departure.path_end.max(*port);
+        }
+        departure.shares_port = true;
+    }
+    if let Some(form) = job.form {
+        cx.env.recorder.tma(form);
+    }
+    let copy = Box::new(ThreadCopy { job, thread, step, guard, start: now, data: Vec::new() });
+    flights.start(Copier::Thread(copy), departure, cx.threads, cx.uncore, now);
+}
+
+impl<'p> ThreadCopy<'p> {
+    /// Notes that the copy has read its source.
     #[inline]
-    fn start(
-        &mut self,
-        thread: ThreadId,
-        job: Box<CopyJob<'p>>,
-        step: &'p CompiledStep,
-        guard: Guard,
-        cx: &mut Context<'_, 'p>,
-    ) {
-        let (from, to, bytes) = (job.from.space, job.to.space, job.bytes());
-        let path = path(from, to, cx.env);
-        let (moved, core) = (cx.threads[thread].moves(bytes), cx.threads.core_of(thread).index);
-        let Service { latency, available, request, split } = service(&job, moved, core, path, cx);
-        let crossing = if job.crosses { crossing(thread, cx.threads, cx.env) } else { Time::ZERO };
-        let own = &cx.threads[thread];
-        let (mut latency, on_path) = (own.takes(latency) + crossing, own.takes(path.time(bytes)));
-        let is_hidden = match to {
-            Space::Gm => {
-                matches!(own.orders.front(), Some(Order { job: Job::Copy(next), .. }) if next.to.space == Space::Gm)
-            }
-            _ => own.copied_until == cx.env.clock.now,
-        };
-        if is_hidden {
-            latency = Time::ZERO;
-        }
-        let (head, tail) = if to == Space::Gm { (Time::ZERO, latency) } else { (latency, Time::ZERO) };
-
-        let mut end = available.max(cx.env.clock.now + head) + on_path;
-        if cx.threads[thread].pipe == Pipe::Scalar {
-            let (way, earliest) = (usize::from(from != Space::Gm) + usize::from(job.global().is_none()), end);
-            // A multicast is read once, and takes the path of every SM that receives it.
-            let issuer = job.deliveries.is_empty().then_some(cx.threads[thread].core);
-            for core in job.deliveries.iter().map(|delivery| delivery.data).chain(issuer) {
-                let port = &mut cx.threads.blocks.shared(core).ports[way];
-                *port = earliest.max(*port + on_path);
-                end = end.max(*port);
-            }
-        }
-        let block = cx.threads[thread].core.block;
-        let used = cx.threads.blocks.used(block);
-        if from == Space::Gm {
-            used.load_path += on_path * job.deliveries.len().max(1) as u64;
-            used.loaded = used.loaded.saturating_add(moved);
-            used.missed = used.missed.saturating_add(split.missed);
-            used.merged = used.merged.saturating_add(moved - split.missed - split.hit);
-        } else if to == Space::Gm {
-            used.store_path += on_path;
-            used.stored = used.stored.saturating_add(moved);
-        }
-        if let Some(form) = job.form {
-            cx.env.recorder.tma(form);
-        }
-        let memory = &mut cx.uncore.memories[job.from.rank as usize];
-
-        let (legs, data) = (1 + u8::from(request.is_some()), Vec::new());
-        let copy = self.in_flight.insert(InFlightCopy {
-            job,
-            thread,
-            step,
-            guard,
-            start: cx.env.clock.now,
-            legs,
-            missed: split.missed,
-            tail,
-            data,
-        });
-        if let Some(request) = request {
-            // A pipe has a path of its own, and works in order anyway.
-            let port = (cx.threads[thread].pipe == Pipe::Scalar).then_some((core, to == Space::Gm));
-            memory.queue(request, copy, port, cx.env.clock.now, &mut cx.uncore.flows);
-        }
-        cx.threads.schedule(end, Event::Copy(copy));
-    }
-
-    /// Counts off one thing that a copy waits for. After the last, the copy lands.
-    pub fn advance(
-        &mut self,
-        id: CopyId,
-        remote: &mut Remote<'p>,
-        cx: &mut Context<'_, 'p>,
-    ) -> Result<(), ProgramError> {
-        let copy = &mut self.in_flight[id];
-        let Some(legs) = copy.legs.checked_sub(1) else { return self.land(id, remote, cx) };
-        copy.legs = legs;
-        if legs > 0 {
-            return Ok(());
-        }
+    pub fn read(&mut self, cx: &mut Context<'_, 'p>) -> Result<(), ProgramError> {
         if let Some(values) = &mut cx.values {
-            let CopyJob { from, to, .. } = &*copy.job;
-            copy.data =
-                values.read(&Site { view: from.view.clipped_to(&to.view), ..*from }, copy.step.place)?;
+            let CopyJob { from, to, .. } = &*self.job;
+            self.data =
+                values.read(&Site { view: from.view.clipped_to(&to.view), ..*from }, self.step.place)?;
         }
-        let (thread, guard, tail) = (copy.thread, copy.guard, copy.tail);
-        if let Guard::Group { counter, group } = guard {
-            cx.threads.count_off(thread, counter, group, false);
+        if let Guard::Group { counter, group } = self.guard {
+            cx.threads.count_off(self.thread, counter, group, false);
         }
-        if tail == Time::ZERO {
-            return self.land(id, remote, cx);
-        }
-        cx.threads.schedule(cx.env.clock.now + tail, Event::Copy(id));
         Ok(())
     }
 
-    #[inline]
-    fn land(
-        &mut self,
-        id: CopyId,
-        remote: &mut Remote<'p>,
-        cx: &mut Context<'_, 'p>,
-    ) -> Result<(), ProgramError> {
-        let Some(InFlightCopy { job, thread, step, guard, start, missed, data, .. }) =
-            self.in_flight.remove(id)
-        else {
-            return Ok(());
-        };
-        if missed > 0 {
-            cx.uncore.memories[job.from.rank as usize].landed(cx.threads.core_of(thread).index, missed);
-        }
+    /// Writes the copy's data, and tells whatever waits for it.
+    pub fn land(self, remote: &mut Remote<'p>, cx: &mut Context<'_, 'p>) -> Result<(), ProgramError> {
+        let ThreadCopy { job, thread, step, guard, start, data } = self;
         let CopyJob { from, to, atomic, form, ref deliveries, .. } = *job;
         if let Some(values) = &mut cx.values {
             let copies = deliveries
@@ -291,10 +246,7 @@ impl<'p> Copies<'p> {
         record(thread, step, guard, form, Interval { start, end: cx.env.clock.now }, cx.threads, cx.env);
         match guard {
             Guard::InOrder => {
-                let own = &mut cx.threads[thread];
-                if !own.orders.is_empty() {
-                    own.copied_until = cx.env.clock.now;
-                }
+                cx.threads[thread].copied_until = cx.env.clock.now;
                 cx.resume(thread);
                 return Ok(());
             }
@@ -385,7 +337,7 @@ fn join_group<'p>(issue: Issue<'p>, counter: usize, job: &CopyJob<'p>, cx: &mut 
 }
 
 /// What the memory gives a copy, with the latency of its engine.
-fn service(job: &CopyJob, bytes: u64, core: u32, path: Rate, cx: &mut Context) -> Service {
+fn service(thread: ThreadId, job: &CopyJob, bytes: u64, core: u32, path: Rate, cx: &mut Context) -> Service {
     let mut pay = |cost: Option<Cost>| cost.map_or(Time::ZERO, |cost| cx.env.meter.pay(cost));
     let Some(global) = job.global() else {
         return Service {
@@ -395,9 +347,15 @@ fn service(job: &CopyJob, bytes: u64, core: u32, path: Rate, cx: &mut Context) -
         };
     };
     let engine = pay(job.form.and(cx.env.model.memory.tma));
-    let is_store = job.to.space == Space::Gm;
+    let (size, is_store) = (global.view.bytes(), job.to.space == Space::Gm);
+    let target = if global.is_tensor() {
+        Target::Tensor(&global.view)
+    } else {
+        let KernelThread { core, pipe, taken, .. } = cx.threads[thread];
+        Target::Slot(fifo::slot_occasion(cx.threads.blocks[core.block].serial, core.part, pipe, taken))
+    };
     let service = cx.uncore.memories[global.rank as usize].serve(
-        Access { view: &global.view, bytes, core, path, is_store, is_resident: !global.is_tensor() },
+        Access { target, size, bytes, core, path, is_store },
         cx.env.clock.now,
         cx.env.model,
         &mut cx.env.meter,

@@ -2,13 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::ids::ThreadId;
-use super::order::{CopyJob, Job};
+use super::issuer::Issuer;
+use super::order::{CopyJob, Job, Jobs};
 use super::site::Site;
-use super::thread::FifoCounts;
-use super::threads::Threads;
-use crate::context::Diagnostics;
-use crate::engine::Time;
+use super::thread::{FifoCounts, Scale};
+use crate::context::Env;
+use crate::engine::{Time, mix};
 use crate::model::Space;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
@@ -20,98 +19,88 @@ fn batch(fifo: &Fifo) -> u32 {
 }
 
 pub(super) fn push<'p>(
-    threads: &mut Threads<'p>,
-    id: ThreadId,
+    issuer: &mut Issuer<'_, 'p>,
     index: usize,
     from: &Operand,
-    step: &'p CompiledStep,
+    step: &CompiledStep,
     now: Time,
-) -> Result<(), ProgramError> {
-    let (fifo, from) = (&threads.block_of(id).body.fifos[index], threads.site(id, from)?);
-    let (nth, pipe) = (threads.lane(id).fifos[index].pushed, Pipe::between(from.space, Space::Gm));
-    threads.lane(id).fifos[index].pushed += 1;
+) -> Result<Jobs<'p>, ProgramError> {
+    let (fifo, from) = (&issuer.block.body.fifos[index], issuer.site(from)?);
+    let (nth, mut jobs) = (issuer.lane.fifos[index].pushed, SmallVec::new());
+    issuer.lane.fifos[index].pushed += 1;
     if nth >= fifo.slots && nth.is_multiple_of(batch(fifo)) {
-        signal(threads, id, pipe, |part| Job::Wait { part, number: fifo.room }, step, now);
+        partners(issuer).for_each(|part| jobs.push(Job::Wait { part, number: fifo.room }));
     }
-    let copy = CopyJob::new(from, slot(threads, id, fifo, nth, &from, true, step)?, false);
-    threads.order(id, pipe, Job::Copy(copy), step, now);
-    signal(threads, id, pipe, |part| Job::Set { part, number: fifo.ready }, step, now);
-    Ok(())
+    jobs.push(Job::Copy(CopyJob::new(from, slot(issuer, fifo, nth, &from, true, step)?, false, now)));
+    partners(issuer).for_each(|part| jobs.push(Job::Set { part, number: fifo.ready }));
+    Ok((Pipe::between(from.space, Space::Gm), jobs))
 }
 
 pub(super) fn pop<'p>(
-    threads: &mut Threads<'p>,
-    id: ThreadId,
+    issuer: &mut Issuer<'_, 'p>,
     index: usize,
     to: &Operand,
-    step: &'p CompiledStep,
+    step: &CompiledStep,
     now: Time,
-) -> Result<(), ProgramError> {
-    let (fifo, to) = (&threads.block_of(id).body.fifos[index], threads.site(id, to)?);
-    let nth = threads.lane(id).fifos[index].popped;
-    threads.lane(id).fifos[index].popped += 1;
-    signal(threads, id, Pipe::Mte2, |part| Job::Wait { part, number: fifo.ready }, step, now);
-    let copy = CopyJob::new(slot(threads, id, fifo, nth, &to, false, step)?, to, false);
-    threads.order(id, Pipe::Mte2, Job::Copy(copy), step, now);
-    Ok(())
+) -> Result<Jobs<'p>, ProgramError> {
+    let (fifo, to) = (&issuer.block.body.fifos[index], issuer.site(to)?);
+    let (nth, mut jobs) = (issuer.lane.fifos[index].popped, SmallVec::new());
+    issuer.lane.fifos[index].popped += 1;
+    partners(issuer).for_each(|part| jobs.push(Job::Wait { part, number: fifo.ready }));
+    jobs.push(Job::Copy(CopyJob::new(slot(issuer, fifo, nth, &to, false, step)?, to, false, now)));
+    Ok((Pipe::Mte2, jobs))
 }
 
-pub(super) fn free<'p>(
-    threads: &mut Threads<'p>,
-    id: ThreadId,
-    index: usize,
-    step: &'p CompiledStep,
-    now: Time,
-    diagnostics: &mut Diagnostics,
-) {
-    let fifo = &threads.block_of(id).body.fifos[index];
-    let counts = &mut threads.lane(id).fifos[index];
+/// The error is a misuse of the FIFO, which ends the run.
+pub(super) fn free<'p>(issuer: &mut Issuer<'_, 'p>, index: usize) -> Result<Jobs<'p>, Diagnostic> {
+    let (fifo, counts) = (&issuer.block.body.fifos[index], &mut issuer.lane.fifos[index]);
     counts.freed += 1;
-    let FifoCounts { popped, freed, .. } = *counts;
+    let (FifoCounts { popped, freed, .. }, mut jobs) = (*counts, SmallVec::new());
     if freed > popped {
         let message = format!("it frees tile {} of a FIFO before it has popped it", freed - 1);
-        threads.fail(
-            id,
-            step,
-            Diagnostic::error("fifo_misuse", message).with("fix", "`pop` each tile before its `free`"),
-            diagnostics,
+        return Err(
+            Diagnostic::error("fifo_misuse", message).with("fix", "`pop` each tile before its `free`")
         );
-    } else if freed.is_multiple_of(batch(fifo)) {
-        signal(threads, id, Pipe::Mte2, |part| Job::Set { part, number: fifo.room }, step, now);
     }
+    if freed.is_multiple_of(batch(fifo)) {
+        partners(issuer).for_each(|part| jobs.push(Job::Set { part, number: fifo.room }));
+    }
+    Ok((Pipe::Mte2, jobs))
+}
+
+/// Tells the `nth` signal of one of a FIFO's flags from the block's others.
+pub(super) fn signal(part: usize, number: usize, nth: u32) -> u64 {
+    (number as u64) << 34 | (part as u64) << 32 | u64::from(nth)
+}
+
+/// Tells the copy of a slot that is a pipe's `nth` order, counted from 1, from all other copies.
+#[inline]
+pub(super) fn slot_occasion(serial: u64, part: usize, pipe: Pipe, nth: u64) -> u64 {
+    mix(!serial, nth << 5 | (part as u64) << 3 | pipe as u64)
+}
+
+/// How long a pipe takes to wake for a [`signal`] of the block with this serial number. Its noise goes by the
+/// signal, since a plan works out its waits before their time.
+#[inline(never)]
+pub(super) fn waking(serial: u64, signal: u64, scale: Scale, env: &mut Env) -> Time {
+    env.model.sync.fifo.map_or(Time::ZERO, |cost| scale.takes(env.meter.pay_for(cost, mix(serial, signal))))
 }
 
 /// The vector cores whose flags a role uses: its own, or for the cube all of them.
-fn partners(threads: &Threads, id: ThreadId) -> SmallVec<[usize; 2]> {
-    let own = threads[id].core.part;
-    threads.block_of(id).body.parts.iter().filter(|&part| part > 0 && (own == 0 || own == part)).collect()
-}
-
-/// Orders a job on the flag of each vector core that the role uses.
-fn signal<'p>(
-    threads: &mut Threads<'p>,
-    id: ThreadId,
-    pipe: Pipe,
-    job: impl Fn(usize) -> Job<'p>,
-    step: &'p CompiledStep,
-    now: Time,
-) {
-    for part in partners(threads, id) {
-        threads.order(id, pipe, job(part), step, now);
-    }
+fn partners(issuer: &Issuer) -> impl Iterator<Item = usize> + use<> {
+    let own = issuer.part;
+    issuer.block.body.parts.iter().filter(move |&part| part > 0 && (own == 0 || own == part))
 }
 
 /// The part of tile `nth`'s slot that `tile` fills or takes: all of it, or a vector core's half.
 fn slot<'p>(
-    threads: &Threads<'p>,
-    id: ThreadId,
+    &Issuer { block, part, .. }: &Issuer<'_, 'p>,
     fifo: &Fifo,
     nth: u32,
     tile: &Site,
     writes: bool,
     step: &CompiledStep,
 ) -> Result<Site<'p>, ProgramError> {
-    let (block, part) = (threads.block_of(id), threads[id].core.part);
     let buffer = &block.body.buffers[fifo.buffer];
     let whole = buffer.view.share(0, nth % fifo.slots, fifo.slots).unwrap_or(buffer.view);
     let half = whole

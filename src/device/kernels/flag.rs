@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
-use slotmap::SecondaryMap;
-
 use super::clock::{Epoch, VectorClock};
 use super::ids::{BlockId, CoreId, ThreadId};
 use super::order::Issue;
 use super::thread::Wait;
 use super::threads::{Blame, Threads};
 use crate::context::{Diagnostics, Env};
+use crate::engine::slab::SideTable;
 use crate::engine::units::count;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
@@ -20,7 +19,7 @@ const MAX_SETS: usize = 1 << 16;
 
 /// The flags of each running block, by part and number.
 #[derive(Default)]
-pub(super) struct Flags<'p>(SecondaryMap<BlockId, [Vec<Flag<'p>>; 3]>);
+pub(super) struct Flags<'p>(SideTable<BlockId, [Vec<Flag<'p>>; 3]>);
 
 /// The nth wait takes the nth set, and then comes after all that preceded that set.
 struct Flag<'p> {
@@ -139,13 +138,19 @@ impl<'p> Flags<'p> {
         }
     }
 
-    /// Takes the flag that a thread is blocked on, if it has been set.
-    pub fn end_wait(&mut self, id: ThreadId, part: usize, number: usize, threads: &mut Threads) -> bool {
+    /// Takes the flag that a thread is blocked on, if it has been set. Returns how often it was taken before.
+    pub fn end_wait(
+        &mut self,
+        id: ThreadId,
+        part: usize,
+        number: usize,
+        threads: &mut Threads,
+    ) -> Option<u32> {
         let thread = &mut threads[id];
         let flag = &mut self.0[thread.core.block][part][number];
         let is_taken = flag.take(&mut thread.clock);
         flag.waiters -= u32::from(is_taken);
-        is_taken
+        is_taken.then(|| flag.taken - 1)
     }
 
     /// Says why a wait for a flag never ends.

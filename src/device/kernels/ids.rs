@@ -1,6 +1,8 @@
 //! The names of running blocks, cores and threads.
 
-slotmap::new_key_type! {
+use crate::engine::slab::ids;
+
+ids! {
     pub(super) struct BlockId;
     pub(super) struct ThreadId;
     /// Something that happens when the tensor cores finish a product.

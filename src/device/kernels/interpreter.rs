@@ -15,6 +15,7 @@ use crate::workload::body::{BarrierOp, ClusterOp, CompiledStep, Member, Operatio
 
 impl<'p> Kernels<'p> {
     /// Runs a thread as far as it gets at this instant.
+    #[inline(never)]
     pub(super) fn run(
         &mut self,
         id: ThreadId,
@@ -52,9 +53,15 @@ impl<'p> Kernels<'p> {
     ) -> Result<(), ProgramError> {
         let threads = &mut self.threads;
         match job {
+            Job::Copy(job) if threads[id].is_plannable && job.global().is_some() => {
+                let thread = &mut threads[id];
+                (thread.state, thread.departing) = (State::Busy, Some((job, issue)));
+                let (core, pipe) = (thread.core, thread.pipe);
+                threads.schedule_last(env.clock.now, threads.blocks[core.block].serial, core, pipe);
+            }
             Job::Copy(job) => {
-                let (copies, _, cx) = &mut self.split(uncore, env);
-                copies.start_in_order(id, job, issue, cx);
+                let (flights, _, cx) = &mut self.split(uncore, env);
+                copy::start_in_order(id, job, issue, flights, cx);
             }
             Job::Move(time) => copy::take_time(id, time, issue.step, threads, env),
             Job::Compute(job) => {
@@ -91,6 +98,7 @@ impl<'p> Kernels<'p> {
                 if !matches!(step.operation, Operation::Barrier(_, BarrierOp::Arrive(_))) {
                     lane.first_arrival = None;
                 }
+                self.role_steps += 1;
                 self.execute(role, step, uncore, env)?;
             }
             None if lane.products.end > env.clock.now => {
@@ -116,8 +124,8 @@ impl<'p> Kernels<'p> {
         let part = threads[role].core.part;
         match &step.operation {
             Operation::Copy(copy) => {
-                let (copies, _, cx) = &mut self.split(uncore, env);
-                copies.issue(role, copy, step, cx)?;
+                let (flights, _, cx) = &mut self.split(uncore, env);
+                copy::issue(role, copy, step, flights, cx)?;
             }
             Operation::Fabric(operation) => {
                 let (_, remote, cx) = &mut self.split(uncore, env);
@@ -125,7 +133,9 @@ impl<'p> Kernels<'p> {
             }
             Operation::Work(work) => {
                 let needs_operands = threads.checks || self.values.is_some();
-                compute::issue(role, work, step, needs_operands, threads, now)?;
+                let (job, flops) = compute::job(&mut threads.issuer(role), work, step, needs_operands)?;
+                threads.blocks.used(threads[role].core.block).flops += flops;
+                threads.order(role, work.pipe, Job::Compute(job), step, now);
             }
             Operation::SetFlag(flag, pipe) => {
                 let number = flag.number(threads.variables(role))?;
@@ -136,9 +146,18 @@ impl<'p> Kernels<'p> {
                 threads.order(role, *pipe, Job::Wait { part, number }, step, now);
             }
             Operation::PipeBarrier(pipe) => threads.block_on(role, Wait::Pipes(*pipe), step, now),
-            Operation::Push(fifo, from) => fifo::push(threads, role, *fifo, from, step, now)?,
-            Operation::Pop(fifo, to) => fifo::pop(threads, role, *fifo, to, step, now)?,
-            Operation::Free(fifo) => fifo::free(threads, role, *fifo, step, now, &mut env.diagnostics),
+            Operation::Push(fifo, from) => {
+                let jobs = fifo::push(&mut threads.issuer(role), *fifo, from, step, now)?;
+                threads.order_all(role, jobs, step, now);
+            }
+            Operation::Pop(fifo, to) => {
+                let jobs = fifo::pop(&mut threads.issuer(role), *fifo, to, step, now)?;
+                threads.order_all(role, jobs, step, now);
+            }
+            Operation::Free(fifo) => match fifo::free(&mut threads.issuer(role), *fifo) {
+                Ok(jobs) => threads.order_all(role, jobs, step, now),
+                Err(misuse) => threads.fail(role, step, misuse, &mut env.diagnostics),
+            },
             Operation::Barrier(barrier, operation) => {
                 self.use_barrier(role, barrier, operation, step, env)?
             }
@@ -196,13 +215,17 @@ impl<'p> Kernels<'p> {
         let (threads, now) = (&mut self.threads, env.clock.now);
         // The news that the wait is over may still be on its way from another block.
         let mut heard = now;
+        let mut fifo_signal = None;
         let (passes, waking) = match blocked.wait {
             Wait::Flag { part, number } => {
-                let crosses = flag::is_of_fifo(threads.block_of(id).body, number);
-                (self.flags.end_wait(id, part, number, threads), env.model.sync.fifo.filter(|_| crosses))
+                let Some(nth) = self.flags.end_wait(id, part, number, threads) else { return false };
+                if flag::is_of_fifo(threads.block_of(id).body, number) {
+                    fifo_signal = Some(fifo::signal(part, number, nth));
+                }
+                (true, None)
             }
             Wait::Pipes(pipe) => (threads.drained(id, pipe), None),
-            Wait::Queue(pipe) => (threads.has_room(pipe), None),
+            Wait::Queue { pipe, taken } => (threads[pipe].taken > taken, None),
             Wait::Barrier { number, phase, deadline, passed } => {
                 let at = Use::new(id, number, blocked.step, threads);
                 let is_complete = self.mbarriers.test_phase(at, phase, threads, &mut env.diagnostics);
@@ -228,9 +251,13 @@ impl<'p> Kernels<'p> {
             Wait::Sync(_) | Wait::Named(_) | Wait::Products | Wait::Remote => (false, None),
         };
         if passes {
-            let waking =
-                waking.filter(|_| blocked.since < heard).map_or(Time::ZERO, |cost| env.meter.pay(cost));
-            let end = heard + self.threads[id].takes(waking);
+            let scale = self.threads[id].scale;
+            let waking = match fifo_signal {
+                _ if blocked.since >= heard => Time::ZERO,
+                Some(signal) => fifo::waking(self.threads.block_of(id).serial, signal, scale, env),
+                None => waking.map_or(Time::ZERO, |cost| scale.takes(env.meter.pay(cost))),
+            };
+            let end = heard + waking;
             self.threads.record_wait(id, blocked, end, now, &mut env.recorder);
             self.threads[id].state = State::Ready;
             if end > now {

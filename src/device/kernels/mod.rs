@@ -2,6 +2,8 @@
 //!
 //! A *thread* is whatever works in order: one lane of a role, or one pipe. A role walks its code
 //! and hands work to pipes. Threads at one instant run in the order in which they became ready.
+//!
+//! A block whose steps do not depend on their timing needs no threads, and follows a [`plan`] instead.
 
 mod actor;
 mod barrier;
@@ -14,14 +16,17 @@ mod copy;
 mod counter;
 mod fifo;
 mod flag;
+mod flight;
 mod grids;
 mod hazard;
 mod ids;
 mod interpreter;
+mod issuer;
 mod journal;
 mod mbarrier;
 mod named;
 mod order;
+mod plan;
 mod remote;
 mod site;
 mod spans;
@@ -49,13 +54,15 @@ use crate::workload::body::Pipe;
 use barrier::Mbarriers;
 use cluster::ClusterBarriers;
 use context::Context;
-use copy::Copies;
+use copy::Flights;
 use flag::Flags;
+use flight::{Copier, Stage};
 use grids::{Grids, Vacancy};
 use hazard::Hazards;
 use ids::{BlockId, CoreId};
 use journal::Journal;
 use named::NamedBarriers;
+use plan::Plans;
 use remote::Remote;
 use sync::SyncBarriers;
 use tensor::TensorCores;
@@ -73,11 +80,16 @@ pub(super) struct Kernels<'p> {
     named: NamedBarriers<'p>,
     clusters: ClusterBarriers,
     tensor_cores: TensorCores<'p>,
-    copies: Copies<'p>,
+    flights: Flights<'p>,
+    plans: Plans<'p>,
     remote: Remote<'p>,
     hazards: Hazards<'p>,
     /// Values are kept only if the scenario gives, expects or dumps any.
     values: Option<Values>,
+    /// The end of a plannable block, until its runtime has heard of it.
+    reply: Option<Reply>,
+    /// How many steps roles have taken.
+    role_steps: u64,
 }
 
 impl<'p> Kernels<'p> {
@@ -100,10 +112,13 @@ impl<'p> Kernels<'p> {
             named: NamedBarriers::default(),
             clusters: ClusterBarriers::default(),
             tensor_cores: TensorCores::default(),
-            copies: Copies::default(),
+            flights: Flights::default(),
+            plans: Plans::new(program, env.model),
             remote: Remote::new(program.ranks),
             hazards,
             values: Values::new(program, &env.settings.dump)?,
+            reply: None,
+            role_steps: 0,
         })
     }
 
@@ -120,12 +135,7 @@ impl<'p> Kernels<'p> {
     /// Gives a block its place on a core. It holds that until the rest of its cluster can start too.
     fn place(&mut self, launch: Launch, token: Token) {
         let start = launch.start;
-        let (core, is_first) =
-            self.threads.blocks.launch(launch, token, self.threads.program, self.threads.model);
-        if is_first {
-            self.flags.add_block(core.block, self.threads.blocks[core.block].body);
-            self.mbarriers.add_block(core.block);
-        }
+        let core = self.threads.blocks.launch(launch, token, self.threads.program, self.threads.model);
         if let Some(start) = self.threads.blocks.gather(core.block, start) {
             self.threads.schedule(start, Event::Start(core));
         }
@@ -141,10 +151,15 @@ impl<'p> Kernels<'p> {
     #[inline]
     pub fn pop_reply(&mut self, now: Time, diagnostics: &mut Diagnostics) -> Option<Reply> {
         // A block defers its conditions before it ends.
-        let mut reply = self.remote.pop_reply();
+        let mut reply = self.remote.pop_reply().or_else(|| self.reply.take());
         while reply.is_none() {
             let core = self.threads.pop_ended()?;
-            reply = self.end(core, now, diagnostics);
+            let block = &self.threads.blocks[core.block];
+            if self.plans.is_plannable(block) {
+                self.threads.schedule_last(now, block.serial, core, Pipe::Scalar);
+            } else {
+                reply = self.end(core, now, diagnostics);
+            }
         }
         reply
     }
@@ -178,6 +193,8 @@ impl<'p> Kernels<'p> {
                 let (tensor_cores, cx) = &mut self.split_for_products(uncore, env);
                 tensor_cores.finish(sequel, cx)?;
             }
+            Event::Depart(core, pipe) => self.depart(core, pipe, uncore, env),
+            Event::End(core) => self.reply = self.end(core, env.clock.now, &mut env.diagnostics),
         }
         Ok(true)
     }
@@ -190,11 +207,46 @@ impl<'p> Kernels<'p> {
         uncore: &mut Uncore,
         env: &mut Env<'p>,
     ) -> Result<(), ProgramError> {
-        let (copies, remote, cx) = &mut self.split(uncore, env);
-        copies.advance(copy, remote, cx)
+        let (flights, remote, cx) = &mut self.split(uncore, env);
+        let has_landed = match flights.advance(copy, cx.threads, cx.env.clock.now) {
+            Stage::UnderWay => false,
+            Stage::Read(own) => {
+                own.read(cx)?;
+                flights.after_read(copy, cx.threads, cx.env.clock.now)
+            }
+            Stage::Landed => true,
+        };
+        if has_landed {
+            match flights.land(copy, cx.uncore) {
+                Copier::Thread(own) => own.land(remote, cx)?,
+                Copier::Plan(core, pipe) => self.plans.land(core, pipe, &mut self.threads, env),
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts the copy with which a pipe of a plannable body has waited for its turn.
+    #[inline]
+    fn depart(&mut self, core: CoreId, pipe: Pipe, uncore: &mut Uncore, env: &mut Env<'p>) {
+        if self.plans.is_following(core.block) {
+            let departure = self.plans.depart(core, pipe, &mut self.threads, uncore, env);
+            return self.flights.start(
+                Copier::Plan(core, pipe),
+                departure,
+                &mut self.threads,
+                uncore,
+                env.clock.now,
+            );
+        }
+        let id =
+            self.threads.blocks.core(core).pipes[pipe as usize].expect("a pipe with a copy has a thread");
+        let (job, issue) = self.threads[id].departing.take().expect("the thread has kept its copy");
+        let (flights, _, cx) = &mut self.split(uncore, env);
+        copy::start_in_order(id, job, issue, flights, cx);
     }
 
     /// Hears from the fabric how far a request has got.
+    #[inline(never)]
     pub fn handle_notice(
         &mut self,
         notice: Notice,
@@ -254,9 +306,10 @@ impl<'p> Kernels<'p> {
         std::mem::take(&mut self.threads.blocks.usage).finish(self.threads.model)
     }
 
-    /// A rough count of the work done: launches, orders, events, and elements that hold values.
+    /// A rough count of the work done: launches, the roles' steps, and elements that hold values. It is the same
+    /// whether or not plans were followed.
     pub fn steps(&self) -> u64 {
-        self.threads.steps() + self.values.as_ref().map_or(0, Values::elements)
+        self.threads.blocks.launches() + self.role_steps + self.values.as_ref().map_or(0, Values::elements)
     }
 
     /// The two parts that move data, and what they borrow to do it.
@@ -264,9 +317,9 @@ impl<'p> Kernels<'p> {
         &'a mut self,
         uncore: &'a mut Uncore,
         env: &'a mut Env<'p>,
-    ) -> (&'a mut Copies<'p>, &'a mut Remote<'p>, Context<'a, 'p>) {
-        let Kernels { threads, mbarriers, hazards, values, copies, remote, .. } = self;
-        (copies, remote, Context { threads, mbarriers, hazards, values: values.as_mut(), uncore, env })
+    ) -> (&'a mut Flights<'p>, &'a mut Remote<'p>, Context<'a, 'p>) {
+        let Kernels { threads, mbarriers, hazards, values, flights, remote, .. } = self;
+        (flights, remote, Context { threads, mbarriers, hazards, values: values.as_mut(), uncore, env })
     }
 
     fn split_for_products<'a>(
@@ -278,10 +331,36 @@ impl<'p> Kernels<'p> {
         (tensor_cores, Context { threads, mbarriers, hazards, values: values.as_mut(), uncore, env })
     }
 
-    /// Starts the roles of a block on one core.
+    /// Starts a block on one core.
+    #[inline(never)]
     fn start(&mut self, core: CoreId, env: &mut Env<'p>) {
+        let block = &self.threads.blocks[core.block];
+        if !block.has_started() {
+            // Only threads keep clocks and values, record spans, and write the counters that other ranks wait for.
+            let needs_threads = self.threads.checks
+                || self.values.is_some()
+                || env.recorder.tally.is_some()
+                || env.recorder.takes_spans();
+            if let Some(steps) = (!needs_threads).then(|| self.plans.adopt(core.block, block, env)).flatten()
+            {
+                self.role_steps += steps;
+            } else {
+                self.flags.add_block(core.block, block.body);
+                self.mbarriers.add_block(core.block);
+            }
+        }
+        self.threads.blocks.enter(core, env.clock.now);
+        if self.plans.is_following(core.block) {
+            self.plans.start(core, &mut self.threads, env);
+        } else {
+            self.start_roles(core, env);
+        }
+    }
+
+    fn start_roles(&mut self, core: CoreId, env: &mut Env<'p>) {
         let (threads, part) = (&mut self.threads, core.part);
         let body = threads.blocks[core.block].body;
+        let is_plannable = self.plans.is_plannable(&threads.blocks[core.block]);
         if let Some(tally) = env.recorder.tally.as_mut().filter(|_| body.communicates) {
             tally.communicators.insert(threads.blocks[core.block].owner());
         }
@@ -289,7 +368,6 @@ impl<'p> Kernels<'p> {
         if let Some(values) = &mut self.values {
             values.add_aliases(&threads.blocks[core.block], part);
         }
-        threads.blocks.enter(core, env.clock.now);
         // The core counts as active while it starts, so that it ends at once if no role runs on it.
         threads.blocks.core(core).active = 1;
         let set_up = env.model.local.setup.map(|cost| env.meter.pay(cost));
@@ -297,7 +375,7 @@ impl<'p> Kernels<'p> {
             let earlier_cores = role.parts.iter().take_while(|&other| other < part).count() as u32;
             for number in (0..role.lanes).map(|lane| earlier_cores * role.lanes + lane) {
                 let lane = RoleLane::new(&threads.blocks[core.block], index, number);
-                let thread = threads.spawn(core, Some(Box::new(lane)), Pipe::Scalar);
+                let thread = threads.spawn(core, Some(Box::new(lane)), Pipe::Scalar, is_plannable);
                 if let Some(time) = set_up {
                     threads.occupy(thread, env.clock.now + threads[thread].takes(time));
                 }
@@ -308,6 +386,7 @@ impl<'p> Kernels<'p> {
 
     /// Ends a block on a core that has run out of work. Its peers may still name it, so it is kept until they end.
     /// The runtime hears of it only if the core has no other block to go on with.
+    #[inline(never)]
     fn end(&mut self, core: CoreId, now: Time, diagnostics: &mut Diagnostics) -> Option<Reply> {
         self.threads.blocks.leave(core, now);
         let block = &self.threads.blocks[core.block];
@@ -350,6 +429,7 @@ impl<'p> Kernels<'p> {
     }
 
     fn forget(&mut self, block: BlockId) {
+        self.plans.end(block, &mut self.threads.blocks);
         let (block, is_last) = self.threads.remove_block(block);
         self.remote.forget(&block.threads);
         self.hazards.end_block(&block, is_last);

@@ -3,7 +3,6 @@
 //! Such a barrier only counts threads, and starts again once it has enough. It has no parity to tell one
 //! round from the next, so each arrival must come after all those of the round before.
 
-use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
 use super::clock::{Epoch, VectorClock};
@@ -12,6 +11,7 @@ use super::thread::Wait;
 use super::threads::{Blame, Event, Threads};
 use crate::context::{Diagnostics, Env};
 use crate::engine::Time;
+use crate::engine::slab::SideTable;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
 use crate::workload::body::{CompiledStep, NamedBarrier, Operation, WARP};
@@ -20,7 +20,7 @@ const IDS: i64 = 16;
 
 /// The barriers of each running block, up to the highest id that it has used.
 #[derive(Default)]
-pub(super) struct NamedBarriers<'p>(SecondaryMap<BlockId, Vec<Barrier<'p>>>);
+pub(super) struct NamedBarriers<'p>(SideTable<BlockId, Vec<Barrier<'p>>>);
 
 #[derive(Default)]
 struct Barrier<'p> {
@@ -58,7 +58,7 @@ impl<'p> NamedBarriers<'p> {
             "in this block, `threads`",
             WARP.into()..=most,
         )? as u32;
-        let barriers = self.0.entry(threads[role].core.block).expect("the block is running").or_default();
+        let barriers = self.0.get_or_default(threads[role].core.block);
         barriers.resize_with(barriers.len().max(id + 1), Barrier::default);
         let (barrier, own) = (&mut barriers[id], threads.lane(role).role.threads);
         if let Some(why) = barrier.objection(expected, own) {

@@ -9,7 +9,11 @@ use super::site::Site;
 use crate::engine::Time;
 use crate::model::{KeyId, Space};
 use crate::workload::body::fabric::TransferOp;
-use crate::workload::body::{CompiledStep, Form, Work};
+use crate::workload::body::{CompiledStep, Form, Pipe, Work};
+
+/// A role gives a pipe its orders in batches of this many. After the first of a batch, it waits until the pipe
+/// has begun on the batch before, so that a long loop does not fill the memory.
+pub(super) const BATCH: u64 = 512;
 
 pub(super) struct Order<'p> {
     pub job: Job<'p>,
@@ -45,6 +49,9 @@ pub(super) enum Job<'p> {
     },
 }
 
+/// The work of one step, all of which goes to one pipe.
+pub(super) type Jobs<'p> = (Pipe, SmallVec<[Job<'p>; 5]>);
+
 pub(super) struct CopyJob<'p> {
     pub from: Site<'p>,
     pub to: Site<'p>,
@@ -54,6 +61,8 @@ pub(super) struct CopyJob<'p> {
     pub deliveries: SmallVec<[Delivery; 2]>,
     /// Whether it goes from one block of a cluster to another.
     pub crosses: bool,
+    /// When the role took its step.
+    pub issued: Time,
 }
 
 /// A block that receives a copy's data, and the block whose barrier counts them.
@@ -64,8 +73,16 @@ pub(super) struct Delivery {
 }
 
 impl<'p> CopyJob<'p> {
-    pub fn new(from: Site<'p>, to: Site<'p>, atomic: bool) -> Box<CopyJob<'p>> {
-        Box::new(CopyJob { from, to, atomic, form: None, deliveries: SmallVec::new(), crosses: false })
+    pub fn new(from: Site<'p>, to: Site<'p>, atomic: bool, issued: Time) -> Box<CopyJob<'p>> {
+        Box::new(CopyJob {
+            from,
+            to,
+            atomic,
+            form: None,
+            deliveries: SmallVec::new(),
+            crosses: false,
+            issued,
+        })
     }
 
     /// The copy's side in HBM, if it has one. That side's size is what moves.

@@ -139,7 +139,7 @@ impl<'p> Kernels<'p> {
             Wait::Flag { part, number } => self.flags.explain(id, part, number, threads),
             Wait::Named(barrier) => self.named.explain(id, barrier, threads),
             Wait::Cluster(_) => self.clusters.explain(id, threads),
-            Wait::Pipes(_) | Wait::Queue(_) | Wait::Count { .. } | Wait::Products | Wait::Remote => {
+            Wait::Pipes(_) | Wait::Queue { .. } | Wait::Count { .. } | Wait::Products | Wait::Remote => {
                 return None;
             }
         };

@@ -6,7 +6,7 @@ use super::block::Block;
 use super::clock::{Epoch, VectorClock};
 use super::counter::Counter;
 use super::ids::{CoreId, ThreadId};
-use super::order::Order;
+use super::order::{CopyJob, Issue, Order};
 use super::turns::Ticket;
 use super::usage::Waiter;
 use crate::engine::Time;
@@ -20,42 +20,45 @@ pub(super) struct KernelThread<'p> {
     pub lane: Option<Box<RoleLane<'p>>>,
     pub state: State<'p>,
     pub orders: VecDeque<Order<'p>>,
+    /// How many orders it has taken.
+    pub taken: u64,
+    /// A copy that it has taken, and that waits for its turn at the memory.
+    pub departing: Option<(Box<CopyJob<'p>>, Issue<'p>)>,
     /// Whether its last instruction ran straight into this one, so that its pipeline is full.
     pub is_streaming: bool,
-    /// When it last ended a copy and had more to do.
+    /// When it last ended a copy.
     pub copied_until: Time,
     pub clock: VectorClock,
     /// Its number in vector clocks. The next two stand for those of its accesses that each kind of fence covers.
     pub agent: u32,
-    /// The `scale` of its kernel's body.
-    pub scale: Option<f64>,
+    pub scale: Scale,
+    /// Whether its body is one of which plans can be made.
+    pub is_plannable: bool,
 }
 
-impl<'p> KernelThread<'p> {
-    /// How the explanation names its wait. The stages of a ring count as one barrier.
-    pub fn waiter(&self, wait: Wait, body: &Body) -> Waiter<'p> {
-        let role = self.lane.as_ref().map(|lane| lane.role);
-        let lanes = role.map_or(1, |role| role.lanes * role.parts.count());
-        Waiter {
-            role: role.map_or(self.pipe.name(), |role| &role.name),
-            on: match wait {
-                Wait::Named(_) => "named barriers".to_owned(),
-                _ => wait.name(body).split('[').next().unwrap_or_default().to_owned(),
-            },
-            lanes: f64::from(lanes) / f64::from(body.parts.count()),
-        }
-    }
-
+impl KernelThread<'_> {
     /// How long it takes over a step that costs `time`.
     #[inline]
     pub fn takes(&self, time: Time) -> Time {
-        self.scale.map_or(time, |scale| time.scaled(scale).min(Time::LIMIT))
+        self.scale.takes(time)
+    }
+}
+
+/// The `scale` of a kernel's body.
+#[derive(Clone, Copy)]
+pub(super) struct Scale(pub Option<f64>);
+
+impl Scale {
+    /// How long a step takes that costs `time`.
+    #[inline]
+    pub fn takes(self, time: Time) -> Time {
+        self.0.map_or(time, |scale| time.scaled(scale).min(Time::LIMIT))
     }
 
     /// How much shared bandwidth it takes to move `bytes`.
     #[inline]
-    pub fn moves(&self, bytes: u64) -> u64 {
-        self.scale.map_or(bytes, |scale| (bytes as f64 * scale + 0.5) as u64)
+    pub fn moves(self, bytes: u64) -> u64 {
+        self.0.map_or(bytes, |scale| (bytes as f64 * scale + 0.5) as u64)
     }
 }
 
@@ -85,8 +88,11 @@ pub(super) enum Wait {
     },
     /// One pipe must drain, or all of them.
     Pipes(Option<Pipe>),
-    /// This pipe's queue must have room.
-    Queue(ThreadId),
+    /// A pipe must have taken more than so many orders.
+    Queue {
+        pipe: ThreadId,
+        taken: u64,
+    },
     Barrier {
         number: usize,
         phase: Phase<u32>,
@@ -112,13 +118,26 @@ pub(super) enum Wait {
 }
 
 impl Wait {
+    /// How the explanation names this wait. A pipe has no `role`. The stages of a ring count as one barrier.
+    pub fn waiter<'p>(self, role: Option<&'p Role>, pipe: Pipe, body: &Body) -> Waiter<'p> {
+        let lanes = role.map_or(1, |role| role.lanes * role.parts.count());
+        Waiter {
+            role: role.map_or(pipe.name(), |role| &role.name),
+            on: match self {
+                Wait::Named(_) => "named barriers".to_owned(),
+                _ => self.name(body).split('[').next().unwrap_or_default().to_owned(),
+            },
+            lanes: f64::from(lanes) / f64::from(body.parts.count()),
+        }
+    }
+
     /// What a swimlane or a message calls the thing that is waited for.
     pub fn name(self, body: &Body) -> String {
         match self {
             Wait::Flag { number, .. } => body.flag_name(number),
             Wait::Barrier { number, .. } => body.barrier_name(number),
             Wait::Count { counter, .. } => body.counters[counter].clone(),
-            Wait::Pipes(_) | Wait::Queue(_) => "pipes".to_owned(),
+            Wait::Pipes(_) | Wait::Queue { .. } => "pipes".to_owned(),
             Wait::Remote => "another rank".to_owned(),
             Wait::Sync(_) => "sync".to_owned(),
             Wait::Named(id) => format!("named barrier {id}"),

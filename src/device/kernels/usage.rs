@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use crate::device::memory::Split;
 use crate::engine::Time;
 use crate::io::SourceSpan;
 use crate::model::Model;
@@ -39,6 +40,32 @@ pub(super) struct Waiter<'p> {
     pub on: String,
     /// The lanes that take the step, for each core of a block.
     pub lanes: f64,
+}
+
+/// Counts a copy to or from global memory that moves `bytes`, and holds a core's path for `on_path`.
+#[inline]
+pub(super) fn count_copy(used: &mut KernelUse, is_load: bool, bytes: u64, on_path: Time, split: Split) {
+    if is_load {
+        used.load_path += on_path;
+        used.loaded = used.loaded.saturating_add(bytes);
+        used.missed = used.missed.saturating_add(split.missed);
+        used.merged = used.merged.saturating_add(bytes - split.missed - split.hit);
+    } else {
+        used.store_path += on_path;
+        used.stored = used.stored.saturating_add(bytes);
+    }
+}
+
+/// Adds the instructions and the copies of one block.
+pub(super) fn add_work(used: &mut KernelUse, block: &KernelUse) {
+    used.matrix += block.matrix;
+    used.vector += block.vector;
+    used.special += block.special;
+    used.flops += block.flops;
+    used.load_path += block.load_path;
+    used.store_path += block.store_path;
+    used.loaded = used.loaded.saturating_add(block.loaded);
+    used.stored = used.stored.saturating_add(block.stored);
 }
 
 impl Presence {

@@ -1,17 +1,18 @@
 //! Which bytes an L2 cache holds: those used most recently, as far as they fit.
 
-use slotmap::{Key, SlotMap};
-
-use super::grid::{Filing, Grids};
+use super::grid::{Filing, Grids, Spot};
+use crate::engine::slab::{SideTable, Slab, ids};
 use crate::workload::View;
 
-slotmap::new_key_type! { struct RegionId; }
+ids! { struct RegionId; }
 
 /// Disjoint regions in the order of their last use. Each has a `T`, which says how it came to be there.
 pub(super) struct Cache<T> {
     pub capacity: u64,
     held: u64,
-    regions: SlotMap<RegionId, Region<T>>,
+    regions: Slab<RegionId, Region>,
+    /// These are apart from the regions, so that eviction reads less of the memory that has gone cold.
+    contents: SideTable<RegionId, (View, T)>,
     grids: Grids<RegionId>,
     oldest: RegionId,
     newest: RegionId,
@@ -19,9 +20,8 @@ pub(super) struct Cache<T> {
     near: Vec<RegionId>,
 }
 
-struct Region<T> {
-    view: View,
-    tag: T,
+struct Region {
+    bytes: u64,
     filing: Filing,
     older: RegionId,
     newer: RegionId,
@@ -32,10 +32,11 @@ impl<T: Copy> Cache<T> {
         Cache {
             capacity,
             held: 0,
-            regions: SlotMap::default(),
+            regions: Slab::default(),
+            contents: SideTable::default(),
             grids: Grids::default(),
-            oldest: RegionId::null(),
-            newest: RegionId::null(),
+            oldest: RegionId::default(),
+            newest: RegionId::default(),
             near: Vec::new(),
         }
     }
@@ -46,10 +47,12 @@ impl<T: Copy> Cache<T> {
         if self.capacity == 0 {
             return None;
         }
-        let (mut near, mut same) = (std::mem::take(&mut self.near), None);
-        self.grids.near(view, &mut near);
-        for id in near.drain(..) {
-            let Region { view: held, tag, .. } = &self.regions[id];
+        let (spot, mut same) = (self.grids.spot(view), None);
+        self.near.clear();
+        self.grids.near(view, spot, &mut self.near);
+        for position in 0..self.near.len() {
+            let id = self.near[position];
+            let (held, tag) = &self.contents[id];
             let common = held.common_bytes(view);
             if common == 0 {
                 continue;
@@ -65,51 +68,55 @@ impl<T: Copy> Cache<T> {
                 self.remove(id);
                 continue;
             };
-            self.held -= std::mem::replace(&mut self.regions[id].view, kept).bytes() - kept.bytes();
+            let region = &mut self.regions[id];
+            self.held -= region.bytes - kept.bytes();
+            (self.contents[id].0, region.bytes) = (kept, kept.bytes());
             for piece in pieces {
-                self.insert(&piece, tag, id);
+                self.insert(&piece, self.grids.spot(&piece), tag, id);
             }
         }
-        self.near = near;
         let id = match same {
             Some(id) => {
                 self.unlink(id);
                 self.link(id, self.newest);
                 id
             }
-            None => self.insert(view, blank, self.newest),
+            None => self.insert(view, spot, blank, self.newest),
         };
         while self.held > self.capacity {
             self.remove(self.oldest);
         }
-        self.regions.get_mut(id).map(|region| &mut region.tag)
+        self.regions.contains(id).then(|| &mut self.contents[id].1)
     }
 
-    fn insert(&mut self, view: &View, tag: T, older: RegionId) -> RegionId {
-        let id = self.regions.insert_with_key(|id| {
-            let filing = self.grids.insert(view, id);
-            Region { view: *view, tag, filing, older, newer: older }
-        });
+    #[inline]
+    fn insert(&mut self, view: &View, spot: Spot, tag: T, older: RegionId) -> RegionId {
+        let (bytes, filing) = (view.bytes(), self.grids.insert(view, spot, self.regions.next_id()));
+        let id = self.regions.insert(Region { bytes, filing, older, newer: older });
+        self.contents.insert(id, (*view, tag));
         self.link(id, older);
-        self.held += view.bytes();
+        self.held += bytes;
         id
     }
 
+    #[inline]
     fn remove(&mut self, id: RegionId) {
         self.unlink(id);
-        if let Some(Region { view, filing, .. }) = self.regions.remove(id) {
-            self.grids.remove(view.buffer, filing, id);
-            self.held -= view.bytes();
-        }
+        let Region { bytes, filing, .. } = self.regions[id];
+        self.grids.remove(filing);
+        self.held -= bytes;
+        self.regions.remove(id);
     }
 
-    /// Puts a region just after `older`, which is null for the start of the order.
+    /// Puts a region just after `older`, which names nothing for the start of the order.
+    #[inline]
     fn link(&mut self, id: RegionId, older: RegionId) {
         let newer = std::mem::replace(self.after(older), id);
         *self.before(newer) = id;
         (self.regions[id].older, self.regions[id].newer) = (older, newer);
     }
 
+    #[inline]
     fn unlink(&mut self, id: RegionId) {
         let Region { older, newer, .. } = self.regions[id];
         *self.after(older) = newer;

@@ -9,8 +9,6 @@ mod cache;
 mod grid;
 mod requests;
 
-use smallvec::SmallVec;
-
 use super::flow::{AccessId, CopyId, Flow, Flows};
 use crate::context::meter::Meter;
 use crate::engine::Time;
@@ -30,9 +28,12 @@ pub(super) struct Memory {
     l2: Option<Resource>,
     /// By the rate of a core's own path: the routes of its hits and of its misses.
     routes: Vec<(u64, [Option<Route>; 2])>,
-    backlog: Backlog,
+    /// It is kept only if it lengthens the latency.
+    backlog: Option<Backlog>,
     cache: Cache<Fetch>,
     requests: Requests,
+    /// The earlier requests with which the access in hand is merged.
+    leaders: Vec<AccessId>,
     /// The bytes that stores have left in L2, and that HBM does not have yet.
     dirty: u64,
 }
@@ -47,15 +48,32 @@ struct Fetch {
 
 /// A core's load from global memory, or its store to it.
 pub(super) struct Access<'a> {
-    pub view: &'a View,
-    /// The bandwidth that it takes, which is the region's size unless its kernel is scaled.
+    pub target: Target<'a>,
+    pub size: u64,
+    /// The bandwidth that it takes, which is its size unless its kernel is scaled.
     pub bytes: u64,
     pub core: u32,
     /// The rate of the core's own path.
     pub path: Rate,
     pub is_store: bool,
-    /// Whether the region never leaves the cache, as the few slots of a FIFO do not.
-    pub is_resident: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Target<'a> {
+    Tensor(&'a View),
+    /// A slot of a FIFO. Those are few, and never leave the cache. The noise of the latency goes by this number.
+    Slot(u64),
+}
+
+/// Whether the copies of a FIFO's slots share nothing, so that their times need not be worked out in order.
+pub(super) fn slots_share_nothing(model: &Model) -> bool {
+    model.memory.l2_rate.is_none()
+}
+
+/// The latency of an access to [`Target::Slot`].
+#[inline]
+pub(super) fn slot_latency(occasion: u64, model: &Model, meter: &mut Meter) -> Time {
+    model.memory.l2_latency.or(model.memory.latency).map_or(Time::ZERO, |cost| meter.pay_for(cost, occasion))
 }
 
 /// What the memory system gives one access.
@@ -81,7 +99,8 @@ impl Memory {
         let [hbm, l2] =
             [model.memory.hbm, model.memory.l2_rate].map(|rate| Some(flows.resource(rate?.bytes_per_second)));
         let (cache, requests) = (Cache::new(model.memory.l2.unwrap_or(0)), Requests::new(rank));
-        Memory { rank, hbm, l2, routes: Vec::new(), backlog: Backlog::default(), dirty: 0, cache, requests }
+        let backlog = model.memory.queueing.map(|_| Backlog::default());
+        Memory { rank, hbm, l2, routes: Vec::new(), backlog, dirty: 0, cache, requests, leaders: Vec::new() }
     }
 
     pub fn hbm(&self) -> Option<Resource> {
@@ -97,11 +116,19 @@ impl Memory {
         meter: &mut Meter,
         flows: &mut Flows,
     ) -> Service {
-        let (Access { view, bytes, core, path, is_store, is_resident }, keys) = (access, &model.memory);
-        let routes = self.routes(path, flows);
-        let is_at_hand = is_resident || is_store && self.absorb(bytes, now, flows);
-        let (mut held, mut merged, mut available) = (if is_at_hand { view.bytes() } else { 0 }, 0, now);
-        let (mut leaders, requests) = (SmallVec::<[AccessId; 4]>::new(), &mut self.requests);
+        let (Access { target, size, bytes, core, path, is_store }, keys) = (access, &model.memory);
+        if let Target::Slot(occasion) = target
+            && slots_share_nothing(model)
+        {
+            let (latency, split) = (slot_latency(occasion, model, meter), Split { missed: 0, hit: bytes });
+            return Service { latency, available: now, request: None, split };
+        }
+        let [hit_route, miss_route] = self.routes(path, flows);
+        let region = if let Target::Tensor(region) = target { Some(region) } else { None };
+        let is_at_hand = region.is_none() || is_store && self.absorb(bytes, now, flows);
+        let (mut held, mut merged, mut available) = (if is_at_hand { size } else { 0 }, 0, now);
+        let Memory { leaders, requests, .. } = self;
+        leaders.clear();
         let note_hit = |bytes, fetch: Fetch| {
             if !is_store {
                 (held, available) = (held + bytes, available.max(fetch.arrival));
@@ -111,47 +138,56 @@ impl Memory {
                 }
             }
         };
-        let own_fetch = if is_resident { None } else { self.cache.touch(view, Fetch::default(), note_hit) };
-        let split = Split::new(bytes, view.bytes(), held, merged);
+        let own_fetch = region.and_then(|region| self.cache.touch(region, Fetch::default(), note_hit));
+        let split = Split::new(bytes, size, held, merged);
 
-        let parts = routes.into_iter().zip([split.hit, split.missed]).filter(|&(_, bytes)| bytes > 0);
-        let own_flows = parts.filter_map(|(route, bytes)| Some((route?, bytes))).collect();
-        let request = requests.add(own_flows, &leaders);
-        let misses = held < view.bytes();
+        let flow = |route: Option<Route>, bytes| route.filter(|_| bytes > 0).map(|route| (route, bytes));
+        let request = requests.add([flow(miss_route, split.missed), flow(hit_route, split.hit)], leaders);
+        let misses = held < size;
         if let Some(fetch) = own_fetch.filter(|_| !is_store) {
             let from_hbm = keys.latency.filter(|_| misses).map_or(Time::ZERO, |cost| cost.mean);
             *fetch = Fetch { arrival: available.max(now + from_hbm), request };
         }
 
-        let rates = [keys.l2_rate, keys.hbm.filter(|_| misses)];
-        rates.into_iter().flatten().for_each(|rate| meter.note(rate.key));
+        let hbm = keys.hbm.filter(|_| misses);
+        keys.l2_rate.inspect(|rate| meter.note(rate.key));
+        hbm.inspect(|rate| meter.note(rate.key));
         let latency = if misses { keys.latency } else { keys.l2_latency.or(keys.latency) };
-        let mut latency = latency.map_or(Time::ZERO, |cost| meter.pay(cost));
-        let ahead = self.backlog.join(core, split.missed);
-        if let Some((hbm, share)) = keys.hbm.zip(keys.queueing).filter(|_| misses) {
-            latency += hbm.time(ahead).scaled(share);
+        let mut latency = match target {
+            Target::Tensor(_) => latency.map_or(Time::ZERO, |cost| meter.pay(cost)),
+            Target::Slot(occasion) => slot_latency(occasion, model, meter),
+        };
+        if let (Some(backlog), Some(share)) = (&mut self.backlog, keys.queueing) {
+            let ahead = backlog.join(core, split.missed);
+            latency += hbm.map_or(Time::ZERO, |hbm| hbm.time(ahead).scaled(share));
         }
         Service { latency, available, request, split }
     }
 
     /// Queues a copy's request behind the earlier ones on its `port`. [`Memory::pop_served`] gives the copy back.
+    #[inline]
     pub fn queue(&mut self, id: AccessId, copy: CopyId, port: Option<Port>, now: Time, flows: &mut Flows) {
         self.requests.queue(id, copy, port, now, flows);
     }
 
     /// Notes that one of a request's flows has ended.
+    #[inline]
     pub fn flowed(&mut self, id: AccessId, now: Time, flows: &mut Flows) {
         self.requests.advance(id, now, flows);
     }
 
     /// Takes a copy that has had all of its bytes. Call it after [`Memory::flowed`], until there is none.
+    #[inline]
     pub fn pop_served(&mut self) -> Option<CopyId> {
         self.requests.pop_served()
     }
 
     /// Notes that a copy has landed, so that later ones no longer queue behind the bytes that it `missed`.
+    #[inline]
     pub fn landed(&mut self, core: u32, missed: u64) {
-        self.backlog.leave(core, missed);
+        if let Some(backlog) = &mut self.backlog {
+            backlog.leave(core, missed);
+        }
     }
 
     /// Takes a store into L2, unless too much there still waits for HBM.

@@ -13,7 +13,7 @@ mod tournament;
 use std::ops::Range;
 
 use super::Time;
-pub(crate) use queue::EventQueue;
+pub(crate) use queue::{EventQueue, Precedence};
 use tournament::Tournament;
 
 /// Up to this many sources, a scan is quicker than a tree. It is enough for the actors of one rank.

@@ -154,16 +154,21 @@ impl<T> Flows<T> {
     }
 
     /// When the next flow ends, or [`Time::NEVER`]. Ask after the last change of an instant.
+    #[inline]
     pub fn next_end(&mut self) -> Time {
         self.settle();
         self.ends.first().map_or(Time::NEVER, |(at, _)| at)
     }
 
     /// Takes a flow that has ended by `now`: older routes first, then earlier starts.
+    #[inline]
     pub fn pop(&mut self, now: Time) -> Option<T> {
         self.reach(now);
         let (_, index) = self.ends.first().filter(|&(at, _)| at <= now)?;
-        let index = index as u32;
+        self.end_first_flow(index as u32)
+    }
+
+    fn end_first_flow(&mut self, index: u32) -> Option<T> {
         let class = self.change(index);
         let flow = class.flows.pop()?;
         if class.flows.peek().is_none_or(|next| next.end > class.served) {
@@ -190,6 +195,7 @@ impl<T> Flows<T> {
         self.pools[resource.0 as usize].capacity
     }
 
+    #[inline]
     fn reach(&mut self, now: Time) {
         if now > self.now {
             self.settle();
@@ -207,9 +213,15 @@ impl<T> Flows<T> {
         class
     }
 
-    /// Gives new rates to the changed routes, and to those that share with them.
     #[inline]
     fn settle(&mut self) {
+        if !self.changed.is_empty() {
+            self.rate_changed_routes();
+        }
+    }
+
+    /// Gives new rates to the changed routes, and to those that share with them.
+    fn rate_changed_routes(&mut self) {
         self.pass += 1;
         for position in 0..self.changed.len() {
             self.reload(self.changed[position]);
@@ -308,7 +320,7 @@ impl<T> Flows<T> {
             });
         }
         self.sharers = sharers;
-        for at in self.contended.drain(..) {
+        while let Some(at) = self.contended.pop() {
             let pool = &mut self.pools[at as usize];
             (pool.visited, pool.is_full, pool.shared_in) = (false, false, self.pass);
             pool.tight = pool.demand > u128::from(pool.capacity);
@@ -341,8 +353,7 @@ impl<T> Flows<T> {
         class.rate = rate;
         if let Some(next) = class.flows.peek() {
             let wait = next.end.saturating_sub(class.served).div_ceil(rate.into());
-            // A very long wait is cut to just past the limit, so that the run is refused as too long and does not look hung.
-            let wait = Time::from_ps(wait.min(u128::from(Time::LIMIT.ps()) + 1) as u64);
+            let wait = Time(wait.try_into().unwrap_or(u64::MAX)).within_reach();
             self.ends.set(index as usize, self.now + wait);
         }
     }

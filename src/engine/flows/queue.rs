@@ -22,6 +22,7 @@ impl<T> Queue<T> {
         Queue { first: None, rest: BinaryHeap::new() }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         usize::from(self.first.is_some()) + self.rest.len()
     }
@@ -30,6 +31,7 @@ impl<T> Queue<T> {
         self.first.as_ref()
     }
 
+    #[inline]
     pub fn push(&mut self, flow: Flow<T>) {
         match &mut self.first {
             None => self.first = Some(flow),
@@ -38,6 +40,7 @@ impl<T> Queue<T> {
         }
     }
 
+    #[inline]
     pub fn pop(&mut self) -> Option<Flow<T>> {
         std::mem::replace(&mut self.first, if self.rest.is_empty() { None } else { self.rest.pop() })
     }
@@ -45,14 +48,22 @@ impl<T> Queue<T> {
 
 /// Reversed, so that a heap yields the first flow to end.
 impl<T> Ord for Flow<T> {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         (other.end, other.order).cmp(&(self.end, self.order))
     }
 }
 
 impl<T> PartialOrd for Flow<T> {
+    #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+
+    // The heap compares with this, which is quicker than by way of an `Ordering`.
+    #[inline]
+    fn le(&self, other: &Self) -> bool {
+        other.end < self.end || other.end == self.end && other.order <= self.order
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) enum State {
     Completed,
 }
 
-// The fields that each edge touches come first, so that they share a cache line.
+// The fields that each edge touches come first, so that they share a cache line. `TaskTable::push` sets them all.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(super) struct Task {
@@ -163,34 +163,22 @@ impl TaskTable {
             window.grow();
         }
         let slot = window.slot(window.first + window.live);
-        window.slots[slot] = Task {
-            id: submit.id,
-            pins: 2,
-            kind: submit.kind,
-            parts: submit.parts,
-            sync_start: submit.sync_start,
-            early: submit.early,
-            in_open_scope: true,
-            order: self.submitted,
-            blocks: submit.blocks,
-            finishes_left: submit.blocks * submit.parts.count(),
-            kernel: submit.kernel,
-            line,
-            durations,
-            heap_end,
-            place: submit.place,
-            waiting: 0,
-            unlaunched: 0,
-            state: State::Waiting,
-            may_stage: false,
-            is_candidate: false,
-            is_gated: false,
-            is_launched: false,
-            next_block: 0,
-            consumers: TaskList::new(),
-            producers: TaskList::new(),
-            dep_entries: 0,
-        };
+        // A whole new `Task` would be built aside and copied, which takes twice as long as this.
+        let task = &mut window.slots[slot];
+        (task.id, task.order, task.place) = (submit.id, self.submitted, submit.place);
+        (task.kind, task.kernel, task.parts, task.blocks) =
+            (submit.kind, submit.kernel, submit.parts, submit.blocks);
+        (task.sync_start, task.early) = (submit.sync_start, submit.early);
+        (task.durations, task.heap_end, task.line) = (durations, heap_end, line);
+        (task.state, task.pins, task.in_open_scope) = (State::Waiting, 2, true);
+        (task.next_block, task.finishes_left) = (0, submit.blocks * submit.parts.count());
+        (task.waiting, task.unlaunched, task.dep_entries) = (0, 0, 0);
+        (task.may_stage, task.is_candidate, task.is_gated, task.is_launched) = (false, false, false, false);
+        for list in [&mut task.consumers, &mut task.producers] {
+            if !list.is_empty() {
+                *list = TaskList::new();
+            }
+        }
         window.live += 1;
         self.submitted = self.submitted.wrapping_add(1);
         self.unfinished += 1;

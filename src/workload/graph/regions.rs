@@ -6,11 +6,10 @@
 //! skips a fork that it does not touch. Such a tree needs no balancing: its shape does not depend on
 //! the order of insertion.
 
-use slotmap::{Key, SlotMap};
-
+use crate::engine::slab::{Id, Slab, ids};
 use crate::workload::{MAX_AXES, Overlap, View};
 
-slotmap::new_key_type! {
+ids! {
     /// Names an entry until it is removed.
     pub(crate) struct Handle;
 }
@@ -18,7 +17,7 @@ slotmap::new_key_type! {
 pub(crate) struct RegionIndex<T> {
     /// There is one tree for each shape under which the buffer has been seen.
     trees: Vec<Tree>,
-    nodes: SlotMap<Handle, Node<T>>,
+    nodes: Slab<Handle, Node<T>>,
 }
 
 struct Tree {
@@ -93,7 +92,7 @@ impl Bounds {
     }
 
     fn coordinates(&self, leaf: Handle) -> Coordinates {
-        let mut coordinates = [leaf.data().as_ffi(); 2 * MAX_AXES + 1];
+        let mut coordinates = [leaf.raw().slot().into(); 2 * MAX_AXES + 1];
         for axis in 0..MAX_AXES {
             coordinates[axis] = self.first[axis].into();
             coordinates[MAX_AXES + axis] = self.last[axis].into();
@@ -125,7 +124,7 @@ impl Bit {
 
 impl<T> Default for RegionIndex<T> {
     fn default() -> RegionIndex<T> {
-        RegionIndex { trees: Vec::new(), nodes: SlotMap::with_key() }
+        RegionIndex { trees: Vec::new(), nodes: Slab::default() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::View;
+use super::{Axis, View};
 
 impl View {
     /// How many bytes lie in both views. It is 0 for views that reshape a buffer differently.
@@ -11,9 +11,9 @@ impl View {
         if self.buffer != other.buffer || !self.shares_axes(other) {
             return 0;
         }
-        let sides = self.axes().iter().zip(other.axes());
+        let side = |a: Axis, b: Axis| u64::from(a.end.min(b.end).saturating_sub(a.start.max(b.start)));
         let elements: u64 =
-            sides.map(|(a, b)| u64::from(a.end.min(b.end).saturating_sub(a.start.max(b.start)))).product();
+            (0..self.axes().len()).map(|axis| side(self.axes[axis], other.axes[axis])).product();
         elements * self.dtype.bytes()
     }
 

@@ -15,10 +15,9 @@ mod run;
 mod tests;
 mod tuner;
 
-use slotmap::SlotMap;
-
 use super::request::{Notice, Notices};
 use super::wire::{Hop, Owner, Port, RunId, Wire, WireEvent};
+use crate::engine::slab::Slab;
 use crate::model::Model;
 use crate::model::collective::Collectives as Library;
 use crate::trace::{Diagnostic, Interval};
@@ -50,7 +49,7 @@ fn library(model: &Model) -> Result<Library, String> {
 #[derive(Default)]
 pub(super) struct Collectives {
     pub rendezvous: Rendezvous,
-    runs: SlotMap<RunId, Run>,
+    runs: Slab<RunId, Run>,
 }
 
 impl Collectives {
@@ -111,7 +110,7 @@ impl Collectives {
                 true => meter.pay_each(library.peer, calls.len() as u64 - 1),
                 false => meter.pay(choice.protocol.setup),
             };
-        let run = self.runs.insert_with_key(|id| Run::new(id, plan, choice, calls, port));
+        let run = self.runs.insert_with(|id| Run::new(id, plan, choice, calls, port));
         wire.remind(port.env.clock.now + launch, Owner::Launch(run));
     }
 

@@ -5,7 +5,6 @@ mod stuck;
 #[cfg(test)]
 mod tests;
 
-use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
 use super::clock::{Epoch, VectorClock};
@@ -15,6 +14,7 @@ use super::thread::Wait;
 use super::threads::{Event, Threads};
 use crate::context::Diagnostics;
 use crate::engine::Time;
+use crate::engine::slab::SideTable;
 use crate::trace::Diagnostic;
 use crate::workload::ProgramError;
 use crate::workload::body::{Arrive, BarrierOp, Body, CompiledStep, Phase};
@@ -109,7 +109,7 @@ impl<'p> Use<'p> {
 
 /// The mbarriers of each running block, by part and number.
 #[derive(Default)]
-pub(super) struct Mbarriers<'p>(SecondaryMap<BlockId, [Vec<Barrier<'p>>; 3]>);
+pub(super) struct Mbarriers<'p>(SideTable<BlockId, [Vec<Barrier<'p>>; 3]>);
 
 impl<'p> Mbarriers<'p> {
     pub fn add_block(&mut self, block: BlockId) {

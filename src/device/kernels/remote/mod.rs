@@ -140,8 +140,9 @@ impl<'p> Remote<'p> {
     }
 
     /// Takes the oldest change to a deferred condition that a runtime has yet to hear.
+    #[inline]
     pub fn pop_reply(&mut self) -> Option<Reply> {
-        self.requests.replies.pop_front()
+        if self.requests.replies.is_empty() { None } else { self.requests.replies.pop_front() }
     }
 
     /// Forgets the roles of a block that has ended. Their requests go on.

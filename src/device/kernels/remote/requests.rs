@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use slotmap::SlotMap;
 use smallvec::SmallVec;
 
 use super::operation::{Origin, RemoteOperation};
@@ -19,6 +18,7 @@ use crate::device::kernels::site::Site;
 use crate::device::kernels::thread::Wait;
 use crate::device::kernels::threads::Threads;
 use crate::engine::Time;
+use crate::engine::slab::Slab;
 use crate::io::SourceSpan;
 use crate::model::Model;
 use crate::trace::Diagnostic;
@@ -26,7 +26,7 @@ use crate::workload::body::CompiledStep;
 use crate::workload::body::fabric::Ending;
 
 pub(super) struct Requests<'p> {
-    pub open: SlotMap<RequestId, Request<'p>>,
+    pub open: Slab<RequestId, Request<'p>>,
     /// The roles that have made requests, until their block ends.
     pub issuers: FxHashMap<ThreadId, Issuer>,
     /// The changes to deferred conditions that the runtimes have yet to hear.
@@ -76,7 +76,7 @@ pub(super) struct Issuer {
 impl<'p> Requests<'p> {
     pub fn new(ranks: u32) -> Requests<'p> {
         Requests {
-            open: SlotMap::default(),
+            open: Slab::default(),
             issuers: FxHashMap::default(),
             replies: VecDeque::new(),
             losable: vec![0; ranks as usize],

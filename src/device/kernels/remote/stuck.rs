@@ -39,7 +39,7 @@ impl<'p> Remote<'p> {
             let precedence = call.precedence();
             hangs.push((request, with_debts(call.why, &debts, "its call"), precedence));
         }
-        for key in self.requests.open.keys().collect::<Vec<_>>() {
+        for key in self.requests.open.ids().collect::<Vec<_>>() {
             let request = &self.requests.open[key];
             let why = match request.operation {
                 RemoteOperation::Wait(watch) => {

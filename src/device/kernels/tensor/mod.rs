@@ -5,7 +5,6 @@
 
 mod price;
 
-use slotmap::SlotMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::barrier::Use;
@@ -22,6 +21,7 @@ use super::thread::Wait;
 use super::threads::Event;
 use super::turns::Demand;
 use crate::engine::Time;
+use crate::engine::slab::Slab;
 use crate::engine::units::count;
 use crate::trace::{Diagnostic, Interval, SpanKind};
 use crate::workload::ProgramError;
@@ -36,7 +36,7 @@ const MAX_IN_FLIGHT: usize = 1 << 18;
 /// What is due when products end, on all SMs.
 #[derive(Default)]
 pub(super) struct TensorCores<'p> {
-    sequels: SlotMap<SequelId, Sequel<'p>>,
+    sequels: Slab<SequelId, Sequel<'p>>,
 }
 
 /// Until it is due, each keeps the block on its `issuer` running.

@@ -1,47 +1,30 @@
 //! The threads of all running blocks: which of them can go on, and when the others wake.
 
+mod events;
 mod message;
+mod record;
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
-use slotmap::SlotMap;
-
 use super::block::{Block, Blocks, Core};
 use super::clock::{Epoch, VectorClock};
 use super::counter::Counter;
-use super::ids::{BlockId, CoreId, SequelId, ThreadId};
-use super::order::{Issue, Job, Order};
+use super::ids::{BlockId, CoreId, ThreadId};
+use super::issuer::Issuer;
+use super::order::{BATCH, Issue, Job, Jobs, Order};
 use super::site::Site;
-use super::spans::{Mark, Spans};
-use super::thread::{Blocked, KernelThread, RoleLane, State, Wait};
+use super::spans::Spans;
+use super::thread::{Blocked, KernelThread, RoleLane, Scale, State, Wait};
 use super::turns::Ticket;
 use crate::context::recorder::Recorder;
-use crate::device::flow::CopyId;
+use crate::engine::slab::Slab;
 use crate::engine::{EventQueue, Time};
-use crate::model::{Model, Space};
-use crate::trace::{Interval, SpanKind};
-use crate::workload::body::{Base, CompiledStep, Operand, Pipe};
+use crate::model::Model;
+use crate::workload::body::{CompiledStep, Operand, Pipe};
 use crate::workload::{Program, ProgramError};
+pub(super) use events::Event;
 pub(super) use message::Blame;
-
-/// A role runs this many orders ahead of a pipe, and then waits until half of them are done.
-const QUEUE: usize = 512;
-
-#[derive(Clone, Copy)]
-pub(super) enum Event {
-    /// A block starts on a core, and so do the other blocks of its cluster.
-    Start(CoreId),
-    Wake(ThreadId),
-    /// The product that a role waits for is done, unless other roles have held it up since.
-    Product(ThreadId, Ticket),
-    /// The deadline of a thread's wait has come.
-    Deadline(ThreadId),
-    /// One of the things that a copy waits for is over.
-    Copy(CopyId),
-    /// The product that something waited for is done.
-    Sequel(SequelId),
-}
 
 pub(super) struct Threads<'p> {
     pub program: &'p Program,
@@ -49,10 +32,12 @@ pub(super) struct Threads<'p> {
     /// Whether vector clocks are kept and accesses are judged.
     pub checks: bool,
     pub blocks: Blocks<'p>,
-    threads: SlotMap<ThreadId, KernelThread<'p>>,
+    threads: Slab<ThreadId, KernelThread<'p>>,
     /// The threads that may be able to go on at this instant, in the order in which they became ready.
     ready: VecDeque<ThreadId>,
     events: EventQueue<Event>,
+    /// Whether any event so far has been a deadline.
+    has_deadlines: bool,
     /// The cores that have just run out of work.
     ended: Vec<CoreId>,
     /// The empty queues of threads that have ended, which new ones take over.
@@ -70,9 +55,10 @@ impl<'p> Threads<'p> {
             model,
             checks,
             blocks: Blocks::default(),
-            threads: SlotMap::default(),
+            threads: Slab::default(),
             ready: VecDeque::new(),
             events: EventQueue::default(),
+            has_deadlines: false,
             ended: Vec::new(),
             spare_queues: Vec::new(),
             issued: 0,
@@ -82,18 +68,21 @@ impl<'p> Threads<'p> {
     }
 
     /// A thread, unless its block has ended.
+    #[inline]
     pub fn get(&self, id: ThreadId) -> Option<&KernelThread<'p>> {
         self.threads.get(id)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ThreadId> {
-        self.threads.keys()
+        self.threads.ids()
     }
 
+    #[inline]
     pub fn block_of(&self, id: ThreadId) -> &Block<'p> {
         &self.blocks[self[id].core.block]
     }
 
+    #[inline]
     pub fn core_of(&mut self, id: ThreadId) -> &mut Core {
         self.blocks.core(self.threads[id].core)
     }
@@ -109,10 +98,12 @@ impl<'p> Threads<'p> {
         self.block_of(id).peers.iter().flat_map(|&peer| self.blocks[peer].threads.iter().copied())
     }
 
+    #[inline]
     pub fn lane(&mut self, role: ThreadId) -> &mut RoleLane<'p> {
         self[role].lane.as_mut().expect("only roles run steps")
     }
 
+    #[inline]
     pub fn variables(&self, role: ThreadId) -> &[i64] {
         self[role].lane.as_ref().map_or(&[], |lane| &lane.walker.variables)
     }
@@ -143,13 +134,20 @@ impl<'p> Threads<'p> {
     /// All of an operand's tensor or buffer. Hot paths narrow the result in place, since moving it is slow.
     #[inline(always)]
     pub fn whole(&self, role: ThreadId, operand: &Operand) -> Site<'p> {
-        let block = self.block_of(role);
-        match operand.base {
-            Base::Buffer(index) => block.local(self[role].core.part, block.body.buffers[index].view),
-            Base::Argument(index) => {
-                let (name, view) = block.call.args[index];
-                Site { rank: block.rank, space: Space::Gm, name: self.program.symbol(name), view }
-            }
+        self.block_of(role).whole(self[role].core.part, operand, self.program)
+    }
+
+    /// What a role sees as it takes a step.
+    #[inline(always)]
+    pub fn issuer(&mut self, role: ThreadId) -> Issuer<'_, 'p> {
+        let KernelThread { core, lane, .. } = &mut self.threads[role];
+        let lane = lane.as_mut().expect("only roles run steps");
+        Issuer {
+            program: self.program,
+            model: self.model,
+            block: &self.blocks[core.block],
+            part: core.part,
+            lane,
         }
     }
 
@@ -160,13 +158,20 @@ impl<'p> Threads<'p> {
     }
 
     /// Gives a thread a new event on its vector clock, in a run with checks.
+    #[inline]
     pub fn tick(&mut self, id: ThreadId) -> Option<Epoch> {
         let thread = &mut self.threads[id];
         self.checks.then(|| thread.clock.tick(thread.agent))
     }
 
     /// Adds a thread, which will run at this instant.
-    pub fn spawn(&mut self, core: CoreId, lane: Option<Box<RoleLane<'p>>>, pipe: Pipe) -> ThreadId {
+    pub fn spawn(
+        &mut self,
+        core: CoreId,
+        lane: Option<Box<RoleLane<'p>>>,
+        pipe: Pipe,
+        is_plannable: bool,
+    ) -> ThreadId {
         let agent = self.new_agents(3);
         let id = self.threads.insert(KernelThread {
             core,
@@ -174,11 +179,14 @@ impl<'p> Threads<'p> {
             lane,
             state: State::Idle,
             orders: self.spare_queues.pop().unwrap_or_default(),
+            taken: 0,
+            departing: None,
             is_streaming: false,
             copied_until: Time::NEVER,
             clock: VectorClock::default(),
             agent,
-            scale: self.blocks[core.block].body.scale,
+            scale: Scale(self.blocks[core.block].body.scale),
+            is_plannable,
         });
         self.blocks[core.block].threads.push(id);
         self.activate(id);
@@ -215,6 +223,7 @@ impl<'p> Threads<'p> {
     }
 
     /// Takes a core on which the kernel has just ended.
+    #[inline]
     pub fn pop_ended(&mut self) -> Option<CoreId> {
         self.ended.pop()
     }
@@ -228,6 +237,7 @@ impl<'p> Threads<'p> {
         (block, is_last)
     }
 
+    #[inline]
     pub fn issue(&mut self, role: ThreadId, step: &'p CompiledStep) -> Issue<'p> {
         self.issued += 1;
         Issue { step, role, serial: self.issued }
@@ -241,22 +251,33 @@ impl<'p> Threads<'p> {
         let (id, is_own) = match self.blocks.core(core).pipes.get(pipe as usize) {
             None => (role, true),
             Some(&Some(id)) => (id, false),
-            Some(None) => (self.spawn_pipe(core, pipe), false),
+            Some(None) => (self.spawn_pipe(role, pipe), false),
         };
         let thread = &mut self.threads[id];
+        let earlier = thread.taken + thread.orders.len() as u64;
         thread.orders.push_back(Order { job, issue, clock });
-        let is_full = thread.orders.len() >= QUEUE;
-        if matches!(thread.state, State::Idle) && !is_own {
+        if is_own {
+            return;
+        }
+        if matches!(thread.state, State::Idle) {
             self.activate(id);
         }
-        if is_full && !is_own {
-            self.block_on(role, Wait::Queue(id), step, now);
+        if earlier > 0 && earlier.is_multiple_of(BATCH) {
+            self.block_on(role, Wait::Queue { pipe: id, taken: earlier - BATCH }, step, now);
+        }
+    }
+
+    /// Hands a pipe all the jobs of one step.
+    pub fn order_all(&mut self, role: ThreadId, (pipe, jobs): Jobs<'p>, step: &'p CompiledStep, now: Time) {
+        for job in jobs {
+            self.order(role, pipe, job, step, now);
         }
     }
 
     #[cold]
-    fn spawn_pipe(&mut self, core: CoreId, pipe: Pipe) -> ThreadId {
-        let id = self.spawn(core, None, pipe);
+    fn spawn_pipe(&mut self, role: ThreadId, pipe: Pipe) -> ThreadId {
+        let KernelThread { core, is_plannable, .. } = self[role];
+        let id = self.spawn(core, None, pipe, is_plannable);
         *self.blocks.core(core).pipes[pipe as usize].insert(id)
     }
 
@@ -266,15 +287,12 @@ impl<'p> Threads<'p> {
         let thread = &mut self.threads[id];
         let Order { job, issue, clock } = thread.orders.pop_front()?;
         thread.clock.join(&clock);
-        if thread.orders.len() == QUEUE / 2 {
-            self.nudge(id, |wait| wait == Wait::Queue(id));
+        let taken = thread.taken;
+        thread.taken += 1;
+        if taken.is_multiple_of(BATCH) && thread.orders.len() as u64 >= BATCH {
+            self.nudge(id, |wait| wait == Wait::Queue { pipe: id, taken });
         }
         Some((job, issue))
-    }
-
-    /// Whether a pipe whose queue was full has worked off half of it.
-    pub fn has_room(&self, pipe: ThreadId) -> bool {
-        self[pipe].orders.len() <= QUEUE / 2
     }
 
     /// Whether a role's pipes are done. If so, the role comes after all that they did.
@@ -359,114 +377,23 @@ impl<'p> Threads<'p> {
         }
     }
 
-    pub fn pop_ready(&mut self) -> Option<ThreadId> {
-        self.ready.pop_front()
-    }
-
-    pub fn schedule(&mut self, at: Time, event: Event) {
-        self.events.push(within_reach(at), event);
-    }
-
-    /// Takes the next event that is due by `now`.
-    pub fn pop_event(&mut self, now: Time) -> Option<Event> {
-        self.events.pop(now)
-    }
-
-    /// The time of the next event, or [`Time::NEVER`].
-    pub fn next_time(&mut self) -> Time {
-        // The deadline of a wait that has passed must not prolong the run.
-        while let Some((at, &Event::Deadline(thread))) = self.events.peek()
-            && !self.has_deadline(thread, at)
-        {
-            self.events.pop(at);
-        }
-        self.events.next_time()
-    }
-
-    /// Whether a thread is in a wait that gives up at this time.
-    fn has_deadline(&self, id: ThreadId, at: Time) -> bool {
-        let wait = self.blocked(id).map(|blocked| blocked.wait);
-        matches!(wait, Some(Wait::Barrier { deadline, .. }) if within_reach(deadline) == at)
-    }
-
-    /// How many launches, orders and events there have been.
-    pub fn steps(&self) -> u64 {
-        self.blocks.launches() + self.issued + self.events.added()
-    }
-
-    /// Records a span of a thread, if the trace takes spans.
     #[inline]
-    pub fn record(
-        &mut self,
-        id: ThreadId,
-        mark: Mark<'p>,
-        text: impl FnOnce() -> String,
-        now: Time,
-        recorder: &mut Recorder,
-    ) {
-        if recorder.takes_spans() {
-            let (actor, block) = (self.actor(id), &self.blocks[self.threads[id].core.block]);
-            self.spans.record(block, actor, mark, text, now, recorder);
-        }
+    pub fn pop_ready(&mut self) -> Option<ThreadId> {
+        if self.ready.is_empty() { None } else { self.ready.pop_front() }
     }
-
-    /// Records a wait that lasts until `end`.
-    pub fn record_wait(
-        &mut self,
-        id: ThreadId,
-        blocked: Blocked<'p>,
-        end: Time,
-        now: Time,
-        recorder: &mut Recorder,
-    ) {
-        // A role that waits for its own pipes says nothing that their tracks do not.
-        if recorder.trace.is_none()
-            || end == blocked.since
-            || matches!(blocked.wait, Wait::Queue(_) | Wait::Pipes(_))
-        {
-            return;
-        }
-        let thread = &self.threads[id];
-        let Block { kernel, body, .. } = self.blocks[thread.core.block];
-        let at = (kernel, blocked.step.place, thread.pipe as u8);
-        self.blocks.usage.wait(at, end - blocked.since, || thread.waiter(blocked.wait, body));
-        let variant = match blocked.wait {
-            Wait::Flag { number, .. } | Wait::Barrier { number, .. } | Wait::Named(number) => number,
-            _ => 0,
-        };
-        let time = Interval { start: blocked.since, end };
-        let mark = Mark { step: blocked.step, kind: SpanKind::Wait, variant, engine: None, time };
-        let text = || match blocked.wait {
-            Wait::Remote => blocked.step.label.clone(),
-            wait => wait.name(body),
-        };
-        self.record(id, mark, text, now, recorder);
-    }
-
-    /// Records the waits that never ended, up to the end of the run.
-    pub fn record_blocked(&mut self, now: Time, recorder: &mut Recorder) {
-        for id in self.ids().collect::<Vec<_>>() {
-            if let Some(blocked) = self.blocked(id) {
-                self.record_wait(id, blocked, now, now, recorder);
-            }
-        }
-    }
-}
-
-/// Cuts a very late time to just past the limit, so that the run is refused as too long and does not look hung.
-fn within_reach(at: Time) -> Time {
-    at.min(Time::LIMIT + Time(1))
 }
 
 impl<'p> Index<ThreadId> for Threads<'p> {
     type Output = KernelThread<'p>;
 
+    #[inline]
     fn index(&self, id: ThreadId) -> &KernelThread<'p> {
         &self.threads[id]
     }
 }
 
 impl IndexMut<ThreadId> for Threads<'_> {
+    #[inline]
     fn index_mut(&mut self, id: ThreadId) -> &mut Self::Output {
         &mut self.threads[id]
     }

@@ -197,7 +197,7 @@ impl Core {
         }
         let durations = &tasks[slot.task].durations;
         if durations.ignores_bandwidth() {
-            slot.end = (slot.start + durations.get(slot.block, self.part)).min(Time::LIMIT + Time(1));
+            slot.end = (slot.start + durations.get(slot.block, self.part)).within_reach();
             slot.fin = slot.end + env.meter.pay(costs.finish);
         } else {
             self.hand_to_device(slot.task, slot.block, slot.start, tasks, env);

@@ -149,6 +149,7 @@ impl Submitter {
     }
 
     /// Frees the tensor map's entries of the tasks that the watermarks have passed.
+    #[inline(always)]
     fn free_retired_entries(&mut self, rings: &mut Rings) {
         if let Some(watermarks) = rings.take_new_watermarks() {
             self.tensor_map.retire(watermarks);
@@ -157,19 +158,25 @@ impl Submitter {
 }
 
 /// A task's times with noise. The cores of one block share a draw, as they work in step.
+#[inline]
 fn with_noise(submit: &Submit, noise: &mut Noise) -> Durations {
     match submit.durations {
         // A body's noise is that of the costs that it pays.
         Durations::Body(_) => submit.durations.clone(),
         Durations::Same(time) if submit.blocks == 1 => Durations::Same(time.scaled(noise.factor())),
-        _ => {
-            let block = |block| {
-                let factor = noise.factor();
-                let time = |part| submit.durations.get(block, part).scaled(factor);
-                [time(0), time(1), time(2)]
-            };
-            let times = Durations::ByBlock((0..submit.blocks).map(block).collect::<Vec<_>>().into());
-            times.moving(submit.durations.bytes(), submit.blocks, submit.parts)
-        }
+        _ => with_noise_by_block(submit, noise),
     }
+}
+
+#[inline(never)]
+fn with_noise_by_block(submit: &Submit, noise: &mut Noise) -> Durations {
+    let block = |block| {
+        let factor = noise.factor();
+        let [first, second, third] = submit.durations.of_block(block);
+        // Most blocks use one core of their cluster.
+        let scaled = |time: Time| if time == Time::ZERO { time } else { time.scaled(factor) };
+        [scaled(first), scaled(second), scaled(third)]
+    };
+    let times = Durations::ByBlock((0..submit.blocks).map(block).collect::<Vec<_>>().into());
+    times.moving(submit.durations.bytes(), submit.blocks, submit.parts)
 }

@@ -270,12 +270,18 @@ impl Batch {
         let costs = &env.model.scheduler;
         let mut cost = delay + self.pay_policy(shared, env);
         cost += env.meter.pay_each(costs.cold_kernel, std::mem::take(&mut self.cold_kernels));
-        let is_same_task = |one: &Claim, next: &Claim| one.task == next.task;
-        let mut posted = 0;
-        for group in self.claims.chunk_by(|one, next| together || is_same_task(one, next)) {
-            let posts: u32 = group.iter().map(|claim| claim.parts.count()).sum();
+        let (mut posted, mut rest) = (0, &self.claims[..]);
+        while let Some(first) = rest.first() {
+            let (mut tasks, mut posts, mut length) = (1, first.parts.count(), 1);
+            while let Some(claim) = rest.get(length).filter(|claim| together || claim.task == first.task) {
+                tasks += u64::from(claim.task != rest[length - 1].task);
+                posts += claim.parts.count();
+                length += 1;
+            }
+            let group;
+            (group, rest) = rest.split_at(length);
             cost += env.meter.pay(if posted == 0 { costs.batch } else { costs.barrier });
-            cost += env.meter.pay_each(costs.task, group.chunk_by(is_same_task).count() as u64);
+            cost += env.meter.pay_each(costs.task, tasks);
             cost += env.meter.pay_each(costs.dispatch, posts.into());
             posted += posts;
             for claim in group {

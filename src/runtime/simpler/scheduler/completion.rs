@@ -136,17 +136,16 @@ impl Completions {
             }
         }
         if self.has_told_all() {
-            let length = env.clock.now + cost - self.completed_at;
-            env.recorder.work(
-                shared.rank,
-                self.thread,
-                PhaseKind::Resolve,
-                self.completed_at,
-                length,
-                self.edges,
-            );
+            self.record_walk(env.clock.now + cost, shared, env);
         }
         cost + self.pay_for_next_edge(env)
+    }
+
+    /// Records the latest completion, whose last consumer has been told at `end`.
+    #[inline]
+    pub fn record_walk(&self, end: Time, shared: &Shared, env: &mut Env) {
+        let (start, length) = (self.completed_at, end - self.completed_at);
+        env.recorder.work(shared.rank, self.thread, PhaseKind::Resolve, start, length, self.edges);
     }
 
     #[inline]

@@ -150,7 +150,15 @@ impl SchedulerThread {
             Step::Complete => {
                 self.step = Step::WalkFanOut;
                 let cost = self.completions.complete_next(shared, build, env);
-                if cost == Time::ZERO { self.walk_fan_out(shared, build, env) } else { cost }
+                if cost == Time::ZERO {
+                    return self.walk_fan_out(shared, build, env);
+                }
+                // A walk with nobody to tell changes nothing that another thread sees, so it needs no step.
+                if self.completions.has_told_all() && !shared.holds[self.index].is_full() {
+                    self.completions.record_walk(env.clock.now + cost, shared, env);
+                    self.resume_pass();
+                }
+                cost
             }
             Step::WalkFanOut => self.walk_fan_out(shared, build, env),
             Step::Release => {
