@@ -19,8 +19,8 @@ pub(crate) struct BusyTimes {
 }
 
 impl BusyTimes {
-    /// A replay that kept no trace can give only its schedulers' time.
-    pub fn of(recorded: &Trace, replays: &Runs) -> BusyTimes {
+    /// `totals` are the recorded run's. A replay that kept no trace can give only its schedulers' time.
+    pub fn of(recorded: &Trace, totals: &Summary, replays: &Runs) -> BusyTimes {
         let pair = |measured: Option<Time>, predicted: Option<Time>| {
             Some(Busy { measured: measured.filter(|&time| time > Time::ZERO)?, predicted: predicted? })
         };
@@ -29,7 +29,7 @@ impl BusyTimes {
                 recorded.orchestrator_busy(),
                 replays.typical.trace.as_ref().and_then(Trace::orchestrator_busy),
             ),
-            schedulers: pair(Summary::of(recorded).scheduler_busy, replays.scheduler_busy),
+            schedulers: pair(totals.scheduler_busy, replays.scheduler_busy),
         }
     }
 

@@ -13,6 +13,7 @@ use super::trace::Trace;
 use super::view::{Drawing, View, check_outputs};
 use super::workload::Workload;
 use super::{schedule, what_if};
+use crate::analysis::busy::BusyTimes;
 use crate::analysis::study::assumed::Reliance;
 use crate::analysis::study::uncertainty::{Likely, Varied};
 use crate::analysis::study::variation::{FEWEST_RUNS, STEP_BUDGET, Variation};
@@ -121,7 +122,11 @@ pub(super) fn predict(
     find_bottlenecks(prepared, &mut runs, options)?;
     prepared.control().begin("explaining the run, and writing its files", None)?;
     let recorded = replay.map(|replay| &replay.recorded);
+    let recorded_totals = recorded.map(|recorded| trace::Summary::of(recorded));
+    let replayed = recorded.zip(recorded_totals.as_ref()).filter(|_| !runs.typical.failed());
     let facts = report::prediction::RunFacts {
+        busy_times: replayed.map(|(run, totals)| BusyTimes::of(run, totals, &runs)).unwrap_or_default(),
+        recorded_totals,
         name: recorded.map_or(&prepared.program.name, |recorded| &recorded.name),
         model: &prepared.model,
         runs: &runs,

@@ -25,13 +25,13 @@ pub(crate) fn prediction(prediction: &RunFacts) -> Value {
         object["likely_latency_ns"] = json!(latency.map(Time::ns));
         object["likely_makespan_ns"] = json!(makespan.map(Time::ns));
     }
-    if let Some(trace) = prediction.recorded {
+    if let Some((trace, totals)) = prediction.recorded.zip(prediction.recorded_totals.as_ref()) {
         let makespan = trace.makespan().unwrap_or_default().length();
         object["measured_makespan_ns"] = makespan.ns().into();
         if trace.job.is_some() {
-            object["measured_latency_ns"] = Summary::of(trace).latency.ns().into();
+            object["measured_latency_ns"] = totals.latency.ns().into();
         }
-        let busy = prediction.busy_times();
+        let busy = prediction.busy_times;
         object["orchestrator"] = busy.orchestrator.map(super::accuracy::busy_json).into();
         object["schedulers"] = busy.schedulers.map(super::accuracy::busy_json).into();
         object["changed"] = json!(prediction.departures);

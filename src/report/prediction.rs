@@ -26,6 +26,10 @@ pub(crate) struct RunFacts<'a> {
     pub unlimited_latency: Option<Time>,
     /// The run that this one replays.
     pub recorded: Option<&'a Trace>,
+    /// Its totals. They take a pass over all its tasks, so they are added up once.
+    pub recorded_totals: Option<Summary>,
+    /// The threads' busy times beside the recorded ones, if this replays a run to its end.
+    pub busy_times: BusyTimes,
     /// How the replay's set-up was made to differ from that run's.
     pub departures: &'a [String],
     /// What else a reader must know about the set-up.
@@ -74,15 +78,9 @@ impl RunFacts<'_> {
     }
 
     /// The recorded run's totals, if a difference from them is the model's error.
-    pub fn reference(&self) -> Option<Summary> {
+    pub fn reference(&self) -> Option<&Summary> {
         let is_comparable = |trace: &&Trace| self.departures.is_empty() && !trace.origin.cpu_simulator;
-        self.recorded.filter(is_comparable).map(Summary::of)
-    }
-
-    /// The threads' busy times beside the recorded ones, if this replays a run to its end.
-    pub fn busy_times(&self) -> BusyTimes {
-        let recorded = self.recorded.filter(|_| !self.runs.typical.failed());
-        recorded.map(|run| BusyTimes::of(run, self.runs)).unwrap_or_default()
+        self.recorded.filter(is_comparable).and(self.recorded_totals.as_ref())
     }
 
     /// The share of the latency that would go if the kernels with assumed times took none.
@@ -123,13 +121,13 @@ impl RunFacts<'_> {
             ));
         }
         notes.extend(self.orchestrator_disagreement());
-        notes.extend(self.reference().and_then(|measured| self.makespan_disagreement(&measured)));
+        notes.extend(self.reference().and_then(|measured| self.makespan_disagreement(measured)));
         notes
     }
 
     /// Those of the notes that say that the prediction is wrong, or that the run may fail.
     pub fn warnings(&self) -> Vec<String> {
-        let makespan = self.reference().and_then(|measured| self.makespan_disagreement(&measured));
+        let makespan = self.reference().and_then(|measured| self.makespan_disagreement(measured));
         let warnings =
             [self.failures_with_noise(), self.timeouts(), self.orchestrator_disagreement(), makespan];
         warnings.into_iter().flatten().collect()
@@ -183,11 +181,12 @@ impl RunFacts<'_> {
     fn orchestrator_disagreement(&self) -> Option<String> {
         // An edit may have given the orchestrator other work than was recorded.
         let is_edited = self.departures.iter().any(|change| change.starts_with(EDIT_PREFIX));
-        let recorded = self.recorded.filter(|trace| !trace.origin.cpu_simulator && !is_edited)?;
+        let is_comparable = self.recorded.is_some_and(|trace| !trace.origin.cpu_simulator && !is_edited);
+        let recorded = self.recorded_totals.as_ref().filter(|_| is_comparable)?;
         // Waits follow the kernels, so the time at work is the better measure where there is one.
-        let (predicted, took) = match self.busy_times().orchestrator {
+        let (predicted, took) = match self.busy_times.orchestrator {
             Some(busy) => (busy.predicted, busy.measured),
-            None => (self.runs.typical.summary.orchestration?, Summary::of(recorded).orchestration?),
+            None => (self.runs.typical.summary.orchestration?, recorded.orchestration?),
         };
         (predicted.error_from(took).abs() > FAR_ORCHESTRATION).then(|| {
             format!("the recorded orchestrator took {took}, so trust no conclusion that rests on its pace")

@@ -74,10 +74,10 @@ fn failure(text: &mut String, summary: &Summary, seed: Option<u64>) {
 
 fn predicted_times(text: &mut String, prediction: &RunFacts) {
     let (runs, ranges) = (prediction.runs, prediction.ranges());
-    let recorded = prediction.recorded.map(Summary::of);
+    let recorded = prediction.recorded_totals.as_ref();
     let has_error = prediction.reference().is_some();
     // A capture with no submit records does not say when orchestration began.
-    let latency = recorded.as_ref().filter(|run| run.orchestration.is_some() || prediction.replays_a_job());
+    let latency = recorded.filter(|run| run.orchestration.is_some() || prediction.replays_a_job());
     let latency = latency.map(|run| run.latency);
     let figures = [
         ("latency", runs.latency.median, latency, latency_meaning(&runs.typical.summary)),
@@ -114,7 +114,7 @@ fn predicted_times(text: &mut String, prediction: &RunFacts) {
 }
 
 fn busy_times(text: &mut String, prediction: &RunFacts) {
-    for (part, busy) in prediction.busy_times().named() {
+    for (part, busy) in prediction.busy_times.named() {
         let verdict = match prediction.reference() {
             Some(_) => format!("measured ({:+.1}%)", 100.0 * busy.error()),
             None => "recorded without the changes".to_owned(),

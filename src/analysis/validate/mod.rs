@@ -9,7 +9,7 @@ use crate::engine::{Time, mix};
 use crate::error::Result;
 use crate::model::{self, Fitted, Model, Override};
 use crate::sim::{Runner, Spread};
-use crate::trace::{Diagnostic, Task, Trace};
+use crate::trace::{Diagnostic, Summary, Task, Trace};
 
 /// By default a validation runs enough seeds to simulate this many block executions, within [`RUNS`].
 /// A short run is cheap, and needs more seeds for a steady median.
@@ -129,7 +129,7 @@ pub(crate) fn validate(
     let seeded = replay.runs(&replayed, (runs > 1).then_some(0), runs)?;
     let noiseless = replay.runs(&replayed, None, 1)?.typical;
     let likely = LikelyMakespan::around(&seeded, recorded, &replay, &replayed)?;
-    let busy = BusyTimes::of(recorded, &seeded);
+    let busy = BusyTimes::of(recorded, &Summary::of(recorded), &seeded);
     let (prediction, diagnostics) = match seeded.typical {
         typical if typical.failed() => (None, typical.diagnostics),
         _ if noiseless.failed() => (None, noiseless.diagnostics),
