@@ -23,7 +23,8 @@ pub(super) struct Args {
     /// Adds the model's noise, drawn from this seed [default: no noise]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Runs this many seeds, and reports medians and the median run; 1 leaves out the runs that give a range
+    /// Runs this many seeds, and reports medians and the median run; 1 leaves out the runs that give a range,
+    /// unless a .trace file needs them
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     runs: Option<u64>,
     #[command(flatten)]

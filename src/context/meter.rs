@@ -6,6 +6,8 @@ use crate::model::{self, Basis, Cost, KeyId, Model};
 /// A stream for each key, so that paying one cost more often leaves the others' draws alone.
 type Streams = Box<[Option<Box<NoisyTime>>; KeyId::LIMIT]>;
 
+pub(crate) struct Noted([bool; KeyId::LIMIT]);
+
 pub(crate) struct Meter {
     seed: Option<u64>,
     used: [bool; KeyId::LIMIT],
@@ -57,7 +59,8 @@ impl Meter {
         if count == 0 { Time::ZERO } else { self.pay(cost) * count }
     }
 
-    /// Pays a cost with noise that goes by the number of an `occasion`, and not by the order of payments.
+    /// Pays a cost with noise that does not depend on the order of payments. `occasion` is any number that tells
+    /// this payment from the run's others.
     #[inline]
     pub fn pay_for(&mut self, cost: Cost, occasion: u64) -> Time {
         if cost.mean == Time::ZERO {
@@ -71,6 +74,16 @@ impl Meter {
     #[inline(always)]
     pub fn note(&mut self, key: KeyId) {
         self.used[position(key)] = true;
+    }
+
+    /// The keys that have been noted so far.
+    pub fn noted(&self) -> Noted {
+        Noted(self.used)
+    }
+
+    /// Takes back the notes that have been made since, for work that was only looked at.
+    pub fn forget_since(&mut self, Noted(used): Noted) {
+        self.used = used;
     }
 
     /// Makes the first draw of a cost. Its fields are separate arguments, so that they can stay in registers.

@@ -1,6 +1,6 @@
 //! Which bytes an L2 cache holds: those used most recently, as far as they fit.
 
-use super::grid::{Filing, Grids, Spot};
+use super::grid::{CellIndex, Filing, Spot};
 use crate::engine::slab::{SideTable, Slab, ids};
 use crate::workload::View;
 
@@ -13,7 +13,7 @@ pub(super) struct Cache<T> {
     regions: Slab<RegionId, Region>,
     /// These are apart from the regions, so that eviction reads less of the memory that has gone cold.
     contents: SideTable<RegionId, (View, T)>,
-    grids: Grids<RegionId>,
+    index: CellIndex<RegionId>,
     oldest: RegionId,
     newest: RegionId,
     /// A list for searches to fill, kept so that they allocate nothing.
@@ -34,7 +34,7 @@ impl<T: Copy> Cache<T> {
             held: 0,
             regions: Slab::default(),
             contents: SideTable::default(),
-            grids: Grids::default(),
+            index: CellIndex::default(),
             oldest: RegionId::default(),
             newest: RegionId::default(),
             near: Vec::new(),
@@ -47,9 +47,9 @@ impl<T: Copy> Cache<T> {
         if self.capacity == 0 {
             return None;
         }
-        let (spot, mut same) = (self.grids.spot(view), None);
+        let (spot, mut same) = (self.index.spot(view), None);
         self.near.clear();
-        self.grids.near(view, spot, &mut self.near);
+        self.index.near(view, spot, &mut self.near);
         for position in 0..self.near.len() {
             let id = self.near[position];
             let (held, tag) = &self.contents[id];
@@ -72,7 +72,7 @@ impl<T: Copy> Cache<T> {
             self.held -= region.bytes - kept.bytes();
             (self.contents[id].0, region.bytes) = (kept, kept.bytes());
             for piece in pieces {
-                self.insert(&piece, self.grids.spot(&piece), tag, id);
+                self.insert(&piece, self.index.spot(&piece), tag, id);
             }
         }
         let id = match same {
@@ -91,7 +91,7 @@ impl<T: Copy> Cache<T> {
 
     #[inline]
     fn insert(&mut self, view: &View, spot: Spot, tag: T, older: RegionId) -> RegionId {
-        let (bytes, filing) = (view.bytes(), self.grids.insert(view, spot, self.regions.next_id()));
+        let (bytes, filing) = (view.bytes(), self.index.insert(view, spot, self.regions.next_id()));
         let id = self.regions.insert(Region { bytes, filing, older, newer: older });
         self.contents.insert(id, (*view, tag));
         self.link(id, older);
@@ -103,7 +103,7 @@ impl<T: Copy> Cache<T> {
     fn remove(&mut self, id: RegionId) {
         self.unlink(id);
         let Region { bytes, filing, .. } = self.regions[id];
-        self.grids.remove(filing);
+        self.index.remove(filing);
         self.held -= bytes;
         self.regions.remove(id);
     }

@@ -31,7 +31,7 @@ const NONE: u32 = u32::MAX;
 
 ids! { struct BufferId; }
 
-pub(super) struct Grids<T> {
+pub(super) struct CellIndex<T> {
     /// The buffers that have any regions. A search looks its buffer up once, for all that follows from it.
     ids: FxHashMap<u64, BufferId>,
     buffers: Slab<BufferId, Buffer>,
@@ -73,14 +73,14 @@ pub(super) struct Filing {
     first_card: u32,
 }
 
-impl<T> Default for Grids<T> {
-    fn default() -> Grids<T> {
+impl<T> Default for CellIndex<T> {
+    fn default() -> CellIndex<T> {
         let (ids, buffers) = Default::default();
-        Grids { ids, buffers, buckets: vec![NONE; 2], cards: Vec::new(), free: NONE }
+        CellIndex { ids, buffers, buckets: vec![NONE; 2], cards: Vec::new(), free: NONE }
     }
 }
 
-impl<T: Id + PartialEq> Grids<T> {
+impl<T: Id + PartialEq> CellIndex<T> {
     #[inline]
     pub fn spot(&self, view: &View) -> Spot {
         Spot {

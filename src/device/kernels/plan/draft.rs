@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use super::graph::{Action, Graph, Node, NodeId, Strand};
-use super::{Hider, Plan, PlannedCopy, PlannedTarget, PlannedWait};
+use super::{Neighbour, Plan, PlannedCopy, PlannedTarget, PlannedWait};
 use crate::context::Env;
 use crate::device::kernels::block::Block;
 use crate::device::kernels::compute::{self, Streaming};
@@ -305,7 +305,7 @@ impl<'p> Draft<'_, 'p> {
             self.region_sizes.push(job.bytes());
         }
         if let (LastOrder::Store(earlier), true) = (last_order, is_store) {
-            self.copies[earlier].hider = Hider::Next(issued);
+            self.copies[earlier].neighbour = Neighbour::Next(issued);
         }
         let draft = self.strand(pipe);
         draft.act(Action::Copy(number));
@@ -321,7 +321,7 @@ impl<'p> Draft<'_, 'p> {
             on_path: self.scale().takes(path.time(size)),
             is_load: job.from.space == Space::Gm,
             is_store,
-            hider: previous.map_or(Hider::Nothing, |copy| Hider::Previous { copy, issued }),
+            neighbour: previous.map_or(Neighbour::None, |copy| Neighbour::Previous { copy, issued }),
         });
         Some(())
     }
@@ -364,11 +364,11 @@ impl<'p> Draft<'_, 'p> {
         let scale = self.scale();
         for node in self.strands.iter_mut().flat_map(|draft| &mut draft.nodes) {
             let Action::Copy(number) = node.action else { continue };
-            let PlannedCopy { target, size, on_path, is_load, ref hider, .. } = self.copies[number];
+            let PlannedCopy { target, size, on_path, is_load, ref neighbour, .. } = self.copies[number];
             // Only the clock can tell whether the role gives the next store in time. And what follows a copy that
             // takes no time has its turn after that copy's event.
             if matches!(target, PlannedTarget::Slot { .. })
-                && !matches!(hider, Hider::Next(_))
+                && !matches!(neighbour, Neighbour::Next(_))
                 && on_path > Time::ZERO
             {
                 node.action = Action::SlotCopy(number);

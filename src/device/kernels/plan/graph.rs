@@ -44,7 +44,7 @@ pub(super) struct NodeId {
 #[derive(Clone, Copy)]
 pub(super) struct Node {
     pub awaited: NodeId,
-    /// The sum to which the wait is added. Sum 0 is never read.
+    /// The step under which its wait is reported, counted from 1. It is 0 for a wait that is not reported.
     pub counted_in: u16,
     pub action: Action,
 }
@@ -137,9 +137,13 @@ impl Graph {
         self.nodes.len()
     }
 
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.nodes[..])
+    }
+
     /// Whether every strand comes to its end, as none waits for itself through others.
     pub fn finishes(&self, sums: usize) -> bool {
-        let (mut progress, mut around) = (Progress::default(), Instant(Vec::new()));
+        let (mut progress, mut around) = (Progress::default(), Timeless(Vec::new()));
         progress.restart(self, sums);
         (0..Strand::COUNT / Strand::PER_CORE).for_each(|part| progress.start(self, part, Time::ZERO));
         while progress.ready != 0 {
@@ -161,9 +165,9 @@ pub(super) trait Surroundings {
 }
 
 /// Surroundings in which nothing takes time. They list the strands that have come to a copy.
-struct Instant(Vec<Strand>);
+struct Timeless(Vec<Strand>);
 
-impl Surroundings for Instant {
+impl Surroundings for Timeless {
     fn waking(&mut self, _: u64) -> Time {
         Time::ZERO
     }
@@ -273,7 +277,7 @@ impl Progress {
                 if node.kind == Kind::Wake && start > at {
                     start = (start + around.waking(node.value)).within_reach();
                 }
-                // Sum 0 has the waits of many strands, so it may wrap.
+                // The waits that are not reported share the first sum, which spares a branch. That one may wrap.
                 let sum = &mut self.sums[usize::from(node.counted_in)];
                 sum.0 = sum.0.wrapping_add(start.0 - at.0);
                 at = match node.kind {

@@ -39,6 +39,9 @@ use inputs::Inputs;
 use library::Library;
 use regions::Regions;
 
+/// While the blocks that follow plans take about this many bytes, further ones run as threads, which take few.
+const MAX_FOLLOWING_BYTES: usize = 64 << 20;
+
 /// What a block does, apart from where in its tensors it does it.
 struct Plan<'p> {
     graph: Graph,
@@ -53,6 +56,13 @@ struct Plan<'p> {
     steps: u64,
 }
 
+impl Plan<'_> {
+    /// About how much memory it takes.
+    fn bytes(&self) -> usize {
+        self.graph.bytes() + size_of_val(&self.copies[..]) + size_of_val(&self.region_sizes[..])
+    }
+}
+
 /// A copy to or from global memory.
 struct PlannedCopy {
     target: PlannedTarget,
@@ -61,7 +71,7 @@ struct PlannedCopy {
     on_path: Time,
     is_load: bool,
     is_store: bool,
-    hider: Hider,
+    neighbour: Neighbour,
 }
 
 #[derive(Clone, Copy)]
@@ -72,9 +82,9 @@ enum PlannedTarget {
     Slot { nth: u32 },
 }
 
-/// What may hide a copy's latency.
-enum Hider {
-    Nothing,
+/// The neighbour on a copy's pipe that may spare it its latency, if the two follow one another without a pause.
+enum Neighbour {
+    None,
     /// The pipe's last copy, which ends with that node. The role takes the step of this one at `issued`.
     Previous {
         copy: NodeId,
@@ -84,14 +94,14 @@ enum Hider {
     Next(NodeId),
 }
 
-impl Hider {
-    /// Whether it does, for a copy that starts at `start`.
+impl Neighbour {
+    /// Whether it hides the latency of a copy that starts at `start`.
     #[inline]
-    fn hides(&self, start: Time, times: Times) -> bool {
+    fn hides_latency(&self, start: Time, times: Times) -> bool {
         match *self {
-            Hider::Nothing => false,
-            Hider::Previous { copy, issued } => copy::follows_on(times.of(issued), times.of(copy), start),
-            Hider::Next(issued) => times.of(issued) <= start,
+            Neighbour::None => false,
+            Neighbour::Previous { copy, issued } => copy::follows_on(times.of(issued), times.of(copy), start),
+            Neighbour::Next(issued) => times.of(issued) <= start,
         }
     }
 }
@@ -118,7 +128,9 @@ pub(super) struct Plans<'p> {
     inputs: Vec<Option<Inputs>>,
     library: Library<'p>,
     followers: SideTable<BlockId, Follower<'p>>,
-    /// That of blocks that have ended, whose memory new ones take over.
+    /// The sum of their [`Follower::bytes`].
+    following_bytes: usize,
+    /// The progress of blocks that have ended. New blocks take over its memory.
     #[expect(clippy::vec_box, reason = "it is large, and moves between here and a follower")]
     spare: Vec<Box<Progress>>,
 }
@@ -127,7 +139,8 @@ impl<'p> Plans<'p> {
     pub fn new(program: &Program, model: &Model) -> Plans<'p> {
         Plans {
             inputs: program.bodies.iter().map(|body| Inputs::of(body, model)).collect(),
-            library: Library::default(),
+            library: Library::new(program.bodies.len()),
+            following_bytes: 0,
             followers: SideTable::default(),
             spare: Vec::new(),
         }
@@ -147,11 +160,15 @@ impl<'p> Plans<'p> {
     pub fn adopt(&mut self, id: BlockId, block: &Block<'p>, env: &mut Env<'p>) -> Option<u64> {
         // A block that still lacks a core may never get it, and only threads can explain that hang.
         let inputs = self.inputs[block.call.body as usize].as_ref().filter(|_| block.is_launched())?;
+        if self.following_bytes > MAX_FOLLOWING_BYTES {
+            return None;
+        }
         let (plan, regions) = self.library.get(block, inputs, env)?;
         let (steps, progress) = (plan.steps, self.spare.pop().unwrap_or_default());
         let mut follower =
             Follower { plan, regions, progress, serial: block.serial, scale: Scale(block.body.scale) };
         follower.progress.restart(&follower.plan.graph, follower.plan.waits.len());
+        self.following_bytes += follower.bytes();
         self.followers.insert(id, follower);
         Some(steps)
     }
@@ -175,7 +192,7 @@ impl<'p> Plans<'p> {
     ) -> Departure {
         let (Follower { plan, regions, progress, serial, scale }, now) =
             (&self.followers[core.block], env.clock.now);
-        let &PlannedCopy { target, size, path, on_path, is_load, is_store, ref hider } =
+        let &PlannedCopy { target, size, path, on_path, is_load, is_store, ref neighbour } =
             &plan.copies[progress.copy_of(&plan.graph, Strand::of(core.part, pipe))];
         let block = &threads.blocks[core.block];
         let region;
@@ -195,7 +212,7 @@ impl<'p> Plans<'p> {
         let memory = &mut uncore.memories[rank as usize];
         let service = memory.serve(access, now, env.model, &mut env.meter, &mut uncore.flows);
         usage::count_copy(threads.blocks.usage.of(kernel), is_load, bytes, on_path, service.split);
-        let is_hidden = hider.hides(now, progress.times(&plan.graph));
+        let is_hidden = neighbour.hides_latency(now, progress.times(&plan.graph));
         let latency = if is_hidden { Time::ZERO } else { scale.takes(service.latency) };
         Departure::new((rank, index), service, is_store, latency, on_path, now)
     }
@@ -211,6 +228,7 @@ impl<'p> Plans<'p> {
     /// Adds up what a block has done, if it has followed a plan.
     pub fn end(&mut self, id: BlockId, blocks: &mut Blocks<'p>) {
         let Some(follower) = self.followers.remove(id) else { return };
+        self.following_bytes -= follower.bytes();
         let Block { kernel, body, .. } = blocks[id];
         usage::add_work(blocks.usage.of(kernel), &follower.plan.used);
         for (step, &time) in follower.plan.waits.iter().zip(follower.progress.waited()) {
@@ -232,6 +250,11 @@ fn only_lane<'p>(block: &Block<'p>, part: usize) -> Option<RoleLane<'p>> {
 }
 
 impl Follower<'_> {
+    /// About how much memory it holds, were it the only one with its plan.
+    fn bytes(&self) -> usize {
+        self.plan.bytes() + self.plan.graph.len() * size_of::<Time>() + size_of_val(&self.regions[..])
+    }
+
     /// Works out all the times that are known by now, and schedules the copies and the ends that they lead to.
     fn advance(&mut self, block: BlockId, threads: &mut Threads, env: &mut Env) {
         let Follower { ref plan, ref mut progress, serial, scale, .. } = *self;
@@ -258,11 +281,11 @@ impl Surroundings for Running<'_, '_, '_, '_> {
 
     #[inline(never)]
     fn slot_copy(&mut self, strand: Strand, copy: usize, start: Time, times: Times) -> Time {
-        let PlannedCopy { target, on_path, ref hider, .. } = self.plan.copies[copy];
+        let PlannedCopy { target, on_path, ref neighbour, .. } = self.plan.copies[copy];
         let PlannedTarget::Slot { nth } = target else { unreachable!("a tensor's copy has events") };
         let occasion = fifo::slot_occasion(self.serial, strand.part(), strand.pipe(), nth.into());
         let latency = memory::slot_latency(occasion, self.env.model, &mut self.env.meter);
-        if hider.hides(start, times) { on_path } else { on_path + self.scale.takes(latency) }
+        if neighbour.hides_latency(start, times) { on_path } else { on_path + self.scale.takes(latency) }
     }
 
     #[inline]

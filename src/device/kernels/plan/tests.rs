@@ -116,6 +116,8 @@ impl Generator {
 fn agrees(scenario: &Scenario, settings: &[(&str, &str)], seed: Option<u64>) -> bool {
     let settings = settings.iter().map(|(key, value)| Override::flag(key, value));
     let model = scenario.model().unwrap().set_all(settings).unwrap();
+    // The built-in models give the costs of a FIFO no noise.
+    let model = model.with_least_noise().unwrap();
     let program = scenario.compile(&model).unwrap();
     let [threads, plans] = [true, false].map(|trace| {
         let options = Options { seed, trace, partial_trace: Some(usize::MAX), ..Options::default() };
@@ -125,15 +127,8 @@ fn agrees(scenario: &Scenario, settings: &[(&str, &str)], seed: Option<u64>) -> 
         let chip_use = run.trace.as_ref().map(|trace| trace.chip_use.clone());
         (run.digest, run.diagnostics.clone(), run.steps, run.used_costs.clone(), chip_use)
     };
-    if threads.failed() {
-        assert_eq!(
-            (threads.digest, &threads.diagnostics),
-            (plans.digest, &plans.diagnostics),
-            "{}",
-            scenario.text()
-        );
-    } else {
-        assert_eq!(all(&threads), all(&plans), "{}", scenario.text());
+    assert_eq!(all(&threads), all(&plans), "{}", scenario.text());
+    if !threads.failed() {
         // A run with checks times even the copies within a core by events.
         let checked =
             sim::run(&program, &model, &Options { seed, check: true, ..Options::default() }).unwrap();
